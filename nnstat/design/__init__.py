@@ -1,0 +1,21 @@
+"""The one door for users' data: frames, formulas and arrays become clean arrays, and results get their rows back."""
+
+from .build import from_arrays, from_formula, relearn
+from .design import Design, NewRows, Response
+from .formula import capture_environment
+from .sample import Sample
+from .terms import Term
+from .variables import Variable
+
+__all__ = [
+    "Design",
+    "NewRows",
+    "Response",
+    "Sample",
+    "Term",
+    "Variable",
+    "capture_environment",
+    "from_arrays",
+    "from_formula",
+    "relearn",
+]

@@ -1,0 +1,179 @@
+"""A column of any dtype as float64 or as level codes, and the refusal of what is neither."""
+
+import datetime
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Flags, Floats, Integers
+from .tables import plain, some
+
+_DATE_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64, pd.Period)
+_DATE_TEXT = re.compile(r"(\d{4}([-/])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})([ T]\d\d?:.*)?")
+_NUMBER_TEXT = re.compile(r"[-+−<>$€£¥ ]*[.,]?\d[\d.,' ]*[%€]?")  # 1,5 and 1,000 and $3 and 20% too
+_AS_FACTOR = "If these are categories, give the column the dtype 'category' or use C() in the formula."
+
+
+class Coded(NamedTuple):
+    """Categorical values: positions in `levels`, with -1 for a missing one."""
+
+    codes: Integers
+    levels: tuple[Any, ...]
+    ordered: bool = False
+
+
+Column = Floats | Coded
+
+
+def normalise(values: Any, name: str, categorical: bool = False) -> Column:
+    """Read a column as what its values are; `categorical` says that numbers are labels."""
+    if not categorical and _holds_numbers(values):
+        return _floats(values)
+    coded = factorise(values, name)
+    if categorical or isinstance(values, pd.Categorical) or str(values.dtype).startswith("dictionary"):
+        return coded
+    _refuse_dates(coded.levels, name)
+    if coded.levels and all(isinstance(level, bool) for level in coded.levels):
+        return coded
+    numeric = sum(_number(level) is not None or bool(_NUMBER_TEXT.fullmatch(str(level))) for level in coded.levels)
+    return _parse(coded, name, _AS_FACTOR) if 2 * numeric > len(coded.levels) or not coded.levels else coded
+
+
+def numbers(values: Any, name: str) -> Floats:
+    """Read a column that has to be numeric."""
+    if _holds_numbers(values):
+        return _floats(values)
+    coded = drop_unused(factorise(values, name))
+    _refuse_dates(coded.levels, name)
+    return _parse(coded, name, "")
+
+
+def factorise(values: Any, name: str) -> Coded:
+    """Code a column by its own categories, or else by its sorted values."""
+    if isinstance(values, pd.Categorical):
+        return Coded(values.codes, tuple(map(plain, values.categories.tolist())), bool(values.ordered))
+    try:
+        codes, uniques = pd.factorize(values)
+    except (TypeError, NotImplementedError):
+        raise ValueError(f"{name!r} holds lists or other containers: it needs one number or label a row.") from None
+    found = tuple(map(plain, pd.Index(uniques, dtype=uniques.dtype, tupleize_cols=False).tolist()))
+    try:
+        levels = sorted(found)
+    except TypeError:
+        levels = sorted(found, key=str)
+    return Coded(recode(Coded(codes, found), tuple(levels)), tuple(levels))
+
+
+def recode(column: Coded, levels: tuple[Any, ...]) -> Integers:
+    """The codes of a column among other levels; -1 where it has none of them."""
+    if column.levels == levels:
+        return column.codes
+    # Text matches too, since one file may hold as "2" what another holds as 2.
+    place = {str(level): k for k, level in enumerate(levels)} | {level: k for k, level in enumerate(levels)}
+    table = [place.get(level, place.get(str(level), -1)) for level in column.levels]
+    return np.array([*table, -1], np.min_scalar_type(-len(levels) - 1))[column.codes]
+
+
+def known_codes(column: Coded, levels: tuple[Any, ...], name: str) -> Integers:
+    """As `recode`, but a value outside the levels is refused."""
+    codes = recode(column, levels)
+    unseen = (codes < 0) & (column.codes >= 0)
+    if unseen.any():
+        values = [column.levels[code] for code in np.unique(column.codes[unseen])]
+        raise ValueError(f"{name!r} holds {some(values)}, not among the model's levels for it: {some(levels, 12)}.")
+    return codes
+
+
+def drop_unused(column: Coded) -> Coded:
+    counts = np.bincount(column.codes.astype(np.intp) + 1, minlength=len(column.levels) + 1)[1:]
+    levels = tuple(level for level, count in zip(column.levels, counts) if count)
+    table = np.append(np.cumsum(counts > 0) - 1, -1).astype(column.codes.dtype)
+    return column if counts.all() else Coded(table[column.codes], levels, column.ordered)
+
+
+def take(column: Column, rows: Any) -> Any:
+    return column._replace(codes=column.codes[rows]) if isinstance(column, Coded) else column[rows]
+
+
+def all_finite(values: Floats) -> bool:
+    with np.errstate(all="ignore"):  # the sum needs no temporary array; the second test covers its overflow
+        return bool(np.isfinite(values.sum()) or np.isfinite(values).all())
+
+
+def find_missing(columns: Iterable[tuple[str, Column]]) -> tuple[Flags | None, dict[str, int]]:
+    """The incomplete rows (None if there are none) and each column's count of gaps. Refuses infinities in the rest."""
+    suspects = [
+        (n, c) for n, c in columns if (c.codes.min(initial=0) < 0 if isinstance(c, Coded) else not all_finite(c))
+    ]
+    incomplete, counts = None, {}
+    for name, column in suspects:
+        gaps = column.codes < 0 if isinstance(column, Coded) else np.isnan(column)
+        if gaps.any():
+            incomplete, counts[name] = gaps if incomplete is None else incomplete | gaps, int(gaps.sum())
+    for name, column in suspects:
+        if not isinstance(column, Coded) and np.isinf(column if incomplete is None else column[~incomplete]).any():
+            raise ValueError(f"{name!r} holds infinite values: correct them, or set them to NaN to mark them missing.")
+    return incomplete, counts
+
+
+def refuse_identifier(column: Coded, name: str) -> None:
+    if len(column.levels) > max(20, len(column.codes) / 2):
+        raise ValueError(
+            f"{name!r} has {len(column.levels)} levels in {len(column.codes)} rows ({some(column.levels, 3)}), so it "
+            "looks like an identifier, from which nothing can be learnt. Leave it out, or group its levels."
+        )
+
+
+def check_extras(extras: Mapping[str, Floats]) -> None:
+    """Refuse weights and exposures outside their range."""
+    for option, values in extras.items():
+        if option == "exposure" and (values <= 0).any():
+            raise ValueError(f"exposure must be positive, but holds {values.min():g}. Leave such rows out.")
+        if option.endswith("weights") and (values < 0).any():
+            raise ValueError(f"{option} must not be negative, but holds {values.min():g}.")
+    weights = {option: values > 0 for option, values in extras.items() if option.endswith("weights")}
+    if weights and not np.all(list(weights.values()), axis=0).any():
+        raise ValueError(f"Every row has zero weight in {' or '.join(weights)}.")
+
+
+def _holds_numbers(values: Any) -> bool:
+    if values.dtype == object:
+        return pd.api.types.infer_dtype(values) in ("floating", "integer", "mixed-integer-float")
+    return values.dtype.kind in "fiu"
+
+
+def _floats(values: Any) -> Floats:
+    if not isinstance(values, np.ndarray):
+        return values.to_numpy(dtype=float, na_value=np.nan)
+    return np.asarray(np.where(pd.isna(values), np.nan, values) if values.dtype == object else values, dtype=float)
+
+
+def _number(value: Any) -> float | None:
+    try:
+        return None if isinstance(value, str) and "_" in value else float(value)  # float("1_2") would be 12
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def _parse(column: Coded, name: str, advice: str) -> Floats:
+    parsed = [_number(level) for level in column.levels]
+    stray = [level for level, number in zip(column.levels, parsed) if number is None]
+    if stray:
+        commas = any(re.search(r"\d,\d", str(level)) for level in stray)
+        fix = "Read the file with decimal=',' or thousands=','." if commas else "Correct them, or set them to NaN."
+        raise ValueError(f"{name!r} should hold numbers, but also holds {some(stray)}. {fix} {advice}".strip())
+    return np.array([*parsed, np.nan])[column.codes]
+
+
+def _refuse_dates(levels: tuple[Any, ...], name: str) -> None:
+    if any(isinstance(level, complex) for level in levels):
+        raise ValueError(f"{name!r} holds complex numbers: use their real and imaginary parts as two columns.")
+    dates = sum(isinstance(level, _DATE_TYPES) or bool(_DATE_TEXT.fullmatch(str(level))) for level in levels[:100])
+    if 2 * dates > len(levels[:100]):
+        raise ValueError(
+            f"{name!r} holds dates or times. Make a column of numbers from it, such as the days since a start, "
+            "or of categories, such as the month."
+        )

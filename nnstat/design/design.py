@@ -1,0 +1,229 @@
+"""The recipe that turns data variables into a model's inputs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats
+from .columns import Column, all_finite, check_extras, find_missing, numbers, take
+from .factors import Factor
+from .newdata import NewRows, match_names, match_positions
+from .records import expression_record, read_expression
+from .tables import Rows, Table, array_table, some, unlabelled
+from .terms import Block, Part, Term, assemble
+from .variables import Variable, variables_frame
+
+
+@dataclass(frozen=True)
+class Response:
+    """The names of the response columns, and the levels of a categorical response (else None)."""
+
+    names: tuple[str, ...]
+    levels: tuple[Any, ...] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """How data become the columns of a design matrix. It holds no training rows.
+
+    Attributes
+    ----------
+    formula : str or None
+    columns : tuple of str
+        The unique names of the columns; there is no intercept among them.
+    terms : tuple of Term
+    variables : dict of str to Variable
+    response : Response
+    intercept : bool
+        False after ``- 1`` or ``+ 0``. The columns are coded as with an intercept either way.
+    named_extras : dict
+        The column for each of the weights, offset and exposure that was given by name.
+    offsets : tuple of str
+        Which of "offset" and "exposure" the model has, by name or as values.
+    """
+
+    formula: str | None
+    columns: tuple[str, ...]
+    terms: tuple[Term, ...]
+    variables: dict[str, Variable]
+    response: Response
+    intercept: bool
+    named_extras: dict[str, str]
+    offsets: tuple[str, ...]
+    factors: tuple[Factor, ...]
+    blocks: tuple[Block, ...]
+    row_counts: tuple[int, ...]  # before and after dropping, to recognise training data inside a stored function
+    layout: tuple[str | None, ...] = ()  # without a formula: the variable in each column of exog, None for ones
+    named: bool = True  # whether the variables' names are the user's own
+
+    @cached_property
+    def shared(self) -> dict[str, int]:
+        """The column of the design matrix for each variable that stands in it unchanged."""
+        found, start = {}, 0
+        for block in self.blocks:
+            factor = self.factors[block[0].factor]
+            if len(block) == 1 and factor.expression is None and factor.levels is None:
+                found[factor.name] = start
+            start += int(np.prod([part.width for part in block]))
+        return found
+
+    @cached_property
+    def _is_identity(self) -> bool:
+        return [self.shared.get(name) for name in self.variables] == list(range(len(self.columns)))
+
+    def read(self, data: Any, offset: Any = None, exposure: Any = None) -> NewRows:
+        """Validate new data, and make the inputs of its complete rows.
+
+        Parameters
+        ----------
+        data : frame, dict, Series or array
+        offset, exposure : array_like, Series, number or column name, optional
+            Needed if the model had them as values; they replace the column of one given by name.
+        """
+        table, array, labelled = self._match(data)
+        extras = self._read_extras(table, {"offset": offset, "exposure": exposure})
+        is_ready = array is not None and self._is_identity and array.dtype.kind in "fiub" and all_finite(array)
+        columns = {} if is_ready else {name: variable.read(table[name]) for name, variable in self.variables.items()}
+        incomplete, _ = find_missing([*columns.items(), *extras.items()])
+        complete = None if incomplete is None else ~incomplete
+        if complete is not None:
+            columns = {name: take(column, complete) for name, column in columns.items()}
+            extras = {option: values[complete] for option, values in extras.items()}
+        check_extras(extras)
+        if is_ready:
+            exog = np.asarray(array if complete is None else array[complete], dtype=float)
+        else:
+            exog = self.evaluate(columns, len(table.index) if complete is None else complete.sum(), strict=True)
+        shifts = [np.log(values) if option == "exposure" else values for option, values in extras.items()]
+        total = np.sum(shifts, axis=0) if shifts else None
+        return NewRows(self.frame(columns, exog), exog, total, table.index, complete, labelled)
+
+    def matrix(self, variables: pd.DataFrame) -> Floats:
+        """The design matrix of a frame of variables, without validation. It may be a view: do not write to it."""
+        if self._is_identity and variables.columns.tolist() == list(self.variables):
+            return variables.to_numpy(dtype=float)
+        return self.evaluate(self.unpack(variables), len(variables), strict=False)
+
+    def assign(self, variables: pd.DataFrame, values: Mapping[str, object]) -> pd.DataFrame:
+        """A shallow copy of a frame of variables, with some set to a scalar or to an array of a value a row."""
+        changed = variables.copy(deep=False)
+        for name, value in values.items():
+            if name not in self.variables:
+                raise ValueError(f"{name!r} is not among the model's variables: {some(self.variables, 12)}.")
+            array = unlabelled(value if pd.api.types.is_list_like(value) else [value])
+            if array.shape not in [(1,), (len(variables),)]:
+                raise ValueError(f"{name!r} needs one value, or one for each of {len(variables)} rows: {array.shape}.")
+            column = self.variables[name].read(array)
+            if find_missing([(name, column)])[1]:
+                raise ValueError(f"{name!r} cannot be set to a missing value.")
+            rows = np.zeros(len(variables), np.intp) if len(array) == 1 else slice(None)
+            changed[name] = self.variables[name].stored(take(column, rows))
+        return changed
+
+    def unpack(self, variables: pd.DataFrame) -> dict[str, Column]:
+        """The columns of a frame of variables."""
+        return {name: variable.trust(variables[name]) for name, variable in self.variables.items()}
+
+    def frame(self, columns: Mapping[str, Column], exog: Floats) -> pd.DataFrame:
+        """The frame of variables. Those that stand in `exog` are views of it, and need not be in `columns`."""
+        stored = {name: None if name in self.shared else v.stored(columns[name]) for name, v in self.variables.items()}
+        return variables_frame(stored, exog, self.shared)
+
+    def refuse_overflow(self, exog: Floats) -> None:
+        """Finite factors can still have an infinite product."""
+        for term in self.terms if any(len(block) > 1 for block in self.blocks) and not all_finite(exog) else ():
+            if not all_finite(exog[:, term.columns]):
+                raise ValueError(f"{term.name} overflows in some rows: rescale its variables.")
+
+    def evaluate(self, columns: Mapping[str, Column], n_rows: int, strict: bool) -> Floats:
+        """The design matrix of complete columns. If `strict`, what has no finite coding is refused."""
+        if not n_rows:
+            return np.empty((0, len(self.columns)))
+        values = [factor.values(self.variables, columns, strict) for factor in self.factors]
+        exog = assemble(self.blocks, values, (n_rows, len(self.columns)))
+        if strict:
+            self.refuse_overflow(exog)
+        return exog
+
+    def _match(self, data: Any) -> tuple[Table, Any, bool]:
+        """The table of new data, its array if it is read by position, and whether it is labelled."""
+        table = match_names(data, self.variables, self.named)
+        if table is not None:
+            return table, None, True
+        if (
+            self.formula is not None
+            and self.variables
+            and not (isinstance(data, pd.Series) and len(self.variables) == 1)
+        ):
+            raise ValueError(
+                f"A model made from a formula reads new data by name: pass a frame or dict with "
+                f"{some(self.variables, 12)}, not a {type(data).__name__}."
+            )
+        array, index = match_positions(data, self.layout or tuple(self.variables))
+        return array_table(array, list(self.variables), index), array, index is not None
+
+    def _read_extras(self, table: Table, given: dict[str, Any]) -> dict[str, Floats]:
+        extras = {}
+        for option, values in given.items():
+            if option not in self.offsets:
+                if values is not None:
+                    raise ValueError(f"The model was made without an {option}, so it cannot predict with one.")
+                continue
+            values = self.named_extras.get(option) if values is None else values
+            if values is None:
+                raise ValueError(f"The model's {option} was given as values, so pass {option}= for the new rows too.")
+            extras[option] = read_extra(values, option, Rows.of(table), table)
+        return extras
+
+    def to_record(self) -> dict[str, Any]:
+        """The design as plain data. Raises ValueError if a function in the formula cannot be stored."""
+        return {
+            "formula": self.formula,
+            "columns": self.columns,
+            "terms": [(term.name, term.columns, term.variables, term.categorical) for term in self.terms],
+            "variables": [(v.name, v.levels, v.categorical, v.order) for v in self.variables.values()],
+            "response": (self.response.names, self.response.levels),
+            "intercept": self.intercept,
+            "named_extras": dict(self.named_extras),
+            "offsets": self.offsets,
+            "factors": [
+                (f.name, f.variables, f.expression and expression_record(f.expression, self.row_counts), f.levels)
+                for f in self.factors
+            ],
+            "blocks": [[(part.factor, part.width, part.coding) for part in block] for block in self.blocks],
+            "row_counts": self.row_counts,
+            "layout": self.layout,
+            "named": self.named,
+        }
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Design":
+        """Rebuild a design from `to_record`. As with any pickle, a record can run code."""
+        built = {
+            "terms": tuple(Term(*term) for term in record["terms"]),
+            "variables": {variable[0]: Variable(*variable) for variable in record["variables"]},
+            "response": Response(*record["response"]),
+            "factors": tuple(
+                Factor(name, variables, expression and read_expression(expression), levels)
+                for name, variables, expression, levels in record["factors"]
+            ),
+            "blocks": tuple(tuple(Part(*part) for part in block) for block in record["blocks"]),
+        }
+        return cls(**record | built)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Design.from_record, (self.to_record(),)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Design":
+        return self  # it never changes, and so even one that cannot be stored can be copied
+
+
+def read_extra(values: Any, option: str, rows: Rows, table: Table) -> Floats:
+    """Weights, an offset or an exposure for the chosen rows."""
+    if isinstance(values, int | float | np.number):
+        return np.full(len(rows.index), float(values))
+    return numbers(rows.align(values, option, table), option)

@@ -1,0 +1,133 @@
+"""The rows on which a model is fitted."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats, Integers
+from .tables import Rows, Table, plain, unlabelled
+from .variables import categories, variables_frame
+
+EXTRAS = ("freq_weights", "var_weights", "offset", "exposure")
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The complete rows of the data, as arrays of our own.
+
+    Attributes
+    ----------
+    exog : ndarray, (n, q)
+        The design matrix, without an intercept. `variables` shares its memory: do not write to it.
+    endog : ndarray, (n, m)
+        The responses; level codes for a categorical one.
+    variables : DataFrame
+        The data variables that the inputs use, as float64 or category, on a RangeIndex.
+    labelled : bool
+        False when the data were plain arrays.
+    freq_weights, var_weights, offset, exposure : ndarray or None
+    n_dropped : int
+        The rows dropped for missing values.
+    """
+
+    exog: Floats
+    endog: Floats
+    variables: pd.DataFrame
+    labelled: bool
+    n_dropped: int
+    rows: Rows
+    shared: dict[str, int]  # the variables that are columns of exog
+    table: Table | None = None  # the caller's data, for `align`; never stored
+    freq_weights: Floats | None = None
+    var_weights: Floats | None = None
+    offset: Floats | None = None
+    exposure: Floats | None = None
+
+    @property
+    def index(self) -> pd.Index:
+        """The labels of the rows."""
+        return self.rows.index
+
+    def align(self, values: Any, option: str) -> np.ndarray:
+        """Match values such as cluster groups to the sample's rows.
+
+        Parameters
+        ----------
+        values : str, Series or array_like
+            A column of the original data; a Series, aligned by index; or an array as long as the original data
+            or as the sample. A stored sample has only the columns that its inputs use.
+        option : str
+            What to call the values in an error.
+        """
+        if self.table is None and isinstance(values, str) and values in self.variables:
+            return np.asarray(self.variables[values])
+        aligned = self.rows.align(values, option, self.table)
+        if n_missing := pd.isna(aligned).sum():
+            raise ValueError(f"{option} is missing in {n_missing} of the model's rows: fill it, or leave them out.")
+        return np.array(aligned)
+
+    def take(self, rows: Integers) -> "Sample":
+        """The sample of the rows at these positions, which may repeat."""
+        rows = np.arange(len(self.exog))[rows]
+        exog = self.exog.T.take(rows, axis=1).T
+        columns = {name: None if name in self.shared else self._column(name)[rows] for name in self.variables}
+        extras = {option: values[rows] for option in EXTRAS if (values := getattr(self, option)) is not None}
+        variables = variables_frame(columns, exog, self.shared)
+        return replace(
+            self, exog=exog, endog=self.endog[rows], variables=variables, rows=self.rows.take(rows), **extras
+        )
+
+    def _column(self, name: str) -> Any:
+        return unlabelled(self.variables[name])
+
+    def to_record(self) -> dict[str, Any]:
+        """The sample as plain data, with no column that the model does not use."""
+        return {option: getattr(self, option) for option in EXTRAS} | {
+            "exog": self.exog,
+            "endog": self.endog,
+            "variables": {n: None if n in self.shared else _column_record(self._column(n)) for n in self.variables},
+            "labelled": self.labelled,
+            "n_dropped": self.n_dropped,
+            "rows": (_index_record(self.index), self.rows.positions, self.rows.total, self.rows.indexed),
+            "shared": dict(self.shared),
+        }
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Sample":
+        """Rebuild a sample from `to_record`."""
+        columns = {name: _read_column(column) for name, column in record["variables"].items()}
+        index, *rest = record["rows"]
+        variables = variables_frame(columns, record["exog"], record["shared"])
+        return cls(**record | {"variables": variables, "rows": Rows(_read_index(index), *rest)})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Sample.from_record, (self.to_record(),)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Sample":
+        return self.take(np.arange(len(self.exog)))  # unlike a stored one, it can still find the caller's columns
+
+
+def _column_record(column: Any) -> Any:
+    is_coded = isinstance(column, pd.Categorical)
+    return (column.codes, tuple(map(plain, column.categories.tolist()))) if is_coded else column
+
+
+def _read_column(record: Any) -> Any:
+    return pd.Categorical.from_codes(record[0], dtype=categories(record[1])) if isinstance(record, tuple) else record
+
+
+def _index_record(index: pd.Index) -> dict[str, Any]:
+    if isinstance(index, pd.RangeIndex):
+        return {"names": [index.name], "range": (index.start, index.stop, index.step)}
+    return {"names": list(index.names), "levels": [index.get_level_values(k).to_numpy() for k in range(index.nlevels)]}
+
+
+def _read_index(record: dict[str, Any]) -> pd.Index:
+    if "range" in record:
+        return pd.RangeIndex(*record["range"], name=record["names"][0])
+    if len(record["levels"]) > 1:
+        return pd.MultiIndex.from_arrays(record["levels"], names=record["names"])
+    values = record["levels"][0]
+    return pd.Index(values.tolist() if values.dtype == object else values, name=record["names"][0], tupleize_cols=False)

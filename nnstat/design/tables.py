@@ -1,0 +1,211 @@
+"""Every container as a table of named columns, and the matching of outside values to its rows."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Integers
+
+
+@dataclass(frozen=True)
+class Table:
+    """The caller's data, read a column at a time so that unused columns cost nothing and cannot fail."""
+
+    names: list[str]
+    fetch: Callable[[int], Any]
+    index: pd.Index
+    indexed: bool  # whether the index is the caller's own, and so fit to align by
+    positions: dict[str, int | None] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        for position, name in enumerate(self.names):
+            self.positions[name] = None if name in self.positions else position
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.positions
+
+    def __getitem__(self, name: str) -> Any:
+        """The column as a numpy or pandas array, without labels."""
+        if name not in self:
+            raise ValueError(no_column(name, self.names))
+        position = self.positions[name]
+        if position is None:
+            raise ValueError(f"The data have several columns named {name!r}: rename or drop all but one.")
+        return unlabelled(self.fetch(position))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A choice of a table's rows."""
+
+    index: pd.Index  # labels of the chosen rows
+    positions: Integers | None  # None for all rows, in order
+    total: int
+    indexed: bool
+
+    @classmethod
+    def of(cls, table: Table) -> "Rows":
+        return cls(table.index, None, len(table.index), table.indexed)
+
+    def take(self, rows: Integers) -> "Rows":
+        return Rows(
+            self.index[rows], rows if self.positions is None else self.positions[rows], self.total, self.indexed
+        )
+
+    def pick(self, values: Any) -> Any:
+        return values if self.positions is None else values[self.positions]
+
+    def align(self, values: Any, option: str, table: Table | None) -> Any:
+        """One value for each chosen row, from a column name, a Series or an array."""
+        if isinstance(values, str):
+            if table is None:
+                raise ValueError(f"{option}={values!r}: the original data are not at hand, so pass a Series or array.")
+            if values not in table:
+                raise ValueError(f"{option}: {no_column(values, table.names)}")
+            return self.pick(table[values])
+        if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+            values = values.iloc[:, 0]
+        if isinstance(values, pd.Series) and self.indexed:
+            return self._by_label(values, option)
+        values = unlabelled(values)
+        if values.ndim == 2 and values.shape[1] == 1:
+            values = values[:, 0]
+        if values.shape == (self.total,):
+            return self.pick(values)
+        if values.shape == (len(self.index),):
+            return values
+        raise ValueError(f"{option} has shape {values.shape}, but needs one value for each of the {self.total} rows.")
+
+    def _by_label(self, series: pd.Series, option: str) -> Any:
+        values = unlabelled(series)
+        if len(series) == self.total and self.pick(series.index).equals(self.index):
+            return self.pick(values)
+        if series.index.equals(self.index):
+            return values
+        advice = "Give it the data's index, or pass an array (.to_numpy()) to match by position."
+        if not (series.index.is_unique and self.index.is_unique):
+            raise ValueError(
+                f"{option} cannot be aligned with the data: the indexes differ and repeat labels. {advice}"
+            )
+        found = series.index.get_indexer(self.index)
+        if (found < 0).any():
+            raise ValueError(f"The index of {option} lacks the data's rows {some(self.index[found < 0])}. {advice}")
+        return values[found]
+
+    def subset(self, subset: Any, table: Table) -> "Rows":
+        """The rows that a boolean mask or a list of index labels chooses."""
+        if subset is None:
+            return self
+        is_mask = isinstance(subset, str) or (
+            np.ndim(subset) == 1 and pd.api.types.infer_dtype(unlabelled(subset)) == "boolean"
+        )
+        try:
+            if is_mask:
+                mask = pd.array(self.align(subset, "subset", table), dtype="boolean")
+                chosen = np.flatnonzero(mask.to_numpy(bool, na_value=False))
+            else:
+                chosen = np.atleast_1d(pd.Series(np.arange(self.total), self.index).loc[subset])
+        except (KeyError, TypeError, pd.errors.IndexingError) as error:
+            raise ValueError(f"subset must be a boolean mask or labels of the data's index: {error}") from None
+        if not is_mask and pd.Index(chosen).has_duplicates:
+            raise ValueError("subset repeats row labels. If it is a mask of 0 and 1, pass it as booleans.")
+        if not len(chosen):
+            raise ValueError("subset chooses no rows.")
+        return self.take(chosen)
+
+
+def some(values: Collection[Any], limit: int = 5) -> str:
+    """The first few values, for a message."""
+    shown = [repr(plain(value)) for value, _ in zip(values, range(limit))]
+    return ", ".join(shown + ["..."] * (len(values) > limit))
+
+
+def plain(value: Any) -> Any:
+    """A numpy scalar as Python's own."""
+    return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+
+
+def no_column(name: str, names: Iterable[str]) -> str:
+    close = get_close_matches(name, list(names), n=1, cutoff=0.7)
+    return f"The data have no column {name!r}." + (f" Did you mean {close[0]!r}?" if close else "")
+
+
+def _is_polars(data: Any) -> bool:
+    return type(data).__module__.startswith("polars.")
+
+
+def unlabelled(values: Any) -> Any:
+    """A numpy array, or a pandas array where numpy has no such dtype."""
+    if isinstance(values, pd.Series | pd.Index):
+        return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+    if isinstance(values, pd.api.extensions.ExtensionArray):
+        return values
+    if _is_polars(values) and hasattr(values, "dtype"):
+        kind = type(values.dtype).__name__
+        if kind in ("Categorical", "Enum"):
+            order = values.dtype.categories.to_list() if kind == "Enum" else None
+            return pd.Categorical(values.to_numpy(), order, ordered=kind == "Enum")
+        return values.to_numpy()
+    if np.ma.isMaskedArray(values):
+        return np.where(np.ma.getmaskarray(values), None, np.asarray(values))
+    try:
+        array = np.asarray(values)
+    except ValueError:  # ragged; the caller reports the shape
+        return np.asarray(values, dtype=object)
+    # numpy would turn the NaN in a list of strings into the text "nan".
+    return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
+
+
+def named_table(data: Any) -> Table | None:
+    """The table of a container whose columns have names; None for arrays, lists and single columns."""
+    if isinstance(data, pd.DataFrame):
+        frame = data.copy(deep=False)  # so that sorting the caller's frame later does not move our rows
+        labels = frame.columns.tolist()
+        return Table([str(label) for label in labels], lambda j: frame[labels[j]], frame.index, True)
+    if _is_polars(data) and hasattr(data, "to_series"):
+        return Table(data.columns, data.clone().to_series, pd.RangeIndex(len(data)), False)
+    if isinstance(data, Mapping):
+        return _dict_table(data)
+    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        return _dict_table(dict(pd.DataFrame(list(data)).items()), indexed=False)
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return _dict_table({name: data[name] for name in data.dtype.names})
+    return None
+
+
+def _dict_table(data: Mapping[Any, Any], indexed: bool = True) -> Table:
+    columns = {name: v if isinstance(v, pd.Series) else unlabelled(v) for name, v in data.items()}
+    shapes = {name: column.shape for name, column in columns.items() if column.ndim}
+    first = next(iter(shapes), None)
+    for name, shape in shapes.items():
+        if len(shape) > 1:
+            raise ValueError(f"Column {name!r} has shape {shape}: give each of its columns a name of its own.")
+        if shape != shapes[first]:
+            raise ValueError(f"Column {name!r} has {shape[0]} values, but {first!r} has {shapes[first][0]}.")
+    indexes = [column.index for column in columns.values() if isinstance(column, pd.Series)]
+    index = indexes[0] if indexes else pd.RangeIndex(shapes[first][0] if shapes else 1)
+    rows = Rows(index, None, len(index), True)
+    arrays = [
+        rows.align(column, f"column {name!r}", None) if column.ndim else np.repeat(column, len(index))
+        for name, column in columns.items()
+    ]
+    return Table([str(name) for name in columns], arrays.__getitem__, index, indexed and bool(indexes))
+
+
+def as_matrix(data: Any, what: str) -> Any:
+    """An array of one or two dimensions."""
+    array = unlabelled(data)
+    if array.ndim not in (1, 2):
+        found = f"has shape {array.shape}" if array.ndim else f"is a {type(data).__name__}"
+        raise ValueError(f"{what} must be a frame, or a dense array of one or two dimensions, but {found}.")
+    return array
+
+
+def array_table(array: Any, names: list[str], index: pd.Index | None = None) -> Table:
+    """The table of a matrix or a single column."""
+    columns = [array] if array.ndim == 1 else array.T
+    return Table(names, columns.__getitem__, pd.RangeIndex(len(array)) if index is None else index, index is not None)
