@@ -1,6 +1,6 @@
 """From the caller's data to a design and a sample, through one row mask."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from patsy import EvalEnvironment
 from ..arrays import Floats
 from .columns import Coded, Column, check_extras, drop_unused, find_missing, normalise, recode, refuse_identifier, take
 from .design import Design, Response, read_extra
+from .expressions import Expression
 from .factors import Learnt, learn_factor
 from .formula import Formula, SizeCheck, Source, parse, variables_of
 from .sample import Sample
@@ -59,6 +60,7 @@ def from_formula(
     named = _named_extras(extras)
     parsed = parse(formula, table, env, named.values(), check_size)
     rows = Rows.of(table).subset(subset, table)
+    parsed = _keep_numbers_numeric(parsed, table, rows)
     responses = _read(parsed.responses, table, rows)
     inputs = _read([source for term in parsed.terms for source in term], table, rows)
     clean = _complete(_Data(responses, inputs, _read_extras(extras, rows, table), rows), missing)
@@ -89,11 +91,11 @@ def from_arrays(
     responses = {name: normalise(left[name][order], name) for name in left.names}
     named = _named_extras(extras)
     inputs = _read([name for name in right.names if name not in named.values()], right, rows)
-    clean = _complete(_Data(responses, inputs, _read_extras(extras, rows, right), rows), missing)
-    kept = [name for name, column in clean.inputs.items() if not _is_ones(column)]
+    kept = [name for name, column in inputs.items() if not _is_ones(column)]
     names = {name: name if is_named else f"x{j + 1}" for j, name in enumerate(kept)}
     layout = tuple(names.get(name) for name in inputs)
-    clean = clean._replace(inputs={names[name]: clean.inputs[name] for name in kept})
+    inputs = {names[name]: inputs[name] for name in kept}
+    clean = _complete(_Data(responses, inputs, _read_extras(extras, rows, right), rows), missing)
     del responses, inputs
     if not is_named:
         right = replace(right, names=[names.get(name, "const") for name in right.names])
@@ -129,7 +131,7 @@ def _as_table(data: Any, what: str, stem: str) -> tuple[Table, bool]:
 
 
 def _is_ones(column: Column) -> bool:
-    return not isinstance(column, Coded) and column[0] == 1 and bool((column == 1).all())
+    return not isinstance(column, Coded) and 1 in column[:1] and bool((column == 1).all())
 
 
 def _named_extras(extras: Mapping[str, Any]) -> dict[str, str]:
@@ -140,8 +142,23 @@ def _read_extras(extras: Mapping[str, Any], rows: Rows, table: Table) -> dict[st
     return {option: read_extra(values, option, rows, table) for option, values in extras.items() if values is not None}
 
 
+def _marked_categorical(sources: Iterable[Source]) -> set[str]:
+    return {s.variables[0] for s in set(sources) if isinstance(s, Expression) and s.only_marks_categorical}
+
+
+def _keep_numbers_numeric(parsed: Formula, table: Table, rows: Rows) -> Formula:
+    """In `x + C(x)` the variable is categorical, so its bare use needs code that turns it back into numbers."""
+    sources = {source for term in parsed.terms for source in term}
+    numeric: dict[Source, Source] = {
+        name: Expression(name, "_column_0.astype(float)", (name,), {})
+        for name in _marked_categorical(sources) & sources
+        if not isinstance(normalise(rows.pick(table[name]), name), Coded)
+    }
+    return parsed._replace(terms=[tuple(numeric.get(source, source) for source in term) for term in parsed.terms])
+
+
 def _read(sources: Sequence[Source], table: Table, rows: Rows) -> dict[str, Column]:
-    marked = {s.variables[0] for s in set(sources) if not isinstance(s, str) and s.only_marks_categorical}
+    marked = _marked_categorical(sources)
     names = dict.fromkeys(name for source in sources for name in variables_of(source))
     return {name: normalise(rows.pick(table[name]), name, name in marked) for name in names}
 

@@ -13,7 +13,7 @@ from .tables import plain, some
 
 _DATE_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64, pd.Period)
 _DATE_TEXT = re.compile(r"(\d{4}([-/])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})([ T]\d\d?:.*)?")
-_NUMBER_TEXT = re.compile(r"[-+−<>$€£¥ ]*[.,]?\d[\d.,' ]*[%€]?")  # 1,5 and 1,000 and $3 and 20% too
+_NUMBER_TEXT = re.compile(r"[-+−$€£¥ ]*[.,]?\d[\d.,' ]*[%€]?")  # 1,5 and 1,000 and $3 and 20% too
 _AS_FACTOR = "If these are categories, give the column the dtype 'category' or use C() in the formula."
 
 
@@ -32,14 +32,15 @@ def normalise(values: Any, name: str, categorical: bool = False) -> Column:
     """Read a column as what its values are; `categorical` says that numbers are labels."""
     if not categorical and _holds_numbers(values):
         return _floats(values)
+    if not categorical and values.dtype.kind in "mM":  # spares listing every date
+        _refuse_dates(tuple(values[~pd.isna(values)][:1]), name)
     coded = factorise(values, name)
     if categorical or isinstance(values, pd.Categorical) or str(values.dtype).startswith("dictionary"):
         return coded
     _refuse_dates(coded.levels, name)
     if coded.levels and all(isinstance(level, bool) for level in coded.levels):
         return coded
-    numeric = sum(_number(level) is not None or bool(_NUMBER_TEXT.fullmatch(str(level))) for level in coded.levels)
-    return _parse(coded, name, _AS_FACTOR) if 2 * numeric > len(coded.levels) or not coded.levels else coded
+    return _parse(coded, name, _AS_FACTOR) if _mostly_numbers(coded) else coded
 
 
 def numbers(values: Any, name: str) -> Floats:
@@ -156,6 +157,14 @@ def _number(value: Any) -> float | None:
         return None if isinstance(value, str) and "_" in value else float(value)  # float("1_2") would be 12
     except (TypeError, ValueError, OverflowError):
         return None
+
+
+def _mostly_numbers(column: Coded) -> bool:
+    """Whether text is better taken for numbers, perhaps with stray entries, than for labels."""
+    numeric = [_number(level) is not None or bool(_NUMBER_TEXT.fullmatch(str(level))) for level in column.levels]
+    if numeric and not any(numeric):
+        return False
+    return bool(not numeric or np.mean(numeric) > 0.5 or np.take(numeric, column.codes[column.codes >= 0]).mean() > 0.9)
 
 
 def _parse(column: Coded, name: str, advice: str) -> Floats:

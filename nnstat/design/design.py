@@ -154,11 +154,7 @@ class Design:
         table = match_names(data, self.variables, self.named)
         if table is not None:
             return table, None, True
-        if (
-            self.formula is not None
-            and self.variables
-            and not (isinstance(data, pd.Series) and len(self.variables) == 1)
-        ):
+        if self.formula is not None and self.variables:
             raise ValueError(
                 f"A model made from a formula reads new data by name: pass a frame or dict with "
                 f"{some(self.variables, 12)}, not a {type(data).__name__}."
@@ -203,7 +199,7 @@ class Design:
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Design":
         """Rebuild a design from `to_record`. As with any pickle, a record can run code."""
-        built = {
+        built: dict[str, Any] = {
             "terms": tuple(Term(*term) for term in record["terms"]),
             "variables": {variable[0]: Variable(*variable) for variable in record["variables"]},
             "response": Response(*record["response"]),

@@ -46,7 +46,7 @@ class Expression:
     def _compiled(self) -> CodeType:
         return compile(self.code, "<formula>", "eval")
 
-    @property
+    @cached_property
     def only_marks_categorical(self) -> bool:
         """Whether this is C(column, ...), which leaves nothing to evaluate on new data."""
         is_patsys = self.constants.get("C", patsy.builtins.C) is patsy.builtins.C
@@ -167,7 +167,8 @@ class _Resolver(ast.NodeTransformer):
     def _constant(self, name: str) -> None:
         value = self.namespace[name]
         if isinstance(value, np.ndarray | pd.Series | pd.DataFrame | list | dict):
-            if not isinstance(value, dict) and getattr(value, "ndim", 1) and len(value) == len(self.table.index):
+            length = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())[:1]
+            if length == self.table.index.shape:
                 raise ValueError(
                     f"{name!r} is not a column of the data, but a variable with as many rows. It could not follow "
                     "dropped rows or new data: put it in the data, and name the column in the formula."

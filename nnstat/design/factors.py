@@ -105,12 +105,9 @@ def _matrix_of(array: Any, name: str) -> Floats:
 
 
 def _refuse_undefined(column: Column, name: str, series: list[pd.Series]) -> None:
-    if isinstance(column, Coded):
-        bad = column.codes < 0
-    elif all_finite(column):
+    if not isinstance(column, Coded) and all_finite(column):
         return
-    else:
-        bad = ~np.isfinite(column).all(axis=1)
+    bad: Any = column.codes < 0 if isinstance(column, Coded) else ~np.isfinite(column).all(axis=1)
     if bad.any():
         where = ", ".join(f"{values.name} = {some([values.iloc[bad.argmax()]])}" for values in series)
         raise ValueError(

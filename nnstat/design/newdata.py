@@ -65,13 +65,12 @@ class NewRows:
 def match_names(data: Any, needed: Collection[str], named: bool) -> Table | None:
     """The table of data that is read by name; None for data that is read by position."""
     if isinstance(data, pd.Series):
-        labels = [str(label) for label in data.index] if len(data) < 100_000 else []
-        if any(name in needed for name in labels) and (str(data.name) not in needed or len(needed) > 1):
-            index = pd.Index([0 if data.name is None else data.name])
-            return array_table(data.to_numpy(dtype=object)[None, :], labels, index)
-        if named and data.name is not None and len(needed) == 1 and len(data):
+        if len(needed) == 1 and str(data.name) in needed:
             return array_table(unlabelled(data), [str(data.name)], data.index)
-        return None
+        has_names = data.index.inferred_type == "string"
+        if not (has_names and named or len(needed) > 1 and set(needed) <= set(map(str, data.index))):
+            return None
+        return array_table(data.to_numpy(dtype=object)[None, :], list(map(str, data.index)), _row_label(data))
     table = named_table(data)
     return table if table is not None and (named or all(name in table for name in needed)) else None
 
@@ -85,10 +84,14 @@ def match_positions(data: Any, layout: tuple[str | None, ...]) -> tuple[Any, pd.
         data = pd.DataFrame({name: table[name] for name in table.names}, copy=False)
     array = as_matrix([data] if np.isscalar(data) else data, "The new data")
     if array.ndim == 1:
-        is_row = width > 1 or (width == 0 and index is None and not len(array))
+        is_row = width > 1
         array = np.asarray(array)[None, :] if is_row else np.asarray(array)[:, None]
-        index = pd.Index([0 if data.name is None else data.name]) if is_row and index is not None else index
+        index = _row_label(data) if is_row and index is not None else index
     return _without_ones(array, layout, width), index
+
+
+def _row_label(row: pd.Series) -> pd.Index:
+    return pd.Index([0 if row.name is None else row.name])
 
 
 def _without_ones(array: Any, layout: tuple[str | None, ...], width: int) -> Any:

@@ -2,7 +2,9 @@
 
 import importlib
 import io
+import itertools
 import pickle
+import re
 import sys
 import sysconfig
 from collections.abc import Collection
@@ -11,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import patsy.builtins
 
 from .expressions import Expression
 
@@ -28,20 +31,37 @@ def expression_record(expression: Expression, row_counts: Collection[int]) -> di
         "name": expression.name,
         "code": expression.code,
         "variables": expression.variables,
+        "imports": _submodules(expression),
         "constants": {name: store(value, repr(name)) for name, value in expression.constants.items()},
         "states": [{key: store(v, "a transform") for key, v in state.items()} for state in expression.states],
     }
 
 
 def read_expression(record: dict[str, Any]) -> Expression:
+    for module in record["imports"]:
+        importlib.import_module(module)
     constants = {name: _load(*stored) for name, stored in record["constants"].items()}
     states = tuple({key: _load(*stored) for key, stored in state.items()} for state in record["states"])
     return Expression(record["name"], record["code"], tuple(record["variables"]), constants, states)
 
 
+def _submodules(expression: Expression) -> list[str]:
+    """After `import a.b`, the code can say a.b.f(x), but importing a alone would not be enough."""
+    found: list[str] = []
+    for dotted in re.findall(r"\w+(?:\.\w+)+", expression.code):
+        root, *parts = dotted.split(".")
+        module = expression.constants.get(root)
+        if isinstance(module, ModuleType) and not _is_users(module):
+            found += itertools.accumulate([module.__name__, *parts], "{}.{}".format)
+    return [name for name in found if name in sys.modules]
+
+
 def _store(value: Any, row_counts: Collection[int]) -> tuple[str, Any]:
     if _is_plain(value):
         return "value", value
+    for name in patsy.builtins.__all__:  # pickle would copy these, internals and all
+        if value is getattr(patsy.builtins, name):
+            return "patsy", name
     if isinstance(value, ModuleType) and not _is_users(value) and value.__name__ in sys.modules:
         return "module", value.__name__
     stored = _pickle_by_value(value, row_counts)
@@ -50,7 +70,11 @@ def _store(value: Any, row_counts: Collection[int]) -> tuple[str, Any]:
 
 
 def _load(kind: str, stored: Any) -> Any:
-    return {"value": lambda value: value, "module": importlib.import_module, "pickle": pickle.loads}[kind](stored)
+    if kind == "patsy":
+        return getattr(patsy.builtins, stored)
+    if kind == "module":
+        return importlib.import_module(stored)
+    return pickle.loads(stored) if kind == "pickle" else stored
 
 
 def _is_plain(value: Any) -> bool:

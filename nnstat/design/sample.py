@@ -100,7 +100,8 @@ class Sample:
         columns = {name: _read_column(column) for name, column in record["variables"].items()}
         index, *rest = record["rows"]
         variables = variables_frame(columns, record["exog"], record["shared"])
-        return cls(**record | {"variables": variables, "rows": Rows(_read_index(index), *rest)})
+        built: dict[str, Any] = {"variables": variables, "rows": Rows(_read_index(index), *rest)}
+        return cls(**record | built)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Sample.from_record, (self.to_record(),)

@@ -151,7 +151,7 @@ def unlabelled(values: Any) -> Any:
             return pd.Categorical(values.to_numpy(), order, ordered=kind == "Enum")
         return values.to_numpy()
     if np.ma.isMaskedArray(values):
-        return np.where(np.ma.getmaskarray(values), None, np.asarray(values))
+        return np.where(np.ma.getmaskarray(values), np.array(None), np.asarray(values))
     try:
         array = np.asarray(values)
     except ValueError:  # ragged; the caller reports the shape

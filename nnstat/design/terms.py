@@ -123,12 +123,13 @@ def _plan(terms: Sequence[tuple[int, ...]], numeric: set[int]) -> _Plan:
 def _width(item: Learnt, full: bool) -> int:
     if item.factor.levels is None:
         return item.values.shape[1]
-    given = np.shape(getattr(item.contrast, "matrix", item.contrast)) if item.contrast is not None else ()
-    return given[1] if len(given) == 2 else max(len(item.factor.levels) - (not full), 1)
+    given: Any = np.shape(getattr(item.contrast, "matrix", item.contrast)) if item.contrast is not None else ()
+    return given[-1] if len(given) == 2 else max(len(item.factor.levels) - (not full), 1)
 
 
 def _code(position: int, item: Learnt, full: bool) -> tuple[Part, list[str]]:
     name, levels = item.factor.name, item.factor.levels
+    coding: Any
     if levels is None:
         coding, width = None, item.values.shape[1]
         suffixes = [""] if width == 1 else [f"[{j}]" for j in range(width)]

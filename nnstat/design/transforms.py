@@ -11,6 +11,7 @@ from ..arrays import Floats
 
 State = dict[str, Any]
 
+_MAX_DF = 1000
 _KINDS = {getattr(patsy, kind): kind for kind in ("center", "standardize", "bs", "cr", "cc", "te")}
 
 
@@ -30,6 +31,8 @@ def learn(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
         return {"kind": "affine", "shift": x.mean(axis=0), "scale": 1.0}
     if kind == "standardize":
         return _standardize(*args, **kwargs)
+    if (kwargs.get("df") or 0) > _MAX_DF:  # the basis is built before the size of the network is known
+        raise ValueError(f"df may be at most {_MAX_DF}")
     learnt = _memorise(function, args, kwargs)
     if kind == "bs":
         # One row's width tells whether the first basis function is kept, however the arguments were spelt.

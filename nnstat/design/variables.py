@@ -74,6 +74,7 @@ class Variable:
             values = pd.Categorical.from_codes(recode(column, self.order), dtype=categories(self.order, True))
             return pd.Series(values, name=self.name)
         levels = self.dtype.categories.to_numpy()
+        levels = levels.astype(float) if levels.dtype.kind in "iu" else levels  # integers could overflow
         return pd.Series(levels[column.codes], name=self.name, dtype=levels.dtype)
 
 

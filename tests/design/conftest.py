@@ -1,0 +1,47 @@
+import numpy as np
+import pandas as pd
+import patsy
+import pytest
+
+from nnstat.design import from_arrays, from_formula
+
+
+def any_size(*_):
+    pass
+
+
+@pytest.fixture(scope="session")
+def build():
+    def build(formula, data, subset=None, names=None, missing="drop", check_size=any_size, **extras):
+        env = patsy.EvalEnvironment([{"np": np, "pd": pd} | (names or {})])
+        return from_formula(formula, data, subset, env, missing, extras, check_size)
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def arrays():
+    return lambda endog, exog, missing="raise", **extras: from_arrays(endog, exog, missing, extras, any_size)
+
+
+@pytest.fixture(scope="session")
+def make_data():
+    def make_data(n=60, seed=0):
+        rng = np.random.default_rng(seed)
+        columns = {
+            "y": rng.normal(size=n),
+            "x": rng.uniform(1, 3, n),
+            "z": rng.normal(size=n),
+            "g": rng.permutation(np.resize(["a", "b", "c"], n)),
+            "k": rng.permutation(np.resize([2, 5, 7, 9], n)),
+            "b": rng.permutation(np.resize([True, False], n)),
+            "w": rng.uniform(0.5, 2, n),
+        }
+        return pd.DataFrame(columns, index=np.arange(n)[::-1] + 100)
+
+    return make_data
+
+
+@pytest.fixture
+def data(make_data):
+    return make_data()
