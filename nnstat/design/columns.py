@@ -60,7 +60,7 @@ def factorise(values: Any, name: str) -> Coded:
         codes, uniques = pd.factorize(values)
     except (TypeError, NotImplementedError):
         raise ValueError(f"{name!r} holds lists or other containers: it needs one number or label a row.") from None
-    found = tuple(map(plain, pd.Index(uniques, dtype=uniques.dtype, tupleize_cols=False).tolist()))
+    found = tuple(map(plain, pd.Series(uniques, dtype=uniques.dtype).tolist()))
     try:
         levels = sorted(found)
     except TypeError:

@@ -12,7 +12,7 @@ from ..arrays import Floats
 from .columns import Coded, Column, all_finite, drop_unused, factorise, known_codes, numbers, recode, take
 from .expressions import Expression
 from .formula import Source
-from .tables import some, unlabelled
+from .tables import plain, some, unlabelled
 from .variables import Variable
 
 _Marked = type(patsy.builtins.C(None))
@@ -68,7 +68,7 @@ def learn_factor(
     if isinstance(column, Coded):
         column = drop_unused(column)
         if isinstance(value, _Marked) and value.levels is not None:
-            listed = tuple(unlabelled(list(value.levels)).tolist())
+            listed = tuple(map(plain, value.levels if np.iterable(value.levels) else [value.levels]))
             column = drop_unused(Coded(known_codes(column, listed, source.name), listed))
         factor = replace(factor, levels=column.levels)
     values = column.codes if isinstance(column, Coded) else column

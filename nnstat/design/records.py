@@ -95,11 +95,11 @@ def _is_users(module: ModuleType | None) -> bool:
 
 
 def _refuse_data(value: Any, row_counts: Collection[int]) -> None:
-    is_frame = type(value).__name__ == "DataFrame" or isinstance(value, pd.DataFrame)
-    is_vector = (
-        type(value).__name__ == "Series" or isinstance(value, list) or (type(value) is np.ndarray and value.ndim)
-    )
-    if is_frame or (is_vector and len(value) in row_counts and len(value) > _FEW_ROWS):
+    kind = "DataFrame" if isinstance(value, pd.DataFrame) else type(value).__name__  # by name, for polars too
+    length = len(value) if kind in ("Series", "list") or (type(value) is np.ndarray and value.ndim) else 0
+    # A longer Series is likely a column of the data before a split; a longer array may well be a lookup table.
+    is_column = length >= min(row_counts) if kind == "Series" else length in row_counts
+    if kind == "DataFrame" or (is_column and length > _FEW_ROWS):
         raise ValueError(
             f"it refers to a {type(value).__name__} of {len(value)} rows, which would be stored with it. "
             "Compute the numbers that it needs beforehand, and refer to those alone."

@@ -54,12 +54,13 @@ def test_new_process(build, data, tmp_path, monkeypatch):
     [
         ("v + frame.x.iloc[0]", "DataFrame of 60 rows"),
         ("v + column[0]", "ndarray of 60 rows"),
+        ("v + longer.max()", "Series of 120 rows"),
         ("v + lock.locked()", "lock"),
     ],
 )
 def test_functions_that_cannot_be_stored(build, data, tmp_path, body, message):
     (tmp_path / "script.py").write_text(f"def tweak(v): return {body}")
-    script = {"frame": data, "column": data.x.to_numpy(), "lock": threading.Lock()}
+    script = {"frame": data, "column": data.x.to_numpy(), "longer": data.x.repeat(2), "lock": threading.Lock()}
     names = runpy.run_path(str(tmp_path / "script.py"), script)
     design, sample = build("y ~ tweak(x)", data, names={"tweak": names["tweak"]})
     assert_array_equal(copy.deepcopy(design).read(data).exog, sample.exog)
