@@ -1,0 +1,154 @@
+"""The curvature J'WJ, behind one interface: add a diagonal ridge, then solve, whiten or count parameters.
+
+`Dense` holds the matrix. `Kronecker` approximates it layer by layer, for networks too wide to form it. When either is
+only approximate, `conjugate_gradients` uses it as the preconditioner for exact matrix-free products.
+"""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from nnstat.arrays import Floats
+from nnstat.network.architecture import Architecture, join
+
+_SINGLE_PRECISION = 2e-6  # the relative error of a matrix accumulated in single precision
+
+
+class Factor(Protocol):
+    """A = J'WJ + diag(ridge), factorised for each network of a batch."""
+
+    def solve(self, vectors: Floats) -> Floats:
+        """A^-1 v for each network, (B, P)."""
+
+    def data_shares(self) -> Floats:
+        """The diagonal (P,) of A^-1 J'WJ for the first network: how far the data, not the ridge, fix each weight."""
+
+    def whiten(self, columns: Floats) -> Floats:
+        """U with U'U = C' A^-1 C, for columns C (P, k) and the first network."""
+
+
+class Curvature(Protocol):
+    """J'WJ for each network of a batch."""
+
+    def factor(self, ridge: Floats) -> Factor:
+        """Add a ridge (B, P), which must be the same for all the weights that leave one source."""
+
+
+class Dense:
+    """J'WJ as matrices (B, P, P), with a note of whether they were accumulated in single precision."""
+
+    def __init__(self, matrices: Floats, single: bool = False) -> None:
+        self.matrices = matrices
+        self._single = single
+
+    def factor(self, ridge: Floats) -> "Cholesky":
+        return Cholesky(self.matrices, ridge, _SINGLE_PRECISION if self._single else 0.0)
+
+
+class Cholesky:
+    """Lower Cholesky factors. Where rounding has left a matrix indefinite, its ridge is raised until it is not."""
+
+    def __init__(self, matrices: Floats, ridge: Floats, error: float) -> None:
+        step = matrices.shape[1] + 1
+        diagonals = matrices.reshape(len(matrices), -1)[:, ::step]
+        self._ridge = ridge + error * diagonals if error else ridge.copy()
+        copies = matrices.copy()
+        copies.reshape(len(matrices), -1)[:, ::step] += self._ridge
+        self._lower = copies.swapaxes(1, 2)  # symmetric, so this only gives LAPACK the memory order that it wants
+        self._inverse: Floats | None = None
+        for index, lower in enumerate(self._lower):
+            share = max(error, 1e-15)
+            while lapack.dpotrf(lower, 1, 0, 1)[1] and share < 1:
+                share *= 10
+                self._ridge[index] = ridge[index] + share * diagonals[index]
+                lower[:] = matrices[index] + np.diag(self._ridge[index])
+
+    def solve(self, vectors: Floats) -> Floats:
+        solutions = vectors.astype(float)
+        for lower, vector in zip(self._lower, solutions):
+            blas.dtrsv(lower, vector, 1, 0, 1, 0, 0, 1)
+            blas.dtrsv(lower, vector, 1, 0, 1, 1, 0, 1)
+        return solutions
+
+    def data_shares(self) -> Floats:
+        return 1 - self._ridge[0] * np.einsum("ij,ij->j", self.inverse, self.inverse)
+
+    def whiten(self, columns: Floats) -> Floats:
+        multiply = blas.get_blas_funcs("trmm", (columns,))
+        return multiply(1.0, self.inverse, columns.T, side=1, lower=1, trans_a=1).T
+
+    @property
+    def inverse(self) -> Floats:
+        """The inverse of the first factor."""
+        if self._inverse is None:
+            self._inverse = np.triu(lapack.dtrtri(self._lower[0], lower=1)[0].T).T
+        return self._inverse
+
+
+class Kronecker:
+    """Each layer's block of J'WJ as (moments of its sources) x (moments of its deltas), for one network.
+
+    This is the approximation of Martens and Grosse (2015). A ridge that varies by source alone keeps it exactly
+    invertible.
+    """
+
+    def __init__(self, architecture: Architecture, sources: list[Floats], deltas: list[Floats]) -> None:
+        self._architecture = architecture
+        self._sources = sources
+        self._deltas = [np.linalg.eigh(moments) for moments in deltas]
+
+    def factor(self, ridge: Floats) -> "Eigenbases":
+        parts, ridges = [], []
+        for moments, (values, right), layer in zip(self._sources, self._deltas, self._architecture.split(ridge[0])):
+            scale = np.maximum(layer.min(axis=1), _SINGLE_PRECISION * values[-1]) ** -0.5
+            ridges.append(np.repeat(scale**-2, len(values)))
+            strengths, left = np.linalg.eigh(moments * scale * scale[:, None])
+            parts.append((scale[:, None] * left, 1 / (np.abs(np.outer(strengths, values)) + 1), right))
+        return Eigenbases(self._architecture, parts, np.concatenate(ridges))
+
+
+class Eigenbases:
+    """For each layer, bases of its sources and of its targets in which A^-1 is diagonal, and that diagonal."""
+
+    def __init__(self, architecture: Architecture, parts: list[tuple[Floats, Floats, Floats]], ridge: Floats) -> None:
+        self._ridge = ridge
+        self._split = architecture.split
+        self._parts = parts
+
+    def solve(self, vectors: Floats) -> Floats:
+        layers = zip(self._parts, self._split(vectors))
+        return join([left @ (left.T @ layer @ right * gains) @ right.T for (left, gains, right), layer in layers])
+
+    def data_shares(self) -> Floats:
+        inverse = join([left**2 @ gains @ right.T**2 for left, gains, right in self._parts])
+        return 1 - self._ridge * inverse
+
+    def whiten(self, columns: Floats) -> Floats:
+        layers = zip(self._parts, self._split(columns.T))
+        return join([left.T @ layer @ right * np.sqrt(gains) for (left, gains, right), layer in layers]).T
+
+
+def conjugate_gradients(product: Callable[[Floats], Floats], factor: Factor, vector: Floats, most: int) -> Floats:
+    """Solve A x = vector (1, P) roughly, stopping once an iteration adds little to the fall in the quadratic."""
+    solution, residual = np.zeros_like(vector), vector
+    direction = factor.solve(residual)
+    size, fall = np.vdot(residual, direction), 0.0
+    for iteration in range(1, most + 1):
+        if not size > 0:
+            break
+        image = product(direction)
+        length = size / np.vdot(direction, image)
+        solution += length * direction
+        fall += length * size
+        if iteration * length * size < CG_STOP * fall:  # Nash's rule
+            break
+        residual = residual - length * image
+        preconditioned = factor.solve(residual)
+        size, previous = np.vdot(residual, preconditioned), size
+        direction = preconditioned + size / previous * direction
+    return solution
+
+
+CG_STOP = 0.3

@@ -1,0 +1,63 @@
+"""Standardised rows, as the optimiser sees them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nnstat.arrays import Floats, Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Feature-major data.
+
+    Attributes
+    ----------
+    x : (1 + inputs, n)
+        Standardised inputs under a row of ones. Its precision is that of the whole computation.
+    y : (k, n)
+        The response, encoded by the family.
+    weights : (n,)
+        Each row's weight in the deviance: frequency times variance weight times trials.
+    counts : (n,)
+        How many observations each row stands for.
+    offset : (m, n), optional
+        Added to the outputs.
+    clusters : (n,), optional
+        Codes of groups whose errors may be correlated.
+    """
+
+    x: Floats
+    y: Floats
+    weights: Floats
+    counts: Floats
+    offset: Floats | None = None
+    clusters: Integers | None = None
+
+    def __len__(self) -> int:
+        return self.x.shape[1]
+
+    def __getitem__(self, which: slice | Integers) -> "Rows":
+        if isinstance(which, slice) and which.indices(len(self)) == (0, len(self), 1):
+            return self
+        parts: list[Any] = [self.x, self.y, self.weights, self.counts, self.offset, self.clusters]
+        return Rows(*(part if part is None else part[..., which] for part in parts))
+
+    def astype(self, dtype: type) -> "Rows":
+        """The same rows in another precision. Weights stay double, so that sums over rows do."""
+        if self.x.dtype == dtype:
+            return self
+        offset = None if self.offset is None else self.offset.astype(dtype)
+        return replace(self, x=self.x.astype(dtype), y=self.y.astype(dtype), offset=offset)
+
+    @cached_property
+    def nobs(self) -> float:
+        """The number of observations."""
+        return float(self.counts.sum())
+
+    @cached_property
+    def root_weights(self) -> Floats | None:
+        """Square roots of the weights, or None if all are 1."""
+        return None if (self.weights == 1).all() else np.sqrt(self.weights).astype(self.x.dtype)

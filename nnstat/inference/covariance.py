@@ -1,0 +1,217 @@
+"""The covariance of a network's standardised weights, in double precision and from all the rows.
+
+With A = J'WJ + diag(penalty), it is ``scale * A^-1``: the classical covariance without a penalty, and the posterior
+one with it. Robust covariances are ``A^-1 (meat + scale * penalty) A^-1``, whose last term keeps the uncertainty that
+shrinkage would otherwise hide. Covariances are held as factors F, with covariance F F'.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+from statsmodels.stats.sandwich_covariance import S_hac_simple
+
+from nnstat.arrays import Flags, Floats, Integers
+from nnstat.blocks import group_sums, jacobian_blocks, map_blocks, row_blocks, sum_blocks
+from nnstat.fitting.noise import Dispersion, dispersion, pearson_sums
+from nnstat.fitting.point import Patch
+from nnstat.fitting.prepare import Observations
+from nnstat.fitting.record import Network
+from nnstat.network.families import Family, Multinomial
+
+_RANK_TOLERANCE = 1e-13  # on a matrix scaled to a unit diagonal
+_LEAST_DIAGONAL = 1e-8  # smaller columns are not scaled up any further, so that rounding is not taken for information
+_UNIDENTIFIED = 1e-4  # the share of a gradient's length that may lie in the null space
+
+
+@dataclass(frozen=True, eq=False)
+class Robust:
+    """A kind of covariance, with the cluster code of each row or the number of lags."""
+
+    kind: str = "nonrobust"
+    clusters: Integers | None = None
+    maxlags: int = 0
+    correction: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A network with its uncertainty.
+
+    Attributes
+    ----------
+    network
+    factor : (P, k)
+        The covariance of the standardised weights is ``factor @ factor.T``.
+    null_space : (P, z)
+        Directions in which the data and the penalty say nothing, orthonormal once multiplied by `lengths`.
+    lengths : (P,)
+        The square root of A's diagonal.
+    edf
+        The trace of the hat matrix.
+    scale
+        The dispersion, in the standardised deviance's units.
+    residual_covariance : (m, m)
+        Of the Pearson residuals, as the model takes it to be. Its diagonal averages `scale`.
+    """
+
+    network: Network
+    factor: Floats
+    null_space: Floats
+    lengths: Floats
+    edf: float
+    scale: float
+    residual_covariance: Floats
+
+    def identified(self, gradients: Floats) -> Flags:
+        """Which functions, given their gradients (P, k) by the standardised weights, the data determine."""
+        if not self.null_space.size:
+            return np.ones(gradients.shape[1], bool)
+        outside = np.linalg.norm(self.null_space.T @ gradients, axis=0)
+        return outside <= _UNIDENTIFIED * np.linalg.norm(gradients / self.lengths[:, None], axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Inverse:
+    """A generalised inverse ``root @ root.T`` of a positive semi-definite matrix, and that matrix's null space."""
+
+    root: Floats
+    null_space: Floats
+    lengths: Floats
+
+
+def invert(matrix: Floats) -> Inverse:
+    """Invert by pivoted Cholesky, which finds the rank at a fraction of the cost of eigenvalues. Overwrites `matrix`."""
+    lengths, order, lower = _pivoted_cholesky(matrix)
+    size, rank = lower.shape
+    root, null_space = np.zeros((size, rank)), np.zeros((size, size - rank))
+    if rank:
+        root[order[:rank]] = lapack.dtrtri(lower[:rank], lower=1)[0].T
+    null_space[order[rank:]] = np.eye(size - rank)
+    null_space -= root @ lower[rank:].T
+    root /= lengths[:, None]
+    return Inverse(root, np.linalg.qr(null_space)[0] / lengths[:, None], lengths)
+
+
+def square_root(matrix: Floats) -> Floats:
+    """F with F F' equal to a positive semi-definite matrix, which it overwrites."""
+    lengths, order, lower = _pivoted_cholesky(matrix)
+    return lower[np.argsort(order)] * lengths[:, None]
+
+
+def _pivoted_cholesky(matrix: Floats) -> tuple[Floats, Integers, Floats]:
+    diagonal = np.diag(matrix)
+    lengths = np.sqrt(np.maximum(diagonal, _LEAST_DIAGONAL * np.median(diagonal) + 1e-200))
+    matrix /= lengths
+    matrix /= lengths[:, None]
+    lower, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=_RANK_TOLERANCE, lower=1, overwrite_a=1)
+    return lengths, pivots - 1, np.tril(lower[:, :rank])
+
+
+def blocks_for(network: Network, data: Observations) -> list[slice]:
+    """Blocks of rows whose Jacobian is small."""
+    return jacobian_blocks(len(data), network.architecture.n_params * network.architecture.n_outputs)
+
+
+def information(network: Network, data: Observations, mixing: Floats | None = None) -> Floats:
+    """J'WJ; or, given a root (m, m) of the Pearson residuals' covariance, the covariance of the score."""
+
+    def on_block(block: slice) -> Floats:
+        patch = network.patch(data[block])
+        root = patch.working[1]
+        return patch.gram(root if mixing is None else np.einsum("mrn,rs->msn", root, mixing))
+
+    return sum_blocks(on_block, blocks_for(network, data))
+
+
+def observed_information(patch: Patch, scales: Floats | float = 1.0) -> Floats:
+    """J'WJ with the deviance's own second derivative by the outputs for W, in place of its expectation."""
+    weights = patch.family.observed_information(patch.outputs, patch.rows.y) * patch.rows.weights / scales
+    identity = np.broadcast_to(np.eye(len(weights))[:, :, None], weights.shape)
+    return patch.jacobian(identity) @ patch.jacobian(weights).T
+
+
+def estimate(network: Network, data: Observations, rule: Dispersion, robust: Robust) -> Estimate:
+    """The covariance, effective number of parameters and dispersion of a fitted network."""
+    inverse = invert(information(network, data) + np.diag(network.penalty))
+    root, outputs, nobs = inverse.root, network.architecture.n_outputs, float(data.counts.sum())
+    edf = float(root.shape[1] - network.penalty @ np.einsum("pk,pk->p", root, root))
+    scale, residual_covariance = _noise(network, data, rule, edf)
+    if robust.kind == "nonrobust" and (outputs == 1 or isinstance(network.family, Multinomial)):
+        factor = root * np.sqrt(scale)
+    elif not np.isfinite(scale):
+        factor = root * np.nan
+    else:
+        if robust.kind == "nonrobust":
+            meat = information(network, data, square_root(residual_covariance.copy()))
+        else:
+            meat = _meat(network, data, robust, root) * _correction(robust, data, nobs, edf / outputs)
+            root = _sandwich_root(network, data, root)
+        meat[np.diag_indices(len(meat))] += scale * network.inflation * network.penalty
+        factor = root @ square_root(root.T @ meat @ root)
+    return Estimate(network, factor, inverse.null_space, inverse.lengths, edf, scale, residual_covariance)
+
+
+def leverages(patch: Patch, root: Floats) -> Floats:
+    """The hat matrix's block (n, m, m) for one observation of each row, given the root of A^-1."""
+    whitened = (root.T @ patch.jacobian(patch.working[1])).reshape(root.shape[1], -1, len(patch.rows))
+    return np.einsum("kin,kjn->nij", whitened, whitened) / _safe(patch.rows.counts)[:, None, None]
+
+
+def _safe(counts: Floats) -> Floats:
+    return np.where(counts > 0, counts, 1)
+
+
+def _noise(network: Network, data: Observations, rule: Dispersion, edf: float) -> tuple[float, Floats]:
+    outputs, blocks = network.architecture.n_outputs, row_blocks(len(data))
+    sums = sum_blocks(lambda block: pearson_sums(network.patch(data[block])), blocks) if isinstance(rule, str) else None
+    scale = dispersion(rule, np.asarray(sums), outputs * data.counts.sum(), edf)
+    if outputs == 1 or isinstance(network.family, Multinomial):
+        return scale, scale * np.eye(outputs)
+
+    def cross_products(block: slice) -> Floats:
+        patch = network.patch(data[block])
+        residuals = patch.family.pearson(patch.outputs, patch.rows.y)
+        return (residuals * patch.rows.weights) @ residuals.T
+
+    products = sum_blocks(cross_products, blocks)
+    sizes = np.diag(products) + 1e-300
+    return scale, scale * products / (np.sqrt(np.outer(sizes, sizes)) if scale == 1 else sizes.mean())
+
+
+def _sandwich_root(network: Network, data: Observations, root: Floats) -> Floats:
+    """The root of the bread. A GLM's is its observed information, as in statsmodels; a network's stays Fisher's."""
+    if network.architecture.hidden or type(network.family) is not Family:
+        return root
+    observed = sum_blocks(lambda block: observed_information(network.patch(data[block])), blocks_for(network, data))
+    return invert(observed + np.diag(network.penalty)).root
+
+
+def _meat(network: Network, data: Observations, robust: Robust, root: Floats) -> Floats:
+    """The empirical covariance of the score. Rows of one frequency weight are independent, unless clustered."""
+
+    def scores(rows: slice | Integers) -> Floats:
+        patch = network.patch(data[rows])
+        seeds = patch.working[0]
+        if robust.kind in ("HC2", "HC3"):
+            values, vectors = np.linalg.eigh(leverages(patch, root))
+            stretch = np.maximum(1 - values, 1e-10) ** (-0.5 if robust.kind == "HC2" else -1)
+            residuals = patch.family.pearson(patch.outputs, patch.rows.y) * np.sqrt(patch.rows.weights)
+            seeds = np.einsum("min,nik,nk,njk,jn->mn", patch.working[1], vectors, stretch, vectors, residuals)
+        if robust.clusters is None:
+            seeds = seeds / np.sqrt(_safe(patch.rows.counts))
+        return patch.jacobian(seeds[:, None])
+
+    blocks = blocks_for(network, data)
+    if robust.kind == "HAC":
+        return S_hac_simple(np.hstack(list(map_blocks(scores, blocks))).T[data.counts > 0], robust.maxlags)
+    if robust.clusters is None:
+        return sum_blocks(lambda block: (values := scores(block)) @ values.T, blocks)
+    return sum((sums @ sums.T for sums in group_sums(scores, robust.clusters, len(root))), np.zeros((len(root),) * 2))
+
+
+def _correction(robust: Robust, data: Observations, nobs: float, edf: float) -> float:
+    if robust.clusters is not None and robust.correction:
+        groups = len(np.unique(robust.clusters[data.counts > 0]))
+        return groups / max(groups - 1, 1) * (nobs - 1) / (nobs - edf)
+    return nobs / (nobs - edf) if robust.kind == "HC1" or robust.correction else 1.0

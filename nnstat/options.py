@@ -1,0 +1,106 @@
+"""The options of a model and of a fit, checked once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nnstat.design import Sample
+from nnstat.inference.covariance import Robust
+from nnstat.network.architecture import Architecture
+
+MOST_WEIGHTS = 12_000  # the covariance of this many takes 1.2 GB
+EXTRAS = ("freq_weights", "var_weights", "offset", "exposure")
+_DEFAULTS = {"hidden": "auto", "family": None, "link": None, "penalty": "auto", "scale_responses": True, "skip": False}
+_COV_KWDS = {"nonrobust": (), "HC0": (), "HC1": (), "HC2": (), "HC3": (), "cluster": ("groups",), "HAC": ("maxlags",)}
+
+
+@dataclass(frozen=True)
+class Options:
+    """A model's options. `hidden` and `penalty` are None where they are to be chosen from the data."""
+
+    hidden: tuple[int, ...] | None
+    penalty: float | None
+    scale_responses: bool
+    skip: bool
+
+    def check_size(self, columns: int, widest_term: str, widest_width: int, outputs: int = 1) -> None:
+        """Refuse a network that is too large to fit, saying what makes it so."""
+        count = Architecture(columns, self.hidden or (), outputs, self.skip).n_params
+        if count <= MOST_WEIGHTS:
+            return
+        causes = [f"{columns:,} input columns" + (f" ({widest_width:,} from {widest_term})" * (widest_width > 1))]
+        causes += [f"hidden={self.hidden}"] * bool(self.hidden) + [f"{outputs:,} outputs"] * (outputs > 1)
+        raise ValueError(
+            f"The network would have {count:,} weights, and the limit is {MOST_WEIGHTS:,}. It has "
+            f"{' and '.join(causes)}: use fewer units, inputs or levels."
+        )
+
+
+def read_options(given: Mapping[str, Any]) -> tuple[Options, Any, Any, dict[str, Any]]:
+    """Split a model's keywords into its options, the family, the link, and the extra columns."""
+    if unknown := [name for name in given if name not in (*_DEFAULTS, *EXTRAS)]:
+        raise TypeError(f"Unknown option {unknown[0]!r}. The options are {', '.join([*_DEFAULTS, *EXTRAS])}.")
+    values = _DEFAULTS | dict(given)
+    for name in ("scale_responses", "skip"):
+        if not isinstance(values[name], bool | np.bool_):
+            raise ValueError(f"{name} must be True or False, not {values[name]!r}.")
+    hidden, penalty = _hidden(values["hidden"]), _penalty(values["penalty"])
+    if hidden == () and penalty is None:
+        penalty = 0.0
+    options = Options(hidden, penalty, bool(values["scale_responses"]), bool(values["skip"]))
+    return options, values["family"], values["link"], {name: given.get(name) for name in EXTRAS}
+
+
+def read_robust(cov_type: Any, cov_kwds: Mapping[str, Any] | None, sample: Sample) -> Robust:
+    """Check `cov_type` and `cov_kwds`, and match the clusters to the rows."""
+    kind = next((name for name in _COV_KWDS if name.lower() == str(cov_type).lower()), None)
+    if kind is None:
+        raise ValueError(f"cov_type must be one of {list(_COV_KWDS)}, not {cov_type!r}.")
+    keywords = dict(cov_kwds or {})
+    correction = bool(keywords.pop("use_correction", kind == "cluster")) if _COV_KWDS[kind] else False
+    if set(keywords) != set(_COV_KWDS[kind]):
+        raise ValueError(
+            f"cov_type={kind!r} needs cov_kwds with the keys {list(_COV_KWDS[kind])}, not {list(keywords)}."
+        )
+    if kind == "HAC":
+        if sample.freq_weights is not None:
+            raise ValueError("cov_type='HAC' needs one row for each time, so it cannot take freq_weights.")
+        return Robust(kind, maxlags=whole_number(keywords["maxlags"], "maxlags"), correction=correction)
+    if kind != "cluster":
+        return Robust(kind)
+    clusters, labels = pd.factorize(sample.align(keywords["groups"], "groups"))
+    if len(labels) < 2:
+        raise ValueError("cov_type='cluster' needs at least two groups.")
+    return Robust(kind, clusters=clusters, correction=correction)
+
+
+def whole_number(value: Any, name: str, least: int = 0) -> int:
+    """The value as an int, or a ValueError that names it."""
+    if not _is_whole(value) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _hidden(value: Any) -> tuple[int, ...] | None:
+    if isinstance(value, str) and value == "auto":
+        return None
+    widths = list(value) if isinstance(value, tuple | list) else [value]
+    if not all(_is_whole(width) and width >= (len(widths) > 1) for width in widths):
+        raise ValueError(f"hidden must be 'auto', a number of units, or a tuple of one a layer, not {value!r}.")
+    return tuple(int(width) for width in widths if width)
+
+
+def _penalty(value: Any) -> float | None:
+    if isinstance(value, str) and value == "auto":
+        return None
+    if not isinstance(value, Real) or isinstance(value, bool) or not 0 <= float(value) < np.inf:
+        raise ValueError(f"penalty must be 'auto' or a finite number of at least 0, not {value!r}.")
+    return float(value)

@@ -1,0 +1,1 @@
+"""Rational starting values: the logistic basis, MAXR and the layer-by-layer choice of units. Arrays only."""
