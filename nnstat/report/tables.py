@@ -1,0 +1,208 @@
+"""statsmodels' tables and summaries, drawn so that names stay text and wide characters line up."""
+
+import csv
+import html
+import io
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from numbers import Real
+from typing import Any, NamedTuple
+
+import pandas as pd
+from statsmodels.iolib.summary import Summary
+from statsmodels.iolib.table import SimpleTable
+from wcwidth import wcswidth
+
+from nnstat.report import markup
+
+WIDTH = 78
+_GAP = 2
+_NO_MATH = "tex2jax_ignore mathjax_ignore"  # or a notebook typesets whatever lies between two dollar signs
+_FORMATS: dict[str, Callable[[float], str]] = (
+    dict.fromkeys(["pvalue", "p-value", "P>|t|", "P>|z|", "Pr(>|t|)", "Pr(>|z|)"], markup.chance)
+    | dict.fromkeys(["t", "z", "statistic", "Log-Likelihood", "AIC", "BIC"], markup.statistic)
+    | dict.fromkeys(["df", "edf", "df_constraint", "No. Observations", "Rows dropped"], markup.count)
+    | dict.fromkeys(["Df Model", "Df Residuals", "Weights"], markup.count)
+)
+
+
+class Entry(NamedTuple):
+    """A cell: what is printed, and the number behind it if there is one. Labels are set flush left."""
+
+    text: str
+    value: float | None = None
+    is_label: bool = False
+
+
+def _label(text: object) -> Entry:
+    return Entry(markup.one_line(text), is_label=True)
+
+
+def _entry(value: Any, kind: object = None) -> Entry:
+    if not isinstance(value, Real) or isinstance(value, bool):
+        return Entry(markup.one_line(value))
+    return Entry(_FORMATS.get(str(kind), markup.number)(float(value)), float(value))
+
+
+class Table(SimpleTable):
+    """A `SimpleTable` with safe output. Make one with `of_frame` or `of_pairs`.
+
+    Parameters
+    ----------
+    rows : list of list of Entry
+    title : str
+    has_header : bool
+        Whether the first row names the columns.
+    footer : str
+        A sentence below the rows.
+    """
+
+    def __init__(self, rows: list[list[Entry]], title: str, has_header: bool, footer: str = "") -> None:
+        super().__init__([[entry.text for entry in row] for row in rows], title=markup.one_line(title))
+        self._rows, self._has_header, self.footer = rows, has_header, markup.one_line(footer)
+        self._widths = [max(wcswidth(entry.text) for entry in column) for column in zip(*rows)]
+        self.width = max(WIDTH, sum(self._widths) + _GAP * (len(self._widths) - 1))
+
+    @classmethod
+    def of_frame(cls, frame: pd.DataFrame, title: str = "", footer: str = "") -> "Table":
+        """A frame, with a column of labels for each level of its index. Columns' names decide their formats."""
+        depth = frame.index.nlevels
+        rows = [[_label("")] * depth + [_entry(str(name)) for name in frame.columns]]
+        for key, values in zip(frame.index, frame.to_numpy(dtype=object)):
+            labels = key if isinstance(frame.index, pd.MultiIndex) else [key]
+            rows.append([*map(_label, labels), *map(_entry, values, frame.columns)])
+        return cls(rows, title, True, footer)
+
+    @classmethod
+    def of_pairs(cls, facts: dict[str, Any], title: str) -> "Table":
+        """Named facts in two columns, as at the top of statsmodels' summaries."""
+        pairs = [[_label(f"{name}:"), _entry(value, name)] for name, value in facts.items()]
+        pairs += [[_label(""), _entry("")]] * (len(pairs) % 2)
+        return cls([left + right for left, right in zip(pairs, pairs[len(pairs) // 2 :])], title, False)
+
+    def as_text(self, **_: Any) -> str:
+        """The table as plain text."""
+        # Spare room goes before the values, up to a limit beyond which the eye loses the row.
+        is_value = [not entry.is_label for entry in self._rows[0]]
+        spare = self.width - sum(self._widths) - _GAP * (len(is_value) - 1)
+        share = spare // max(sum(is_value), 1)
+        widths = [
+            width + (min(share, 6) if self._has_header else share) * v for width, v in zip(self._widths, is_value)
+        ]
+        if not self._has_header or share <= 6:
+            widths[is_value.count(False) - 1 if self._has_header else 1] += spare - share * sum(is_value)
+        lines = [(" " * _GAP).join(map(_pad, row, widths)).rstrip() for row in self._rows]
+        if self._has_header:
+            lines = [*filter(None, [self.title]), lines[0], "-" * self.width, *lines[1:]]
+            lines.insert(0, "=" * self.width)
+        else:
+            lines = [" " * ((self.width - wcswidth(self.title)) // 2) + self.title, "=" * self.width, *lines]
+        return "\n".join([*lines, *textwrap.wrap(self.footer, WIDTH), "=" * self.width])
+
+    def as_html(self, **_: Any) -> str:
+        """The table as HTML."""
+
+        def cell(entry: Entry, is_header: bool) -> str:
+            tag, side = "th" if is_header or entry.is_label else "td", "left" if entry.is_label else "right"
+            return f'<{tag} style="text-align: {side}">{html.escape(entry.text)}</{tag}>'
+
+        lines = [f'<table class="simpletable {_NO_MATH}">']
+        lines += [f"<caption>{html.escape(self.title)}</caption>"] * bool(self.title)
+        for place, row in enumerate(self._rows):
+            lines.append("<tr>" + "".join(cell(entry, self._has_header and not place) for entry in row) + "</tr>")
+        return "\n".join([*lines, "</table>", *_html_paragraphs([self.footer])])
+
+    def as_latex_tabular(self, center: bool = True, **_: Any) -> str:
+        """The table as LaTeX, for the booktabs package."""
+
+        def cell(entry: Entry) -> str:
+            source = markup.latex(entry.text)
+            return source if entry.value is None else source.replace("-", "$-$")
+
+        rows = [" & ".join(map(cell, row)) + r" \\" for row in self._rows]
+        if self._has_header:
+            rows.insert(1, r"\midrule")
+        columns = "".join("l" if entry.is_label else "r" for entry in self._rows[0])
+        lines = [rf"\textbf{{{markup.latex(self.title)}}}\par\nopagebreak\smallskip"] * bool(self.title)
+        lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", *rows, r"\bottomrule", r"\end{tabular}"]
+        lines += [rf"\par\smallskip {markup.latex(self.footer)}"] * bool(self.footer)
+        return "\n".join([r"\begin{center}", *lines, r"\end{center}"] if center else lines)
+
+    def as_csv(self, **_: Any) -> str:
+        """The table as CSV, with numbers in full."""
+        rows = [[entry.text if entry.value is None else entry.value for entry in row] for row in self._rows]
+        return _csv([*[[self.title]] * bool(self.title), *rows, *[[self.footer]] * bool(self.footer)])
+
+
+def _pad(entry: Entry, width: int) -> str:
+    space = " " * (width - wcswidth(entry.text))
+    return entry.text + space if entry.is_label else space + entry.text
+
+
+def _html_paragraphs(texts: Iterable[str]) -> list[str]:
+    return [f'<p class="{_NO_MATH}">{html.escape(text)}</p>' for text in texts if text]
+
+
+def _csv(rows: Iterable[Sequence[str | float]]) -> str:
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerows([markup.spreadsheet(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    return buffer.getvalue().removesuffix("\n")
+
+
+class NeuralNetSummary(Summary):
+    """Tables and notes that print as text, show as HTML in a notebook, and convert to LaTeX and CSV.
+
+    Attributes
+    ----------
+    tables : list of SimpleTable
+    extra_txt : str or None
+        The notes, one a line.
+    """
+
+    def __init__(self, tables: Sequence[Table], notes: Sequence[str] = ()) -> None:
+        super().__init__()
+        self.tables = list(tables)
+        width = max(table.width for table in tables)
+        for table in tables:
+            table.width = width
+        if notes:
+            self.add_extra_txt(["Notes:", *(f"[{k}] {markup.one_line(note)}" for k, note in enumerate(notes, 1))])
+
+    @property
+    def _notes(self) -> list[str]:
+        return (self.extra_txt or "").splitlines()
+
+    def __repr__(self) -> str:
+        return self.as_text()
+
+    def as_text(self) -> str:
+        """The summary as plain text."""
+        lines: list[str] = []
+        for table in self.tables:
+            first, *rest = table.as_text().split("\n")
+            lines += rest if lines[-1:] == [first] else [first, *rest]  # neighbours share a rule
+        notes = [textwrap.fill(note, WIDTH, subsequent_indent="    ", break_on_hyphens=False) for note in self._notes]
+        return "\n".join(lines + [""] * bool(notes) + notes)
+
+    def as_html(self) -> str:
+        """The summary as HTML."""
+        return "\n".join([table.as_html() for table in self.tables] + _html_paragraphs(self._notes))
+
+    def as_latex(self) -> str:
+        """The summary as LaTeX, for the booktabs package."""
+        notes = [rf"\noindent {markup.latex(note)}" for note in self._notes]
+        return "\n\n".join([table.as_latex_tabular() for table in self.tables] + notes)
+
+    def as_csv(self) -> str:
+        """The summary as CSV, with numbers in full and an empty line between tables."""
+        notes = [_csv([note] for note in self._notes)] * bool(self._notes)
+        return "\n\n".join([table.as_csv() for table in self.tables] + notes)
+
+
+def summary_of(frame: pd.DataFrame, title: str, notes: Sequence[str] = ()) -> NeuralNetSummary:
+    """A summary of one frame, whose index may have several levels.
+
+    Columns named ``pvalue``, ``P>|t|`` or ``P>|z|`` print as p-values, and ``t``, ``z`` or ``statistic`` as statistics.
+    """
+    return NeuralNetSummary([Table.of_frame(frame, title)], notes)
