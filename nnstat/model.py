@@ -111,6 +111,7 @@ class NeuralNetRegression(GenericLikelihoodModel):
     def _attach(self, design: Design, outcome: Outcome, options: Options, sample: Sample | None) -> None:
         self.design, self.outcome, self.options, self._sample = design, outcome, options, sample
         self.formula, self.family = design.formula, outcome.name if outcome.is_multinomial else outcome.base
+        self.n_dropped = 0 if sample is None else sample.n_dropped  # a number that outlives remove_data
         self._shape: Network | None = None  # the network whose weights `params` arguments replace
         empty = np.zeros((0, len(design.response.names))), np.zeros((0, len(design.columns)))
         endog, exog = empty if sample is None else (sample.endog, sample.exog)
