@@ -82,15 +82,10 @@ class Table(SimpleTable):
 
     def as_text(self, **_: Any) -> str:
         """The table as plain text."""
-        # Spare room goes before the values, up to a limit beyond which the eye loses the row.
-        is_value = [not entry.is_label for entry in self._rows[0]]
-        spare = self.width - sum(self._widths) - _GAP * (len(is_value) - 1)
-        share = spare // max(sum(is_value), 1)
-        widths = [
-            width + (min(share, 6) if self._has_header else share) * v for width, v in zip(self._widths, is_value)
-        ]
-        if not self._has_header or share <= 6:
-            widths[is_value.count(False) - 1 if self._has_header else 1] += spare - share * sum(is_value)
+        widths = list(self._widths)
+        values = [place for place, entry in enumerate(self._rows[0]) if not entry.is_label]
+        for _ in range(self.width - sum(widths) - _GAP * (len(widths) - 1)):
+            widths[min(values, key=widths.__getitem__)] += 1
         lines = [(" " * _GAP).join(map(_pad, row, widths)).rstrip() for row in self._rows]
         if self._has_header:
             lines = [*filter(None, [self.title]), lines[0], "-" * self.width, *lines[1:]]

@@ -1,0 +1,111 @@
+"""What the plots share: panels, labels, and the choice of rows and outputs."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis, XAxis
+from matplotlib.figure import Figure
+
+from nnstat.arrays import Integers
+from nnstat.report.markup import one_line
+
+if TYPE_CHECKING:
+    from nnstat.results import NeuralNetResults
+
+GREY = "0.4"
+# Okabe and Ito's colours, which stay distinct under colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933")
+MOST_POINTS = 3000
+_LONGEST_LABEL = 36
+_MOST_TICKS = 12
+
+
+def panels(count: int, ax: Any, size: tuple[float, float], blocks: int = 1) -> tuple[Figure, list[Axes]]:
+    """The caller's axes, or a new grid of panels of about this size in inches. Each block of `count` starts a row."""
+    if ax is not None:
+        axes, needed = list(np.ravel(ax)), count * blocks
+        if len(axes) < needed or not all(isinstance(axis, Axes) for axis in axes):
+            raise ValueError(f"ax must hold a matplotlib Axes for each of this plot's {needed} panels.")
+        return cast(Figure, axes[0].figure.figure), axes[:needed]
+    count, blocks = (blocks, 1) if count == 1 and blocks > 4 else (count, blocks)
+    columns = count if count <= (3 if blocks == 1 else 5) else min(math.ceil(math.sqrt(count)), 6)
+    rows = math.ceil(count / columns)
+    figure = plt.figure(figsize=(size[0] * columns + 0.6, size[1] * rows * blocks + 0.4), layout="constrained")
+    places = [block * rows * columns + place + 1 for block in range(blocks) for place in range(count)]
+    axes = [figure.add_subplot(rows * blocks, columns, place) for place in places]
+    for axis in axes:
+        axis.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def legend(where: Figure | Axes, handles: Sequence[Artist], labels: Sequence[str]) -> None:
+    """A legend above a figure of our own, in as many columns as fit, or inside one of the caller's axes."""
+    if labels and isinstance(where, Figure):
+        columns = max(1, int(where.get_figwidth() / (0.7 + 0.075 * max(map(len, labels)))))
+        where.legend(handles, labels, loc="outside upper center", ncols=max(columns, 2), frameon=False)
+    elif labels:
+        where.legend(handles, labels, frameon=False, fontsize="small")
+
+
+def text(name: object) -> str:
+    """A name as a label: literal dollar signs, and an ellipsis in the middle if it is very long."""
+    name = f"{name:g}" if isinstance(name, float) else one_line(name)
+    if len(name) > _LONGEST_LABEL:
+        name = name[: _LONGEST_LABEL // 2] + "…" + name[1 - _LONGEST_LABEL // 2 :]
+    return name.replace("$", r"\$")
+
+
+def level_ticks(axis: Axis, levels: Sequence[Any]) -> None:
+    """Label the positions 0, 1, ... with levels: slanted if they would collide, and thinned if there are many."""
+    ticks = range(0, len(levels), math.ceil(len(levels) / _MOST_TICKS))
+    labels = [text(levels[tick]) for tick in ticks]
+    is_crowded = isinstance(axis, XAxis) and max(map(len, labels)) * len(labels) > 24
+    slant: dict[str, Any] = {"rotation": 55, "ha": "right", "rotation_mode": "anchor", "size": "small"}
+    axis.set_ticks(ticks, labels, **slant if is_crowded else {})
+
+
+def colours(count: int) -> Sequence[Any]:
+    """A colour for each of several curves."""
+    return COLOURS[:count] if count <= len(COLOURS) else list(plt.get_cmap("turbo")(np.linspace(0.05, 0.95, count)))
+
+
+def some_rows(count: int, most: int = MOST_POINTS) -> Integers:
+    """The positions of every row, or of a fixed random sample of them."""
+    return np.arange(count) if count <= most else np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def chosen_outputs(results: "NeuralNetResults", output: Any, which: str = "mean") -> list[Any]:
+    """The responses or classes to draw: all, one, or a list."""
+    if which not in ("mean", "linear"):
+        raise ValueError(f"which must be 'mean' or 'linear', not {which!r}.")
+    known = results.model.outcome.means if which == "mean" else results.model.outcome.outputs
+    wanted = list(known) if output is None else list(output) if isinstance(output, list) else [output]
+    if not wanted or any(name not in known for name in wanted):
+        raise ValueError(f"output must be one of {list(known)}, or a list of them, not {output!r}.")
+    return wanted
+
+
+def check_variables(results: "NeuralNetResults", names: Sequence[Any]) -> None:
+    """Refuse a name that is not one of the model's data variables."""
+    known = list(results.model.design.variables)
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(f"{unknown[0]!r} is not among the model's variables: {known}.")
+
+
+def output_label(results: "NeuralNetResults", output: Any, which: str = "mean") -> str:
+    """What an axis of fitted values shows."""
+    outcome = results.model.outcome
+    if outcome.is_multinomial and which == "linear":
+        return f"log odds, {text(output)} against {text(outcome.means[0])}"
+    if outcome.levels:
+        label = f"P({text(outcome.responses[0])} = {text(output if outcome.is_multinomial else outcome.levels[1])})"
+    else:
+        label = text(output) + " (proportion)" * (outcome.name == "binomial")
+    if "exposure" in results.model.design.offsets:
+        label += f" / {text(results.model.design.named_extras.get('exposure', 'exposure'))}"
+    return f"{outcome.link_name}({label})" if which == "linear" and outcome.link_name != "identity" else label

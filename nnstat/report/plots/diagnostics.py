@@ -1,0 +1,184 @@
+"""Diagnostics that suit the family: residuals for numbers, calibration for classes, and influence for both."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from scipy import stats
+from statsmodels.stats.proportion import proportion_confint
+
+from nnstat.arrays import Floats, Integers
+from nnstat.inference.statistics import observed_means
+from nnstat.report.plots import canvas
+from nnstat.report.plots.canvas import COLOURS, GREY, text
+
+if TYPE_CHECKING:
+    from nnstat.results import NeuralNetResults
+
+_REFERENCE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "dashed", "zorder": 1.5}
+_DENSITY = LinearSegmentedColormap.from_list("density", ["#9CC8E2", COLOURS[0], "#002B45"])
+_MOST_CLASS_LABELS = 12
+
+
+def plot_diagnostics(results: "NeuralNetResults", *, output: Any = None, ax: Any = None) -> Figure:
+    """Draw checks of the fit, on the rows that were fitted.
+
+    A numeric response has four panels: observed against fitted, residuals against fitted, normal quantiles, and
+    influence. Counts get randomised quantile residuals (Dunn and Smyth, 1996), which are normal under the model even
+    where counts are small. Classes have three panels: calibration, how well they are told apart, and influence.
+    More than 3,000 points are drawn as a density.
+
+    Parameters
+    ----------
+    results : NeuralNetResults
+    output : optional
+        A response, or a list of them; for a multinomial model, the classes to calibrate. By default all.
+    ax : sequence of matplotlib Axes, optional
+        One for each panel.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    outcome, data, outputs = results.model.outcome, results.model._data, canvas.chosen_outputs(results, output)
+    used, places = data.counts > 0, [outcome.means.index(name) for name in outputs]
+    observed = observed_means(results._network, data)[:, used]
+    fitted = results._network.predict(data.exog, data.offset)[:, used]
+    influence = results.get_influence()
+    leverage, cooks = (np.asarray(values)[used] for values in (influence.hat_matrix_diag, influence.cooks_distance[0]))
+    labels = results.model.sample.index[used]
+    if outcome.levels:
+        figure, axes = canvas.panels(3, ax, (3.3, 3.2))
+        names = outputs if outcome.is_multinomial else [outcome.levels[1]]
+        _calibration(axes[0], names, observed[places], fitted[places], data.weights[used])
+        if outcome.is_multinomial:
+            _confusion(axes[1], outcome.levels, observed.argmax(axis=0), fitted.argmax(axis=0), data.weights[used])
+        else:
+            _chances_by_class(axes[1], results, observed[0], fitted[0], data.weights[used])
+        _influence(axes[2], leverage, cooks, labels)
+        return figure
+    figure, axes = canvas.panels(4, ax, (3.3, 2.9) if len(outputs) == 1 else (2.8, 2.6), blocks=len(outputs))
+    residuals, kind = _residuals(results, observed, fitted)
+    for start, name, place in zip(range(0, len(axes), 4), outputs, places):
+        agreement, spread, normal, outliers = axes[start : start + 4]
+        name = text(name) + " (proportion)" * (outcome.name == "binomial")
+        _cloud(agreement, fitted[place], observed[place])
+        agreement.axline((fitted[place, 0],) * 2, slope=1, **_REFERENCE)
+        agreement.set(title="Observed and fitted", xlabel=f"fitted {name}", ylabel=f"observed {name}")
+        _residual_trend(spread, fitted[place], residuals[place], data.counts[used])
+        spread.set(title="Residuals", xlabel=f"fitted {name}", ylabel=kind)
+        _normal_quantiles(normal, residuals[place], data.counts[used])
+        normal.set(title="Normal Q-Q", xlabel="normal quantile", ylabel=kind)
+        _influence(outliers, leverage, cooks, labels)
+    return figure
+
+
+def _residuals(results: "NeuralNetResults", observed: Floats, fitted: Floats) -> tuple[Floats, str]:
+    """Residuals (responses, rows) that are near standard normal under the model, and their name."""
+    data, base, name = results.model._data, results._network.family.base, results.model.outcome.name
+    used = data.counts > 0
+    precision = data.weights[used] / data.counts[used]
+    totals = observed * precision  # with variance weights, a rate or a share is a count over its weight
+    is_counted = results._estimate.scale == 1 and np.allclose(totals, np.rint(totals), rtol=0)
+    if is_counted and name == "poisson":
+        law = stats.poisson(fitted * precision)
+    elif is_counted and name == "binomial" and (precision == np.rint(precision)).all():
+        law = stats.binom(precision, fitted)
+    elif is_counted and name == "negative_binomial" and (precision == 1).all():
+        law = stats.nbinom(1 / base.alpha, 1 / (1 + base.alpha * fitted))
+    else:
+        scales = np.maximum(results._statistics.scales, 1e-300)[:, None]
+        kind = "scaled residual" if name == "gaussian" else "scaled deviance residual"
+        return base.resid_dev(observed, fitted) * np.sqrt(precision / scales), kind
+    totals = np.rint(totals)
+    above = law.sf(totals) + np.random.default_rng(0).random(totals.shape) * law.pmf(totals)
+    return stats.norm.isf(np.clip(above, 1e-16, 1 - 1e-16)), "quantile residual"
+
+
+def _cloud(axis: Axes, x: Floats, y: Floats) -> None:
+    x, y = np.stack([x, y])[:, np.isfinite(x + y)]
+    if len(x) > canvas.MOST_POINTS:
+        axis.hexbin(x, y, gridsize=55, bins="log", mincnt=1, cmap=_DENSITY, linewidths=0.2)
+    else:
+        axis.scatter(x, y, 12 if len(x) < 500 else 6, COLOURS[0], alpha=0.55 if len(x) < 500 else 0.35, linewidths=0)
+    axis.locator_params(nbins=5)
+
+
+def _bins(x: Floats, weights: Floats, most: int) -> Integers:
+    """Number the rows by groups of about equal size along x. Equal values stay together."""
+    count = int(np.clip(weights.sum() // 25, 2, most))
+    edges = np.quantile(x, np.arange(1, count) / count)
+    return np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
+
+
+def _means(bins: Integers, values: Floats, weights: Floats) -> Floats:
+    return np.bincount(bins, weights * values) / np.bincount(bins, weights)
+
+
+def _residual_trend(axis: Axes, fitted: Floats, residuals: Floats, counts: Floats) -> None:
+    _cloud(axis, fitted, residuals)
+    axis.axhline(0, **_REFERENCE)
+    bins = _bins(fitted, counts, 10 if len(fitted) <= canvas.MOST_POINTS else 40)
+    axis.plot(_means(bins, fitted, counts), _means(bins, residuals, counts), color=COLOURS[1], linewidth=1.5)
+
+
+def _normal_quantiles(axis: Axes, residuals: Floats, counts: Floats) -> None:
+    order = np.argsort(residuals)
+    expected = stats.norm.ppf((np.cumsum(counts[order]) - counts[order] / 2) / counts.sum())
+    # Evenly spaced along the axis, so that the crowded middle is thinned and the tails are whole.
+    shown = np.unique(np.searchsorted(expected, np.linspace(expected[0], expected[-1], 1000)))
+    _cloud(axis, expected[shown], residuals[order[shown]])
+    axis.axline((0, 0), slope=1, **_REFERENCE)
+
+
+def _influence(axis: Axes, leverage: Floats, cooks: Floats, labels: pd.Index) -> None:
+    _cloud(axis, leverage, cooks)
+    style: dict[str, Any] = {"textcoords": "offset points", "size": "small", "ha": "right", "va": "center"}
+    written: list[Floats] = []
+    points = np.nan_to_num(np.c_[leverage, cooks], posinf=0)
+    for row in np.argsort(-points[:, 1])[:3]:
+        if not any((np.abs(points[row] - other) < points.max(axis=0) * [0.2, 0.06]).all() for other in written):
+            axis.annotate(text(labels[row]), tuple(points[row]), (-4, 0), **style)
+            written.append(points[row])
+    axis.set(title="Influence", xlabel="leverage", ylabel="Cook's distance")
+
+
+def _calibration(axis: Axes, names: list[Any], observed: Floats, fitted: Floats, weights: Floats) -> None:
+    lines = []
+    for paint, outcomes, chances in zip(canvas.colours(len(names)), observed, fitted):
+        bins = _bins(chances, weights, 10)
+        x, shares, sizes = _means(bins, chances, weights), _means(bins, outcomes, weights), np.bincount(bins, weights)
+        axis.vlines(x, *proportion_confint(shares * sizes, sizes, method="wilson"), paint, linewidth=0.8, alpha=0.7)
+        lines += axis.plot(x, shares, "o-", color=paint, markersize=3.5, linewidth=1)
+    axis.axline((0, 0), slope=1, **_REFERENCE)
+    axis.set(title="Calibration", xlabel="fitted chance", ylabel="observed share, with 95% interval")
+    if 1 < len(names) <= _MOST_CLASS_LABELS:
+        canvas.legend(axis, lines, [text(name) for name in names])
+
+
+def _chances_by_class(
+    axis: Axes, results: "NeuralNetResults", observed: Floats, fitted: Floats, weights: Floats
+) -> None:
+    outcome, edges = results.model.outcome, np.histogram_bin_edges(fitted, 20)
+    patches = []
+    for code, paint in enumerate([COLOURS[1], COLOURS[0]]):
+        totals = np.histogram(fitted, edges, weights=weights * (observed == code))[0]
+        patches.append(axis.stairs(totals / totals.sum(), edges, fill=True, color=paint, alpha=0.5))
+    canvas.legend(axis, patches, [text(level) for level in outcome.levels or ()])
+    axis.set(title="Chances by observed class", ylabel="share of the class")
+    axis.set_xlabel(f"fitted {canvas.output_label(results, outcome.means[0])}")
+
+
+def _confusion(axis: Axes, levels: tuple[Any, ...], observed: Integers, predicted: Integers, weights: Floats) -> None:
+    size = len(levels)
+    table = np.bincount(observed * size + predicted, weights, size**2).reshape(size, size)
+    shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1e-300)
+    axis.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for (row, column), share in np.ndenumerate(shares if size <= 7 else []):
+        axis.text(column, row, f"{share:.0%}", ha="center", va="center", size="small", c="w" if share > 0.55 else "k")
+    canvas.level_ticks(axis.xaxis, levels)
+    canvas.level_ticks(axis.yaxis, levels)
+    axis.set(title="Share of each observed class", xlabel="likeliest class", ylabel="observed class")

@@ -1,0 +1,109 @@
+"""The network diagram."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from nnstat.arrays import Floats
+from nnstat.report.plots.canvas import COLOURS, GREY, panels, some_rows, text
+
+if TYPE_CHECKING:
+    from nnstat.results import NeuralNetResults
+
+_MOST_INPUTS = 40
+_POSITIVE, _NEGATIVE = COLOURS[:2]
+_NODE: dict[str, Any] = {"facecolor": "white", "edgecolor": "0.2", "zorder": 3}
+
+
+def plot_network(results: "NeuralNetResults", *, ax: Any = None) -> Figure:
+    """Draw the units, and a line for each weight but the biases.
+
+    A line's width is the weight times the standard deviation of its source, so it does not depend on units. The lines
+    into a unit are scaled to carry as much as those that leave it, so a unit that does little is faint. Skip weights
+    are dashed. Of more than 40 inputs, the 40 strongest are drawn.
+
+    Parameters
+    ----------
+    results : NeuralNetResults
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    strengths, skips = _strengths(results)
+    columns = results.model.design.columns
+    reach = np.abs(strengths[0] if skips is None else np.hstack([strengths[0], skips])).max(axis=1)
+    shown = np.sort(np.argsort(-reach, kind="stable")[:_MOST_INPUTS])
+    strengths[0] = strengths[0][shown]
+    outcome = results.model.outcome
+    outputs = [text(name) + f" vs {text(outcome.means[0])}" * outcome.is_multinomial for name in outcome.outputs]
+    sizes = [len(shown), *results.hidden, len(outputs)]
+    tallest = max(sizes)
+    figure, (axis,) = panels(1, ax, (2.6 + 1.7 * len(strengths), min(max(2.6, 0.8 + 0.22 * tallest), 9.6)))
+    places = [_places(depth, size, tallest) for depth, size in enumerate(sizes)]
+    for sources, targets, strength in zip(places, places[1:], strengths):
+        _draw_weights(axis, sources, targets, strength)
+    if skips is not None:
+        _draw_weights(axis, places[0], places[-1], skips[shown], sag=0.5)
+    _draw_units(axis, places, [text(columns[column]) for column in shown], outputs)
+    handles = [Line2D([], [], color=_POSITIVE, label="positive"), Line2D([], [], color=_NEGATIVE, label="negative")]
+    handles += [Line2D([], [], color=GREY, linestyle="dashed", label="skip")] * (skips is not None)
+    title = f"the {len(shown)} strongest of {len(columns):,} inputs" if len(shown) < len(columns) else None
+    axis.legend(handles=handles, title=title, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False)
+    axis.set(xlim=(-0.1, len(strengths) + 0.1), ylim=(-0.6, tallest - 0.2))
+    axis.set_axis_off()
+    return figure
+
+
+def _strengths(results: "NeuralNetResults") -> tuple[list[Floats], Floats | None]:
+    """What each weight of each layer, and each skip weight, carries to the outputs. The largest is 1."""
+    network, exog = results._network, results.model.sample.exog
+    exog = exog[some_rows(len(exog), 20_000)]
+    spreads = [exog.std(axis=0), *(tanh.std(axis=1) / 2 for tanh in network.forward(exog)[0].units)]
+    layers = [layer.to_numpy()[len(layer) - len(sd) :] * sd[:, None] for layer, sd in zip(results.layers, spreads)]
+    layers[-1] /= network.family.spread
+    for below, above in zip(layers[-2::-1], layers[::-1]):
+        below *= np.linalg.norm(above, axis=1) / np.maximum(np.linalg.norm(below, axis=0), 1e-300)
+    if results.skip_weights is not None:
+        layers.append(results.skip_weights.to_numpy() * spreads[0][:, None] / network.family.spread)
+    largest = max(np.abs(layer).max(initial=1e-300) for layer in layers)
+    layers = [layer / largest for layer in layers]
+    return (layers, None) if results.skip_weights is None else (layers[:-1], layers[-1])
+
+
+def _places(depth: int, count: int, tallest: int) -> Floats:
+    """The positions (count, 2) of a layer's units, from the top down, spread over most of the height."""
+    step = min(tallest / max(count, 1), max(1.0, tallest / 4))
+    return np.c_[np.full(count, depth), (tallest - 1) / 2 - step * (np.arange(count) - (count - 1) / 2)]
+
+
+def _draw_weights(axis: Axes, sources: Floats, targets: Floats, strengths: Floats, sag: float = 0) -> None:
+    """Straight solid lines, or dashed ones that sag so as not to hide them."""
+    order = np.argsort(np.abs(strengths), axis=None)  # the strongest on top
+    source, target = np.unravel_index(order, strengths.shape)
+    sizes = np.abs(strengths[source, target])
+    paint = to_rgba_array([_NEGATIVE, _POSITIVE])[(strengths[source, target] > 0).astype(int)]
+    paint[:, 3] = np.clip(1.1 * sizes**0.7, min(0.15, 8 / max(len(sizes), 1)), 0.9)
+    along = np.linspace(0, 1, 25 if sag else 2)[:, None]
+    lines = sources[source, None] * (1 - along) + targets[target, None] * along - along * (1 - along) * [0, 4 * sag]
+    axis.add_collection(LineCollection(list(lines), colors=paint, linewidths=0.4 + 4 * sizes, ls="--" if sag else "-"))
+
+
+def _draw_units(axis: Axes, places: list[Floats], inputs: list[str], outputs: list[str]) -> None:
+    for layer, labels, side in [(places[0], inputs, -1), (places[-1], outputs, 1)]:
+        axis.scatter(*layer.T, min(70, 2500 / max(len(layer), 1)), marker="s", **_NODE)
+        for place, label in zip(layer, labels):
+            style: dict[str, Any] = {"textcoords": "offset points", "va": "center"}
+            axis.annotate(label, tuple(place), (9 * side, 0), ha="left" if side > 0 else "right", **style)
+    for depth, layer in enumerate(places[1:-1], start=1):
+        is_numbered = len(layer) <= _MOST_INPUTS
+        axis.scatter(*layer.T, 200 if is_numbered else 20, **_NODE)
+        axis.annotate(f"h{depth}", tuple(layer[0]), (0, 12), textcoords="offset points", ha="center", color=GREY)
+        for number, (x, y) in enumerate(layer if is_numbered else [], start=1):
+            axis.text(x, y, str(number), ha="center", va="center_baseline", size="x-small", color="black", zorder=4)

@@ -1,0 +1,114 @@
+"""The average prediction over two variables."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from scipy.ndimage import distance_transform_edt
+
+from nnstat.arrays import Floats
+from nnstat.blocks import computing
+from nnstat.report.plots.canvas import check_variables, chosen_outputs, output_label, panels, some_rows, text
+
+if TYPE_CHECKING:
+    from nnstat.results import NeuralNetResults
+
+_GRID = 51
+_AVERAGED_ROWS = 500
+
+
+def plot_surface(
+    results: "NeuralNetResults",
+    a: str,
+    b: str,
+    *,
+    output: Any = None,
+    which: str = "mean",
+    too_far: float | None = 0.1,
+    ax: Any = None,
+) -> Figure:
+    """Draw contours of the average prediction over two numeric variables, left blank where there are no data.
+
+    The other variables keep their observed values, in a fixed sample of 500 rows if there are more.
+
+    Parameters
+    ----------
+    results : NeuralNetResults
+    a, b : str
+        The horizontal and the vertical variable, each from its 1st to its 99th percentile.
+    output : optional
+        A response or class, or a list of them. By default each has a panel.
+    which : {"mean", "linear"}
+    too_far : float or None
+        Leave blank what is further than this from every row, as a share of the panel's side. None draws everything.
+    ax : matplotlib Axes or sequence of them, optional
+        One for each panel.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    outputs, used = chosen_outputs(results, output, which), results.model._data.counts > 0
+    _check(results, a, b, too_far)
+    points = results.model.sample.variables[[a, b]].to_numpy()[used]
+    grids = [np.linspace(*_range(values), _GRID) for values in points.T]
+    surfaces = _surfaces(results, a, b, grids, which)
+    excess = _distances(points, grids) - (2 if too_far is None else too_far)  # no distance reaches 2
+    figure, axes = panels(len(outputs), ax, (4.4, 3.5))
+    dots = points[some_rows(len(points), 500)]
+    for axis, name in zip(axes, outputs):
+        values = surfaces[chosen_outputs(results, None, which).index(name)]
+        values = np.ma.masked_where(excess > 1.5 / _GRID, values)
+        ends = (0, 1) if len(outputs) > 1 and results.model.outcome.levels and which == "mean" else None
+        levels = MaxNLocator(14, steps=[1, 2, 5, 10]).tick_values(*ends or (values.min(), values.max()))
+        filled = axis.contourf(*grids, values, levels=levels, cmap="viridis")
+        axis.contour(filled, colors="white", linewidths=0.4, linestyles="solid", alpha=0.6)
+        axis.contourf(*grids, excess, levels=[1e-9, 2], colors=[axis.get_facecolor()], zorder=2.1)  # a smooth edge
+        axis.figure.colorbar(filled, ax=axis, label=output_label(results, name, which))
+        axis.scatter(*dots.T, s=6, color="0.1", edgecolors="white", linewidths=0.3, alpha=0.6, zorder=2.2)
+        axis.set(xlabel=text(a), ylabel=text(b), xlim=grids[0][[0, -1]], ylim=grids[1][[0, -1]])
+    return figure
+
+
+def _check(results: "NeuralNetResults", a: str, b: str, too_far: float | None) -> None:
+    check_variables(results, [a, b])
+    if a == b:
+        raise ValueError(f"A surface needs two different variables, not {a!r} twice.")
+    if too_far is not None and not too_far > 0:
+        raise ValueError(f"too_far must be a positive number or None, not {too_far!r}.")
+    for name, other in [(a, b), (b, a)]:
+        if results.model.design.variables[name].levels is not None:
+            raise ValueError(f"{name!r} has levels, not a range: use plot_effects({other!r}, by={name!r}).")
+        if not np.ptp(results.model.sample.variables[name].to_numpy()):
+            raise ValueError(f"{name!r} is constant, so there is no surface to draw.")
+
+
+def _range(values: Floats) -> Floats:
+    ends = np.percentile(values, [1, 99])
+    return ends if ends[0] < ends[1] else np.array([values.min(), values.max()])
+
+
+@computing()
+def _surfaces(results: "NeuralNetResults", a: str, b: str, grids: list[Floats], which: str) -> Floats:
+    """The average predictions (outputs, b, a)."""
+    design, counts = results.model.design, results.model._data.counts
+    rows = np.flatnonzero(counts)
+    rows = rows[some_rows(len(rows), _AVERAGED_ROWS if len(design.variables) > 2 else 1)]
+    line = results.model.sample.variables.iloc[np.tile(rows, _GRID)].reset_index(drop=True)
+    line = design.assign(line, {a: np.repeat(grids[0], len(rows))})
+
+    def along_a(value: float) -> Floats:
+        values = results._network.predict(design.matrix(design.assign(line, {b: value})), linear=which == "linear")
+        return np.average(values.reshape(len(values), _GRID, -1), axis=2, weights=counts[rows])
+
+    return np.stack([along_a(value) for value in grids[1]], axis=1)
+
+
+def _distances(points: Floats, grids: list[Floats]) -> Floats:
+    """How far each node (b, a) is from the nearest node that has a row, as a share of the side."""
+    across, up = (np.rint((values - grid[0]) / (grid[1] - grid[0])) for values, grid in zip(points.T, grids))
+    inside = (np.minimum(across, up) >= 0) & (np.maximum(across, up) < _GRID)
+    empty = np.ones((_GRID, _GRID), bool)
+    empty[up[inside].astype(int), across[inside].astype(int)] = False
+    return distance_transform_edt(empty) / (_GRID - 1)
