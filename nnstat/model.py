@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal, NoReturn, Self
@@ -17,6 +17,9 @@ from nnstat import design as door
 from nnstat.arrays import Floats, finite_matrix
 from nnstat.blocks import computing
 from nnstat.design import Design, NewRows, Sample
+from nnstat.design.design import read_extra
+from nnstat.design.tables import Rows, named_table
+from nnstat.fitted import Settings
 from nnstat.fitting.noise import Dispersion
 from nnstat.fitting.plan import Plan
 from nnstat.fitting.prepare import Observations, Standard, standardise
@@ -28,7 +31,7 @@ from nnstat.network.architecture import Architecture
 from nnstat.options import Options, read_options, read_robust, whole_number
 from nnstat.outcome import Outcome, observe, read_outcome
 from nnstat.progress import progress_bar
-from nnstat.results import NeuralNetResults, Settings
+from nnstat.results import NeuralNetResults
 
 
 class NeuralNetRegression(GenericLikelihoodModel):
@@ -113,6 +116,7 @@ class NeuralNetRegression(GenericLikelihoodModel):
         self.formula, self.family = design.formula, outcome.name if outcome.is_multinomial else outcome.base
         self.n_dropped = 0 if sample is None else sample.n_dropped  # a number that outlives remove_data
         self._shape: Network | None = None  # the network whose weights `params` arguments replace
+        self._dispersion_of: Callable[[], float] | None = None  # a fit's, for likelihoods such as the gamma's
         empty = np.zeros((0, len(design.response.names))), np.zeros((0, len(design.columns)))
         endog, exog = empty if sample is None else (sample.endog, sample.exog)
         super().__init__(endog[:, 0] if endog.shape[1] == 1 else endog, exog, hasconst=False)
@@ -303,11 +307,9 @@ class NeuralNetRegression(GenericLikelihoodModel):
         return replace(self._shape, params=self._shape.reporting.to_standard(values[:, 0]))
 
     def _likelihood(self, params: ArrayLike) -> Likelihood:
-        return Likelihood(self._network(params), self._data, self._fitted_scale(), not self.options.scale_responses)
-
-    def _fitted_scale(self) -> float:
-        """The dispersion in the likelihood of the gamma and its like. Results replace this with their estimate."""
-        return 1.0
+        network = self._network(params)
+        scale = self._dispersion_of() if self._dispersion_of else 1.0
+        return Likelihood(network, self._data, scale, not self.options.scale_responses)
 
     def _by_raw(self, derivatives: Floats) -> Floats:
         """Derivatives (P, ...) by the standardised weights, as derivatives by the reported ones."""
@@ -322,6 +324,36 @@ class NeuralNetRegression(GenericLikelihoodModel):
             raise ValueError("offset and exposure go with new data: the model's own rows have theirs.")
         sample = self.sample
         return NewRows(sample.variables, sample.exog, self._data.offset, sample.index, None, sample.labelled)
+
+    def _sizes(self, data: Any, rows: NewRows, weights: Any, trials: Any) -> tuple[Floats | None, Floats | None]:
+        """The variance weights and the binomial trials of observations at the rows, where they are known."""
+        if trials is not None and self.outcome.name != "binomial":
+            raise ValueError("trials is for a binomial response. Others take weights.")
+        own, names = self.sample if data is None else None, self.design.response.names
+        table = own.table if own else named_table(data)
+
+        def read(values: Any, option: str) -> Floats | None:
+            if values is None:
+                return None
+            sizes = read_extra(
+                values, option, own.rows if own else Rows(rows.index, None, len(rows.index), True), table
+            )
+            if (sizes < 0).any():
+                raise ValueError(f"{option} cannot be negative.")
+            return sizes if rows.complete is None else sizes[rows.complete]
+
+        def column(name: str | None) -> Floats | None:
+            return read(name, name) if name and table and name in table else None
+
+        weights, trials = read(weights, "weights"), read(trials, "trials")
+        if weights is None:
+            weights = own.var_weights if own else column(self.design.named_extras.get("var_weights"))
+        if trials is None and self.outcome.name == "binomial":
+            if len(names) == 1:  # a proportion, whose variance weights are its trials
+                return None, weights
+            parts = [column(name) for name in names] if own is None else list(own.endog.T)
+            trials = None if any(part is None for part in parts) else np.sum(np.array(parts), axis=0)
+        return weights, trials
 
     def _design_rows(self, exog: Any, offset: Any, exposure: Any) -> tuple[Floats, Floats | None]:
         if self.formula is not None and isinstance(exog, np.ndarray) and not self.design.offsets:

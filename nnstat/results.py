@@ -1,38 +1,30 @@
-"""The results of a fit: statsmodels' names over the fitted record."""
+"""The results of a fit: intervals, effects, tests, reports and storage, over the estimates."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from statsmodels.base.model import GenericLikelihoodModelResults
+from numpy.typing import ArrayLike
+from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
-from nnstat.arrays import Floats
 from nnstat.blocks import computing
-from nnstat.fitting.decay import decay_by_name
-from nnstat.fitting.noise import Dispersion
-from nnstat.fitting.record import Fit, Network
-from nnstat.inference.covariance import Estimate, Robust, estimate
-from nnstat.inference.statistics import Statistics, fit_statistics, observed_means
-from nnstat.network.families import LeastSquares
+from nnstat.fitted import FittedNetwork, Settings
+from nnstat.inference import curves, effects
+from nnstat.inference.delta import Quantity, delta
+from nnstat.inference.linearity import linearity_test
+from nnstat.inference.population import Population
+from nnstat.inference.prediction import Prediction, predict_rows
+from nnstat.inference.readout import Readout
+from nnstat.inference.terms import term_tests
 
-if TYPE_CHECKING:
-    from nnstat.model import NeuralNetRegression
+__all__ = ["NeuralNetResults", "Settings"]
 
-
-@dataclass(frozen=True)
-class Settings:
-    """The checked arguments of `fit`, with which a refit repeats it."""
-
-    start: Literal["search", "maxr"]
-    maxiter: int | None
-    robust: Robust
-    dispersion: Dispersion
+_BESIDE = ("edf", "llf", "aic", "bic", "rsquared", "prsquared", "rmse")
 
 
-class NeuralNetResults(GenericLikelihoodModelResults):
+class NeuralNetResults(FittedNetwork):
     """A fitted network. Statistics and covariances are computed when they are first used.
 
     Attributes
@@ -45,177 +37,261 @@ class NeuralNetResults(GenericLikelihoodModelResults):
     mle_retvals : dict
         "converged", and the "iterations" of the final refinement.
     cov_type : str
+    use_t : bool
+        Whether intervals and tests use t and F: for least squares without a robust covariance, as in OLS, and for
+        clusters unless ``hidden=0``.
     """
-
-    def __init__(self, model: "NeuralNetRegression", fit: Fit, settings: Settings) -> None:
-        self._fit, self._settings = fit, settings
-        self.model = model._sized(self._network)
-        self.hidden = self._network.architecture.hidden
-        self.converged = fit.converged
-        self.mle_retvals = {"converged": fit.converged, "iterations": fit.steps}
-        self.cov_type = settings.robust.kind
-        self.k_constant = model.k_constant
-        self._use_t = isinstance(self._network.family, LeastSquares) and self.cov_type == "nonrobust"
-
-    @property
-    def _network(self) -> Network:
-        return self._fit.networks[0]
-
-    @computing()
-    def _estimate_of(self, network: Network) -> Estimate:
-        return estimate(network, self.model._data, self._settings.dispersion, self._settings.robust)
-
-    @cached_property
-    def _estimate(self) -> Estimate:
-        return self._estimate_of(self._network)
-
-    @cached_property
-    def _estimates(self) -> list[Estimate]:
-        """The chosen network, then the next sizes, whose spread allows for the choice."""
-        return [self._estimate, *map(self._estimate_of, self._fit.networks[1:])]
-
-    @cached_property
-    @computing()
-    def _statistics(self) -> Statistics:
-        return fit_statistics(self._estimate, self.model._data, not self.model.options.scale_responses)
 
     @cached_property
     def linear(self) -> "NeuralNetResults":
         """The linear model of the same family on the same rows, penalised only if the data cannot do without."""
-        return self.model._fit_linear(self._settings)
+        is_linear = not self.hidden and self.converged and not self._network.penalty.any()
+        return self if is_linear else self.model._fit_linear(self._settings)
 
     @cached_property
-    def params(self) -> pd.Series:
-        """The weights in the data's own units, named ``target:source``."""
-        return pd.Series(self._network.reporting.to_raw(self._network.params), self.model.data.param_names)
-
-    @cached_property
-    def _matrices(self) -> list[pd.DataFrame]:
-        layers = zip(self._network.reporting.split(self.params.to_numpy()), self.model._layer_names)
-        return [pd.DataFrame(values, sources, targets) for values, (sources, targets) in layers]
-
-    @property
-    def layers(self) -> list[pd.DataFrame]:
-        """The weight matrices, sources by targets, with the biases in row 0."""
-        *hidden, output = self._matrices
-        return [*hidden, output.iloc[: self.k_constant + self.hidden[-1]] if self.hidden else output]
-
-    @property
-    def skip_weights(self) -> pd.DataFrame | None:
-        """The weights from the inputs straight to the outputs of a network with ``skip=True``, else None."""
-        has_them = self.hidden and self._network.architecture.skip
-        return self._matrices[-1].iloc[self.k_constant + self.hidden[-1] :] if has_them else None
-
-    @property
-    def penalty(self) -> float | pd.Series:
-        """The weight decay: the number that was used, or the estimate for each term and each kind of weight."""
-        if self._fit.decay is None:
-            return float(self._network.penalty.max(initial=0))
-        terms = {column: term.name for term in self.model.design.terms for column in term.columns}
-        return pd.Series(decay_by_name(self._fit.decay, self._network.architecture, self._network.scaling, terms))
-
-    @property
-    def size_path(self) -> pd.DataFrame:
-        """A row for each size tried: the rows it was fitted to, its edf and standardised deviance, and the criterion."""
-        path = pd.DataFrame(self._fit.path)
-        return path.assign(chosen=[hidden == self.hidden for hidden in path.hidden])
-
-    @cached_property
-    def _raw_factor(self) -> Floats:
-        """F with F F' the covariance of `params`. The rows of unidentified weights are NaN."""
-        reporting, estimate = self._network.reporting, self._estimate
-        factor = reporting.raw_changes(estimate.factor.T).T
-        known = np.ones(len(factor), bool)
-        if estimate.null_space.size or len(self._network.scaling.unused):
-            gradients = reporting.raw_changes(np.eye(len(estimate.factor)))
-            known = estimate.identified(gradients) & gradients.any(axis=0)
-        return np.where(known[:, None], factor, np.nan)
-
-    @cached_property
-    def bse(self) -> pd.Series:
-        """The weights' standard errors: posterior ones under a penalty, and NaN where the data identify none."""
-        return pd.Series(np.linalg.norm(self._raw_factor, axis=1), self.params.index)
-
-    @cached_property
-    def cov_params_default(self) -> pd.DataFrame:
-        """The covariance of `params`."""
-        return pd.DataFrame(self._raw_factor @ self._raw_factor.T, self.params.index, self.params.index)
-
-    @cached_property
-    def nobs(self) -> float:
-        """The number of observations: the sum of the frequency weights, without the rows of no weight."""
-        return float(self.model._data.counts.sum())
-
-    @property
-    def edf(self) -> float:
-        """The effective number of parameters, biases included."""
-        return self._estimate.edf
-
-    @property
-    def df_model(self) -> float:
-        """`edf` less the output biases."""
-        return self.edf - self.k_constant * self._network.architecture.n_outputs
-
-    @property
-    def df_resid(self) -> float:
-        """`nobs` less `edf`; with several responses, less each one's share of it."""
-        return self.nobs - self.edf / len(self.model.outcome.responses)
-
-    @property
-    def scale(self) -> float | pd.Series:
-        """The dispersion, which for a gaussian response is the residual variance. One for each of several responses."""
-        scales = self._statistics.scales
-        return scales[0] if len(scales) == 1 else pd.Series(scales, self.model.outcome.responses)
-
-    @property
-    def llf(self) -> float:
-        """The log-likelihood, without the penalty."""
-        return self._statistics.llf
-
-    @property
-    def aic(self) -> float:
-        """``-2 llf + 2 edf``."""
-        return -2 * self.llf + 2 * self.edf
-
-    @property
-    def bic(self) -> float:
-        """``-2 llf + edf log(nobs)``."""
-        return -2 * self.llf + self.edf * np.log(self.nobs)
-
-    @property
-    def ssr(self) -> float:
-        """The weighted sum of squared residuals."""
-        return self._statistics.ssr
-
-    @property
-    def rmse(self) -> float:
-        """The root of the mean squared residual."""
-        return self._statistics.rmse
+    def _population(self) -> Population:
+        return Population.of(self.model.design, self.model.sample, self.model._data, self.model._standard.order)
 
     @computing()
-    def predict(self, data: Any = None, which: str = "mean", *, offset: Any = None, exposure: Any = None) -> Any:
-        """Predict one row for each row of the data, with NaN where an input is missing.
+    def get_prediction(
+        self,
+        data: Any = None,
+        which: str = "mean",
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        weights: Any = None,
+        trials: Any = None,
+    ) -> Prediction:
+        """Predict, with standard errors and intervals that allow for the choice of size.
 
         Parameters
         ----------
         data : DataFrame, dict, Series or array_like, optional
-            By default the rows that were fitted. A Series, or a dict of scalars, is one row.
-        which : {"mean", "linear", "class"}
+            By default the rows that were fitted.
+        which : {"mean", "linear"}
         offset, exposure : array_like, optional
             Needed if the model had them as values.
+        weights : float, array_like or column name, optional
+            The variance weights of the new observations. By default the column that the model named, else 1.
+        trials : int, array_like or column name, optional
+            For a grouped binomial response. By default the successes plus the failures, if the data have them.
 
         Returns
         -------
-        Series, DataFrame or ndarray
-            A Series for one response; for a binary one, the chance of its second level. Arrays give arrays.
+        Prediction
+            Its ``summary_frame(alpha=0.05)`` has a row for each row of the data.
         """
-        outcome = self.model.outcome
-        if which not in ("mean", "linear", "class") or which == "class" and not outcome.levels:
-            raise ValueError(f"which must be 'mean', 'linear' or, for a response of classes, 'class', not {which!r}.")
-        rows = self.model._rows(data, offset, exposure)
-        values = self._network.predict(rows.exog, rows.offset, linear=which == "linear")
-        if which == "class":
-            codes = values.argmax(axis=0) if outcome.is_multinomial else (values[0] > 0.5).astype(int)
-            return rows.restore(pd.Index(outcome.levels).to_numpy()[codes])
-        names = outcome.outputs if which == "linear" else outcome.means
-        return rows.restore(values[0]) if len(values) == 1 else rows.restore(values.T, names)
+        model = self.model
+        rows = model._rows(data, offset, exposure)
+        sizes = model._sizes(data, rows, weights, trials)
+        readout = Readout(model.outcome, which)
+        return predict_rows(self._estimates, rows, readout, self._df, np.array(self._statistics.scales), *sizes)
+
+    def _effects(
+        self, at: Any = "overall", method: str = "dydx", which: str = "mean", by: Any = None
+    ) -> tuple[Quantity, pd.Index]:
+        return effects.effects(self._population, Readout(self.model.outcome, which), at, method, by)
+
+    @computing()
+    def get_margeff(
+        self, at: str | Mapping[str, Any] = "overall", method: str = "dydx", which: str = "mean", by: Any = None
+    ) -> effects.MarginalEffects:
+        """The average effect of each data variable, through whatever transforms hold it.
+
+        A number has a slope. A categorical, or a number with two values, has the change from its first level.
+
+        Parameters
+        ----------
+        at : {"overall", "mean"} or dict
+            Average over the rows; or evaluate at the means; or set ``{variable: value or values}`` in every row.
+        method : {"dydx", "eyex", "dyex", "eydx"}
+            "e" takes the logarithm of the prediction or of the variable, so "eyex" is the elasticity.
+        which : {"mean", "linear"}
+            With "linear", ``summary_frame(exp=True)`` gives odds and rate ratios.
+        by : column name, Series or array_like, optional
+            Average within these groups. A continuous variable is cut at its quartiles.
+
+        Returns
+        -------
+        MarginalEffects
+            Indexed by output (if there are several), variable, the listed values of `at`, and group.
+        """
+        quantity, index = self._effects(at, method, which, by)
+        values, errors = (pd.Series(part, index) for part in delta(quantity, self._estimates))
+        where = at if isinstance(at, str) else ", ".join(at)
+        return effects.MarginalEffects(values, errors, self._df, method, which, where, self._population.note)
+
+    def _curve(
+        self, variable: str, by: Any = None, values: Any = None, at: Any = None, which: str = "mean"
+    ) -> tuple[Quantity, pd.Index, tuple[Any, ...]]:
+        readout = Readout(self.model.outcome, which)
+        return *curves.curve(self._population, readout, variable, by, values, at), readout.names
+
+    @computing()
+    def partial_dependence(
+        self,
+        variable: str,
+        by: Any = None,
+        *,
+        values: ArrayLike | None = None,
+        at: str | Mapping[str, Any] | None = None,
+        which: str = "mean",
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """The average prediction when one variable is set to each of some values in every row.
+
+        Parameters
+        ----------
+        variable : str
+        by : column name, Series or array_like, optional
+            A curve for each group, averaged over its own rows. A continuous variable is cut at its quartiles.
+        values : array_like, optional
+            By default the levels, or 30 values from the 1st to the 99th percentile.
+        at : "mean" or dict, optional
+            Hold the other variables at their means, or some at ``{variable: value or values}``.
+        which : {"mean", "linear"}
+        alpha : float
+
+        Returns
+        -------
+        DataFrame
+            mean, mean_se, mean_ci_lower and mean_ci_upper, under each output if there are several. The index is the
+            listed values of `at`, the group, and the variable.
+        """
+        quantity, index, names = self._curve(variable, by, values, at, which)
+        means, errors = (part.reshape(-1, len(names)).T for part in delta(quantity, self._estimates))
+        frame = curves.curve_frame(Readout(self.model.outcome, which), means, errors, index, alpha, self._df)
+        frame.attrs["note"] = self._population.note
+        return frame
+
+    @computing()
+    def wald_test_terms(self) -> WaldTestResults:
+        """Test whether each data variable matters at all, by how the fitted function changes when it is held fixed.
+
+        Returns
+        -------
+        WaldTestResults
+            Its `table` has statistic (F if `use_t`, else chi-square), pvalue and df_constraint for each variable.
+        """
+        return term_tests(self._estimate, self._population, self._df, self.model.options.hidden != ())
+
+    @computing()
+    def linearity_test(self) -> ContrastResults:
+        """Test whether the linear model misses anything: a score test on components of a logistic basis.
+
+        It follows `cov_type`, and does not depend on the network that was fitted.
+
+        Returns
+        -------
+        ContrastResults
+            With statistic (an F), pvalue, df_num and df_denom.
+        """
+        return linearity_test(self.linear._estimate, self._population, self._settings.robust)
+
+    @cached_property
+    def _findings(self) -> dict[str, pd.DataFrame]:
+        """What the summary reports that needs the data."""
+        found, test, linear = self.get_margeff(), self.linearity_test(), self.linear
+        beside = {name: getattr(linear, name) for name in _BESIDE} | {"penalised": linear._network.penalty.any()}
+        return {
+            "terms": self.wald_test_terms().table,
+            "effects": pd.DataFrame({"effect": found.margeff, "se": found.margeff_se, "pvalue": found.pvalues}),
+            "linearity": pd.DataFrame(
+                [{"statistic": test.statistic, "df_constraint": test.df_num, "pvalue": test.pvalue}]
+            ),
+            "linear": pd.DataFrame([beside]),
+        }
+
+    def bootstrap(
+        self, nrep: int = 200, *, random_state: Any = 0, n_jobs: int | None = None, disp: bool | None = None
+    ) -> Any:
+        """Refit on resampled rows, or clusters, for intervals of predictions and effects.
+
+        Parameters
+        ----------
+        nrep : int
+            The number of refits. Each chooses its size and penalty anew, if the model does.
+        random_state : int or numpy.random.Generator
+        n_jobs : int, optional
+            As in joblib. The results do not depend on it.
+        disp : bool, optional
+            Whether to show a progress bar.
+        """
+        from nnstat.bootstrap import bootstrap
+
+        return bootstrap(self, nrep, random_state, n_jobs, disp)
+
+    def summary(self, alpha: float = 0.05, weights: bool | None = None, title: str | None = None) -> Any:
+        """The fit beside the linear model's, term tests, average effects and weights, as text, HTML, LaTeX or CSV.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the intervals.
+        weights : bool, optional
+            True lists all the weights, and False none. By default the table is cut at 60 rows.
+        title : str, optional
+        """
+        from nnstat.report.summary import summarise
+
+        return summarise(self, alpha, weights, title)
+
+    def equation(self, digits: int = 6) -> str:
+        """The fitted function as text, with this many significant digits."""
+        from nnstat.report.equation import equation
+
+        return equation(self, digits)
+
+    def __repr__(self) -> str:
+        from nnstat.report.summary import describe
+
+        return describe(self)
+
+    def plot_effects(self, *args: Any, **kwargs: Any) -> Any:
+        """Draw the partial dependence on each variable."""
+        from nnstat.report import plots
+
+        return plots.plot_effects(self, *args, **kwargs)
+
+    def plot_surface(self, *args: Any, **kwargs: Any) -> Any:
+        """Draw the prediction over two variables."""
+        from nnstat.report import plots
+
+        return plots.plot_surface(self, *args, **kwargs)
+
+    def plot_network(self, *args: Any, **kwargs: Any) -> Any:
+        """Draw the units and their weights."""
+        from nnstat.report import plots
+
+        return plots.plot_network(self, *args, **kwargs)
+
+    def plot_diagnostics(self, *args: Any, **kwargs: Any) -> Any:
+        """Draw the residuals."""
+        from nnstat.report import plots
+
+        return plots.plot_diagnostics(self, *args, **kwargs)
+
+    def save(self, path: Any, remove_data: bool = False) -> None:
+        """Write the fit to a file, without the training rows if `remove_data`. This object does not change."""
+        from nnstat import storage
+
+        storage.save(self, path, remove_data)
+
+    def remove_data(self) -> None:
+        """Drop the training rows. `summary`, and `predict` and `get_prediction` on new data, still work."""
+        from nnstat import storage
+
+        storage.strip(self)
+
+    @classmethod
+    def load(cls, path: Any) -> "NeuralNetResults":
+        """Read a fit that `save` wrote. As with any pickle, load only files that you trust."""
+        from nnstat import storage
+
+        return storage.load(path)
+
+    def __reduce__(self) -> Any:
+        from nnstat import storage
+
+        return storage.reduce_results(self)

@@ -33,6 +33,10 @@ class Robust:
     maxlags: int = 0
     correction: bool = False
 
+    def count(self, data: Observations) -> int:
+        """The number of clusters that carry weight, or 0."""
+        return 0 if self.clusters is None else int(np.count_nonzero(np.bincount(self.clusters, data.counts)))
+
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
@@ -53,6 +57,10 @@ class Estimate:
         The dispersion, in the standardised deviance's units.
     residual_covariance : (m, m)
         Of the Pearson residuals, as the model takes it to be. Its diagonal averages `scale`.
+    misfit
+        Minus twice the log-likelihood at that dispersion, up to a constant that all sizes share.
+    clusters
+        The number of clusters, or 0.
     """
 
     network: Network
@@ -62,6 +70,8 @@ class Estimate:
     edf: float
     scale: float
     residual_covariance: Floats
+    misfit: float
+    clusters: int
 
     def identified(self, gradients: Floats) -> Flags:
         """Which functions, given their gradients (P, k) by the standardised weights, the data determine."""
@@ -145,11 +155,13 @@ def estimate(network: Network, data: Observations, rule: Dispersion, robust: Rob
         if robust.kind == "nonrobust":
             meat = information(network, data, square_root(residual_covariance.copy()))
         else:
-            meat = _meat(network, data, robust, root) * _correction(robust, data, nobs, edf / outputs)
+            meat = score_covariance(network, data, robust, root) * _correction(robust, data, nobs, edf / outputs)
             root = _sandwich_root(network, data, root)
         meat[np.diag_indices(len(meat))] += scale * network.inflation * network.penalty
         factor = root @ square_root(root.T @ meat @ root)
-    return Estimate(network, factor, inverse.null_space, inverse.lengths, edf, scale, residual_covariance)
+    return Estimate(
+        network, factor, inverse.null_space, inverse.lengths, edf, scale, residual_covariance, 0.0, robust.count(data)
+    )
 
 
 def leverages(patch: Patch, root: Floats) -> Floats:
@@ -187,7 +199,7 @@ def _sandwich_root(network: Network, data: Observations, root: Floats) -> Floats
     return invert(observed + np.diag(network.penalty)).root
 
 
-def _meat(network: Network, data: Observations, robust: Robust, root: Floats) -> Floats:
+def score_covariance(network: Network, data: Observations, robust: Robust, root: Floats) -> Floats:
     """The empirical covariance of the score. Rows of one frequency weight are independent, unless clustered."""
 
     def scores(rows: slice | Integers) -> Floats:
@@ -212,6 +224,6 @@ def _meat(network: Network, data: Observations, robust: Robust, root: Floats) ->
 
 def _correction(robust: Robust, data: Observations, nobs: float, edf: float) -> float:
     if robust.clusters is not None and robust.correction:
-        groups = len(np.unique(robust.clusters[data.counts > 0]))
+        groups = robust.count(data)
         return groups / max(groups - 1, 1) * (nobs - 1) / (nobs - edf)
     return nobs / (nobs - edf) if robust.kind == "HC1" or robust.correction else 1.0

@@ -27,6 +27,7 @@ class Statistics:
     ssr: float
     rmse: float
     rsquared: float
+    prsquared: float
     rsquareds: tuple[float, ...]
     scales: tuple[float, ...]
 
@@ -44,9 +45,11 @@ def fit_statistics(estimate: Estimate, data: Observations, pooled: bool) -> Stat
         observed = observed - (observed @ data.weights / data.weights.sum())[:, None]
     total = observed**2 @ data.weights
     is_total = pooled or isinstance(network.family, Multinomial)
+    llf, llnull = fitted.by_row().sum(), null.by_row().sum()
     return Statistics(
-        llf=float(fitted.by_row().sum()),
-        llnull=float(null.by_row().sum()),
+        llf=float(llf),
+        llnull=float(llnull),
+        prsquared=float(1 - (deviance.sum() / null_deviance.sum() if network.family.has_scale else llf / llnull)),
         deviance=float(deviance.sum()),
         null_deviance=float(null_deviance.sum()),
         ssr=float(ssr.sum()),

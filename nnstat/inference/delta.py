@@ -1,0 +1,55 @@
+"""The delta method, allowing for the choice of size.
+
+A quantity is any smooth function of a network. Where the size was chosen from the data, its variance is averaged over
+the chosen network and the next sizes, each with its squared distance from the chosen estimate added (Buckland, Burnham
+and Augustin, 1997).
+"""
+
+from collections.abc import Callable, Sequence
+from numbers import Real
+
+import numpy as np
+from scipy import special
+
+from nnstat.arrays import Floats
+from nnstat.fitting.record import Network
+from nnstat.inference.covariance import Estimate
+
+# Gives values (k,) and their gradients (P, k) by the standardised weights.
+Quantity = Callable[[Network], tuple[Floats, Floats]]
+
+
+def delta(quantity: Quantity, estimates: Sequence[Estimate]) -> tuple[Floats, Floats]:
+    """A quantity's values at the first estimate, and their standard errors. NaN where the data do not determine it."""
+    values, variances, known = _plain(quantity, estimates[0])
+    total, weights = variances.copy(), np.ones(len(values))
+    for estimate, share in zip(estimates[1:], _shares(estimates)):
+        others, variances, is_known = _plain(quantity, estimate)
+        spread = variances + (others - values) ** 2
+        is_known &= np.isfinite(spread)
+        total += share * np.where(is_known, spread, 0)
+        weights += share * is_known
+    return values, np.where(known, np.sqrt(total / weights), np.nan)
+
+
+def _plain(quantity: Quantity, estimate: Estimate) -> tuple[Floats, Floats, Floats]:
+    values, gradients = quantity(estimate.network)
+    whitened = estimate.factor.T @ gradients
+    return values, np.einsum("kn,kn->n", whitened, whitened), estimate.identified(gradients)
+
+
+def _shares(estimates: Sequence[Estimate]) -> list[float]:
+    """The weight of each larger size, the chosen one's being 1."""
+    return [1.0] * (len(estimates) - 1)
+
+
+def critical_value(alpha: float, df: float) -> float:
+    """The multiple of a standard error that a two-sided interval spans: Student's, or for infinite `df` the normal."""
+    if not isinstance(alpha, Real) or not 0 < alpha < 1:
+        raise ValueError(f"alpha must lie between 0 and 1, such as 0.05 for a 95% interval, not {alpha!r}.")
+    return -float(special.ndtri(alpha / 2) if df == np.inf else special.stdtrit(df, alpha / 2))
+
+
+def two_sided(ratios: Floats, df: float) -> Floats:
+    """The p-values of estimates over their standard errors."""
+    return 2 * (special.ndtr(-np.abs(ratios)) if df == np.inf else special.stdtr(df, -np.abs(ratios)))

@@ -1,0 +1,149 @@
+"""Average marginal effects of the data variables, through the formula's transforms."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nnstat.arrays import Floats
+from nnstat.fitting.record import Network
+from nnstat.inference.averages import Averager
+from nnstat.inference.delta import Quantity, critical_value, two_sided
+from nnstat.inference.population import Population, labels_index
+from nnstat.inference.readout import Readout
+
+_METHODS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
+_STEP = 1e-6  # of a variable's range
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MarginalEffects:
+    """Average effects, as `NeuralNetResults.get_margeff` returns them.
+
+    Attributes
+    ----------
+    margeff, margeff_se : Series
+        NaN where the data do not determine an effect.
+    df : float
+        Of the t distribution; infinite for the normal.
+    method, which, at : str
+    note : str
+        "per unit of exposure", if the model has one.
+    """
+
+    margeff: pd.Series
+    margeff_se: pd.Series
+    df: float
+    method: str
+    which: str
+    at: str
+    note: str
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """The effects over their standard errors."""
+        return self.margeff / self.margeff_se
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """Two-sided p-values."""
+        return pd.Series(two_sided(self.tvalues.to_numpy(), self.df), self.margeff.index)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Lower (column 0) and upper (column 1) confidence limits."""
+        margin = critical_value(alpha, self.df) * self.margeff_se
+        return pd.DataFrame({0: self.margeff - margin, 1: self.margeff + margin})
+
+    def summary_frame(self, alpha: float = 0.05, exp: bool = False) -> pd.DataFrame:
+        """A table of effect, se, statistic, pvalue, ci_lower and ci_upper.
+
+        Parameters
+        ----------
+        alpha : float
+        exp : bool
+            Exponentiate effects on a logarithmic scale, which gives odds ratios for the logit link and rate ratios
+            for the log link. The first column is then named ratio.
+        """
+        effect, errors, limits = self.margeff.to_numpy(), self.margeff_se.to_numpy(), self.conf_int(alpha).to_numpy()
+        if exp and self.which != "linear" and not self.method.startswith("ey"):
+            raise ValueError("exp=True needs effects on a logarithmic scale: use get_margeff(which='linear').")
+        if exp:
+            with np.errstate(over="ignore"):
+                effect, errors, limits = np.exp(effect), np.exp(effect) * errors, np.exp(limits)
+        columns = ["ratio" if exp else "effect", "se", "statistic", "pvalue", "ci_lower", "ci_upper"]
+        table = np.column_stack([effect, errors, self.tvalues, self.pvalues, limits])
+        frame = pd.DataFrame(table, self.margeff.index, columns)
+        frame.attrs["note"] = self.note
+        return frame
+
+    def summary(self, alpha: float = 0.05, exp: bool = False) -> Any:
+        """`summary_frame` as a titled table."""
+        title = f"Average effects on the {self.which}: {_METHODS[self.method]}, at {self.at} {self.note}"
+        return title + "\n" + self.summary_frame(alpha, exp).to_string()
+
+
+def effects(population: Population, readout: Readout, at: Any, method: str, by: Any) -> tuple[Quantity, pd.Index]:
+    """The effects as a quantity, and their labels."""
+    if method not in _METHODS:
+        raise ValueError(f"method must be one of {list(_METHODS)}, not {method!r}.")
+    readout = replace(readout, logarithm=method.startswith("ey"))
+    groups, labels, names = population.scenarios(at, by)
+    rows = [
+        label
+        for name, variable in population.design.variables.items()
+        for label in ([f"{name}[T.{level}]" for level in variable.levels[1:]] if variable.categorical else [name])  # type: ignore[index]
+    ]
+
+    def quantity(network: Network) -> tuple[Floats, Floats]:
+        network = replace(network, family=readout.for_changes(network.family))
+        parts = [_group_effects(Averager(network, group, readout), method.endswith("ex")) for group in groups]
+        found = np.array(parts).transpose(2, 1, 0, 3).reshape(-1, 1 + len(network.params))
+        found[~found[:, 1:].any(axis=1), 0] = np.nan  # a variable that is constant, or enters only by steps
+        return found[:, 0], found[:, 1:].T
+
+    outputs = [(name,) for name in readout.names] if len(readout.names) > 1 else [()]
+    entries = [(*output, row, *label) for output in outputs for row in rows for label in labels]
+    return quantity, labels_index(entries, ["output"] * (len(outputs) > 1) + ["variable", *names])
+
+
+def _group_effects(averager: Averager, relative: bool) -> Floats:
+    """The effects (rows, k, 1 + P) in one population. `relative` slopes are by the variable's logarithm."""
+    population, scaling = averager.population, averager.network.scaling
+    variables, shared = population.design.variables, population.design.shared
+    levels = [(name, population.read(name, list(v.levels))) for name, v in variables.items() if v.levels]
+    found = {name: means[1:] - means[0] for (name, _), means in zip(levels, averager.at_values(levels))}
+    untransformed = [name for name in shared if name not in found and population.own_columns(name) == [shared[name]]]
+    if untransformed and not relative and len(scaling.groups):
+        directions = scaling.matrix.toarray().T[[shared[name] for name in untransformed]]
+        found |= dict(zip(untransformed, averager.slopes(directions)[:, None]))
+    for name in variables:
+        if name not in found:
+            span = population.columns[name].min(), population.columns[name].max()  # type: ignore[union-attr]
+            found[name] = averager.slope(partial(_design_slope, population, name, span, relative))[None]
+    empty = np.zeros((0, len(averager.readout.names), 1 + len(averager.network.params)))
+    return np.concatenate([empty, *(found[name] for name in variables)])
+
+
+def _design_slope(population: Population, name: str, span: tuple[float, float], relative: bool, block: slice) -> Floats:
+    """The derivative (n, columns) of a block's design rows by a variable, or by its logarithm."""
+    values, (low, high) = population.values(name, block), span
+    step = np.maximum(_STEP * (high - low), 4 * np.spacing(np.abs(values)))
+    if low > 0:  # a logarithm or a root bends ever faster towards zero
+        step = np.clip(1e-4 * values, 1e-7 * step, step)
+    here, sides = population.exog(block), []
+    for moved in (
+        np.minimum(values + step, np.maximum(high, values)),
+        np.maximum(values - step, np.minimum(low, values)),
+    ):
+        # A spline may be undefined beyond the data, so the ends have one side only, and 0 / 0 on the other.
+        sides.append((population.exog(block, {name: moved}) - here) / (moved - values)[:, None])
+    up, down = np.where(np.isnan(sides[0]), sides[1], sides[0]), np.where(np.isnan(sides[1]), sides[0], sides[1])
+    # A step, as in I(age >= 65), has no slope: where it falls between two values, take the side without it.
+    gentler = np.where(np.abs(up) < np.abs(down), up, down)
+    slope = np.where(np.abs(up - down) > 1e3 * np.abs(gentler), gentler, (up + down) / 2)
+    return slope * values[:, None] if relative else slope

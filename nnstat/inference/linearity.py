@@ -1,0 +1,110 @@
+"""A score test of the linear model against networks (Lee, White and Granger, 1993).
+
+Hidden weights are not identified where the linear model holds, so a likelihood ratio is not chi-square. Instead the
+leading principal components of many fixed logistic units, less their linear parts, are offered as further inputs.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg
+from statsmodels.stats.contrast import ContrastResults
+
+from nnstat.arrays import Floats
+from nnstat.blocks import row_blocks, sum_blocks
+from nnstat.fitting.record import Network
+from nnstat.fitting.scaling import Scaling
+from nnstat.inference.covariance import Estimate, Robust, information, invert, score_covariance, square_root
+from nnstat.inference.population import Population
+from nnstat.network.families import Multinomial
+
+_BASIS_ROWS = 2000
+_LEAST_ROWS = 20_000
+_MOST_CONSTRAINTS = 400
+_SHIFTS = np.array([-1.0, 0.0, 1.0])
+
+
+@dataclass(frozen=True, eq=False)
+class _Extended(Scaling):
+    """Standardised inputs, followed by combinations (components, units + 1 + inputs) of fixed units and of them."""
+
+    units: Floats
+    combinations: Floats
+
+    def standardise(self, exog: Floats) -> Floats:
+        x = super().standardise(exog)
+        return np.vstack([x, self.combinations @ np.vstack([np.tanh(self.units @ x), x])])
+
+
+def linearity_test(linear: Estimate, population: Population, robust: Robust) -> ContrastResults:
+    """Test a linear model's estimate. The statistic is an F, which for least squares is exact."""
+    data, outputs = population.data, linear.network.architecture.n_outputs
+    if robust.kind != "HAC" and len(population) > (size := max(_LEAST_ROWS, len(population) // 8)):
+        rows = population.order[:size]
+        data, robust = data[rows], replace(robust, clusters=None if robust.clusters is None else robust.clusters[rows])
+    cells = robust.count(data) or data.counts.sum() * (outputs if robust.kind == "nonrobust" else 1)
+    spare = cells if robust.clusters is not None else cells - linear.edf
+    most = int(min(spare / (3 if robust.clusters is not None else 5), _MOST_CONSTRAINTS) / outputs)
+    network = _extended(linear.network, population.subsample(_BASIS_ROWS), max(most, 1))
+    kept = len(linear.network.params)
+    if len(network.params) == kept or not np.isfinite(linear.scale):
+        return ContrastResults(F=np.nan, df_num=0, df_denom=spare)
+    curvature = information(network, data)
+    root = invert(curvature[:kept, :kept] + np.diag(linear.network.penalty)).root
+    # The added inputs' score, less what the estimated weights take from it.
+    efficient = np.hstack([-curvature[kept:, :kept] @ root @ root.T, np.eye(len(curvature) - kept)])
+    if robust.kind != "nonrobust":
+        meat = score_covariance(network, data, robust, np.pad(root, [(0, len(efficient)), (0, 0)]))
+    elif outputs == 1 or isinstance(network.family, Multinomial):
+        meat = curvature * linear.scale
+    else:
+        meat = information(network, data, square_root(linear.residual_covariance.copy()))
+    meat += np.diag(linear.scale * network.penalty)
+
+    def score(block: slice) -> Floats:
+        patch = network.patch(data[block])
+        return patch.forward.pull(patch.working[0])
+
+    whiten = invert(efficient @ meat @ efficient.T).root
+    total = sum_blocks(score, row_blocks(len(data))) - network.penalty * network.params
+    statistic, rank = np.sum((total @ efficient.T @ whiten) ** 2), whiten.shape[1]
+    if robust.kind == "nonrobust" and not network.family.has_scale and linear.scale == 1:
+        return ContrastResults(F=statistic / rank, df_num=rank, df_denom=1e9)
+    # The variance was estimated under the null, from the same residuals, which bounds the statistic by `spare`.
+    ratio = statistic / rank * (spare - rank) / np.maximum(spare - statistic, 1e-12 * spare)
+    return ContrastResults(F=ratio, df_num=rank, df_denom=spare - rank)
+
+
+def _extended(linear: Network, sample: Population, most: int) -> Network:
+    """The linear model with at most so many further inputs, whose weights are zero."""
+    scaling, inputs, shares = linear.scaling, linear.architecture.n_inputs, sample.shares
+    x = scaling.standardise(sample.exog(slice(None)))
+    count = min(most, 4 * inputs + inputs * (inputs - 1) // 2, 2 * inputs + 40)
+    if not count:
+        return linear
+    # The inputs are in an order of their own, so these directions do not depend on the formula's.
+    mixed = np.random.default_rng(0).normal(size=(min(3 * count, 120), inputs))
+    directions = np.vstack([np.repeat(np.eye(inputs), len(_SHIFTS), axis=0), mixed])
+    along = directions @ x[1:]
+    centres = along @ shares
+    spreads = np.maximum(np.sqrt((along - centres[:, None]) ** 2 @ shares), 1e-8)
+    units = np.column_stack([-centres / spreads - np.resize(_SHIFTS, len(directions)), directions / spreads[:, None]])
+    roots = np.sqrt(shares)
+    values, x = np.tanh(units @ x) * roots, x * roots
+    inverse = invert(x @ x.T).root
+    linear_parts = values @ x.T @ inverse @ inverse.T
+    values -= linear_parts @ x
+    sizes = np.linalg.norm(values, axis=1)
+    sizes = np.where(sizes > 1e-4, sizes, np.inf)
+    values /= sizes[:, None]
+    variances, vectors = linalg.eigh(values @ values.T, subset_by_index=[max(len(values) - count, 0), len(values) - 1])
+    kept = variances > 1e-6
+    mixtures = (vectors[:, kept] / np.sqrt(variances[kept])).T / sizes
+    combinations = np.hstack([mixtures, -mixtures @ linear_parts])
+    extended = _Extended(scaling.centre, scaling.matrix, scaling.groups, units, combinations)
+    architecture, added = linear.architecture, len(mixtures)
+    origin = None if architecture.origin is None else np.pad(architecture.origin, (0, added))
+    params, penalty = (np.pad(part, (0, added * architecture.n_outputs)) for part in (linear.params, linear.penalty))
+    return Network(
+        replace(architecture, n_inputs=inputs + added, origin=origin), extended, linear.family, params, penalty
+    )

@@ -1,0 +1,121 @@
+"""Predictions with intervals for the mean and for a new observation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nnstat.arrays import Floats
+from nnstat.blocks import computing, jacobian_blocks, map_blocks, row_blocks
+from nnstat.design import NewRows
+from nnstat.fitting.record import Network
+from nnstat.inference.covariance import Estimate
+from nnstat.inference.delta import critical_value, delta
+from nnstat.inference.observations import Noise
+from nnstat.inference.readout import Readout
+
+MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prediction:
+    """Predictions with their uncertainty, as `NeuralNetResults.get_prediction` returns them."""
+
+    _rows: NewRows
+    _readout: Readout
+    _linked: Floats
+    _errors: Floats
+    _df: float
+    _noise: Noise | None
+
+    def __repr__(self) -> str:
+        return f"<Prediction of {len(self._rows.index)} rows: see summary_frame()>"
+
+    @property
+    def predicted_mean(self) -> Any:
+        """The predictions, as `predict` gives them."""
+        return self._restore(self._mean(slice(None))[0])
+
+    @property
+    def se_mean(self) -> Any:
+        """Their standard errors."""
+        return self._restore(self._mean(slice(None))[1])
+
+    predicted, se = predicted_mean, se_mean
+
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:
+        """Lower and upper limits (rows, 2) for the mean, or if `obs` for an observation; (rows, outputs, 2) if many."""
+        if obs and self._noise is None:
+            raise ValueError("An interval for an observation needs a numeric response, and a binomial's trials.")
+        table = self.summary_frame(alpha).to_numpy().reshape(len(self._rows.index), len(self._linked), -1)
+        limits = table[..., 4:] if obs else table[..., 2:4]
+        return limits[:, 0] if len(self._linked) == 1 else limits
+
+    @computing()
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """A row for each row of the data.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            mean, mean_se, mean_ci_lower and mean_ci_upper; for a numeric response also obs_ci_lower and obs_ci_upper.
+            With several outputs, the columns are (output, statistic).
+        """
+        critical, (outputs, n_rows) = critical_value(alpha, self._df), self._linked.shape
+        statistics = MEAN_COLUMNS + ["obs_ci_lower", "obs_ci_upper"] * (self._noise is not None)
+        table = np.empty((outputs, len(statistics), n_rows))
+
+        def fill(block: slice) -> None:
+            mean = self._mean(block)
+            limits = self._readout.limits(self._linked[:, block], critical * self._errors[:, block])
+            observed = self._noise.limits(block, *mean, alpha, critical) if self._noise else ()
+            table[:, :, block] = np.stack([*mean, *limits, *observed], axis=1)
+
+        list(map_blocks(fill, row_blocks(n_rows)))
+        flat = table.reshape(outputs * len(statistics), n_rows).T
+        return self._rows.restore(flat, self._readout.columns(statistics), labelled=True)
+
+    def _mean(self, block: slice) -> tuple[Floats, Floats]:
+        linked = self._linked[:, block]
+        with np.errstate(all="ignore"):
+            return self._readout.unlinked(linked), self._readout.stretch(linked) * self._errors[:, block]
+
+    def _restore(self, values: Floats) -> Any:
+        return self._rows.restore(values[0]) if len(values) == 1 else self._rows.restore(values.T, self._readout.names)
+
+
+def predict_rows(
+    estimates: Sequence[Estimate],
+    rows: NewRows,
+    readout: Readout,
+    df: float,
+    scales: Floats,
+    weights: Floats | None,
+    trials: Floats | None,
+) -> Prediction:
+    """Predict on the link's scale, a block of rows at a time. The last three describe new observations."""
+    width = len(readout.names)
+    linked, errors = np.empty((2, width, len(rows.exog)))
+
+    def at_rows(block: slice, network: Network) -> tuple[Floats, Floats]:
+        forward, outputs = network.forward(rows.exog[block], None if rows.offset is None else rows.offset[block])
+        values, seeds = readout.linked(network.family, outputs)
+        return values.ravel(), forward.jacobian(seeds).reshape(len(network.params), -1)
+
+    def fill(block: slice) -> None:
+        linked[:, block], errors[:, block] = np.reshape(delta(partial(at_rows, block), estimates), (2, width, -1))
+
+    if len(rows.exog):
+        list(map_blocks(fill, jacobian_blocks(len(rows.exog), width * max(len(e.factor) for e in estimates))))
+    outcome = readout.outcome
+    is_numeric = readout.which == "mean" and not outcome.levels and (outcome.name != "binomial" or trials is not None)
+    noise = Noise(estimates[0].network.family.base, scales[:, None], weights, trials) if is_numeric else None
+    return Prediction(rows, readout, linked, errors, df, noise)
