@@ -1,9 +1,10 @@
 """Feed-forward neural networks as ordinary statistical models."""
 
+from nnstat.comparison import compare
 from nnstat.model import NeuralNetRegression
 from nnstat.results import NeuralNetResults
 from nnstat.starts.basis import logistic_basis
 from nnstat.starts.maxr import maxr
 
 __version__ = "0.1.0"
-__all__ = ["NeuralNetRegression", "NeuralNetResults", "logistic_basis", "maxr"]
+__all__ = ["NeuralNetRegression", "NeuralNetResults", "compare", "logistic_basis", "maxr"]

@@ -1,0 +1,137 @@
+"""The models in a comparison, matched row for row and class for class."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nnstat.arrays import Floats, Integers
+from nnstat.blocks import computing
+from nnstat.design import Design, Sample, relearn
+from nnstat.fitting.prepare import Observations
+from nnstat.model import NeuralNetRegression
+from nnstat.options import Options
+from nnstat.outcome import Outcome, observe
+from nnstat.results import NeuralNetResults, Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A fit, with the recipe and the rows from which folds repeat it.
+
+    Attributes
+    ----------
+    name, results, design, sample
+    clusters : (n,) or (n, ways), optional
+    is_serial
+        Whether its covariance allows for serial correlation.
+    classes
+        Where each of the first model's classes stands among this model's.
+    """
+
+    name: Any
+    results: NeuralNetResults
+    design: Design
+    sample: Sample
+    clusters: Integers | None
+    is_serial: bool
+    classes: Integers | None = None
+
+    @classmethod
+    def of(cls, name: Any, results: NeuralNetResults) -> "Entry":
+        robust = results._settings.robust
+        return cls(name, results, results.model.design, results.model.sample, robust.clusters, robust.kind == "HAC")
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.results.model.outcome
+
+    @cached_property
+    def data(self) -> Observations:
+        return observe(self.outcome, self.design.response, self.sample)
+
+    @property
+    def codes(self) -> Integers | None:
+        """The class of each row, if the response has classes."""
+        return self.data.endog[0].astype(int) if self.outcome.levels else None
+
+    @cached_property
+    def observed(self) -> Floats:
+        """The response (k, n), laid out as `arranged` lays out predictions."""
+        if self.outcome.is_multinomial:
+            return self.arranged((self.codes == np.arange(len(self.outcome.means))[:, None]).astype(float))
+        return self.arranged(self.data.endog)
+
+    def arranged(self, mean: Floats) -> Floats:
+        """Means (k, n) in the first model's order of classes. Two classes take one row, that of the second."""
+        if not self.outcome.levels:
+            return mean
+        chances = mean if self.outcome.is_multinomial else np.vstack([1 - mean, mean])
+        chances = chances if self.classes is None else chances[self.classes]
+        return chances[1:] if len(chances) == 2 else chances
+
+    def fold(self, rows: Integers, held: Floats) -> tuple[Any, ...]:
+        """The arguments of `predict_held_out`, for holding out `held` observations of each of `rows`."""
+        counts = self.data.counts.copy()
+        counts[rows] -= held
+        kept = np.flatnonzero(counts)
+        design, sample = relearn(self.design, replace(self.sample.take(kept), freq_weights=counts[kept]))
+        new = self.sample.take(rows)
+        exog = new.exog if design is self.design else design.matrix(new.variables)
+        settings = self.results._settings
+        if settings.robust.clusters is not None and self.clusters is not None:
+            settings = replace(settings, robust=replace(settings.robust, clusters=self.clusters[kept]))
+        offset = None if self.data.offset is None else self.data.offset[rows]
+        # The formula's code has done its work, so it need not reach another process.
+        parts = replace(design, factors=()), self.outcome, self.results.model.options, sample
+        return self.name, parts, settings, exog, offset
+
+
+def predict_held_out(
+    name: Any, parts: tuple[Design, Outcome, Options, Sample], settings: Settings, exog: Floats, offset: Floats | None
+) -> Floats:
+    """Fit a model from nothing, and predict the mean (k, n) of other rows."""
+    try:
+        network = NeuralNetRegression._assemble(*parts)._fit(settings)._network
+    except ValueError as error:
+        raise ValueError(f"{name!r} cannot be fitted without one of the folds; more folds may help. {error}") from None
+    with computing():
+        return network.predict(exog, offset)
+
+
+def matched(entry: Entry, first: Entry) -> Entry:
+    """The entry with the first model's order of classes. Another response is refused."""
+    pair = f"{entry.name!r} and {first.name!r}"
+    if not np.allclose(entry.data.counts, first.data.counts, rtol=1e-9, atol=0):
+        raise ValueError(f"{pair} count different observations: their freq_weights, or rows of zero weight, differ.")
+    if entry.codes is not None and first.codes is not None and len(entry.observed) == len(first.observed):
+        classes = np.zeros(len(first.outcome.levels or ()), int)
+        classes[first.codes] = entry.codes
+        entry = replace(entry, classes=classes if len(set(classes)) == len(classes) else None)
+    trials = [1 if each.data.trials is None else each.data.trials for each in (entry, first)]
+    ours, theirs = entry.observed, first.observed
+    # The tolerance lets a column pass that was once held in single precision.
+    if ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=2e-7, atol=0) or np.any(trials[0] != trials[1]):
+        names = " and ".join(repr(" + ".join(each.design.response.names)) for each in (entry, first))
+        raise ValueError(
+            f"{pair} have different responses ({names}), or different rows. Fit them to the same values; "
+            "for a response on the log scale, use a log link."
+        )
+    return entry
+
+
+def in_order(entry: Entry, first: Entry) -> Entry:
+    """The entry with its rows in the other's order. Other rows are refused."""
+    ours, theirs = entry.sample.index, first.sample.index
+    refusal = f"{entry.name!r} and {first.name!r} were fitted to different rows"
+    advice = "Fit them to one frame, after dropping the rows that either finds incomplete."
+    if len(ours) != len(theirs):
+        raise ValueError(f"{refusal}, {len(ours)} and {len(theirs)} of them. {advice}")
+    if not (entry.sample.rows.indexed and first.sample.rows.indexed) or ours.equals(theirs):
+        return entry
+    if not (ours.is_unique and theirs.is_unique and theirs.isin(ours).all()):
+        raise ValueError(f"{refusal}: their index labels differ. {advice}")
+    order = ours.get_indexer(theirs)
+    clusters = None if entry.clusters is None else entry.clusters[order]
+    return replace(entry, sample=entry.sample.take(order), clusters=clusters)

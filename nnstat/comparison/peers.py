@@ -1,0 +1,111 @@
+"""statsmodels' fits as networks with no hidden layer, which are the same models.
+
+Their likelihoods then follow our one convention, and their folds go through the one fitter, which is not upset by a
+level that a fold lacks.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+from statsmodels.genmod import families as glm
+
+from nnstat import design as door
+from nnstat.comparison.entries import Entry
+from nnstat.design import Design, Sample
+from nnstat.design.tables import Rows, named_table
+from nnstat.inference.covariance import Robust
+from nnstat.model import NeuralNetRegression
+from nnstat.options import Options
+from nnstat.outcome import read_outcome
+from nnstat.results import Settings
+
+_LINEAR = Options(hidden=(), penalty=0.0, scale_responses=True, skip=False)
+_FAMILIES: dict[str, Any] = {
+    "OLS": "gaussian",
+    "WLS": "gaussian",
+    "Logit": "binomial",
+    "Probit": glm.Binomial(glm.links.Probit()),
+    "MNLogit": "multinomial",
+    "Poisson": "poisson",
+    "GLM": None,
+}
+
+
+def peer_entry(name: Any, results: Any) -> Entry:
+    """The entry for a statsmodels fit."""
+    model = _checked_model(name, results)
+    family = _FAMILIES[type(model).__name__] or model.family
+    design, sample = _read(model)
+    twin = NeuralNetRegression._assemble(design, read_outcome(design.response, sample, family, None), _LINEAR, sample)
+    fitted = twin._fit(Settings("search", None, Robust(), twin._dispersion(None)))
+    kind = str(getattr(results, "cov_type", "")).lower()
+    clusters = np.asarray(results.cov_kwds["groups"]).squeeze() if kind == "cluster" else None
+    return Entry(name, fitted, *_with_transforms(model, design, sample), clusters, kind.startswith("hac"))
+
+
+def _checked_model(name: Any, results: Any) -> Any:
+    model: Any = getattr(results, "model", None)
+    if type(model).__name__ not in _FAMILIES or not type(model).__module__.startswith("statsmodels."):
+        found = type(results if model is None else model).__name__
+        raise ValueError(
+            f"{name!r} must be the results of fit(), from nnstat or from statsmodels' {', '.join(_FAMILIES)}, "
+            f"not {'a' if model is None else 'those of'} {found}."
+        )
+    marks = ("regularized", "constraints", "results_constrained", "nnz_params")
+    if type(results).__name__.startswith("Regularized") or any(hasattr(results, mark) for mark in marks):
+        raise ValueError(f"{name!r} is a penalised or constrained statsmodels fit, which compare cannot repeat.")
+    if model.exog is None or model.endog is None:
+        raise ValueError(f"{name!r} has lost its data to remove_data, and compare needs them.")
+    return model
+
+
+def _read(model: Any) -> tuple[Design, Sample]:
+    """The model's design matrix, response, weights and offsets, with the place of its rows in its data."""
+    kind, exog = type(model).__name__, np.asarray(model.exog, float)
+    # A GLM turns successes and failures into proportions, and keeps its working weights in `weights`.
+    endog = np.asarray(model.data.endog if kind == "GLM" else model.endog, float).reshape(len(exog), -1)
+    if endog.shape[1] == 2 and kind == "GLM" and (endog.sum(axis=1) == 1).all():
+        endog = endog[:, :1]
+    extras = {option: getattr(model, option, None) for option in ("freq_weights", "var_weights", "offset", "exposure")}
+    if kind == "WLS":
+        extras["var_weights"] = model.weights
+    if extras["exposure"] is not None:
+        extras["exposure"] = np.exp(extras["exposure"])
+    constant = (np.ptp(exog, axis=0) == 0) & (exog[0] != 0)
+    design, sample = door.from_arrays(endog, exog[:, ~constant], "raise", extras, _LINEAR.check_size)
+    names = tuple(map(str, np.atleast_1d(model.endog_names)))
+    response = replace(design.response, names=names[: endog.shape[1]])
+    design = replace(design, response=response, intercept=bool(constant.any()))
+    return design, replace(sample, rows=_rows(model), table=named_table(getattr(model.data, "frame", None)))
+
+
+def _rows(model: Any) -> Rows:
+    dropped, labels = getattr(model.data, "missing_row_idx", None) or [], model.data.row_labels
+    total = len(model.exog) + len(dropped)
+    positions = np.delete(np.arange(total), dropped)
+    return Rows(pd.Index(positions) if labels is None else labels, positions, total, labels is not None)
+
+
+def _with_transforms(model: Any, design: Design, sample: Sample) -> tuple[Design, Sample]:
+    """The same model with its formula's stateful transforms, for folds to learn again.
+
+    Its columns stay as they were fitted if the formula reads outside its frame, or the frame has changed since.
+    """
+    info: Any = getattr(model.data, "model_spec", None) or getattr(model.data, "design_info", None)
+    states = [factor.state for factor in getattr(info, "factor_infos", {}).values()]
+    if not any(state.get("transforms") for state in states):
+        return design, sample
+    formula = "_response ~ " + " + ".join(term.name() for term in info.terms if term.factors)
+    environment = patsy.EvalEnvironment([state["eval_env"].namespace for state in states])
+    with suppress(ValueError, IndexError, patsy.PatsyError):
+        frame = pd.DataFrame(model.data.frame).iloc[sample.rows.positions].assign(_response=0.0)
+        new, rows = door.from_formula(formula, frame, None, environment, "raise", {}, _LINEAR.check_size)
+        is_unchanged = np.allclose(patsy.build_design_matrices([info], frame)[0], model.exog, atol=0)
+        if is_unchanged and len(new.columns) == len(design.columns):
+            design = replace(new, response=design.response, intercept=design.intercept)
+            sample = replace(sample, exog=rows.exog, variables=rows.variables, shared=rows.shared)
+    return design, sample

@@ -1,0 +1,287 @@
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+from statsmodels.tools.sm_exceptions import ValueWarning
+
+from nnstat import NeuralNetRegression, compare
+from nnstat.comparison.folds import draw_folds
+
+N = 160
+LOG = sm.families.links.Log()
+
+
+@pytest.fixture
+def data():
+    rng = np.random.default_rng(3)
+    x, z = rng.normal(size=(2, N))
+    signal, time, trials = np.tanh(2 * x) + 0.4 * z, rng.uniform(1, 2, N), rng.integers(2, 9, N)
+    wins = rng.binomial(trials, 1 / (1 + np.exp(-signal)))
+    columns = {
+        "x": x,
+        "z": z,
+        "g": rng.choice(list("abc"), N),
+        "y": 3 * signal + 0.4 * rng.normal(size=N),
+        "event": (signal + rng.logistic(size=N) > 0).astype(int),
+        "choice": (np.c_[0 * x, signal, -z] + rng.gumbel(size=(N, 3))).argmax(axis=1),
+        "count": rng.poisson(time * np.exp(signal / 2)),
+        "cost": rng.gamma(8, np.exp(signal / 3) / 8),
+        "wins": wins,
+        "losses": trials - wins,
+        "time": time,
+        "copies": rng.integers(1, 4, N),
+        "site": rng.integers(0, 16, N),
+        "fold": np.arange(N) % 4,
+    }
+    return pd.DataFrame(columns, index=rng.permutation(N) + 1000)
+
+
+def linear(formula, data, subset=None, **options):
+    return NeuralNetRegression.from_formula(formula, data, subset, hidden=0, **options).fit()
+
+
+def held_out(make, data, extra=lambda rows: {}):
+    """statsmodels' own predictions for each fold, from a fit to the others."""
+    parts = [make(data[data.fold != k]).fit(disp=0).predict(rows, **extra(rows)) for k, rows in data.groupby("fold")]
+    return pd.concat(parts).loc[data.index]
+
+
+def squared(response):
+    return lambda d, mean: (d[response] - mean) ** 2
+
+
+def log_loss(d, chance):
+    return -np.log(np.where(d.event, chance, 1 - chance))
+
+
+def deviance(family, response):
+    return lambda d, mean: family.resid_dev(d[response], mean) ** 2
+
+
+PEERS = {
+    "ols": (lambda d: smf.ols("y ~ x + g", d), "squared_error", squared("y")),
+    "no-intercept": (lambda d: smf.ols("y ~ x + z - 1", d), "squared_error", squared("y")),
+    "all-dummies": (lambda d: smf.ols("y ~ x + g - 1", d), "squared_error", squared("y")),
+    "spline": (lambda d: smf.ols("y ~ cr(x, df=4, constraints='center') + g", d), "squared_error", squared("y")),
+    "logit": (lambda d: smf.logit("event ~ x + g", d), "log_loss", log_loss),
+    "probit": (lambda d: smf.probit("event ~ x + g", d), "log_loss", log_loss),
+    "mnlogit": (
+        lambda d: smf.mnlogit("choice ~ x + z", d),
+        "log_loss",
+        lambda d, chances: -np.log(chances.to_numpy()[np.arange(N), d.choice]),
+    ),
+    "poisson": (lambda d: smf.poisson("count ~ x + g", d), "deviance", deviance(sm.families.Poisson(), "count")),
+    "gamma": (
+        lambda d: smf.glm("cost ~ x + g", d, family=sm.families.Gamma(LOG)),
+        "deviance",
+        deviance(sm.families.Gamma(LOG), "cost"),
+    ),
+    "negative-binomial": (
+        lambda d: smf.glm("count ~ x", d, family=sm.families.NegativeBinomial(alpha=0.3)),
+        "deviance",
+        deviance(sm.families.NegativeBinomial(alpha=0.3), "count"),
+    ),
+}
+
+
+@pytest.mark.parametrize("make, name, loss", PEERS.values(), ids=PEERS)
+def test_equals_statsmodels_own_refits(data, make, name, loss):
+    peer = make(data).fit(disp=0)
+    row, losses = compare({"peer": peer}, cv="fold").loc["peer"], loss(data, held_out(make, data))
+    assert (row.nobs, row.loss, row.cv_diff, row.cv_diff_se) == (N, name, 0, 0)
+    assert_allclose([row.df, row.llf, row.aic], [np.size(peer.params), peer.llf, peer.aic], rtol=1e-6)
+    assert_allclose(row.bic, -2 * peer.llf + np.size(peer.params) * np.log(N), rtol=1e-6)
+    assert_allclose([row.cv_loss, row.cv_loss_se], [np.mean(losses), np.std(losses, ddof=1) / np.sqrt(N)], rtol=1e-5)
+
+
+def test_weights_and_exposure_reach_the_folds(data):
+    def wls(d):
+        return smf.wls("y ~ x", d, weights=d.time)
+
+    def poisson(d):
+        return smf.poisson("count ~ x", d, exposure=d.time, offset=d.z / 5)
+
+    expected = np.average((data.y - held_out(wls, data)) ** 2, weights=data.time)
+    assert_allclose(compare({"wls": wls(data).fit()}, cv="fold").cv_loss, expected)
+    means = held_out(poisson, data, lambda rows: {"exposure": rows.time, "offset": rows.z / 5})
+    table = compare({"poisson": poisson(data).fit(disp=0)}, cv=data.fold[::-1], loss="absolute_error")
+    assert_allclose(table.cv_loss, (data["count"] - means).abs().mean())
+
+
+def binomial(formula, d, **options):
+    return smf.glm(formula, d, family=sm.families.Binomial(), **options).fit()
+
+
+TWINS = {
+    "arrays": lambda d: (sm.OLS(d.y.values, sm.add_constant(d[["x"]].values)).fit(), linear("y ~ x", d)),
+    "missing": lambda d: (smf.ols("y ~ x", d := d.assign(x=d.x.mask(d.site == 2))).fit(), linear("y ~ x", d)),
+    "missing-arrays": lambda d: (
+        sm.OLS((d := d.assign(x=d.x.mask(d.site == 2))).y, sm.add_constant(d.x), missing="drop").fit(),
+        linear("y ~ x", d),
+    ),
+    "subset": lambda d: (smf.ols("y ~ x", d, subset=d.z > -1).fit(), linear("y ~ x", d, d.z > -1)),
+    "row-order": lambda d: (smf.ols("y ~ x", d).fit(), linear("y ~ x", d.sort_values("z"))),
+    "spline": lambda d: (smf.ols("y ~ bs(x, df=5) + g", d).fit(), linear("y ~ bs(x, df=5) + g", d)),
+    "first-level-wins": lambda d: (binomial("up ~ x", d := d.assign(up=d.event > 0)), linear("up ~ x", d)),
+    "other-labels": lambda d: (
+        smf.mnlogit("choice ~ x", d).fit(disp=0),
+        linear("choice ~ x", d.assign(choice=np.array(list("qrp"))[d.choice])),
+    ),
+    "grouped": lambda d: (binomial("wins + losses ~ x", d), linear("wins + losses ~ x", d, family="binomial")),
+    "frequencies": lambda d: (
+        binomial("event ~ x", d, freq_weights=d.copies),
+        linear("event ~ x", d, freq_weights="copies"),
+    ),
+    "zero-weights": lambda d: (
+        smf.wls("y ~ x", d, weights=d.copies - 1).fit(),
+        linear("y ~ x", d, var_weights=d.copies - 1),
+    ),
+}
+
+
+@pytest.mark.parametrize("groups", [False, True])
+@pytest.mark.parametrize("make", TWINS.values(), ids=TWINS)
+def test_the_same_model_twice_ties(data, make, groups):
+    theirs, ours = make(data)
+    table = compare({"theirs": theirs, "ours": ours}, cv=3, groups="site" if groups else None).drop(columns="loss")
+    assert np.isfinite(table).all(axis=None) and table.nobs["ours"] == ours.nobs
+    assert_allclose(table.loc["theirs"], table.loc["ours"], rtol=1e-6, atol=1e-7)
+
+
+def test_a_network_is_refitted_from_nothing_and_paired(data):
+    def network(d):
+        return NeuralNetRegression.from_formula("y ~ center(x) + z", d)
+
+    def ols(d):
+        return smf.ols("y ~ x + z", d)
+
+    table = compare({"ols": ols(data).fit(), "net": network(data).fit()}, cv="fold")
+    gain = (data.y - held_out(network, data)) ** 2 - (data.y - held_out(ols, data)) ** 2
+    assert_allclose([table.cv_diff["net"], table.cv_diff_se["net"]], [gain.mean(), gain.sem()], rtol=1e-4)
+    assert table.cv_diff["net"] < -2 * table.cv_diff_se["net"]
+
+
+def test_clusters_are_the_default_groups(data):
+    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": data.site}}
+    plain = smf.ols("y ~ x", data).fit()
+    expected = compare({"fit": plain}, cv=4, groups="site")
+    for model in [smf.ols("y ~ x", data), NeuralNetRegression.from_formula("y ~ x", data, hidden=0)]:
+        assert_frame_equal(compare({"fit": model.fit(**clustered)}, cv=4), expected)
+    data["fold"] = data.site % 4
+    losses = (data.y - held_out(lambda d: smf.ols("y ~ x", d), data)) ** 2
+    mean = sm.OLS(losses, np.ones(N)).fit(**clustered)
+    assert_allclose(compare({"fit": plain}, cv=data.fold, groups=data.site).cv_loss_se, mean.bse)
+
+
+def test_frequency_weights_are_repeated_rows(data):
+    repeated = data.loc[data.index.repeat(data.copies)]
+    fits = [linear("y ~ x", data, freq_weights="copies"), linear("y ~ x", repeated)]
+    assert_frame_equal(*(compare({"fit": fit}, cv="fold", groups="fold") for fit in fits))
+    table = pd.DataFrame({"x": [0, 0, 1, 1], "event": [0, 1, 0, 1], "people": [300, 100, 200, 200]})
+    row = compare({"fit": linear("event ~ x", table, freq_weights="people")}, cv=10).iloc[0]
+    assert -row.llf / 800 < row.cv_loss < (-row.llf + 4 * row.df) / 800
+
+
+def test_a_level_or_class_with_one_member(data):
+    data.loc[data.index[:2], "g"] = ["A", "rare"]  # the first is the reference
+    fits = {"ols": smf.ols("y ~ x + g", data).fit(), "net": NeuralNetRegression.from_formula("y ~ x + g", data).fit()}
+    assert (compare(fits, cv=3).cv_loss < data.y.var() / 2).all()
+    data.loc[data.index[5], "choice"] = 3
+    with pytest.warns(ValueWarning, match="never scores, 1 of"):
+        table = compare({"fit": NeuralNetRegression.from_formula("C(choice) ~ z", data, hidden=1).fit()}, cv=3)
+    assert table.cv_loss["fit"] < np.log(4)
+
+
+def test_losses(data):
+    def brier(observed, predicted):
+        return (observed - predicted) ** 2
+
+    fits = {"logit": smf.logit("event ~ x", data).fit(disp=0), "ols": smf.ols("event ~ x", data).fit()}
+    named, given = (compare(fits, cv=4, loss=loss) for loss in ["squared_error", brier])
+    assert_frame_equal(named.assign(loss="brier"), given)
+    chances = held_out(lambda d: smf.logit("event ~ x", d), data)
+    assert_allclose(compare(fits, "fold", loss="error_rate").cv_loss["logit"], ((chances > 0.5) != data.event).mean())
+    assert_allclose(compare(fits, cv=4, loss="deviance").cv_loss, 2 * compare(fits, cv=4).cv_loss)
+    with pytest.warns(ValueWarning, match="continuous family"):
+        compare(fits)
+
+
+def test_units_of_several_responses_do_not_matter(data):
+    tables = [compare({"fit": linear("y + cost ~ x", d)}, cv=3) for d in [data, data.assign(cost=data.cost * 1e4)]]
+    assert tables[0].loss["fit"] == "scaled_squared_error"
+    assert_allclose(tables[0].cv_loss, tables[1].cv_loss)
+
+
+@pytest.mark.parametrize(
+    "other, options, message",
+    [
+        (lambda d: linear("cost ~ x", d[1:]), {}, "different rows, 159 and 160"),
+        (lambda d: linear("cost ~ x", d.reset_index()), {}, "index labels"),
+        (lambda d: linear("np.log(cost) ~ x", d), {}, "different responses"),
+        (lambda d: linear("cost ~ x", d, freq_weights="copies"), {}, "freq_weights"),
+        (lambda d: smf.rlm("cost ~ x", d).fit(), {}, "RLM"),
+        (lambda d: smf.ols("cost ~ x", d), {}, "results of fit"),
+        (lambda d: smf.ols("cost ~ x", d).fit_regularized(alpha=0.1), {}, "penalised"),
+        (lambda d: smf.glm("cost ~ x + z", d).fit_constrained("x = z"), {}, "constrained"),
+        (lambda d: smf.ols("cost ~ x", d).fit(cov_type="HAC", cov_kwds={"maxlags": 2}), {"cv": 3}, "blocks of time"),
+        (None, {"cv": 1}, "cv must"),
+        (None, {"cv": 20, "groups": "site"}, "16 groups"),
+        (None, {"cv": "fold", "groups": "site"}, "different folds"),
+        (None, {"cv": 3, "groups": "nowhere"}, "nowhere"),
+        (None, {"groups": "site"}, "pass cv"),
+        (None, {"cv": 3, "loss": "log_loss"}, "for this response"),
+        (None, {"cv": 3, "loss": lambda y, mean: np.mean(y - mean)}, "one value for each"),
+        (None, {"cv": 3, "random_state": "x"}, "random_state"),
+    ],
+)
+def test_refusals(data, other, options, message):
+    fits = {"first": smf.ols("cost ~ x", data).fit()} | ({"other": other(data)} if other else {})
+    with pytest.raises(ValueError, match=message):
+        compare(fits, **options)
+
+
+def test_other_classes_are_another_response(data):
+    with pytest.raises(ValueError, match="different responses"):
+        compare({"a": linear("event ~ x", data), "b": linear("I(z > 0) ~ x", data)})
+
+
+@given(st.integers(0, 1000), st.integers(2, 6), st.booleans(), st.booleans())
+def test_folds_divide_the_observations(seed, count, is_weighted, is_grouped):
+    rng = np.random.default_rng(seed)
+    counts = rng.integers(0, 5, 60).astype(float) if is_weighted else np.ones(60)
+    classes, groups = rng.choice(3, 60, p=[0.7, 0.2, 0.1]), np.arange(60) % 15 if is_grouped else None
+    held = np.zeros((count, 60))
+    for place, fold in enumerate(draw_folds(count, counts, classes, groups, rng)):
+        held[place, fold.rows] = fold.counts
+    assert (held.sum(axis=0) == counts).all() and held.any(axis=1).all()
+    if is_grouped:
+        assert all(held[:, groups == group].any(axis=1).sum() <= 1 for group in range(15))
+    else:
+        assert all(np.ptp(held[:, classes == code].sum(axis=1)) <= 1 for code in range(3))
+
+
+def test_same_numbers_wherever_the_folds_run(data, capsys):
+    from distributed import Client, LocalCluster
+
+    def bend(values):  # refers to the frame, and so could not be stored
+        return values / data.x.std()
+
+    network = NeuralNetRegression.from_formula("event ~ bend(x) + g", data, hidden=2).fit()
+    fits = {"logit": smf.logit("event ~ center(x) + g", data).fit(disp=0), "net": network}
+    expected = compare(fits, cv=3, disp=True)
+    assert "Cross-validating" in capsys.readouterr().err
+    assert not compare(fits, cv=3, random_state=1).equals(expected)
+    assert_frame_equal(compare(fits, cv=3, n_jobs=2), expected, check_exact=True)
+    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=2, **local) as cluster,
+        Client(cluster),
+        joblib.parallel_config(backend="dask"),
+    ):
+        assert_frame_equal(compare(fits, cv=3), expected, check_exact=True)
