@@ -39,8 +39,6 @@ def _data(results: "NeuralNetResults") -> Iterator[str]:
         yield f"Constant, and so ignored: {', '.join(model.design.columns[column] for column in unused)}."
     if "exposure" in model.design.offsets:
         yield "Effects are per unit of exposure."
-    if "offset" in model.design.offsets:
-        yield "Effects are at an offset of 0."
     if not model.design.intercept and model.outcome.name == "gaussian":
         yield "R-squared is uncentred, since the model has no output bias."
 
@@ -55,6 +53,8 @@ def _size(results: "NeuralNetResults") -> Iterator[str]:
         )
     else:
         yield "Hidden units did not improve the fit enough (see size_path), so this is the linear model."
+    if len(results._fit.networks) > 1:
+        yield "The errors of the average effects allow for the choice of size; those of single weights do not."
 
 
 def _noise(results: "NeuralNetResults") -> Iterator[str]:
@@ -77,8 +77,8 @@ def _noise(results: "NeuralNetResults") -> Iterator[str]:
 def _errors(results: "NeuralNetResults") -> Iterator[str]:
     kind = results.cov_type
     if kind != "nonrobust":
-        faults = {"cluster": "correlation within clusters", "HAC": "heteroskedasticity and autocorrelation"}
-        yield f"Standard errors and tests are robust to {faults.get(kind, 'heteroskedasticity')} ({kind})."
+        also = {"cluster": " and correlation within clusters", "HAC": " and autocorrelation"}.get(kind, "")
+        yield f"Standard errors and tests are robust to heteroskedasticity{also}."
     if results._network.penalty.any():
         yield (
             "The fit is penalised, so standard errors are posterior ones, and degrees of freedom count effective "

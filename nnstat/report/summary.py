@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
+from nnstat.inference.delta import critical_value
 from nnstat.report import markup
 from nnstat.report.notes import notes
 from nnstat.report.tables import NeuralNetSummary, Table
@@ -30,8 +30,7 @@ def summarise(
         By default a table of over 60 rows is cut. True prints every table whole, and False leaves out the weights.
     title : str, optional
     """
-    if not 0 < alpha < 1:
-        raise ValueError(f"alpha must lie between 0 and 1, as in 0.05 for 95% intervals, not {alpha!r}.")
+    critical_value(alpha, np.inf)  # refuses a bad alpha before the slow part
     if weights not in (None, True, False):
         raise ValueError(f"weights must be True, False or None, not {weights!r}.")
 
@@ -44,7 +43,9 @@ def summarise(
     tables = [_comparison(results)] if results.hidden else []
     tables += [table(_responses(results), "Responses", "scale")] if len(results.model.outcome.responses) > 1 else []
     if len(terms := results._findings["terms"]):
-        tables.append(table(_tests(terms), "Term tests: does the variable matter at all?", "wald_test_terms()"))
+        tables.append(
+            table(_tests(terms, results.use_t), "Term tests: does the variable matter at all?", "wald_test_terms()")
+        )
     tables += _linearity(results)
     if len(effects := results._findings["effects"]) and (weights is False or not _repeats_weights(effects, results)):
         tables.append(table(_effects(effects, results, alpha), _effects_heading(results), "get_margeff()"))
@@ -94,10 +95,12 @@ def _facts(results: "NeuralNetResults") -> dict[str, Any]:
         "No. Observations": results.nobs,
     }
     facts |= {"Rows dropped": model.n_dropped} if model.n_dropped else {}
+    facts |= {"Clusters": results._estimate.clusters} if results._estimate.clusters else {}
     facts |= {"Weights": len(results.params)} if results.hidden else {}
     facts |= {"Df Model": results.df_model, "Df Residuals": results.df_resid}
-    facts |= {"Scale": results.scale} if len(outcome.responses) == 1 and not outcome.is_multinomial else {}
-    facts |= {"Alpha": results._network.family.base.alpha} if outcome.name == "negative_binomial" else {}
+    has_scale = results._network.family.has_scale or results._estimate.scale != 1
+    facts |= {"Scale": results.scale} if has_scale and len(outcome.responses) == 1 else {}
+    facts |= {"Alpha": results.alpha} if outcome.name == "negative_binomial" else {}
     facts |= {} if _is_gaussian(results) else {"Deviance": results.deviance}
     if results.hidden:
         return facts
@@ -124,20 +127,21 @@ def _responses(results: "NeuralNetResults") -> pd.DataFrame:
     return pd.DataFrame(columns, results.model.outcome.responses)
 
 
-def _tests(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame[["statistic", "df_constraint", "pvalue"]].set_axis(["statistic", "df", "p-value"], axis=1)
+def _tests(frame: pd.DataFrame, is_f: bool) -> pd.DataFrame:
+    return frame[["statistic", "df_constraint", "pvalue"]].set_axis(["F" if is_f else "chi2", "df", "p-value"], axis=1)
 
 
 def _linearity(results: "NeuralNetResults") -> list[Table]:
-    test = _tests(results._findings["linearity"]).dropna()
+    test = _tests(results._findings["linearity"], is_f=True).dropna()
     heading = "Linearity test: does the linear model miss anything?"
     return [Table.of_frame(test.set_axis(["all inputs"]), heading)] if len(test) else []
 
 
 def _repeats_weights(effects: pd.DataFrame, results: "NeuralNetResults") -> bool:
     """Whether the effects are just the coefficients, as in OLS without transforms."""
-    slopes = results.layers[-1].iloc[results.k_constant :].to_numpy().ravel("F")
-    return not results.hidden and len(slopes) == len(effects) and np.allclose(effects["effect"], slopes, 1e-6, 0)
+    slopes = np.sort(results.layers[-1].iloc[results.k_constant :], axis=None)
+    is_same = len(slopes) == len(effects) and np.allclose(np.sort(effects["effect"]), slopes, rtol=1e-6, atol=0)
+    return is_same and not results.hidden
 
 
 def _effects_heading(results: "NeuralNetResults") -> str:
@@ -166,6 +170,6 @@ def _weights(results: "NeuralNetResults", alpha: float) -> pd.DataFrame:
 
 
 def _estimates(name: str, values: pd.Series, se: pd.Series, results: "NeuralNetResults", alpha: float) -> pd.DataFrame:
-    margin = se * (stats.t(results.df_resid) if results.use_t else stats.norm).isf(alpha / 2)
+    margin = se * critical_value(alpha, results._df)
     bounds = {f"[{alpha / 2:g}": values - margin, f"{1 - alpha / 2:g}]": values + margin}
     return pd.DataFrame({name: values, "std err": se} | bounds)

@@ -17,12 +17,13 @@ from nnstat.report import markup
 
 WIDTH = 78
 _GAP = 2
+_WIDEST_SPREAD = 14  # columns are spread to fill a table, but no further than the eye can follow a row
 _NO_MATH = "tex2jax_ignore mathjax_ignore"  # or a notebook typesets whatever lies between two dollar signs
 _FORMATS: dict[str, Callable[[float], str]] = (
     dict.fromkeys(["pvalue", "p-value", "P>|t|", "P>|z|", "Pr(>|t|)", "Pr(>|z|)"], markup.chance)
-    | dict.fromkeys(["t", "z", "statistic", "Log-Likelihood", "AIC", "BIC"], markup.statistic)
+    | dict.fromkeys(["t", "z", "F", "chi2", "statistic", "Log-Likelihood", "AIC", "BIC"], markup.statistic)
     | dict.fromkeys(["df", "edf", "df_constraint", "No. Observations", "Rows dropped"], markup.count)
-    | dict.fromkeys(["Df Model", "Df Residuals", "Weights"], markup.count)
+    | dict.fromkeys(["Df Model", "Df Residuals", "Weights", "Clusters"], markup.count)
 )
 
 
@@ -85,7 +86,8 @@ class Table(SimpleTable):
         widths = list(self._widths)
         values = [place for place, entry in enumerate(self._rows[0]) if not entry.is_label]
         for _ in range(self.width - sum(widths) - _GAP * (len(widths) - 1)):
-            widths[min(values, key=widths.__getitem__)] += 1
+            narrowest = min(values, key=widths.__getitem__)
+            widths[narrowest] += widths[narrowest] < _WIDEST_SPREAD or not self._has_header
         lines = [(" " * _GAP).join(map(_pad, row, widths)).rstrip() for row in self._rows]
         if self._has_header:
             lines = [*filter(None, [self.title]), lines[0], "-" * self.width, *lines[1:]]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
@@ -45,15 +46,18 @@ def panels(count: int, ax: Any, size: tuple[float, float], blocks: int = 1) -> t
 
 def legend(where: Figure | Axes, handles: Sequence[Artist], labels: Sequence[str]) -> None:
     """A legend above a figure of our own, in as many columns as fit, or inside one of the caller's axes."""
+    labels = [" " * label.startswith("_") + label for label in labels]  # matplotlib before 3.10 hides such labels
     if labels and isinstance(where, Figure):
-        columns = max(1, int(where.get_figwidth() / (0.7 + 0.075 * max(map(len, labels)))))
-        where.legend(handles, labels, loc="outside upper center", ncols=max(columns, 2), frameon=False)
+        rows = math.ceil(len(labels) * (0.7 + 0.08 * max(map(len, labels))) / where.get_figwidth())
+        where.legend(handles, labels, loc="outside upper center", ncols=math.ceil(len(labels) / rows), frameon=False)
     elif labels:
         where.legend(handles, labels, frameon=False, fontsize="small")
 
 
 def text(name: object) -> str:
     """A name as a label: literal dollar signs, and an ellipsis in the middle if it is very long."""
+    if isinstance(name, pd.Interval):
+        return f"{name.left:.4g} to {name.right:.4g}"
     name = f"{name:g}" if isinstance(name, float) else one_line(name)
     if len(name) > _LONGEST_LABEL:
         name = name[: _LONGEST_LABEL // 2] + "…" + name[1 - _LONGEST_LABEL // 2 :]
@@ -92,9 +96,8 @@ def chosen_outputs(results: "NeuralNetResults", output: Any, which: str = "mean"
 
 def check_variables(results: "NeuralNetResults", names: Sequence[Any]) -> None:
     """Refuse a name that is not one of the model's data variables."""
-    known = list(results.model.design.variables)
-    if unknown := [name for name in names if name not in known]:
-        raise ValueError(f"{unknown[0]!r} is not among the model's variables: {known}.")
+    for name in names:
+        results._population.variable(name)
 
 
 def output_label(results: "NeuralNetResults", output: Any, which: str = "mean") -> str:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from nnstat.results import NeuralNetResults
 
 _MOST_VARIABLES = 36
+_MOST_GROUPS = 12
 _BOUNDS = ["mean_ci_lower", "mean_ci_upper"]
 
 
@@ -30,7 +31,7 @@ class Curve(NamedTuple):
 def plot_effects(
     results: "NeuralNetResults",
     variables: str | Sequence[str] | None = None,
-    by: str | None = None,
+    by: Any = None,
     *,
     output: Any = None,
     which: str = "mean",
@@ -48,8 +49,8 @@ def plot_effects(
     results : NeuralNetResults
     variables : str or list of str, optional
         By default all but `by`; of more than 36, those with the strongest term tests.
-    by : str, optional
-        A variable whose groups each get a curve.
+    by : column name, Series or array_like, optional
+        Up to 12 groups, each of which gets a curve. A continuous variable is cut at its quartiles.
     output : optional
         A response or class, or a list of them. By default each response has its own panels, and classes share theirs
         unless `by` is given.
@@ -67,14 +68,18 @@ def plot_effects(
     -------
     matplotlib.figure.Figure
     """
-    outputs, names = canvas.chosen_outputs(results, output, which), _variables(results, variables, by)
+    outputs = canvas.chosen_outputs(results, output, which)
+    by_name = by if by is None or isinstance(by, str) else getattr(by, "name", None) or "group"
+    names = _variables(results, variables, by if isinstance(by, str) else None)
     blocks = [outputs] if results.model.outcome.is_multinomial and by is None else [[name] for name in outputs]
     fits = [results, results.linear] if linear and results.hidden else [results]
     tables = {name: [fit.partial_dependence(name, by, which=which, alpha=alpha) for fit in fits] for name in names}
+    if by is not None and (groups := len(tables[names[0]][0].index.unique(0))) > _MOST_GROUPS:
+        raise ValueError(f"{by_name!r} has {groups} groups, too many to draw. Pool them, as with by=pd.qcut(..., 4).")
     size = (4.4, 3.0) if len(names) == 1 else (2.7, 2.3) if len(names) <= 12 else (2.0, 1.6)
     figure, axes = canvas.panels(len(names), ax, size, blocks=len(blocks))
     for start, block in zip(range(0, len(axes), len(names)), blocks):
-        curves = [_curves(tables[name], block, by) for name in names]
+        curves = [_curves(tables[name], block, by_name) for name in names]
         limits = _limits([curve for panel in curves for curve in panel])
         for axis, name, panel in zip(axes[start:], names, curves):
             _draw(axis, results, name, panel, rug)
@@ -83,8 +88,12 @@ def plot_effects(
                 axis.set_ylabel(_vertical_label(results, block, which))
             else:
                 axis.tick_params(labelleft=False)
-    _legend(figure if ax is None else axes[0], curves[0], by, alpha)
-    if variables is None and ax is None and len(names) < (total := len(set(results.model.design.variables) - {by})):
+    _legend(figure if ax is None else axes[0], curves[0], by_name, alpha)
+    if (
+        variables is None
+        and ax is None
+        and len(names) < (total := len(set(results.model.design.variables) - {by_name}))
+    ):
         figure.supxlabel(f"The {len(names)} of {total:,} variables with the strongest term tests", size="medium")
     return figure
 
@@ -141,7 +150,6 @@ def _draw(axis: Axes, results: "NeuralNetResults", name: str, curves: list[Curve
         axis.plot(x, curve.network["mean"].to_numpy(), color=paint, linewidth=1.8, zorder=3)
         if curve.linear is not None:
             axis.plot(curve.linear["mean"], color=linear_paint, linewidth=1, linestyle="dashed")
-    axis.locator_params(axis="x", nbins=4)
     if rug:
         drawn = np.concatenate([curve.network.index for curve in curves])
         values = np.sort(results.model.sample.variables[name].to_numpy()[results.model._data.counts > 0])
@@ -154,14 +162,16 @@ def _draw(axis: Axes, results: "NeuralNetResults", name: str, curves: list[Curve
 def _draw_points(
     axis: Axes, levels: pd.Index, curves: list[Curve], paints: Sequence[Any], linear_paints: Sequence[Any]
 ) -> None:
-    step, size = 0.7 / (len(curves) + 1), 5 if len(levels) * len(curves) <= 15 else 2.5
+    step, size = 0.7 / (len(curves) + 1), 4 if len(levels) * len(curves) <= 15 else 2.5
     for place, (curve, paint, linear_paint) in enumerate(zip(curves, paints, linear_paints)):
         x = levels.get_indexer(curve.network.index) + step * (place - (len(curves) - 1) / 2)
-        axis.vlines(x, *curve.network[_BOUNDS].to_numpy().T, color=paint, linewidth=size / 3.5)
+        bounds = curve.network[_BOUNDS].to_numpy()
+        axis.vlines(x, *bounds.T, color=paint, linewidth=size / 3.5)
+        axis.plot(np.repeat(x, 2), bounds.ravel(), "_", color=paint, markersize=2 * size)
         axis.plot(x, curve.network["mean"].to_numpy(), "o", color=paint, markersize=size, zorder=3)
         if curve.linear is not None:
-            style: dict[str, Any] = {"markersize": size * 0.8, "fillstyle": "none", "markeredgewidth": 0.7}
-            axis.plot(x + 0.4 * step, curve.linear["mean"].to_numpy(), "D", color=linear_paint, **style)
+            style: dict[str, Any] = {"markersize": size, "fillstyle": "none", "markeredgewidth": 0.7}
+            axis.plot(x + 0.45 * step, curve.linear["mean"].to_numpy(), "D", color=linear_paint, **style)
     canvas.level_ticks(axis.xaxis, list(levels))
     axis.set_xlim(-0.6, len(levels) - 0.4)
 

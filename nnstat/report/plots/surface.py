@@ -61,7 +61,7 @@ def plot_surface(
         values = surfaces[chosen_outputs(results, None, which).index(name)]
         values = np.ma.masked_where(excess > 1.5 / _GRID, values)
         ends = (0, 1) if len(outputs) > 1 and results.model.outcome.levels and which == "mean" else None
-        levels = MaxNLocator(14, steps=[1, 2, 5, 10]).tick_values(*ends or (values.min(), values.max()))
+        levels = MaxNLocator(16, steps=[1, 2, 5, 10]).tick_values(*ends or (values.min(), values.max()))
         filled = axis.contourf(*grids, values, levels=levels, cmap="viridis")
         axis.contour(filled, colors="white", linewidths=0.4, linestyles="solid", alpha=0.6)
         axis.contourf(*grids, excess, levels=[1e-9, 2], colors=[axis.get_facecolor()], zorder=2.1)  # a smooth edge
@@ -92,15 +92,16 @@ def _range(values: Floats) -> Floats:
 @computing()
 def _surfaces(results: "NeuralNetResults", a: str, b: str, grids: list[Floats], which: str) -> Floats:
     """The average predictions (outputs, b, a)."""
-    design, counts = results.model.design, results.model._data.counts
-    rows = np.flatnonzero(counts)
-    rows = rows[some_rows(len(rows), _AVERAGED_ROWS if len(design.variables) > 2 else 1)]
-    line = results.model.sample.variables.iloc[np.tile(rows, _GRID)].reset_index(drop=True)
-    line = design.assign(line, {a: np.repeat(grids[0], len(rows))})
+    design, sample = results.model.design, results.model.sample
+    is_alone = len(design.variables) == 2 and sample.offset is None  # then every row gives the same surface
+    members = results._population.subsample(1 if is_alone else _AVERAGED_ROWS)
+    rows = np.tile(np.arange(len(sample.exog))[members.positions(slice(None))], _GRID)
+    line = design.assign(sample.variables.iloc[rows].reset_index(drop=True), {a: np.repeat(grids[0], len(members))})
+    offset = None if sample.offset is None else sample.offset[rows]
 
     def along_a(value: float) -> Floats:
-        values = results._network.predict(design.matrix(design.assign(line, {b: value})), linear=which == "linear")
-        return np.average(values.reshape(len(values), _GRID, -1), axis=2, weights=counts[rows])
+        values = results._network.predict(design.matrix(design.assign(line, {b: value})), offset, which == "linear")
+        return values.reshape(len(values), _GRID, -1) @ members.shares
 
     return np.stack([along_a(value) for value in grids[1]], axis=1)
 

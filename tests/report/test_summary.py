@@ -1,0 +1,145 @@
+import copy
+import csv
+import html
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from statsmodels.iolib.summary2 import summary_col
+from statsmodels.tools.sm_exceptions import ConvergenceWarning, PerfectSeparationWarning, ValueWarning
+from wcwidth import wcswidth
+
+
+def words(results, **options):
+    return " ".join(str(results.summary(**options)).split())
+
+
+def numbers(summary, title):
+    """The numbers in the table whose title starts so, read back from its CSV."""
+    table = next(table for table in summary.tables if table.title.startswith(title))
+    rows = list(csv.reader(io.StringIO(table.as_csv()), quoting=csv.QUOTE_NONNUMERIC))[2:]
+    return np.array([[cell for cell in row if isinstance(cell, float)] for row in rows])
+
+
+def test_the_tables_hold_the_results(any_fit):
+    summary = any_fit.summary(alpha=0.1, weights=False)
+    effects = any_fit.get_margeff().summary_frame(alpha=0.1)[["effect", "se", "pvalue", "ci_lower", "ci_upper"]]
+    assert_allclose(numbers(summary, "Average effects"), effects)
+    tests = any_fit.wald_test_terms().table[["statistic", "df_constraint", "pvalue"]]
+    assert_allclose(numbers(summary, "Term tests"), tests.astype(float))
+    assert numbers(summary, "Linearity")[0, 2] == any_fit.linearity_test().pvalue
+    assert max(map(wcswidth, str(any_fit.summary()).splitlines())) <= 80
+
+
+def test_a_network_stands_beside_ols_and_its_weights_have_no_p_values(fitted, data):
+    results, ols = fitted("gaussian"), smf.ols("growth ~ dose + heat + soil", data).fit()
+    network, linear = numbers(results.summary(), "Fit beside")
+    assert_allclose(network, [results.edf, results.rsquared, results.rmse, results.llf, results.aic, results.bic])
+    assert_allclose(linear, [5, ols.rsquared, np.sqrt(ols.ssr / ols.nobs), ols.llf, ols.aic, ols.bic])
+    assert_allclose(numbers(results.summary(), "Weights"), np.c_[results.params, results.bse])
+    assert "h1_1:dose" not in words(results, weights=False)
+
+
+@pytest.mark.parametrize("response, peer", [("growth", smf.ols), ("flowers", smf.logit)])
+def test_without_hidden_units_the_second_table_is_statsmodels(fit, data, response, peer):
+    formula, data = f"{response} ~ dose + soil", data.astype({"flowers": int})
+    ours, theirs = fit(formula, data, hidden=0).summary().tables[1], peer(formula, data).fit(disp=0)
+    assert ours.data[0] == theirs.summary().tables[1].data[0]
+    expected = np.c_[theirs.params, theirs.bse, theirs.tvalues, theirs.pvalues, theirs.conf_int()]
+    assert_allclose(pd.read_csv(io.StringIO(ours.as_csv()), index_col=0), expected, rtol=1e-5, atol=1e-9)
+
+
+def test_effects_that_repeat_the_coefficients_are_left_out(fit, fitted):
+    assert "Average effects" not in words(fitted("linear"))
+    assert "Average effects" in words(fit("growth ~ np.log(dose)", hidden=0))
+
+
+def test_long_tables_are_cut(fit):
+    results = fit("growth ~ dose + heat + soil", hidden=12, penalty=1.0)
+    assert len(results.summary().tables[-1]) == 1 + 60 and "13 more rows" in words(results)
+    assert len(results.summary(weights=True).tables[-1]) == 1 + 73 and "more rows" not in words(results, weights=True)
+
+
+@pytest.mark.parametrize(
+    "formula, options, said",
+    [
+        ("growth ~ dose", {"penalty": 0.1}, "posterior"),
+        ("growth ~ dose", {"hidden": "auto", "penalty": "auto"}, "AIC and BIC favour the network"),
+        ("growth ~ area", {"hidden": "auto", "penalty": "auto"}, "this is the linear model"),
+        ("growth ~ dose + I(2 * dose)", {}, "nan for 2 of the weights"),
+        ("growth ~ dose - 1", {}, "uncentred"),
+        ("growth ~ dose", {"fit_options": {"cov_type": "HC3"}}, "robust to heteroskedasticity"),
+        ("growth ~ dose", {"fit_options": {"cov_type": "cluster", "cov_kwds": {"groups": "copies"}}}, "Clusters: 4"),
+        ("growth ~ dose", {"fit_options": {"cov_type": "HAC", "cov_kwds": {"maxlags": 3}}}, "HAC (3 lags)"),
+        ("growth ~ dose", {"hidden": 2, "fit_options": {"maxiter": 0}}, "starting values"),
+        ("pests ~ dose", {"family": "poisson", "exposure": "area"}, "per unit of exposure"),
+        ("weeds ~ dose", {"family": "poisson"}, "overdispersed"),
+        ("weeds ~ dose", {"family": "poisson", "fit_options": {"scale": 2}}, "fixed at 2"),
+        ("weeds ~ dose", {"family": "negative_binomial"}, "alpha * mean^2, was estimated"),
+    ],
+)
+def test_it_says_what_applies_and_only_then(fit, fitted, formula, options, said):
+    assert said in words(fit(formula, **{"hidden": 0} | options))
+    assert said not in words(fitted("linear"))
+
+
+@pytest.mark.parametrize(
+    "formula, options, warning, said",
+    [
+        ("I(dose > 60) ~ dose", {}, PerfectSeparationWarning, "separate the classes"),
+        ("growth ~ dose + heat", {"fit_options": {"start": "maxr", "maxiter": 1}}, ConvergenceWarning, "not converged"),
+        ("growth ~ dose + I(0 * heat)", {}, ValueWarning, "ignored: I(0 * heat)"),
+    ],
+)
+def test_it_repeats_warnings(fit, formula, options, warning, said):
+    with pytest.warns(warning):
+        results = fit(formula, **options)
+    assert said in words(results)
+
+
+def test_it_is_the_same_without_the_data(fit, data):
+    gaps = data.assign(dose=data.dose.mask(data.index < 3))
+    results = fit("growth ~ dose + soil", gaps, {"cov_type": "cluster", "cov_kwds": {"groups": "weeds"}})
+    stripped = copy.deepcopy(results)
+    stripped.remove_data()
+    assert "Rows dropped: 3" in words(stripped)
+    assert words(stripped) == words(results) and repr(stripped) == repr(results)
+
+
+def test_names_stay_text(fit, data):
+    names = {"flowers": "<i>y</i>", "dose": "体重（kg）", "heat": "=R&D, 5%"}
+    summary = fit('Q("<i>y</i>") ~ .', data[list(names)].rename(columns=names)).summary(title="<u>")
+    assert not any(tag in summary.as_html() for tag in ["<i>", "<u>"])
+    assert all(name in html.unescape(summary.as_html()) and name in str(summary) for name in names.values())
+    assert r"=R\&D, 5\%" in summary.as_latex() and '"\'=R&D, 5%"' in summary.as_csv()
+
+
+@pytest.mark.parametrize("options", [{"alpha": 5}, {"weights": "all"}])
+def test_bad_options(fitted, options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        fitted("gaussian").summary(**options)
+
+
+def test_repr_is_short_and_computes_no_covariance(fit):
+    results = fit("growth ~ dose + heat")
+    assert repr(results) == "<NeuralNetResults: growth ~ dose + heat, gaussian, hidden=(2,), 9 weights, nobs=240>"
+    assert "_estimate" not in vars(results)
+
+
+def test_summary_col_takes_results(fitted, data):
+    results, ols = fitted("gaussian"), smf.ols("growth ~ dose + heat + soil", data).fit()
+    table = summary_col([ols, results], model_names=["ols", "net"], info_dict={"N": lambda r: int(r.nobs)}).tables[0]
+    assert table.loc["h1_1:dose", "net"] == f"{results.params['h1_1:dose']:.4f}"
+    assert table.loc["R-squared"].tolist() == [f"{ols.rsquared:.4f}", f"{results.rsquared:.4f}"]
+    assert table.loc["N"].tolist() == [240, 240]
+
+
+def test_summary_col_lines_effects_up_with_coefficients(fitted, data):
+    effects, ols = fitted("gaussian").get_margeff(), smf.ols("growth ~ dose + heat + soil", data).fit()
+    table = summary_col([ols, effects], model_names=["ols", "net"]).tables[0]
+    for name in ["dose", "soil[T.loam]"]:
+        assert table.loc[name].tolist() == [f"{ols.params[name]:.4f}", f"{effects.margeff[name]:.4f}"]
+        assert table.net.iloc[list(table.index).index(name) + 1] == f"({effects.margeff_se[name]:.4f})"
