@@ -61,7 +61,7 @@ def equation(results: "NeuralNetResults", digits: int | None = None) -> str:
     if outcome.link_name not in _INVERSE_LINKS:
         lines.append(f"# inverse_link is that of the {one_line(outcome.link_name)} link: model.family.link.inverse")
     targets = [_symbol(name, "Y", taken.union(inputs)) for name in outcome.responses]
-    targets = [f"P[{outcome.levels[1]!r}]"] if outcome.levels else targets
+    targets = [f"P[{_key(outcome.levels[1])}]"] if outcome.levels else targets
     return "\n".join(lines + [_line(target, terms, outcome.link_name) for target, terms in zip(targets, sums)])
 
 
@@ -76,6 +76,10 @@ def _symbol(name: str, table: str, taken: Collection[str]) -> str:
     return name if is_plain and name not in taken else f"{table}[{name!r}]"
 
 
+def _key(level: object) -> str:
+    return repr(level if isinstance(level, int | float) else str(level))
+
+
 def _terms(weights: Iterable[float], sources: Sequence[str], digits: int) -> list[str]:
     return [
         f"{'-' if weight < 0 else '+'} {abs(weight):.{digits}g}" + f"*{source}" * bool(source)
@@ -84,7 +88,7 @@ def _terms(weights: Iterable[float], sources: Sequence[str], digits: int) -> lis
 
 
 def _class_lines(levels: Sequence[object], sums: list[list[str]]) -> list[str]:
-    first, *others = map(repr, levels)
+    first, *others = map(_key, levels)
     return [
         f"# eta[level] is the log odds against {first}",
         *(_line(f"eta[{level}]", terms) for level, terms in zip(others, sums)),

@@ -44,7 +44,7 @@ def _data(results: "NeuralNetResults") -> Iterator[str]:
 
 
 def _size(results: "NeuralNetResults") -> Iterator[str]:
-    if results.model.options.hidden is not None:
+    if results.model.options.hidden is not None or not results.model.design.columns:
         return
     if results.hidden:
         yield (

@@ -81,7 +81,7 @@ class Table(SimpleTable):
         pairs += [[_label(""), _entry("")]] * (len(pairs) % 2)
         return cls([left + right for left, right in zip(pairs, pairs[len(pairs) // 2 :])], title, False)
 
-    def as_text(self, **_: Any) -> str:
+    def as_text(self, **ignored: Any) -> str:
         """The table as plain text."""
         widths = list(self._widths)
         values = [place for place, entry in enumerate(self._rows[0]) if not entry.is_label]
@@ -96,7 +96,7 @@ class Table(SimpleTable):
             lines = [" " * ((self.width - wcswidth(self.title)) // 2) + self.title, "=" * self.width, *lines]
         return "\n".join([*lines, *textwrap.wrap(self.footer, WIDTH), "=" * self.width])
 
-    def as_html(self, **_: Any) -> str:
+    def as_html(self, **ignored: Any) -> str:
         """The table as HTML."""
 
         def cell(entry: Entry, is_header: bool) -> str:
@@ -109,7 +109,7 @@ class Table(SimpleTable):
             lines.append("<tr>" + "".join(cell(entry, self._has_header and not place) for entry in row) + "</tr>")
         return "\n".join([*lines, "</table>", *_html_paragraphs([self.footer])])
 
-    def as_latex_tabular(self, center: bool = True, **_: Any) -> str:
+    def as_latex_tabular(self, center: bool = True, **ignored: Any) -> str:
         """The table as LaTeX, for the booktabs package."""
 
         def cell(entry: Entry) -> str:
@@ -125,7 +125,7 @@ class Table(SimpleTable):
         lines += [rf"\par\smallskip {markup.latex(self.footer)}"] * bool(self.footer)
         return "\n".join([r"\begin{center}", *lines, r"\end{center}"] if center else lines)
 
-    def as_csv(self, **_: Any) -> str:
+    def as_csv(self, **ignored: Any) -> str:
         """The table as CSV, with numbers in full."""
         rows = [[entry.text if entry.value is None else entry.value for entry in row] for row in self._rows]
         return _csv([*[[self.title]] * bool(self.title), *rows, *[[self.footer]] * bool(self.footer)])

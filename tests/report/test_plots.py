@@ -51,6 +51,17 @@ def test_effects_by_group(fitted):
     assert_allclose(figure.axes[3].lines[1].get_ydata(), expected)
 
 
+def test_many_classes_each_get_a_labelled_panel(fit, data):
+    banded = data.assign(band=pd.qcut(data.growth, 7, labels=list("abcdefg")))
+    figure = fit("band ~ dose", banded, hidden=0).plot_effects()
+    assert [axis.get_ylabel() for axis in figure.axes] == [f"P(band = {level})" for level in "abcdefg"]
+
+
+def test_a_curve_that_is_not_identified_says_so(fit, data):
+    figure = fit("growth ~ dose + heat + twin", data.assign(twin=2 * data.dose), hidden=0).plot_effects()
+    assert [len(axis.texts) for axis in figure.axes] == [1, 0, 1]
+
+
 def test_the_surface_is_the_partial_dependence(any_fit):
     axis = any_fit.plot_surface("dose", "heat", too_far=None).axes[0]
     contours = axis.collections[1]

@@ -22,6 +22,7 @@ GREY = "0.4"
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933")
 MOST_POINTS = 3000
+MOST_CLASSES = 6  # in one panel, with their intervals
 _LONGEST_LABEL = 36
 _MOST_TICKS = 12
 
@@ -49,6 +50,7 @@ def legend(where: Figure | Axes, handles: Sequence[Artist], labels: Sequence[str
     labels = [" " * label.startswith("_") + label for label in labels]  # matplotlib before 3.10 hides such labels
     if labels and isinstance(where, Figure):
         rows = math.ceil(len(labels) * (0.7 + 0.08 * max(map(len, labels))) / where.get_figwidth())
+        where.set_figheight(where.get_figheight() + 0.22 * rows)
         where.legend(handles, labels, loc="outside upper center", ncols=math.ceil(len(labels) / rows), frameon=False)
     elif labels:
         where.legend(handles, labels, frameon=False, fontsize="small")

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
 _REFERENCE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "dashed", "zorder": 1.5}
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#9CC8E2", COLOURS[0], "#002B45"])
-_MOST_CLASS_LABELS = 12
 
 
 def plot_diagnostics(results: "NeuralNetResults", *, output: Any = None, ax: Any = None) -> Figure:
@@ -52,9 +52,10 @@ def plot_diagnostics(results: "NeuralNetResults", *, output: Any = None, ax: Any
     labels = results.model.sample.index[used]
     if outcome.levels:
         figure, axes = canvas.panels(3, ax, (3.3, 3.2))
-        names = outputs if outcome.is_multinomial else [outcome.levels[1]]
-        _calibration(axes[0], names, observed[places], fitted[places], data.weights[used])
+        lines = _calibration(axes[0], observed[places], fitted[places], data.weights[used])
         if outcome.is_multinomial:
+            is_long = ax is None and len(outputs) > canvas.MOST_CLASSES
+            canvas.legend(figure if is_long else axes[0], lines, [text(name) for name in outputs])
             _confusion(axes[1], outcome.levels, observed.argmax(axis=0), fitted.argmax(axis=0), data.weights[used])
         else:
             _chances_by_class(axes[1], results, observed[0], fitted[0], data.weights[used])
@@ -73,6 +74,7 @@ def plot_diagnostics(results: "NeuralNetResults", *, output: Any = None, ax: Any
         _normal_quantiles(normal, residuals[place], data.counts[used])
         normal.set(title="Normal Q-Q", xlabel="normal quantile", ylabel=kind)
         _influence(outliers, leverage, cooks, labels)
+        outliers.set_title("Influence" + " on all responses" * (len(outcome.responses) > 1))
     return figure
 
 
@@ -107,11 +109,11 @@ def _cloud(axis: Axes, x: Floats, y: Floats) -> None:
     axis.locator_params(nbins=5)
 
 
-def _bins(x: Floats, weights: Floats, most: int) -> Integers:
-    """Number the rows by groups of about equal size along x. Equal values stay together."""
-    count = int(np.clip(weights.sum() // 25, 2, most))
-    edges = np.quantile(x, np.arange(1, count) / count)
-    return np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
+def _bins(x: Floats, weights: Floats, into_tails: bool = False) -> Integers:
+    """Number the rows by up to ten equal groups along x, or by 30 that shrink towards the ends. Ties stay together."""
+    count, reach = int(np.clip(weights.sum() // 25, 2, 10)), stats.norm.isf(min(100 / len(x), 0.5))
+    shares = stats.norm.cdf(np.linspace(-reach, reach, 29)) if into_tails else np.arange(1, count) / count
+    return np.unique(np.searchsorted(np.quantile(x, shares), x), return_inverse=True)[1]
 
 
 def _means(bins: Integers, values: Floats, weights: Floats) -> Floats:
@@ -121,7 +123,7 @@ def _means(bins: Integers, values: Floats, weights: Floats) -> Floats:
 def _residual_trend(axis: Axes, fitted: Floats, residuals: Floats, counts: Floats) -> None:
     _cloud(axis, fitted, residuals)
     axis.axhline(0, **_REFERENCE)
-    bins = _bins(fitted, counts, 10 if len(fitted) <= canvas.MOST_POINTS else 40)
+    bins = _bins(fitted, counts, into_tails=len(fitted) > canvas.MOST_POINTS)
     axis.plot(_means(bins, fitted, counts), _means(bins, residuals, counts), color=COLOURS[1], linewidth=1.5)
 
 
@@ -136,27 +138,29 @@ def _normal_quantiles(axis: Axes, residuals: Floats, counts: Floats) -> None:
 
 def _influence(axis: Axes, leverage: Floats, cooks: Floats, labels: pd.Index) -> None:
     _cloud(axis, leverage, cooks)
-    style: dict[str, Any] = {"textcoords": "offset points", "size": "small", "ha": "right", "va": "center"}
+    style: dict[str, Any] = {"textcoords": "offset points", "size": "small", "va": "center"}
     written: list[Floats] = []
     points = np.nan_to_num(np.c_[leverage, cooks], posinf=0)
     for row in np.argsort(-points[:, 1])[:3]:
         if not any((np.abs(points[row] - other) < points.max(axis=0) * [0.2, 0.06]).all() for other in written):
-            axis.annotate(text(labels[row]), tuple(points[row]), (-4, 0), **style)
+            shift, side = (-4, "right") if points[row, 0] > np.mean(axis.get_xlim()) else (4, "left")
+            axis.annotate(text(labels[row]), tuple(points[row]), (shift, 0), ha=side, **style)
             written.append(points[row])
     axis.set(title="Influence", xlabel="leverage", ylabel="Cook's distance")
 
 
-def _calibration(axis: Axes, names: list[Any], observed: Floats, fitted: Floats, weights: Floats) -> None:
-    lines = []
-    for paint, outcomes, chances in zip(canvas.colours(len(names)), observed, fitted):
-        bins = _bins(chances, weights, 10)
+def _calibration(axis: Axes, observed: Floats, fitted: Floats, weights: Floats) -> list[Line2D]:
+    lines, has_intervals = [], len(fitted) <= canvas.MOST_CLASSES
+    for paint, outcomes, chances in zip(canvas.colours(len(fitted)), observed, fitted):
+        bins = _bins(chances, weights)
         x, shares, sizes = _means(bins, chances, weights), _means(bins, outcomes, weights), np.bincount(bins, weights)
-        axis.vlines(x, *proportion_confint(shares * sizes, sizes, method="wilson"), paint, linewidth=0.8, alpha=0.7)
+        if has_intervals:
+            lower, upper = proportion_confint(shares * sizes, sizes, method="wilson")
+            axis.vlines(x, lower, upper, paint, linewidth=0.8, alpha=0.7)
         lines += axis.plot(x, shares, "o-", color=paint, markersize=3.5, linewidth=1)
     axis.axline((0, 0), slope=1, **_REFERENCE)
-    axis.set(title="Calibration", xlabel="fitted chance", ylabel="observed share, with 95% interval")
-    if 1 < len(names) <= _MOST_CLASS_LABELS:
-        canvas.legend(axis, lines, [text(name) for name in names])
+    axis.set(title="Calibration", xlabel="fitted chance", ylabel="observed share" + ", 95% interval" * has_intervals)
+    return lines
 
 
 def _chances_by_class(
@@ -168,6 +172,7 @@ def _chances_by_class(
         totals = np.histogram(fitted, edges, weights=weights * (observed == code))[0]
         patches.append(axis.stairs(totals / totals.sum(), edges, fill=True, color=paint, alpha=0.5))
     canvas.legend(axis, patches, [text(level) for level in outcome.levels or ()])
+    axis.locator_params(nbins=5)
     axis.set(title="Chances by observed class", ylabel="share of the class")
     axis.set_xlabel(f"fitted {canvas.output_label(results, outcome.means[0])}")
 

@@ -48,12 +48,12 @@ def plot_effects(
     ----------
     results : NeuralNetResults
     variables : str or list of str, optional
-        By default all but `by`; of more than 36, those with the strongest term tests.
+        By default all that vary, but `by`; of more than 36, those with the strongest term tests.
     by : column name, Series or array_like, optional
         Up to 12 groups, each of which gets a curve. A continuous variable is cut at its quartiles.
     output : optional
-        A response or class, or a list of them. By default each response has its own panels, and classes share theirs
-        unless `by` is given.
+        A response or class, or a list of them. By default each response has its own panels, and up to six classes
+        share theirs unless `by` is given.
     which : {"mean", "linear"}
     alpha : float
         One minus the level of the pointwise intervals.
@@ -71,12 +71,14 @@ def plot_effects(
     outputs = canvas.chosen_outputs(results, output, which)
     by_name = by if by is None or isinstance(by, str) else getattr(by, "name", None) or "group"
     names = _variables(results, variables, by if isinstance(by, str) else None)
-    blocks = [outputs] if results.model.outcome.is_multinomial and by is None else [[name] for name in outputs]
+    are_together = results.model.outcome.is_multinomial and by is None and len(outputs) <= canvas.MOST_CLASSES
+    blocks = [outputs] if are_together else [[name] for name in outputs]
     fits = [results, results.linear] if linear and results.hidden else [results]
     tables = {name: [fit.partial_dependence(name, by, which=which, alpha=alpha) for fit in fits] for name in names}
     if by is not None and (groups := len(tables[names[0]][0].index.unique(0))) > _MOST_GROUPS:
         raise ValueError(f"{by_name!r} has {groups} groups, too many to draw. Pool them, as with by=pd.qcut(..., 4).")
-    size = (4.4, 3.0) if len(names) == 1 else (2.7, 2.3) if len(names) <= 12 else (2.0, 1.6)
+    count = len(names) * len(blocks)
+    size = (4.4, 3.0) if count == 1 else (2.7, 2.3) if count <= 12 else (2.1, 1.7)
     figure, axes = canvas.panels(len(names), ax, size, blocks=len(blocks))
     for start, block in zip(range(0, len(axes), len(names)), blocks):
         curves = [_curves(tables[name], block, by_name) for name in names]
@@ -84,16 +86,13 @@ def plot_effects(
         for axis, name, panel in zip(axes[start:], names, curves):
             _draw(axis, results, name, panel, rug)
             axis.set(xlabel=text(name), ylim=limits)
-            if ax is not None or axis.get_subplotspec().is_first_col():  # type: ignore[union-attr]
+            if ax is not None or len(names) == 1 or axis.get_subplotspec().is_first_col():  # type: ignore[union-attr]
                 axis.set_ylabel(_vertical_label(results, block, which))
             else:
                 axis.tick_params(labelleft=False)
     _legend(figure if ax is None else axes[0], curves[0], by_name, alpha)
-    if (
-        variables is None
-        and ax is None
-        and len(names) < (total := len(set(results.model.design.variables) - {by_name}))
-    ):
+    total = len(set(results.model.design.variables) - {by_name})
+    if variables is None and ax is None and len(names) == _MOST_VARIABLES < total:
         figure.supxlabel(f"The {len(names)} of {total:,} variables with the strongest term tests", size="medium")
     return figure
 
@@ -103,7 +102,8 @@ def _variables(results: "NeuralNetResults", variables: str | Sequence[str] | Non
         names = [variables] if isinstance(variables, str) else list(variables)
         canvas.check_variables(results, names)
     else:
-        names = [name for name in results.model.design.variables if name != by]
+        frame, known = results.model.sample.variables, results.model.design.variables
+        names = [name for name in known if name != by and (known[name].levels or np.ptp(frame[name].to_numpy()))]
     if not names:
         raise ValueError("There is no variable to draw.")
     if variables is None and len(names) > _MOST_VARIABLES:
@@ -141,6 +141,8 @@ def _limits(curves: list[Curve]) -> tuple[float, float] | None:
 def _draw(axis: Axes, results: "NeuralNetResults", name: str, curves: list[Curve], rug: bool) -> None:
     paints = canvas.colours(len(curves))
     linear_paints = paints if len(curves) > 1 else [GREY]
+    if any(curve.network[_BOUNDS].isna().to_numpy().mean() > 0.5 for curve in curves):
+        axis.text(0.5, 0.97, "not identified", ha="center", va="top", color=GREY, transform=axis.transAxes)
     if (levels := results.model.design.variables[name].levels) is not None:
         _draw_points(axis, pd.Index(list(levels), tupleize_cols=False), curves, paints, linear_paints)
         return
@@ -178,7 +180,8 @@ def _draw_points(
 
 def _vertical_label(results: "NeuralNetResults", outputs: list[Any], which: str) -> str:
     if len(outputs) == 1:
-        return canvas.output_label(results, outputs[0], which)
+        label = canvas.output_label(results, outputs[0], which)
+        return label if len(label) <= 20 else label.replace(" = ", " =\n", 1).replace(", ", ",\n", 1)
     outcome = results.model.outcome
     return f"P({text(outcome.responses[0])})" if which == "mean" else f"log odds against {text(outcome.means[0])}"
 

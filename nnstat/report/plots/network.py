@@ -97,13 +97,13 @@ def _draw_weights(axis: Axes, sources: Floats, targets: Floats, strengths: Float
 
 def _draw_units(axis: Axes, places: list[Floats], inputs: list[str], outputs: list[str]) -> None:
     for layer, labels, side in [(places[0], inputs, -1), (places[-1], outputs, 1)]:
-        axis.scatter(*layer.T, min(70, 2500 / max(len(layer), 1)), marker="s", **_NODE)
+        axis.scatter(layer[:, 0], layer[:, 1], min(70, 2500 / max(len(layer), 1)), marker="s", **_NODE)
         for place, label in zip(layer, labels):
             style: dict[str, Any] = {"textcoords": "offset points", "va": "center"}
             axis.annotate(label, tuple(place), (9 * side, 0), ha="left" if side > 0 else "right", **style)
     for depth, layer in enumerate(places[1:-1], start=1):
         is_numbered = len(layer) <= _MOST_INPUTS
-        axis.scatter(*layer.T, 200 if is_numbered else 20, **_NODE)
+        axis.scatter(layer[:, 0], layer[:, 1], 200 if is_numbered else 20, **_NODE)
         axis.annotate(f"h{depth}", tuple(layer[0]), (0, 12), textcoords="offset points", ha="center", color=GREY)
         for number, (x, y) in enumerate(layer if is_numbered else [], start=1):
             axis.text(x, y, str(number), ha="center", va="center_baseline", size="x-small", color="black", zorder=4)

@@ -52,7 +52,7 @@ def plot_surface(
     outputs, used = chosen_outputs(results, output, which), results.model._data.counts > 0
     _check(results, a, b, too_far)
     points = results.model.sample.variables[[a, b]].to_numpy()[used]
-    grids = [np.linspace(*_range(values), _GRID) for values in points.T]
+    grids = [_grid(values) for values in points.T]
     surfaces = _surfaces(results, a, b, grids, which)
     excess = _distances(points, grids) - (2 if too_far is None else too_far)  # no distance reaches 2
     figure, axes = panels(len(outputs), ax, (4.4, 3.5))
@@ -66,7 +66,7 @@ def plot_surface(
         axis.contour(filled, colors="white", linewidths=0.4, linestyles="solid", alpha=0.6)
         axis.contourf(*grids, excess, levels=[1e-9, 2], colors=[axis.get_facecolor()], zorder=2.1)  # a smooth edge
         axis.figure.colorbar(filled, ax=axis, label=output_label(results, name, which))
-        axis.scatter(*dots.T, s=6, color="0.1", edgecolors="white", linewidths=0.3, alpha=0.6, zorder=2.2)
+        axis.scatter(dots[:, 0], dots[:, 1], 6, color="0.1", edgecolors="white", linewidths=0.3, alpha=0.6, zorder=2.2)
         axis.set(xlabel=text(a), ylabel=text(b), xlim=grids[0][[0, -1]], ylim=grids[1][[0, -1]])
     return figure
 
@@ -84,9 +84,9 @@ def _check(results: "NeuralNetResults", a: str, b: str, too_far: float | None) -
             raise ValueError(f"{name!r} is constant, so there is no surface to draw.")
 
 
-def _range(values: Floats) -> Floats:
-    ends = np.percentile(values, [1, 99])
-    return ends if ends[0] < ends[1] else np.array([values.min(), values.max()])
+def _grid(values: Floats) -> Floats:
+    low, high = np.percentile(values, [1, 99], method="inverted_cdf")
+    return np.linspace(low, high, _GRID) if low < high else np.linspace(values.min(), values.max(), _GRID)
 
 
 @computing()
