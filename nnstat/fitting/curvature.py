@@ -14,6 +14,8 @@ from nnstat.arrays import Floats
 from nnstat.network.architecture import Architecture, join
 
 _SINGLE_PRECISION = 2e-6  # the relative error of a matrix accumulated in single precision
+_MOST_ITERATIONS = 25
+_LITTLE = 0.3
 
 
 class Factor(Protocol):
@@ -130,25 +132,24 @@ class Eigenbases:
         return join([left.T @ layer @ right * np.sqrt(gains) for (left, gains, right), layer in layers]).T
 
 
-def conjugate_gradients(product: Callable[[Floats], Floats], factor: Factor, vector: Floats, most: int) -> Floats:
-    """Solve A x = vector (1, P) roughly, stopping once an iteration adds little to the fall in the quadratic."""
+def conjugate_gradients(product: Callable[[Floats], Floats], factor: Factor, vector: Floats) -> tuple[Floats, int]:
+    """Solve A x = vector (1, P) roughly, and count the iterations.
+
+    They stop once one adds little to the fall in the quadratic (Nash, 2000).
+    """
     solution, residual = np.zeros_like(vector), vector
     direction = factor.solve(residual)
-    size, fall = np.vdot(residual, direction), 0.0
-    for iteration in range(1, most + 1):
-        if not size > 0:
-            break
+    size, fall, iterations = np.vdot(residual, direction), 0.0, 0
+    while size > 0 and iterations < _MOST_ITERATIONS:
+        iterations += 1
         image = product(direction)
         length = size / np.vdot(direction, image)
         solution += length * direction
         fall += length * size
-        if iteration * length * size < CG_STOP * fall:  # Nash's rule
+        if iterations * length * size < _LITTLE * fall:
             break
         residual = residual - length * image
         preconditioned = factor.solve(residual)
         size, previous = np.vdot(residual, preconditioned), size
         direction = preconditioned + size / previous * direction
-    return solution
-
-
-CG_STOP = 0.3
+    return solution, iterations

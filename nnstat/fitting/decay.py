@@ -57,7 +57,7 @@ def updated_precisions(precisions: Floats, groups: Integers, shares: Floats, par
 
 def bounded(precisions: Floats, architecture: Architecture, has_scale: bool) -> Floats:
     """Precisions within the limits that keep a network smooth, and keep every input within reach of the search."""
-    precisions = np.clip(precisions, 1e-3, 1e6)
+    precisions = np.clip(precisions, 1e-3 if has_scale or architecture.hidden else 0.25, 1e6)
     precisions[FREE] = 0
     if hidden := architecture.hidden:
         inputs = precisions[FIRST_INPUT:]

@@ -17,18 +17,18 @@ from nnstat.fitting.state import State, first_state
 from nnstat.network.families import Family
 from nnstat.starts.basis import moments, unit_weights
 
-G = dict(
+G = dict(always=0,abs=5,rb=1,early=0,ms=1,tries=1,p3=6,p2=13,dm=5,eff=12,
     rounds=3,
     inner=3,
     first=3,
     k=2.0,
     margin=0.05,
     patience=2,
-    deep=15,
+    deep=10,
     stride=0.5,
     rich=25,
     single=1e-4,
-    deepH=6,
+    deepH=9,
     maxH=64,
     second=0.5,
     cheap=2e6,
@@ -110,17 +110,23 @@ def deepened(state: State, width: int, rng: np.random.Generator) -> State:
     return state.at(Point(point.problem, deeper, params[None]))
 
 
-def widened(state: State, depth: int, count: int, rng: np.random.Generator) -> State:
+def widened(state: State, depth: int, count: int, rng: np.random.Generator, relax: bool = False) -> State:
     """Enter units into a hidden layer, and settle."""
     point = state.point
-    rivals = 3 if len(point.problem.rows) * point.architecture.n_outputs * point.params.size**2 < G["cheap"] else 1
+    rivals = 3 if len(point.problem.rows) * point.architecture.n_outputs * point.params.size**2 < G["cheap"] and state.plan.penalty is not None else 1
+    if relax or G["always"]:
+        precisions = state.precisions.copy()
+        precisions[3] = 0
+        precisions[1] = min(precisions[1], G["rb"])
+        precisions[4:] = np.minimum(precisions[4:], G["abs"] * (1 if relax else G["always"]))
+        state = replace(state, precisions=precisions)
     larger, held = units.enter(point, state.penalty, depth, count, rivals, rng)
     return settled(state.at(larger), held)
 
 
 def stride(width: int) -> int:
     """How many units to enter at once."""
-    return max(1, int(width * G["stride"]))
+    return max(min(width, 2), int(width * G["stride"]))
 
 
 def grow_to(stages: Stages, plan: Plan, family: Family, rng: np.random.Generator) -> State:
@@ -132,7 +138,7 @@ def grow_to(stages: Stages, plan: Plan, family: Family, rng: np.random.Generator
         while (missing := width - state.hidden[depth]) > 0:
             size = next((size for size in stages.sizes if size >= G["rich"] * state.edf), stages.sizes[-1])
             state = stages.place(state, max(size, len(state.point.problem.rows)))
-            state = widened(state, depth, min(missing, stride(state.hidden[depth])), rng)
+            state = widened(state, depth, min(missing, stride(state.hidden[depth])), rng, sum(state.hidden) <= 4)
     return state
 
 
@@ -165,13 +171,11 @@ class Path:
 def choose_size(stages: Stages, plan: Plan, family: Family, rng: np.random.Generator) -> Path:
     """Grow while it pays, moving to more rows when it stops paying or the network outgrows its sample."""
     trials: list[Trial] = []
-    best, is_curved, is_deepened = None, False, False
+    best, is_curved, may_deepen = None, False, G["tries"]
 
     def record(state: State) -> float:
-        value = criterion(state)
-        trials.append(
-            Trial(state.hidden, len(state.point.problem.rows), state.edf, float(state.point.deviance[0]), value)
-        )
+        value, rows = criterion(state), len(state.point.problem.rows)
+        trials.append(Trial(state.hidden, rows, state.edf, float(state.point.deviance[0]), value))
         return value
 
     for size in stages.sizes:
@@ -186,25 +190,34 @@ def choose_size(stages: Stages, plan: Plan, family: Family, rng: np.random.Gener
             best = settled(stages.place(start))
         else:
             best = settled(stages.place(best, size), rounds=2)
-        least, tried, failures, state = record(best), [best], 0, best
+        least, tried, failures, state, gain = record(best), [best], 0, best, np.inf
         is_curved = is_curved or beats_linear(best, linear)
         while is_last or size >= G["rich"] * best.edf:
-            patience = (G["patience"] + (state.point.params.size < 60)) if is_last or size == stages.sizes[0] else 1
+            count = sum(state.hidden)
+            patience = 3 if count <= G["p3"] else 2 if count <= G["p2"] else 1
             depth = int(len(state.hidden) > 1 and state.hidden[1] < G["second"] * state.hidden[0])
+            step = stride(state.hidden[depth])
             if failures >= patience or not _has_room(state, depth):
-                if is_deepened or best.hidden[0] < G["deepH"] or state.cells < G["deep"] * best.edf or not is_last:
-                    break
-                is_deepened, failures = True, 0
-                state = settled(stages.place(deepened(best, G["maxH"], rng)))
-                state = widened(stages.place(state), 1, max(1, best.hidden[0] // 4 - state.hidden[1]), rng)
-            else:
-                state = widened(stages.place(state), depth, stride(state.hidden[depth]), rng)
-            tried.append(state)
+                break
+            if count > G["p2"] and gain < _margin(state, count + step) * (count + step) / count:
+                break
+            base = stages.place(state)
+            state = widened(base, depth, step, rng, failures > 0 or not is_curved or count <= G['early'])
             value = record(state)
+            if may_deepen and len(base.hidden) == 1 and count >= G["deepH"] and base.cells >= G["deep"] * base.edf and is_curved and not failures:
+                may_deepen -= 1
+                deep = deepened(base, G["maxH"], rng)
+                deep = settled(deep, rounds=1)
+                deep = widened(deep, 1, max(1, step - deep.hidden[1]), rng)
+                if (deep_value := record(deep)) < value - G["dm"] * _margin(deep, sum(deep.hidden)):
+                    state, value = deep, deep_value
+            tried.append(state)
             is_curved = is_curved or beats_linear(state, linear)
-            margin = max(1, G["margin"] * state.edf) * (1 if family.has_scale else state.scale)
-            failures = 0 if value < least - margin else failures + 1
-            if value < least - margin:
+            gain = least - value
+            failures += 1
+            if gain > _margin(state, sum(state.hidden)):
+                failures = 0
+            if gain > _margin(state, 0):
                 best, least = state, value
     assert best is not None
     if not is_curved:
@@ -212,9 +225,15 @@ def choose_size(stages: Stages, plan: Plan, family: Family, rng: np.random.Gener
     return Path(best, tried[tried.index(best) + 1 :][:3], trials)
 
 
+def _margin(state: State, count: int) -> float:
+    unit = 1 if state.point.problem.family.has_scale else state.scale
+    return unit * max(1, G["margin"] * state.edf * (1 + (count / G["eff"]) ** 2))
+
+
 def _has_room(state: State, depth: int) -> bool:
     point = state.point
     larger = point.architecture.widened(depth, stride(state.hidden[depth]))
     most = min(_MOST_WEIGHTS, state.cells / 2 if state.plan.penalty == 0 else np.inf)
-    is_perfect = state.scale * point.problem.rows.nobs < 1e-8 * point.problem.information
+    unexplained = state.scale * point.problem.rows.nobs / point.problem.information
+    is_perfect = point.problem.family.has_scale and unexplained < 1e-4 * (sum(state.hidden) / 16) ** 4
     return larger.n_params <= most and max(larger.hidden) <= G["maxH"] and not is_perfect

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from statsmodels.genmod import families as glm
 
+from nnstat.fitting.optimiser import Solver
 from nnstat.fitting.point import Point, Problem
 from nnstat.fitting.start import fit_linear
 from nnstat.network.architecture import Architecture
@@ -39,7 +40,7 @@ def is_separated(problem: Problem, architecture: Architecture) -> bool:
 
 def _newton_move(point: Point) -> float:
     ridge = np.full_like(point.params, 1e-14 * point.problem.information)
-    step = point.solve(point.curvature.factor(ridge), ridge, point.gradient)
+    step = Solver().velocity(point, ridge, point.gradient)
     patches = map(point.patch, point.problem.blocks)
     move = max(np.abs(patch.forward.tangents(step)[-1]).max() for patch in patches)
     return np.inf if point.deviance[0] < 1e-6 and point.problem.rows.y[0].var() > 0 and _is_binary(point) else move

@@ -13,12 +13,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnstat.arrays import Flags, Floats
+from nnstat.fitting.curvature import Factor, conjugate_gradients
 from nnstat.fitting.point import Point
 
-START_DAMPING = 1e-3  # dampings are relative to the problem's information
+START_DAMPING = 1e-4  # dampings are relative to the problem's information
 _LEAST_DAMPING = 1e-15
 _MOST_DAMPING = 1e10
-_MOST_BENDING = 1.0  # the largest squared ratio of acceleration to velocity that is trusted
+_MOST_BENDING = 4.0  # the largest squared ratio of acceleration to velocity that is trusted
 _ROUNDING = 1e-15
 _PERFECT = 1e-22  # a loss this small, relative to the information, is a perfect fit
 COUNT = [0]
@@ -71,51 +72,97 @@ def minimise(
     polish
         Go on after converging, for as long as each step gains digits quickly.
     """
-    information = point.problem.information
-    loss = point.deviance + point.params**2 @ penalty
-    damping = np.broadcast_to(damping, loss.shape)
-    converged, last_fall, taken = np.zeros(len(loss), bool), np.inf, 0
+    information, solver = point.problem.information, Solver()
+    if held is not None and steps:
+        ridge = penalty + information * (np.reshape(damping, (-1, 1)) + held * _MOST_DAMPING)
+        step = Solver(rough=True).velocity(point, np.broadcast_to(ridge, point.params.shape), _downhill(point, penalty))
+        point = _better(point, point.moved(point.params + step * ~held, penalty if VP else None), penalty)[0]
+    loss = _loss(point, penalty)
+    damping, metric = np.broadcast_to(damping, loss.shape), np.full(len(penalty), information)
+    if VP and point.architecture.hidden and type(point.problem.family).__name__ == "LeastSquares":
+        metric[point.architecture.slices[-1]] *= OUT
+    converged, last_fall, taken = np.zeros(len(loss), bool), np.inf, int(held is not None)
     while taken < steps:
         taken += 1
         COUNT[0] += 1
-        shift = information * damping
-        ridge = penalty + shift[:, None]
-        if held is not None and taken == 1:
-            ridge = ridge + held * information * _MOST_DAMPING
-        velocity, step, fall = _propose(point, penalty, ridge)
-        if held is not None and taken == 1:
-            step = step * ~held
-        damped = shift * np.einsum("bp,bp->b", velocity, velocity)
-        trial = point.moved(point.params + step)
-        trial_loss = trial.deviance + trial.params**2 @ penalty
-        better = trial_loss < loss
-        ratio = np.where(better, (loss - trial_loss) / (fall + damped), 0)
-        negligible = np.maximum(fall, (loss - trial_loss) * better) <= tolerance * loss + _PERFECT * information
+        shifts, downhill = damping[:, None] * metric, _downhill(point, penalty)
+        velocity = solver.velocity(point, penalty + shifts, downhill)
+        speed, fall = _dot(velocity, velocity), _dot(velocity, downhill)
+        trial = point.moved(point.params + velocity + solver.correction(point, velocity, speed), penalty if VP else None)
+        point, lower = _better(point, trial, penalty, loss)
+        gain, loss, damped = loss - lower, lower, _dot(shifts * velocity, velocity)
+        ratio = np.fmin(gain / (fall + damped + 1e-300), 1)
+        negligible = np.maximum(fall, gain) <= tolerance * loss + _PERFECT * information
         converged |= negligible & ((damped <= 0.1 * fall) | (ratio < 0.5))
-        damping = damping * np.where(better, np.maximum(1 - (2 * np.minimum(ratio, 1) - 1) ** 3, 0.2), 4)
+        damping = damping * np.where(gain > 0, np.maximum(1 - (2 * ratio - 1) ** 3, 0.2), 4)
         damping = np.minimum(np.maximum(damping, _LEAST_DAMPING), _MOST_DAMPING)
-        if better.all():
-            point, loss = trial, trial_loss
-        elif better.any():
-            point = point.moved(np.where(better[:, None], trial.params, point.params))
-            loss = np.where(better, trial_loss, loss)
-        if converged.all() and not (polish and ((fall < last_fall / 3) & (fall > _ROUNDING * loss)).any()):
+        if converged.all() and not (polish and ((fall < 0.8 * last_fall) & (fall > _ROUNDING * loss)).any()):
             break
         last_fall = fall
     return Descent(point, loss, damping, converged, taken)
 
 
-def _propose(point: Point, penalty: Floats, ridge: Floats) -> tuple[Floats, Floats, Floats]:
-    """The velocity, the accelerated step, and the fall in the damped quadratic model."""
-    downhill = point.gradient - penalty * point.params
-    factor = point.curvature.factor(ridge)
-    step = velocity = point.solve(factor, ridge, downhill)
-    if point.architecture.hidden and (point.is_exact or GEO[0]):
-        bending = point.total(lambda patch: patch.pull_weighted(patch.forward.bend(velocity)))
-        braking = factor.solve(bending) if GEO[0] == 1 else point.solve(factor, ridge, bending)
-        trusted = np.einsum("bp,bp->b", braking, braking) <= _MOST_BENDING * np.einsum("bp,bp->b", velocity, velocity)
-        step = velocity - braking * (0.5 * trusted[:, None])
-    return velocity, step, np.einsum("bp,bp->b", velocity, downhill)
+class Solver:
+    """Solves for the steps of one descent.
+
+    Where J'WJ is cheap it is factorised at every step. Otherwise conjugate gradients solve with exact products, and
+    one factor preconditions them until they have cost as much as a new one would. A `rough` solver, for one step,
+    takes the cheapest preconditioner.
+    """
+
+    def __init__(self, rough: bool = False) -> None:
+        self._rough = rough
+        self._factor: Factor
+        self._iterations_left = 0.0
+
+    def velocity(self, point: Point, ridge: Floats, downhill: Floats) -> Floats:
+        """Solve (J'WJ + ridge) v = downhill."""
+        if point.is_exact:
+            self._factor = point.curvature.factor(ridge)
+            return self._factor.solve(downhill)
+        if self._iterations_left <= 0:
+            rows = point.problem.rows
+            curvature = point.layerwise_curvature(rows[:_ROUGH_ROWS]) if self._rough else point.curvature
+            self._factor = curvature.factor(ridge)
+            self._iterations_left = max(10, REFRESH * point.is_dense * point.params.size * len(point.sample[0]) / len(rows))
+        velocity, iterations = conjugate_gradients(lambda v: point.product(v) + ridge * v, self._factor, downhill)
+        self._iterations_left -= iterations
+        return velocity
+
+    def correction(self, point: Point, velocity: Floats, speed: Floats) -> Floats | float:
+        """Half the geodesic acceleration, or nothing where that is too large to trust."""
+        if not point.architecture.hidden or not (GEO or point.is_dense):
+            return 0.0
+        braking = self._factor.solve(point.total(lambda patch: patch.pull_weighted(patch.forward.bend(velocity))))
+        return braking * (-0.5 * (_dot(braking, braking) <= _MOST_BENDING * speed))[:, None]
 
 
-GEO = [2]
+GEO = 1
+VP = 1
+OUT = 0.01
+REFRESH = 0.15
+_ROUGH_ROWS = 2048
+
+
+def _dot(left: Floats, right: Floats) -> Floats:
+    return (left * right).sum(axis=1)
+
+
+def _loss(point: Point, penalty: Floats) -> Floats:
+    return point.deviance + point.params**2 @ penalty
+
+
+def _downhill(point: Point, penalty: Floats) -> Floats:
+    return point.gradient - penalty * point.params
+
+
+def _better(point: Point, trial: Point, penalty: Floats, loss: Floats | None = None) -> tuple[Point, Floats]:
+    """For each network the better of two points, and its loss."""
+    loss = _loss(point, penalty) if loss is None else loss
+    trial_loss = _loss(trial, penalty)
+    is_better = trial_loss < loss
+    if is_better.all():
+        return trial, trial_loss
+    if not is_better.any():
+        return point, loss
+    return point.moved(np.where(is_better[:, None], trial.params, point.params)), np.fmin(trial_loss, loss)

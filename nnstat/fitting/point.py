@@ -9,17 +9,18 @@ import numpy as np
 
 from nnstat.arrays import Floats
 from nnstat.blocks import jacobian_blocks, row_blocks, sum_blocks
-from nnstat.fitting.curvature import Curvature, Dense, Factor, Kronecker, conjugate_gradients
+from nnstat.fitting.curvature import Curvature, Dense, Kronecker
 from nnstat.fitting.rows import Rows
 from nnstat.network.architecture import Architecture
-from nnstat.network.families import Family
+from nnstat.network.families import Family, LeastSquares
 from nnstat.network.forward import Forward
 
 _KEPT_CELLS = 2**23  # forward passes larger than this are recomputed rather than held
 _ALWAYS_EXACT = 110  # up to this many weights, forming J'WJ is cheaper than a few products with it
+_OUTPUT_DAMPING = [1e-5, 1e-9]
+_CHEAP = 4e7  # and so it is below this many operations
 _WIDEST_DENSE = 900
-_ROWS_PER_WEIGHT = 10  # a sample this large makes a good preconditioner
-_CG_STEPS = 25
+_ROWS_PER_WEIGHT = 8  # a sample this large makes a good preconditioner
 
 
 class Patch:
@@ -28,9 +29,19 @@ class Patch:
     def __init__(self, architecture: Architecture, family: Family, rows: Rows, params: Floats) -> None:
         self.family, self.rows = family, rows
         self.forward = Forward(architecture, params, rows.x)
-        self.outputs = self.forward.outputs if rows.offset is None else self.forward.outputs + rows.offset
         self._working: tuple[Floats, Floats] | None = None
         self._information: Floats | None = None
+
+    @property
+    def outputs(self) -> Floats:
+        """The outputs (..., m, n), with the offset."""
+        return self.forward.outputs if self.rows.offset is None else self.forward.outputs + self.rows.offset
+
+    def output_equations(self) -> Floats:
+        """For least squares: the products of the output layer's sources with themselves, then with the residuals."""
+        sources, weights = self.forward.sources[-1], self.rows.root_weights
+        both = np.concatenate([sources, self.rows.y - self.outputs], axis=-2)
+        return (sources if weights is None else sources * weights**2) @ both.swapaxes(-1, -2)
 
     def deviances(self) -> Floats:
         """The deviance of each response, (..., responses)."""
@@ -102,24 +113,45 @@ class Problem:
 
 
 class Point:
-    """A batch (B, P) of networks of one shape, evaluated on a problem. Derivatives are computed on first use."""
+    """A batch (B, P) of networks of one shape, evaluated on a problem. Derivatives are computed on first use.
 
-    def __init__(self, problem: Problem, architecture: Architecture, params: Floats) -> None:
+    Given a `penalty`, and least squares, the output weights are first replaced by the best ones for the hidden units.
+    """
+
+    def __init__(
+        self, problem: Problem, architecture: Architecture, params: Floats, penalty: Floats | None = None
+    ) -> None:
         self.problem, self.architecture, self.params = problem, architecture, params
         rows, size, outputs = len(problem.rows), architecture.n_params, architecture.n_outputs
         keep = rows * (sum(architecture.hidden) + outputs**2) <= _KEPT_CELLS
         self._patches: dict[int, Patch] | None = {} if keep else None
         self._curvature: Curvature | None = None
         self._gradient: Floats | None = None
-        self.is_dense = size <= _WIDEST_DENSE or len(params) > 1 or rows * outputs <= size
-        plentiful = size > _ALWAYS_EXACT and rows * outputs > 2 * _ROWS_PER_WEIGHT * size and len(params) == 1
-        self.is_exact = self.is_dense and not plentiful
+        self.is_dense = size <= _WIDEST_DENSE or len(params) > 1
+        is_cheap = size <= _ALWAYS_EXACT or rows * outputs * size**2 <= _CHEAP or len(params) > 1
+        self.is_exact = self.is_dense and (is_cheap or not architecture.hidden and outputs == 1)
+        if penalty is not None and architecture.hidden and isinstance(problem.family, LeastSquares):
+            self._solve_output_layer(penalty)
         self.deviances = self.total(Patch.deviances)
         self.deviance = self.deviances.sum(axis=-1)
 
-    def moved(self, params: Floats) -> "Point":
+    def moved(self, params: Floats, penalty: Floats | None = None) -> "Point":
         """Other weights for the same shape."""
-        return Point(self.problem, self.architecture, params)
+        return Point(self.problem, self.architecture, params, penalty)
+
+    def _solve_output_layer(self, penalty: Floats) -> None:
+        where, (count, outputs) = self.architecture.slices[-1], self.architecture.shapes[-1]
+        equations = self.total(Patch.output_equations)
+        decay = penalty[where].reshape(count, outputs) / self.problem.family.precision
+        right = equations[..., count:] - decay * self.params[:, where].reshape(-1, count, outputs)
+        rounding = _OUTPUT_DAMPING[self.problem.rows.x.dtype == float] * self.problem.information
+        ridges = (decay.T + rounding)[:, :, None] * np.eye(count)
+        change = np.linalg.solve(equations[:, None, :, :count] + ridges, right.swapaxes(1, 2)[..., None])
+        change = change[..., 0].swapaxes(1, 2)
+        self.params = self.params.copy()
+        self.params[:, where] += change.reshape(len(change), -1)
+        for patch in (self._patches or {}).values():
+            patch.forward.move_output_layer(change)
 
     def patch(self, rows: Rows) -> Patch:
         """The networks on some of the rows."""
@@ -166,7 +198,7 @@ class Point:
                 gram = self.gram(rows, seeds)
                 self._curvature = Dense(gram if share == 1 else share * gram, rows.x.dtype == np.float32)
             else:
-                self._curvature = self._kronecker(self.patch(rows), share)
+                self._curvature = self.layerwise_curvature(rows)
         return self._curvature
 
     def gram(self, rows: Rows, seeds: int) -> Floats:
@@ -178,17 +210,13 @@ class Point:
 
         return sum_blocks(on_block, jacobian_blocks(len(rows), self.params.size * seeds))
 
-    def solve(self, factor: Factor, ridge: Floats, vector: Floats) -> Floats:
-        """Solve (J'WJ + ridge) x = vector, given the curvature's factor for that ridge."""
-        if self.is_exact:
-            return factor.solve(vector)
+    def product(self, vector: Floats) -> Floats:
+        """J'WJ v, exactly and without the matrix."""
+        return self.total(lambda patch: patch.pull_weighted(patch.forward.tangents(vector)[-1]))
 
-        def product(v: Floats) -> Floats:
-            return self.total(lambda patch: patch.pull_weighted(patch.forward.tangents(v)[-1])) + ridge * v
-
-        return conjugate_gradients(product, factor, vector, _CG_STEPS)
-
-    def _kronecker(self, patch: Patch, share: float) -> Kronecker:
+    def layerwise_curvature(self, rows: Rows) -> Kronecker:
+        """The Kronecker approximation to J'WJ, from some of the rows."""
+        patch, share = self.patch(rows), self.problem.rows.weights.sum() / rows.weights.sum()
         sources = [values.reshape(values.shape[-2:]) for values in patch.forward.sources]
         deltas = [delta.reshape(delta.shape[-3], -1) for delta in patch.forward.deltas(patch.seeds(1))]
         return Kronecker(

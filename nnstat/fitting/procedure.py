@@ -17,7 +17,7 @@ from nnstat.fitting.state import State, first_state
 from nnstat.network.architecture import canonical
 from nnstat.network.families import Family
 
-F = dict(rounds=2, tol=0.01, exact=1e-8)
+F = dict(rounds=2, tol=0.002, exact=1e-5)
 _STEPS = 1000
 
 
@@ -70,7 +70,7 @@ def _refined(state: State) -> tuple[State, bool, int]:
     if plan.penalty is None:
         state = settled(state, rounds=F["rounds"] if np.isfinite(state.edf) else 10)
     is_exact = plan.penalty is not None or not state.hidden
-    tolerance = F["exact"] if is_exact else F["tol"] / state.cells
+    tolerance = (F["exact"] * state.point.params.size if is_exact else F["tol"] * max(1, state.edf)) / state.cells
     steps = 0
     while True:
         descent = minimise(state.point, state.penalty, most - steps, tolerance, state.damping, polish=is_exact)

@@ -15,7 +15,7 @@ from nnstat.starts.basis import moments, unit_weights
 
 CANDIDATES = 192
 SHORTLIST = 48
-SLOPES = (0.4, 2.5)
+SLOPES = (0.6, 3.0)
 _SCORING_ROWS = 32768
 _MOMENT_ROWS = 2048
 _DISTINCT = 0.9  # rival candidates correlate less than this, once the Jacobian is projected out

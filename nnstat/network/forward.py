@@ -59,6 +59,11 @@ class Forward:
             self.sources[-1] = self.sources[-1] - architecture.output_zero.astype(x.dtype)[:, None]
         self.outputs = self.layers[-1].swapaxes(-1, -2) @ self.sources[-1]
 
+    def move_output_layer(self, change: Floats) -> None:
+        """Add a change to the output weights, which leaves the hidden layers as they are."""
+        self.layers[-1] = self.layers[-1] + change.astype(self.outputs.dtype, copy=False)
+        self.outputs = self.layers[-1].swapaxes(-1, -2) @ self.sources[-1]
+
     @property
     def slopes(self) -> list[Floats]:
         """The derivative of each hidden unit by its input."""
