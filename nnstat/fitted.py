@@ -1,6 +1,6 @@
-"""The estimates and statistics of a fit: statsmodels' names over the fitted record."""
+"""The statistics and predictions of a fit: statsmodels' names over the fitted record."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -8,14 +8,10 @@ import numpy as np
 import pandas as pd
 from statsmodels.base.model import GenericLikelihoodModelResults
 
-from nnstat.arrays import Floats
 from nnstat.blocks import computing
-from nnstat.fitting.decay import decay_by_name
-from nnstat.fitting.noise import Dispersion
 from nnstat.fitting.record import Fit, Network
 from nnstat.inference import residuals
-from nnstat.inference.covariance import Estimate, Robust, estimate
-from nnstat.inference.delta import critical_value, two_sided
+from nnstat.inference.covariance import Estimate, Robust, ScaleRule, estimate
 from nnstat.inference.statistics import Statistics, fit_statistics
 from nnstat.network.families import LeastSquares
 
@@ -30,11 +26,11 @@ class Settings:
     start: Literal["search", "maxr"]
     maxiter: int | None
     robust: Robust
-    dispersion: Dispersion
+    dispersion: ScaleRule
 
 
 class FittedNetwork(GenericLikelihoodModelResults):
-    """The part of `NeuralNetResults` that holds the weights, the statistics of fit and the predictions."""
+    """The part of `NeuralNetResults` that holds the statistics of fit, the residuals and the predictions."""
 
     def __init__(self, model: "NeuralNetRegression", fit: Fit, settings: Settings) -> None:
         self._fit, self._settings = fit, settings
@@ -46,6 +42,7 @@ class FittedNetwork(GenericLikelihoodModelResults):
         self.k_constant = model.k_constant
         self.model._dispersion_of = lambda: self._estimate.scale
         is_exact = isinstance(self._network.family, LeastSquares) and self.cov_type == "nonrobust"
+        is_exact &= isinstance(settings.dispersion, str)
         self._use_t = is_exact or self.cov_type == "cluster" and model.options.hidden != ()
 
     @property
@@ -54,6 +51,8 @@ class FittedNetwork(GenericLikelihoodModelResults):
 
     @computing()
     def _estimate_of(self, network: Network) -> Estimate:
+        if self.model.options.penalty is not None:  # a given penalty was not inflated for clusters
+            network = replace(network, inflation=1.0)
         return estimate(network, self.model._data, self._settings.dispersion, self._settings.robust)
 
     @cached_property
@@ -68,84 +67,21 @@ class FittedNetwork(GenericLikelihoodModelResults):
     @cached_property
     @computing()
     def _statistics(self) -> Statistics:
-        return fit_statistics(self._estimate, self.model._data, not self.model.options.scale_responses)
+        model = self.model
+        return fit_statistics(
+            self._estimate, model._data, not model.options.scale_responses, model.outcome.estimate_alpha
+        )
 
     @property
     def _df(self) -> float:
         """The degrees of freedom of t and F distributions: infinite where the normal and chi-square are used."""
         return self.df_resid_inference if self.use_t else np.inf
 
-    @cached_property
-    def params(self) -> pd.Series:
-        """The weights in the data's own units, named ``target:source``."""
-        return pd.Series(self._network.reporting.to_raw(self._network.params), self.model.data.param_names)
-
-    @cached_property
-    def _matrices(self) -> list[pd.DataFrame]:
-        layers = zip(self._network.reporting.split(self.params.to_numpy()), self.model._layer_names)
-        return [pd.DataFrame(values, sources, targets) for values, (sources, targets) in layers]
-
-    @property
-    def layers(self) -> list[pd.DataFrame]:
-        """The weight matrices, sources by targets, with the biases in row 0."""
-        *hidden, output = self._matrices
-        return [*hidden, output.iloc[: self.k_constant + self.hidden[-1]] if self.hidden else output]
-
-    @property
-    def skip_weights(self) -> pd.DataFrame | None:
-        """The weights from the inputs straight to the outputs of a network with ``skip=True``, else None."""
-        has_them = self.hidden and self._network.architecture.skip
-        return self._matrices[-1].iloc[self.k_constant + self.hidden[-1] :] if has_them else None
-
-    @property
-    def penalty(self) -> float | pd.Series:
-        """The weight decay: the number that was used, or the estimate for each term and each kind of weight."""
-        if self._fit.decay is None:
-            return float(self._network.penalty.max(initial=0))
-        terms = {column: term.name for term in self.model.design.terms for column in term.columns}
-        return pd.Series(decay_by_name(self._fit.decay, self._network.architecture, self._network.scaling, terms))
-
     @property
     def size_path(self) -> pd.DataFrame:
-        """A row for each size tried: the rows it was fitted to, its edf and standardised deviance, and the criterion."""
+        """A row for each size tried: the rows used, its edf and standardised deviance, and the criterion."""
         path = pd.DataFrame(self._fit.path)
         return path.assign(chosen=[hidden == self.hidden for hidden in path.hidden])
-
-    @cached_property
-    def _raw_factor(self) -> Floats:
-        """F with F F' the covariance of `params`. The rows of unidentified weights are NaN."""
-        reporting, estimate = self._network.reporting, self._estimate
-        factor = reporting.raw_changes(estimate.factor.T).T
-        known = np.ones(len(factor), bool)
-        if estimate.null_space.size or len(self._network.scaling.unused):
-            gradients = reporting.raw_changes(np.eye(len(estimate.factor)))
-            known = estimate.identified(gradients) & gradients.any(axis=0)
-        return np.where(known[:, None], factor, np.nan)
-
-    @cached_property
-    def bse(self) -> pd.Series:
-        """The weights' standard errors: posterior ones under a penalty, and NaN where the data identify none."""
-        return pd.Series(np.linalg.norm(self._raw_factor, axis=1), self.params.index)
-
-    @cached_property
-    def cov_params_default(self) -> pd.DataFrame:
-        """The covariance of `params`."""
-        return pd.DataFrame(self._raw_factor @ self._raw_factor.T, self.params.index, self.params.index)
-
-    @property
-    def tvalues(self) -> pd.Series:
-        """`params` over `bse`. A hidden unit's weights have no t distribution: use `wald_test_terms`."""
-        return self.params / self.bse
-
-    @property
-    def pvalues(self) -> pd.Series:
-        """Two-sided p-values of `tvalues`."""
-        return pd.Series(two_sided(self.tvalues.to_numpy(), self._df), self.params.index)
-
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Lower (column 0) and upper (column 1) confidence limits of the weights."""
-        margin = critical_value(alpha, self._df) * self.bse
-        return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
 
     @cached_property
     def nobs(self) -> float:

@@ -20,12 +20,12 @@ from nnstat.design import Design, NewRows, Sample
 from nnstat.design.design import read_extra
 from nnstat.design.tables import Rows, named_table
 from nnstat.fitted import Settings
-from nnstat.fitting.noise import Dispersion
 from nnstat.fitting.plan import Plan
 from nnstat.fitting.prepare import Observations, Standard, standardise
 from nnstat.fitting.procedure import fit_network
 from nnstat.fitting.record import Fit, Network
-from nnstat.inference.likelihood import Likelihood
+from nnstat.inference.covariance import ScaleRule
+from nnstat.inference.likelihood import Likelihood, deviance_units
 from nnstat.names import layer_names, weight_names
 from nnstat.network.architecture import Architecture
 from nnstat.options import Options, read_options, read_robust, whole_number
@@ -176,6 +176,21 @@ class NeuralNetRegression(GenericLikelihoodModel):
         model._use(network)
         return model
 
+    def __copy__(self) -> Self:
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        from nnstat import storage
+
+        return storage.duplicate(self)
+
+    def __reduce__(self) -> Any:
+        from nnstat import storage
+
+        return storage.reduce_model(self)
+
     @property
     def hidden(self) -> tuple[int, ...] | Literal["auto"]:
         """The units in each hidden layer."""
@@ -203,7 +218,7 @@ class NeuralNetRegression(GenericLikelihoodModel):
         maxiter: int | None = None,
         cov_type: str = "nonrobust",
         cov_kwds: Mapping[str, Any] | None = None,
-        scale: Literal["X2"] | float | None = None,
+        scale: Literal["X2", "dev"] | float | None = None,
         disp: bool | None = None,
     ) -> NeuralNetResults:
         """Fit the network. The same data always give the same fit.
@@ -220,9 +235,9 @@ class NeuralNetRegression(GenericLikelihoodModel):
         cov_kwds : dict, optional
             ``{"groups": column name, Series or array}`` for clusters, which the choice of size and penalty then
             respects; ``{"maxlags": int}`` for HAC. Both also take "use_correction".
-        scale : "X2" or float, optional
+        scale : "X2", "dev" or float, optional
             The dispersion. For Poisson and grouped binomial data the default estimates it only where they are clearly
-            overdispersed, "X2" always does, and 1 never does.
+            overdispersed. "X2" always estimates it, "dev" does so from the deviance, and a number fixes it.
         disp : bool, optional
             Whether to show a progress bar. By default one appears after two seconds in a terminal or notebook.
 
@@ -266,7 +281,7 @@ class NeuralNetRegression(GenericLikelihoodModel):
                 penalty=options.penalty,
                 start=settings.start if given is None else given,
                 maxiter=settings.maxiter,
-                dispersion=settings.dispersion,
+                dispersion="estimate" if settings.dispersion == "dev" else settings.dispersion,
                 balance=options.scale_responses and len(self.outcome.responses) > 1,
                 estimate_alpha=self.outcome.estimate_alpha,
                 report=report,
@@ -278,18 +293,21 @@ class NeuralNetRegression(GenericLikelihoodModel):
         options = replace(self.options, hidden=(), penalty=None)
         return NeuralNetResults(self, self._run(options, replace(settings, maxiter=None), None, False), settings)
 
-    def _dispersion(self, scale: Any) -> Dispersion:
+    def _dispersion(self, scale: Any) -> ScaleRule:
         family = self._standard.family
         is_counted = self.outcome.name in ("poisson", "binomial") and not self.outcome.levels
         if scale is None:
             return "estimate" if family.has_scale else "clear" if is_counted else 1.0
-        if isinstance(scale, str) and scale.upper() == "X2" and not self.outcome.is_multinomial:
-            return "estimate"
-        if isinstance(scale, Real) and 0 < float(scale) < np.inf and not family.has_scale:
-            return float(scale)
+        if isinstance(scale, str) and scale.lower() in ("x2", "dev") and not self.outcome.is_multinomial:
+            return "dev" if scale.lower() == "dev" else "estimate"
+        if isinstance(scale, Real) and not isinstance(scale, bool) and 0 < float(scale) < np.inf:
+            if not family.has_scale:
+                return float(scale)
+            if family.n_outputs == 1:
+                return float(scale) / float(deviance_units(family)[0])
         raise ValueError(
-            f"scale={scale!r} does not suit family={self.outcome.name!r}. It may be None; 'X2', except for a "
-            "multinomial response; or a positive number, for counts and classes."
+            f"scale={scale!r} does not suit family={self.outcome.name!r}. It may be None; 'X2' or 'dev', except for a "
+            "multinomial response; or a positive number, except for several continuous responses."
         )
 
     def _network(self, params: ArrayLike, name: str = "params") -> Network:

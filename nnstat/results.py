@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,21 +11,32 @@ from numpy.typing import ArrayLike
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from nnstat.blocks import computing
-from nnstat.fitted import FittedNetwork, Settings
+from nnstat.fitted import Settings
 from nnstat.inference import curves, effects
 from nnstat.inference.delta import Quantity, delta
+from nnstat.inference.influence import Influence, influence
 from nnstat.inference.linearity import linearity_test
 from nnstat.inference.population import Population
 from nnstat.inference.prediction import Prediction, predict_rows
 from nnstat.inference.readout import Readout
 from nnstat.inference.terms import term_tests
+from nnstat.report.equation import equation
+from nnstat.report.summary import describe, summarise
+from nnstat.weights import FittedWeights
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 __all__ = ["NeuralNetResults", "Settings"]
 
 _BESIDE = ("edf", "llf", "aic", "bic", "rsquared", "prsquared", "rmse")
 
 
-class NeuralNetResults(FittedNetwork):
+def _plots() -> Any:
+    return import_module("nnstat.report.plots")  # only now, since matplotlib is optional and slow to load
+
+
+class NeuralNetResults(FittedWeights):
     """A fitted network. Statistics and covariances are computed when they are first used.
 
     Attributes
@@ -119,8 +131,12 @@ class NeuralNetResults(FittedNetwork):
         """
         quantity, index = self._effects(at, method, which, by)
         values, errors = (pd.Series(part, index) for part in delta(quantity, self._estimates))
+        if np.isfinite(self._estimate.scale):
+            values = values.mask(errors.isna())  # not identified
         where = at if isinstance(at, str) else ", ".join(at)
-        return effects.MarginalEffects(values, errors, self._df, method, which, where, self._population.note)
+        return effects.MarginalEffects(
+            values, errors, self._df, method, which, where, self._population.note, self.model.endog_names
+        )
 
     def _curve(
         self, variable: str, by: Any = None, values: Any = None, at: Any = None, which: str = "mean"
@@ -189,6 +205,11 @@ class NeuralNetResults(FittedNetwork):
         """
         return linearity_test(self.linear._estimate, self._population, self._settings.robust)
 
+    @computing()
+    def get_influence(self) -> Influence:
+        """The leverage, studentised residual and Cook's distance of each row."""
+        return influence(self._estimate, self.model._data, self.df_resid, self.model.sample.index)
+
     @cached_property
     def _findings(self) -> dict[str, pd.DataFrame]:
         """What the summary reports that needs the data."""
@@ -211,12 +232,17 @@ class NeuralNetResults(FittedNetwork):
         Parameters
         ----------
         nrep : int
-            The number of refits. Each chooses its size and penalty anew, if the model does.
+            The number of refits. Each starts from the fitted weights, and keeps their decay.
         random_state : int or numpy.random.Generator
         n_jobs : int, optional
             As in joblib. The results do not depend on it.
         disp : bool, optional
             Whether to show a progress bar.
+
+        Returns
+        -------
+        nnstat.bootstrap.Bootstrap
+            Its get_prediction, get_margeff and partial_dependence give percentile intervals.
         """
         from nnstat.bootstrap import bootstrap
 
@@ -233,44 +259,30 @@ class NeuralNetResults(FittedNetwork):
             True lists all the weights, and False none. By default the table is cut at 60 rows.
         title : str, optional
         """
-        from nnstat.report.summary import summarise
-
         return summarise(self, alpha, weights, title)
 
-    def equation(self, digits: int = 6) -> str:
-        """The fitted function as text, with this many significant digits."""
-        from nnstat.report.equation import equation
-
+    def equation(self, digits: int | None = None) -> str:
+        """The fitted function as text, with this many significant digits; by default, as many as the data need."""
         return equation(self, digits)
 
     def __repr__(self) -> str:
-        from nnstat.report.summary import describe
-
         return describe(self)
 
-    def plot_effects(self, *args: Any, **kwargs: Any) -> Any:
-        """Draw the partial dependence on each variable."""
-        from nnstat.report import plots
+    def plot_effects(self, variables: Any = None, by: Any = None, **options: Any) -> "Figure":
+        """Draw each variable's partial dependence. `nnstat.report.plots.plot_effects` lists the options."""
+        return _plots().plot_effects(self, variables, by, **options)
 
-        return plots.plot_effects(self, *args, **kwargs)
+    def plot_surface(self, a: str, b: str, **options: Any) -> "Figure":
+        """Draw the prediction over two variables. `nnstat.report.plots.plot_surface` lists the options."""
+        return _plots().plot_surface(self, a, b, **options)
 
-    def plot_surface(self, *args: Any, **kwargs: Any) -> Any:
-        """Draw the prediction over two variables."""
-        from nnstat.report import plots
+    def plot_network(self, **options: Any) -> "Figure":
+        """Draw the units and their weights. `nnstat.report.plots.plot_network` lists the options."""
+        return _plots().plot_network(self, **options)
 
-        return plots.plot_surface(self, *args, **kwargs)
-
-    def plot_network(self, *args: Any, **kwargs: Any) -> Any:
-        """Draw the units and their weights."""
-        from nnstat.report import plots
-
-        return plots.plot_network(self, *args, **kwargs)
-
-    def plot_diagnostics(self, *args: Any, **kwargs: Any) -> Any:
-        """Draw the residuals."""
-        from nnstat.report import plots
-
-        return plots.plot_diagnostics(self, *args, **kwargs)
+    def plot_diagnostics(self, **options: Any) -> "Figure":
+        """Draw the residuals and their influence. `nnstat.report.plots.plot_diagnostics` lists the options."""
+        return _plots().plot_diagnostics(self, **options)
 
     def save(self, path: Any, remove_data: bool = False) -> None:
         """Write the fit to a file, without the training rows if `remove_data`. This object does not change."""
@@ -295,3 +307,13 @@ class NeuralNetResults(FittedNetwork):
         from nnstat import storage
 
         return storage.reduce_results(self)
+
+    def __copy__(self) -> Self:
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        from nnstat import storage
+
+        return storage.duplicate(self)

@@ -13,7 +13,7 @@ from nnstat.arrays import Flags, Floats
 from nnstat.blocks import jacobian_blocks, row_blocks, sum_blocks
 from nnstat.design.columns import Column, take
 from nnstat.fitting.record import Network
-from nnstat.inference.population import Population
+from nnstat.inference.population import Population, length
 from nnstat.inference.readout import Readout
 from nnstat.network.forward import Forward
 
@@ -62,7 +62,7 @@ class Averager:
             found = dict(zip((name for name, _ in alone), np.split(averages, np.cumsum(counts)[:-1])))
         for name, column in settings:
             if name not in found:
-                places = range(len(population.exog_at(name, column)))
+                places = range(length(column))
                 changed = (population.setting(name, take(column, [place])) for place in places)
                 found[name] = np.array([replace(self, population=other).plain(gradients) for other in changed])
         return [found[name] for name, _ in settings]
@@ -108,7 +108,7 @@ class Averager:
         return views
 
     def _through_inputs(self, sums: Floats, shifts: Floats, zero: Floats | float = 0) -> Floats:
-        """What shifts (B, inputs) add to the gradients by the weights on the inputs. Direct ones measure from `zero`."""
+        """What shifts (B, inputs) add to the gradients by the weights on the inputs. Direct ones start at `zero`."""
         architecture, added = self.network.architecture, np.zeros(sums.shape)
         by_outputs = sums[..., -architecture.n_outputs :]
         readers = [(shifts, sums[..., 1 : 1 + width]) for width in architecture.hidden[:1]]

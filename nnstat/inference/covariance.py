@@ -5,19 +5,22 @@ one with it. Robust covariances are ``A^-1 (meat + scale * penalty) A^-1``, whos
 shrinkage would otherwise hide. Covariances are held as factors F, with covariance F F'.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy.linalg import lapack
-from statsmodels.stats.sandwich_covariance import S_hac_simple
 
 from nnstat.arrays import Flags, Floats, Integers
-from nnstat.blocks import group_sums, jacobian_blocks, map_blocks, row_blocks, sum_blocks
+from nnstat.blocks import group_sums, jacobian_blocks, row_blocks, sum_blocks
 from nnstat.fitting.noise import Dispersion, dispersion, pearson_sums
 from nnstat.fitting.point import Patch
 from nnstat.fitting.prepare import Observations
 from nnstat.fitting.record import Network
 from nnstat.network.families import Family, Multinomial
+
+ScaleRule = Dispersion | Literal["dev"]  # "dev" estimates the dispersion from the deviance
 
 _RANK_TOLERANCE = 1e-13  # on a matrix scaled to a unit diagonal
 _LEAST_DIAGONAL = 1e-8  # smaller columns are not scaled up any further, so that rounding is not taken for information
@@ -91,7 +94,7 @@ class Inverse:
 
 
 def invert(matrix: Floats) -> Inverse:
-    """Invert by pivoted Cholesky, which finds the rank at a fraction of the cost of eigenvalues. Overwrites `matrix`."""
+    """Invert by pivoted Cholesky, which finds the rank far faster than eigenvalues do. Overwrites `matrix`."""
     lengths, order, lower = _pivoted_cholesky(matrix)
     size, rank = lower.shape
     root, null_space = np.zeros((size, rank)), np.zeros((size, size - rank))
@@ -141,7 +144,7 @@ def observed_information(patch: Patch, scales: Floats | float = 1.0) -> Floats:
     return patch.jacobian(identity) @ patch.jacobian(weights).T
 
 
-def estimate(network: Network, data: Observations, rule: Dispersion, robust: Robust) -> Estimate:
+def estimate(network: Network, data: Observations, rule: ScaleRule, robust: Robust) -> Estimate:
     """The covariance, effective number of parameters and dispersion of a fitted network."""
     inverse = invert(information(network, data) + np.diag(network.penalty))
     root, outputs, nobs = inverse.root, network.architecture.n_outputs, float(data.counts.sum())
@@ -155,8 +158,10 @@ def estimate(network: Network, data: Observations, rule: Dispersion, robust: Rob
         if robust.kind == "nonrobust":
             meat = information(network, data, square_root(residual_covariance.copy()))
         else:
-            meat = score_covariance(network, data, robust, root) * _correction(robust, data, nobs, edf / outputs)
-            root = _sandwich_root(network, data, root)
+            meat = score_covariance(network, data, robust, root) * _correction(
+                robust, data, nobs, edf / len(data.endog)
+            )
+            root = bread_root(network, data, root)
         meat[np.diag_indices(len(meat))] += scale * network.inflation * network.penalty
         factor = root @ square_root(root.T @ meat @ root)
     return Estimate(
@@ -174,10 +179,19 @@ def _safe(counts: Floats) -> Floats:
     return np.where(counts > 0, counts, 1)
 
 
-def _noise(network: Network, data: Observations, rule: Dispersion, edf: float) -> tuple[float, Floats]:
+def _deviance(network: Network, data: Observations) -> float:
+    return float(sum_blocks(lambda block: network.patch(data[block]).deviances().sum(), row_blocks(len(data))))
+
+
+def _noise(network: Network, data: Observations, rule: ScaleRule, edf: float) -> tuple[float, Floats]:
     outputs, blocks = network.architecture.n_outputs, row_blocks(len(data))
-    sums = sum_blocks(lambda block: pearson_sums(network.patch(data[block])), blocks) if isinstance(rule, str) else None
-    scale = dispersion(rule, np.asarray(sums), outputs * data.counts.sum(), edf)
+    cells = outputs * data.counts.sum()
+    if rule == "dev":
+        scale = dispersion("estimate", np.array([_deviance(network, data), 0]), cells, edf)
+    elif isinstance(rule, str):
+        scale = dispersion(rule, sum_blocks(lambda block: pearson_sums(network.patch(data[block])), blocks), cells, edf)
+    else:
+        scale = rule
     if outputs == 1 or isinstance(network.family, Multinomial):
         return scale, scale * np.eye(outputs)
 
@@ -191,9 +205,14 @@ def _noise(network: Network, data: Observations, rule: Dispersion, edf: float) -
     return scale, scale * products / (np.sqrt(np.outer(sizes, sizes)) if scale == 1 else sizes.mean())
 
 
-def _sandwich_root(network: Network, data: Observations, root: Floats) -> Floats:
+def is_glm(network: Network) -> bool:
+    """Whether it is a linear model whose observed information may differ from the expected."""
+    return not network.architecture.hidden and type(network.family) is Family
+
+
+def bread_root(network: Network, data: Observations, root: Floats) -> Floats:
     """The root of the bread. A GLM's is its observed information, as in statsmodels; a network's stays Fisher's."""
-    if network.architecture.hidden or type(network.family) is not Family:
+    if not is_glm(network):
         return root
     observed = sum_blocks(lambda block: observed_information(network.patch(data[block])), blocks_for(network, data))
     return invert(observed + np.diag(network.penalty)).root
@@ -216,10 +235,25 @@ def score_covariance(network: Network, data: Observations, robust: Robust, root:
 
     blocks = blocks_for(network, data)
     if robust.kind == "HAC":
-        return S_hac_simple(np.hstack(list(map_blocks(scores, blocks))).T[data.counts > 0], robust.maxlags)
+        return _newey_west(scores, np.flatnonzero(data.counts > 0), robust.maxlags, len(root))
     if robust.clusters is None:
         return sum_blocks(lambda block: (values := scores(block)) @ values.T, blocks)
     return sum((sums @ sums.T for sums in group_sums(scores, robust.clusters, len(root))), np.zeros((len(root),) * 2))
+
+
+def _newey_west(scores: Callable[[Integers], Floats], times: Integers, lags: int, size: int) -> Floats:
+    """Bartlett's weights are the overlaps of windows of lags + 1 rows, so this adds up the squares of window sums."""
+    if lags >= len(times):
+        raise ValueError(f"maxlags={lags} must be less than the number of rows, {len(times)}.")
+
+    def on_block(ends: slice) -> Floats:
+        first, stop = ends.start - lags, min(ends.stop, len(times))
+        padding = 1 + max(-first, 0), ends.stop - stop
+        running = np.pad(scores(times[max(first, 0) : stop]), [(0, 0), padding]).cumsum(axis=1)
+        windows = running[:, lags + 1 :] - running[:, : -lags - 1]
+        return windows @ windows.T
+
+    return sum_blocks(on_block, jacobian_blocks(len(times) + lags, size)) / (lags + 1)
 
 
 def _correction(robust: Robust, data: Observations, nobs: float, edf: float) -> float:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from nnstat.inference.averages import Averager
 from nnstat.inference.delta import Quantity, critical_value, two_sided
 from nnstat.inference.population import Population, labels_index
 from nnstat.inference.readout import Readout
+from nnstat.report.tables import summary_of
 
 _METHODS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
 _STEP = 1e-6  # of a variable's range
@@ -31,6 +33,7 @@ class MarginalEffects:
     method, which, at : str
     note : str
         "per unit of exposure", if the model has one.
+    response : str or list of str
     """
 
     margeff: pd.Series
@@ -40,6 +43,7 @@ class MarginalEffects:
     which: str
     at: str
     note: str
+    response: str | list[str]
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -83,8 +87,28 @@ class MarginalEffects:
 
     def summary(self, alpha: float = 0.05, exp: bool = False) -> Any:
         """`summary_frame` as a titled table."""
-        title = f"Average effects on the {self.which}: {_METHODS[self.method]}, at {self.at} {self.note}"
-        return title + "\n" + self.summary_frame(alpha, exp).to_string()
+        of = "mean" if self.which == "mean" else "linear predictor"
+        notes = [f"Effects are {self.note}."] * bool(self.note)
+        return summary_of(
+            self.summary_frame(alpha, exp), f"Effects on the {of}: {_METHODS[self.method]}, at {self.at}", notes
+        )
+
+    @property
+    def params(self) -> pd.Series:
+        """`margeff` with flat labels, so that statsmodels' ``summary_col`` sets it beside a linear model."""
+        labels = [":".join(map(str, label)) if isinstance(label, tuple) else label for label in self.margeff.index]
+        return self.margeff.set_axis(labels)
+
+    @property
+    def bse(self) -> pd.Series:
+        """`margeff_se` with the labels of `params`."""
+        return self.margeff_se.set_axis(self.params.index)
+
+    @property
+    def model(self) -> SimpleNamespace:
+        """The names that ``summary_col`` reads."""
+        names = self.params.index.tolist()
+        return SimpleNamespace(data=SimpleNamespace(param_names=names), exog_names=names, endog_names=self.response)
 
 
 def effects(population: Population, readout: Readout, at: Any, method: str, by: Any) -> tuple[Quantity, pd.Index]:

@@ -12,7 +12,14 @@ from nnstat.blocks import jacobian_blocks, map_blocks, row_blocks, sum_blocks
 from nnstat.fitting.prepare import Observations
 from nnstat.fitting.record import Network
 from nnstat.inference.covariance import blocks_for, observed_information
-from nnstat.network.families import LeastSquares, Multinomial
+from nnstat.network.families import Family, LeastSquares, Multinomial
+
+
+def deviance_units(family: Family) -> Floats:
+    """What takes each response's standardised deviance, or its dispersion, to the data's units."""
+    if isinstance(family, Multinomial):
+        return np.ones(1)
+    return (family.spread**2 if isinstance(family, LeastSquares) else 1) / family.precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +53,8 @@ class Likelihood:
 
     @property
     def deviance_units(self) -> Floats:
-        """What takes each response's standardised deviance, or its dispersion, to the data's units."""
-        family = self.network.family
-        if isinstance(family, Multinomial):
-            return np.ones(1)
-        return (family.spread**2 if isinstance(family, LeastSquares) else 1) / family.precision
+        """What takes each response's standardised deviance to the data's units."""
+        return deviance_units(self.network.family)
 
     @cached_property
     def scales(self) -> Floats:

@@ -12,6 +12,7 @@ from statsmodels.stats.contrast import ContrastResults
 
 from nnstat.arrays import Floats
 from nnstat.blocks import row_blocks, sum_blocks
+from nnstat.fitting.prepare import Observations
 from nnstat.fitting.record import Network
 from nnstat.fitting.scaling import Scaling
 from nnstat.inference.covariance import Estimate, Robust, information, invert, score_covariance, square_root
@@ -39,12 +40,13 @@ class _Extended(Scaling):
 def linearity_test(linear: Estimate, population: Population, robust: Robust) -> ContrastResults:
     """Test a linear model's estimate. The statistic is an F, which for least squares is exact."""
     data, outputs = population.data, linear.network.architecture.n_outputs
-    if robust.kind != "HAC" and len(population) > (size := max(_LEAST_ROWS, len(population) // 8)):
+    if robust.kind != "HAC" and len(population) > (
+        size := max(_LEAST_ROWS // outputs, 2 * _BASIS_ROWS, len(population) // 8)
+    ):
         rows = population.order[:size]
         data, robust = data[rows], replace(robust, clusters=None if robust.clusters is None else robust.clusters[rows])
-    cells = robust.count(data) or data.counts.sum() * (outputs if robust.kind == "nonrobust" else 1)
-    spare = cells if robust.clusters is not None else cells - linear.edf
-    most = int(min(spare / (3 if robust.clusters is not None else 5), _MOST_CONSTRAINTS) / outputs)
+    spare = _independent_parts(data, robust, linear)
+    most = int(min(spare / (5 if robust.kind not in ("cluster", "HAC") else 3), _MOST_CONSTRAINTS) / outputs)
     network = _extended(linear.network, population.subsample(_BASIS_ROWS), max(most, 1))
     kept = len(linear.network.params)
     if len(network.params) == kept or not np.isfinite(linear.scale):
@@ -73,6 +75,15 @@ def linearity_test(linear: Estimate, population: Population, robust: Robust) -> 
     # The variance was estimated under the null, from the same residuals, which bounds the statistic by `spare`.
     ratio = statistic / rank * (spare - rank) / np.maximum(spare - statistic, 1e-12 * spare)
     return ContrastResults(F=ratio, df_num=rank, df_denom=spare - rank)
+
+
+def _independent_parts(data: Observations, robust: Robust, linear: Estimate) -> float:
+    """The degrees of freedom with which the score's covariance is estimated."""
+    outputs, nobs = linear.network.architecture.n_outputs, data.counts.sum()
+    if robust.kind == "nonrobust":
+        return nobs * outputs - linear.edf
+    bandwidth = max(2 * (robust.maxlags + 1) / 3, 1)  # the sum of Bartlett's squared weights
+    return robust.count(data) or (nobs - linear.edf / outputs) / bandwidth
 
 
 def _extended(linear: Network, sample: Population, most: int) -> Network:

@@ -127,10 +127,10 @@ class Population:
 
     def exog_at(self, name: str, values: Column) -> Floats:
         """A design row for each of some values of a variable, the others being those of any one member."""
-        count = len(values.codes if isinstance(values, Coded) else values)
+        count = length(values)
         first = np.full(count, self.order[0])
         columns = {other: take(column, first) for other, column in self.columns.items()} | {name: values}
-        return self.design.evaluate(columns, count, strict=True)
+        return self.design.evaluate(columns, count, strict=self.own_columns(name) is not None)
 
     def scenarios(self, at: Any, by: Any) -> tuple[list["Population"], list[tuple[Any, ...]], list[Any]]:
         """The population for each combination of `at` and `by`, their labels, and the names of the labels' parts."""
@@ -169,6 +169,11 @@ class Population:
         codes, groups = pd.factorize(values, sort=True)
         parts = np.split(members[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum()[:-1])
         return [((group,), replace(self, rows=rows)) for group, rows in zip(groups, parts)]
+
+
+def length(column: Column) -> int:
+    """The number of values in a column."""
+    return len(column.codes if isinstance(column, Coded) else column)
 
 
 def labels_index(labels: list[tuple[Any, ...]], names: list[Any]) -> pd.Index:

@@ -50,7 +50,7 @@ class Prediction:
         """Lower and upper limits (rows, 2) for the mean, or if `obs` for an observation; (rows, outputs, 2) if many."""
         if obs and self._noise is None:
             raise ValueError("An interval for an observation needs a numeric response, and a binomial's trials.")
-        table = self.summary_frame(alpha).to_numpy().reshape(len(self._rows.index), len(self._linked), -1)
+        table = self.summary_frame(alpha).to_numpy().reshape(-1, len(self._linked), 6 if self._noise else 4)
         limits = table[..., 4:] if obs else table[..., 2:4]
         return limits[:, 0] if len(self._linked) == 1 else limits
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nnstat.arrays import Floats
-from nnstat.fitting.point import Problem
+from nnstat.fitting.noise import with_best_alpha
+from nnstat.fitting.point import Point, Problem
 from nnstat.fitting.prepare import Observations
 from nnstat.fitting.record import Network
 from nnstat.fitting.scaling import Scaling
@@ -32,7 +33,7 @@ class Statistics:
     scales: tuple[float, ...]
 
 
-def fit_statistics(estimate: Estimate, data: Observations, pooled: bool) -> Statistics:
+def fit_statistics(estimate: Estimate, data: Observations, pooled: bool, estimate_alpha: bool) -> Statistics:
     """Compute them all. Several responses' R-squared is their mean, or if `pooled` that of their total."""
     network = estimate.network
     fitted = Likelihood(network, data, estimate.scale, pooled)
@@ -45,6 +46,8 @@ def fit_statistics(estimate: Estimate, data: Observations, pooled: bool) -> Stat
         observed = observed - (observed @ data.weights / data.weights.sum())[:, None]
     total = observed**2 @ data.weights
     is_total = pooled or isinstance(network.family, Multinomial)
+    if estimate_alpha:
+        null = replace(null, network=_null_network(network, data, alpha_rounds=3))
     llf, llnull = fitted.by_row().sum(), null.by_row().sum()
     return Statistics(
         llf=float(llf),
@@ -65,11 +68,19 @@ def observed_means(network: Network, data: Observations) -> Floats:
     return network.family.encode(data.endog) if isinstance(network.family, Multinomial) else data.endog
 
 
-def _null_network(network: Network, data: Observations) -> Network:
-    """The model with a bias alone, and the offset."""
+def _null_network(network: Network, data: Observations, alpha_rounds: int = 0) -> Network:
+    """The model with a bias alone, and the offset. Each round estimates a negative binomial's alpha anew."""
     architecture, family = Architecture(0, (), network.architecture.n_outputs), network.family
     scaling = Scaling(np.zeros(0), network.scaling.matrix[:0, :0], np.zeros(0, int))
     rows, penalty = replace(data, exog=data.exog[:, :0]).standardised(scaling, family), np.zeros(architecture.n_params)
-    problem = Problem(family, rows)
-    params = problem.null_outputs if data.offset is None else fit_linear(problem, architecture, penalty).point.params[0]
+
+    def best_bias(problem: Problem) -> Floats:
+        if data.offset is None:
+            return problem.null_outputs
+        return fit_linear(problem, architecture, penalty).point.params[0]
+
+    params = best_bias(Problem(family, rows))
+    for _ in range(alpha_rounds):
+        family = with_best_alpha(Point(Problem(family, rows), architecture, params[None]))
+        params = best_bias(Problem(family, rows))
     return Network(architecture, scaling, family, params, penalty)
