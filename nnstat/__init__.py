@@ -5,6 +5,7 @@ from nnstat.model import NeuralNetRegression
 from nnstat.results import NeuralNetResults
 from nnstat.starts.basis import logistic_basis
 from nnstat.starts.maxr import maxr
+from nnstat.storage import load
 
 __version__ = "0.1.0"
-__all__ = ["NeuralNetRegression", "NeuralNetResults", "compare", "logistic_basis", "maxr"]
+__all__ = ["NeuralNetRegression", "NeuralNetResults", "compare", "load", "logistic_basis", "maxr"]

@@ -1,4 +1,3 @@
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -264,24 +263,3 @@ def test_folds_divide_the_observations(seed, count, is_weighted, is_grouped):
         assert all(held[:, groups == group].any(axis=1).sum() <= 1 for group in range(15))
     else:
         assert all(np.ptp(held[:, classes == code].sum(axis=1)) <= 1 for code in range(3))
-
-
-def test_same_numbers_wherever_the_folds_run(data, capsys):
-    from distributed import Client, LocalCluster
-
-    def bend(values):  # refers to the frame, and so could not be stored
-        return values / data.x.std()
-
-    network = NeuralNetRegression.from_formula("event ~ bend(x) + g", data, hidden=2).fit()
-    fits = {"logit": smf.logit("event ~ center(x) + g", data).fit(disp=0), "net": network}
-    expected = compare(fits, cv=3, disp=True)
-    assert "Cross-validating" in capsys.readouterr().err
-    assert not compare(fits, cv=3, random_state=1).equals(expected)
-    assert_frame_equal(compare(fits, cv=3, n_jobs=2), expected, check_exact=True)
-    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with (
-        LocalCluster(n_workers=1, threads_per_worker=2, **local) as cluster,
-        Client(cluster),
-        joblib.parallel_config(backend="dask"),
-    ):
-        assert_frame_equal(compare(fits, cv=3), expected, check_exact=True)

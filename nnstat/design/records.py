@@ -64,9 +64,7 @@ def _store(value: Any, row_counts: Collection[int]) -> tuple[str, Any]:
             return "patsy", name
     if isinstance(value, ModuleType) and not _is_users(value) and value.__name__ in sys.modules:
         return "module", value.__name__
-    stored = _pickle_by_value(value, row_counts)
-    pickle.loads(stored)  # what cannot be loaded has to fail now
-    return "pickle", stored
+    return "pickle", pickle_by_value(value, row_counts)
 
 
 def _load(kind: str, stored: Any) -> Any:
@@ -106,7 +104,8 @@ def _refuse_data(value: Any, row_counts: Collection[int]) -> None:
         )
 
 
-def _pickle_by_value(value: Any, row_counts: Collection[int]) -> bytes:
+def pickle_by_value(value: Any, row_counts: Collection[int]) -> bytes:
+    """Pickle an object with the user's code that it needs. Frames, and columns of these lengths, are refused."""
     import cloudpickle
 
     registered = []
@@ -127,4 +126,5 @@ def _pickle_by_value(value: Any, row_counts: Collection[int]) -> bytes:
     finally:
         for module in registered:
             cloudpickle.unregister_pickle_by_value(module)
+    pickle.loads(file.getvalue())  # what cannot be loaded has to fail now
     return file.getvalue()

@@ -90,7 +90,7 @@ class Sample:
             "variables": {n: None if n in self.shared else _column_record(self._column(n)) for n in self.variables},
             "labelled": self.labelled,
             "n_dropped": self.n_dropped,
-            "rows": (_index_record(self.index), self.rows.positions, self.rows.total, self.rows.indexed),
+            "rows": (index_record(self.index), self.rows.positions, self.rows.total, self.rows.indexed),
             "shared": dict(self.shared),
         }
 
@@ -100,7 +100,7 @@ class Sample:
         columns = {name: _read_column(column) for name, column in record["variables"].items()}
         index, *rest = record["rows"]
         variables = variables_frame(columns, record["exog"], record["shared"])
-        built: dict[str, Any] = {"variables": variables, "rows": Rows(_read_index(index), *rest)}
+        built: dict[str, Any] = {"variables": variables, "rows": Rows(read_index(index), *rest)}
         return cls(**record | built)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -119,13 +119,15 @@ def _read_column(record: Any) -> Any:
     return pd.Categorical.from_codes(record[0], dtype=categories(record[1])) if isinstance(record, tuple) else record
 
 
-def _index_record(index: pd.Index) -> dict[str, Any]:
+def index_record(index: pd.Index) -> dict[str, Any]:
+    """An index as its names and arrays."""
     if isinstance(index, pd.RangeIndex):
         return {"names": [index.name], "range": (index.start, index.stop, index.step)}
     return {"names": list(index.names), "levels": [index.get_level_values(k).to_numpy() for k in range(index.nlevels)]}
 
 
-def _read_index(record: dict[str, Any]) -> pd.Index:
+def read_index(record: dict[str, Any]) -> pd.Index:
+    """The inverse of `index_record`."""
     if "range" in record:
         return pd.RangeIndex(*record["range"], name=record["names"][0])
     if len(record["levels"]) > 1:

@@ -1,0 +1,93 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_transformer
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from nnstat import NeuralNetRegression
+from nnstat.sklearn import NeuralNetClassifier, NeuralNetRegressor
+
+EXPECTED_FAILURES = {
+    "check_sample_weight_equivalence_on_dense_data": "weighted and repeated rows give the same loss, but the search "
+    "takes another path through it, and stops short of the seven digits that the check wants",
+}
+
+
+@pytest.fixture
+def data():
+    rng = np.random.default_rng(2)
+    X = pd.DataFrame({"ones": 1.0, "dose": rng.normal(size=150), "age (y)": rng.uniform(20, 80, 150)})
+    return X, pd.Series(3 * np.tanh(3 * X.dose) + X["age (y)"] / 50 + 0.3 * rng.normal(size=150), name="relief")
+
+
+@pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ModelWarning")
+@parametrize_with_checks(
+    [NeuralNetRegressor(), NeuralNetClassifier()],
+    expected_failed_checks=lambda estimator: EXPECTED_FAILURES if isinstance(estimator, NeuralNetRegressor) else {},
+)
+def test_conventions(estimator, check):
+    check(estimator)
+
+
+def test_regressor_is_the_model(data):
+    X, y = data
+    estimator, results = NeuralNetRegressor().fit(X, y), NeuralNetRegression(y, X).fit()
+    pd.testing.assert_series_equal(estimator.results_.params, results.params)
+    assert_allclose(estimator.predict(X), results.predict(X))
+    with pytest.raises(ValueError, match="feature names"):
+        estimator.predict(X[X.columns[::-1]])
+    on_arrays = NeuralNetRegressor().fit(X.to_numpy(), y.to_numpy())
+    assert_allclose(on_arrays.results_.predict(X.to_numpy()), estimator.predict(X))
+
+
+def test_responses(data):
+    X, y = data
+    both = NeuralNetRegressor(2).fit(X, pd.DataFrame({"relief": y, "square": y**2}))
+    assert_allclose(both.predict(X), both.results_.predict(X)[["relief", "square"]])
+    assert NeuralNetRegressor(0).fit(X, y > 1).results_.model.outcome.name == "gaussian"
+    assert NeuralNetRegressor(0, family="poisson").fit(X, y.abs().round()).predict(X - [0, 50, 0]).min() > 0
+
+
+@pytest.mark.parametrize("labels", [["low", "high"], ["10", "9", "2020-01-01"], [True, False], [7, -1, 3]])
+def test_classes(data, labels):
+    X, y = data
+    noisy = y + 2 * np.random.default_rng(0).normal(size=len(y))
+    classes = np.array(labels)[pd.qcut(noisy, len(labels), labels=False)]
+    estimator = NeuralNetClassifier(1).fit(X, classes)
+    assert_array_equal(estimator.classes_, sorted(labels))
+    assert_array_equal(estimator.predict(X), estimator.results_.predict(X, "class"))
+    assert estimator.score(X, classes) > 1.4 / len(labels)
+
+
+def test_sample_weights_are_repeats_or_shares(data):
+    X, y = data
+    weights = np.arange(len(y)) % 3
+    weighted = NeuralNetRegressor(2, penalty=0.1).fit(X, y, sample_weight=weights)
+    repeated = NeuralNetRegressor(2, penalty=0.1).fit(X.loc[X.index.repeat(weights)], y.repeat(weights))
+    assert_allclose(weighted.predict(X), repeated.predict(X), atol=1e-3)
+    shares = NeuralNetRegressor().fit(X, y, sample_weight=np.full(len(y), 1 / len(y)))
+    assert_allclose(shares.predict(X), NeuralNetRegressor().fit(X, y).predict(X), atol=1e-3)
+
+
+def test_pipeline_and_grid_search(data):
+    X, y = data
+    X = X.assign(ward=np.resize(list("abc"), len(X)))
+    encode = make_column_transformer((OneHotEncoder(sparse_output=False), ["ward"]), remainder="passthrough")
+    pipeline = make_pipeline(encode, NeuralNetRegressor()).set_output(transform="pandas")
+    search = GridSearchCV(pipeline, {"neuralnetregressor__hidden": [0, 2]}, cv=3).fit(X, y)
+    assert search.best_params_ == {"neuralnetregressor__hidden": 2} and search.best_score_ > 0.95
+    assert "remainder__dose" in str(search.best_estimator_[-1].results_.summary())
+
+
+def test_importing_nnstat_leaves_the_slow_libraries_alone():
+    slow = {"sklearn", "joblib", "cloudpickle", "tqdm", "matplotlib", "statsmodels.api", "statsmodels.discrete"}
+    script = "import sys, statsmodels.base.model; old = set(sys.modules); import nnstat; print(*set(sys.modules) - old)"
+    imported = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout.split()
+    assert "nnstat.storage" in imported and not slow.intersection(imported)

@@ -1,0 +1,262 @@
+import copy
+import enum
+import gc
+import io
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import weakref
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal, assert_series_equal
+from scipy import stats
+
+import nnstat
+from nnstat import NeuralNetRegression
+
+FIXTURES = Path(__file__).parent / "fixtures"
+N = 120
+families, links = sm.families, sm.families.links
+
+
+@pytest.fixture
+def data():
+    rng = np.random.default_rng(5)
+    x, z = rng.uniform(1, 5, (2, N))
+    signal = np.tanh(2 * (x - 3)) + 0.2 * z
+    columns = {
+        "x": x,
+        "z": z,
+        "g": rng.choice(list("abc"), N),
+        "y": 3 * signal + 0.3 * rng.normal(size=N),
+        "cost": rng.gamma(9, np.exp(signal / 2) / 9),
+        "up": signal + rng.logistic(size=N) > 0.5,
+        "kind": pd.cut(signal + rng.normal(size=N), [-9, 0, 1, 9]),
+        "count": rng.negative_binomial(3, 3 / (3 + np.exp(signal))),
+        "misses": rng.integers(1, 5, N),
+        "time": rng.uniform(1, 2, N),
+        "shift": rng.normal(size=N) / 9,
+        "site": rng.integers(0, 20, N),
+        "secret": "confidential",
+    }
+    return pd.DataFrame(columns, index=[f"person{i}" for i in range(N)])
+
+
+def fit(formula, data, settings=None, **options):
+    return NeuralNetRegression.from_formula(formula, data, eval_env=1, **{"hidden": 2} | options).fit(**settings or {})
+
+
+def stored(results, remove_data=False):
+    file = io.BytesIO()
+    results.save(file, remove_data)
+    return file.getvalue()
+
+
+def reloaded(results, remove_data=False):
+    return nnstat.load(io.BytesIO(stored(results, remove_data)))
+
+
+def assert_same(copied, original, data):
+    assert_series_equal(copied.params, original.params, check_exact=True)
+    assert_frame_equal(*(each.get_prediction(data).summary_frame() for each in (copied, original)), rtol=1e-12)
+    assert str(copied.summary()) == str(original.summary())
+
+
+CLUSTERS = {"cov_type": "cluster", "cov_kwds": {"groups": "site"}}
+KINDS = {
+    "auto": lambda d: fit("y ~ x + z + g", d, hidden="auto"),
+    "linear": lambda d: fit("y ~ bs(x, df=4) + center(z):C(g, Sum)", d.assign(y=d.y.mask(d.site == 1)), hidden=0),
+    "deep": lambda d: fit("y + cost ~ x + z - 1", d, {"cov_type": "HC3"}, hidden=(2, 2), skip=True),
+    "arrays": lambda d: NeuralNetRegression(d.y.to_numpy(), d[["x", "z"]], hidden=1).fit(),
+    "binary": lambda d: fit("up ~ x + kind", d, CLUSTERS, freq_weights="misses"),
+    "classes": lambda d: fit("kind ~ x + np.log(z)", d),
+    "grouped": lambda d: fit("count + misses ~ x", d, {"scale": "X2"}, family="binomial", link="probit"),
+    "counts": lambda d: fit("count ~ x", d, family="negative_binomial", exposure="time", offset="shift"),
+    "gamma": lambda d: fit("cost ~ x", d, {"cov_type": "HAC", "cov_kwds": {"maxlags": 2}}, family="gamma"),
+    "tweedie": lambda d: fit("cost ~ x", d, family=families.Tweedie(links.Power(0.3), 1.4, eql=True)),
+    "cdf": lambda d: fit("up ~ x", d, family=families.Binomial(links.CDFLink(stats.laplace)), hidden=0),
+}
+
+
+@pytest.mark.parametrize("make", KINDS.values(), ids=KINDS)
+def test_every_kind_of_fit_comes_back_the_same(data, make):
+    original = make(data)
+    fresh = reloaded(original)
+    for copied in [fresh, reloaded(original, True), pickle.loads(pickle.dumps(original)), copy.deepcopy(original)]:
+        assert_same(copied, original, data)
+    assert_array_equal(fresh.resid, original.resid)
+    assert_same(reloaded(reloaded(original, True)), original, data)
+    for content in [stored(original), stored(original, True)]:
+        modules = [b"nnstat.", b"pandas", b"scipy", b"statsmodels", b"patsy.", b"cloudpickle", b"confidential"]
+        assert not [name for name in modules if name in content]
+
+
+def test_loading_fits_nothing(data, monkeypatch):
+    original = fit("y ~ x + g", data, hidden="auto")
+    summary = str(original.summary())
+    monkeypatch.delattr("nnstat.model.fit_network")
+    assert str(reloaded(original).summary()) == summary
+
+
+def test_a_new_process_needs_none_of_the_users_code(data, tmp_path):
+    class Softplus(links.Link):
+        def __call__(self, mean):
+            return np.log(np.expm1(mean))
+
+        def inverse(self, linear):
+            return np.logaddexp(0, linear)
+
+        def deriv(self, mean):
+            return 1 / -np.expm1(-mean)
+
+    def bend(values):
+        return values**1.5
+
+    data["g"] = pd.Categorical(data.g.map(enum.IntEnum("Grade", "a b c").__members__).astype(object))
+    original = fit("cost ~ bend(x) + g", data, family=families.Poisson(Softplus(), check_link=False))
+    original.save(tmp_path / "fit")
+    script = "import nnstat; print(float(nnstat.load('fit').get_prediction().se_mean.sum()))"
+    printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True).stdout
+    assert_allclose(float(printed), original.get_prediction().se_mean.sum())
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.date_range("2020", periods=N, tz="Europe/Paris"),
+        pd.period_range("2020", periods=N, freq="M"),
+        pd.interval_range(0, N),
+        pd.MultiIndex.from_product([pd.date_range("2020", periods=N // 2, tz="UTC"), ["a", "b"]]),
+        pd.Index([pd.NA, pd.NaT, pd.Timestamp("2020"), pd.Timedelta(1), (1, "a"), *range(N - 5)], tupleize_cols=False),
+    ],
+)
+def test_labels_are_stored_without_pandas(data, index):
+    original = fit("y ~ x", data.set_axis(index), hidden=0)
+    assert b"pandas" not in stored(original)
+    assert list(map(repr, reloaded(original).resid.index)) == list(map(repr, index))
+
+
+def arrays_in(item, seen):
+    """Every array that can be reached from an object, short of going through a class or a module."""
+    if id(item) in seen or isinstance(item, type | type(np)):
+        return []
+    seen[id(item)] = item
+    if isinstance(item, np.ndarray):
+        return [item, *arrays_in(item.base, seen)]
+    parts = item.__closure__ or [] if isinstance(item, type(fit)) else gc.get_referents(item)
+    return [array for part in parts for array in arrays_in(part, seen)]
+
+
+def test_remove_data_leaves_no_row(data):
+    model = NeuralNetRegression.from_formula(
+        "count ~ x + np.log(z) + g", data, family="poisson", exposure="time", offset="shift", var_weights="cost"
+    )
+    original, sibling = model.fit(**CLUSTERS), model.fit()
+    expected, content = copy.deepcopy(original), stored(original, True)
+    assert len(original.resid) == len(original.linear.resid) == N and original.get_influence()
+    assert b"person" not in content and b"confidential" not in content
+    numbers = data[["x", "z", "time", "shift", "cost"]].to_numpy().ravel()
+    assert not any(value.tobytes() in content or value.byteswap().tobytes() in content for value in numbers)
+    assert any(N in array.shape for array in arrays_in(original, {}))
+    original.note = "mine"
+    original.remove_data()
+    for bare in [original, nnstat.load(io.BytesIO(content))]:
+        assert not any(N in array.shape for array in arrays_in(bare, {}))
+        assert_same(bare, expected, data)
+        for needs_rows in [bare.predict, bare.get_margeff, bare.bootstrap, bare.get_influence, bare.model.fit]:
+            with pytest.raises(ValueError, match="remove_data"):
+                needs_rows()
+    assert original.note == "mine" and len(sibling.resid) == len(model.fit().resid) == N
+
+
+def test_remove_data_lets_the_rows_go(data):
+    results = fit("y ~ x + g", data)
+    sample = weakref.ref(results.model.sample)
+    results.summary()
+    results.remove_data()
+    gc.collect()
+    assert sample() is None
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_models(data, duplicate):
+    model = NeuralNetRegression.from_formula("cost ~ cr(x, df=3) + g", data, family="gamma")
+    results = model.fit()
+    assert_series_equal(duplicate(model).fit().params, results.params)
+    assert duplicate(results.model).loglike(results.params) == pytest.approx(results.llf)
+
+
+def test_a_function_that_cannot_be_stored(data, tmp_path):
+    lock = threading.Lock()
+
+    def guarded(values):
+        return values + lock.locked()
+
+    results = fit("y ~ guarded(x)", data)
+    with pytest.raises(ValueError, match="Cannot store 'guarded'"):
+        results.save(tmp_path / "fit")
+    assert not list(tmp_path.iterdir())
+    copied = copy.deepcopy(results)
+    copied.remove_data()
+    assert_same(copied, results, data)
+    assert copy.deepcopy(results.model).fit(**CLUSTERS).nobs == copy.copy(results).nobs == len(results.resid)
+
+
+def test_a_failed_save_leaves_the_old_file(data, tmp_path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError("No space left on device")
+
+    (tmp_path / "fit").write_text("old")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        fit("y ~ x", data).save(tmp_path / "fit")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs modes and links")
+def test_modes_and_links(data, tmp_path):
+    results, path, link = fit("y ~ x", data), tmp_path / "fit", tmp_path / "latest"
+    previous = os.umask(0o027)
+    try:
+        results.save(str(path))
+    finally:
+        os.umask(previous)
+    assert path.stat().st_mode & 0o777 == 0o640
+    path.chmod(0o600)
+    link.symlink_to(path)
+    results.save(link, remove_data=True)
+    assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o600 and b"person" not in path.read_bytes()
+    with pytest.raises(ValueError, match="not a regular file"):
+        results.save(tmp_path)
+
+
+def test_other_files_are_refused(data, tmp_path):
+    results = fit("y ~ x", data)
+    content = stored(results)
+    cases = [
+        (pickle.dumps(pickle.loads(content) | {"version": 2}), "version 2.*Upgrade"),
+        (content[: len(content) // 2], "damaged"),
+        (pickle.dumps(results.model), "holds a NeuralNetRegression"),
+        *((other, "not a fit") for other in [b"", b"x,y\n1,2\n", pickle.dumps(data), pickle.dumps({"nnstat": 1})]),
+    ]
+    for other, message in cases:
+        (tmp_path / "file").write_bytes(other)
+        with pytest.raises(ValueError, match=message):
+            nnstat.load(tmp_path / "file")
+    assert_same(nnstat.load(io.BytesIO(pickle.dumps(results))), results, data)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "counts", "classes"])
+def test_version_1_still_opens(name):
+    expected, results = pd.read_csv(FIXTURES / "version_1.csv"), nnstat.load(FIXTURES / f"version_1_{name}.pickle")
+    prediction = results.get_prediction(expected)
+    found = np.column_stack([prediction.predicted_mean, prediction.se_mean])
+    assert_allclose(found, expected.filter(like=f"{name}_"), rtol=1e-7)
+    assert results.nobs == 80 and results.params.index[0] in str(results.summary())
