@@ -53,7 +53,8 @@ class FittedNetwork(GenericLikelihoodModelResults):
     def _estimate_of(self, network: Network) -> Estimate:
         if self.model.options.penalty is not None:  # a given penalty was not inflated for clusters
             network = replace(network, inflation=1.0)
-        return estimate(network, self.model._data, self._settings.dispersion, self._settings.robust)
+        model, settings = self.model, self._settings
+        return estimate(network, model._data, settings.dispersion, settings.robust, model.options.hidden != ())
 
     @cached_property
     def _estimate(self) -> Estimate:
@@ -62,7 +63,8 @@ class FittedNetwork(GenericLikelihoodModelResults):
     @cached_property
     def _estimates(self) -> list[Estimate]:
         """The chosen network, then the next sizes, whose spread allows for the choice."""
-        return [self._estimate, *map(self._estimate_of, self._fit.networks[1:])]
+        rivals = (replace(network, family=self._network.family) for network in self._fit.networks[1:])
+        return [self._estimate, *map(self._estimate_of, rivals)]
 
     @cached_property
     @computing()

@@ -17,8 +17,6 @@ from nnstat import design as door
 from nnstat.arrays import Floats, finite_matrix
 from nnstat.blocks import computing
 from nnstat.design import Design, NewRows, Sample
-from nnstat.design.design import read_extra
-from nnstat.design.tables import Rows, named_table
 from nnstat.fitted import Settings
 from nnstat.fitting.plan import Plan
 from nnstat.fitting.prepare import Observations, Standard, standardise
@@ -121,7 +119,8 @@ class NeuralNetRegression(GenericLikelihoodModel):
         endog, exog = empty if sample is None else (sample.endog, sample.exog)
         super().__init__(endog[:, 0] if endog.shape[1] == 1 else endog, exog, hasconst=False)
         self.k_constant = int(design.intercept)
-        self.data.xnames, self._init_keys = list(design.columns), []
+        self.data.xnames = list(design.columns)
+        self._init_keys: list[str] = []
         self.data.ynames = outcome.responses[0] if len(outcome.responses) == 1 else list(outcome.responses)
         if sample is None:
             return
@@ -178,7 +177,7 @@ class NeuralNetRegression(GenericLikelihoodModel):
 
     def __copy__(self) -> Self:
         twin = type(self).__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__ = dict(vars(self))
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
@@ -208,7 +207,8 @@ class NeuralNetRegression(GenericLikelihoodModel):
 
     @property
     def _data(self) -> Observations:
-        return self.sample and self._observations
+        _ = self.sample  # raises if the data were removed
+        return self._observations
 
     def fit(
         self,
@@ -342,36 +342,6 @@ class NeuralNetRegression(GenericLikelihoodModel):
             raise ValueError("offset and exposure go with new data: the model's own rows have theirs.")
         sample = self.sample
         return NewRows(sample.variables, sample.exog, self._data.offset, sample.index, None, sample.labelled)
-
-    def _sizes(self, data: Any, rows: NewRows, weights: Any, trials: Any) -> tuple[Floats | None, Floats | None]:
-        """The variance weights and the binomial trials of observations at the rows, where they are known."""
-        if trials is not None and self.outcome.name != "binomial":
-            raise ValueError("trials is for a binomial response. Others take weights.")
-        own, names = self.sample if data is None else None, self.design.response.names
-        table = own.table if own else named_table(data)
-
-        def read(values: Any, option: str) -> Floats | None:
-            if values is None:
-                return None
-            sizes = read_extra(
-                values, option, own.rows if own else Rows(rows.index, None, len(rows.index), True), table
-            )
-            if (sizes < 0).any():
-                raise ValueError(f"{option} cannot be negative.")
-            return sizes if rows.complete is None else sizes[rows.complete]
-
-        def column(name: str | None) -> Floats | None:
-            return read(name, name) if name and table and name in table else None
-
-        weights, trials = read(weights, "weights"), read(trials, "trials")
-        if weights is None:
-            weights = own.var_weights if own else column(self.design.named_extras.get("var_weights"))
-        if trials is None and self.outcome.name == "binomial":
-            if len(names) == 1:  # a proportion, whose variance weights are its trials
-                return None, weights
-            parts = [column(name) for name in names] if own is None else list(own.endog.T)
-            trials = None if any(part is None for part in parts) else np.sum(np.array(parts), axis=0)
-        return weights, trials
 
     def _design_rows(self, exog: Any, offset: Any, exposure: Any) -> tuple[Floats, Floats | None]:
         if self.formula is not None and isinstance(exog, np.ndarray) and not self.design.offsets:

@@ -16,6 +16,7 @@ from nnstat.inference import curves, effects
 from nnstat.inference.delta import Quantity, delta
 from nnstat.inference.influence import Influence, influence
 from nnstat.inference.linearity import linearity_test
+from nnstat.inference.observations import observation_sizes
 from nnstat.inference.population import Population
 from nnstat.inference.prediction import Prediction, predict_rows
 from nnstat.inference.readout import Readout
@@ -96,7 +97,9 @@ class NeuralNetResults(FittedWeights):
         """
         model = self.model
         rows = model._rows(data, offset, exposure)
-        sizes = model._sizes(data, rows, weights, trials)
+        sizes = observation_sizes(
+            model.design, model.outcome, model.sample if data is None else data, rows, weights, trials
+        )
         readout = Readout(model.outcome, which)
         return predict_rows(self._estimates, rows, readout, self._df, np.array(self._statistics.scales), *sizes)
 
@@ -310,7 +313,7 @@ class NeuralNetResults(FittedWeights):
 
     def __copy__(self) -> Self:
         twin = type(self).__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__ = dict(vars(self))
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:

@@ -163,8 +163,8 @@ class Replication:
         effects = effects.loc[
             pd.MultiIndex.from_product([fit.predict(new).columns, labels]) if mean.ndim > 1 else labels
         ]
-        curve = fit.partial_dependence("u", values=(grid := [-1.5, -0.75, 0, 0.75, 1.5])).to_numpy()
-        true_curve = np.array([self.mean(x.assign(u=value)).mean(axis=0) for value in grid])
+        curve = fit.partial_dependence("u")
+        true_curve = np.array([self.mean(x.assign(u=value)).mean(axis=0) for value in curve.index])
         rejected = fit.wald_test_terms().table.pvalue < 0.05
         observed = new.filter(regex="^y").squeeze(axis=1).to_numpy()
         is_numeric = self.noise not in ("binomial", "multinomial")
@@ -174,7 +174,7 @@ class Replication:
             "error": np.mean(np.abs(np.asarray(prediction.predicted_mean) - mean)),
             "obs": covered(observed, prediction.conf_int(obs=True)) if is_numeric else np.nan,
             "effect": covered(self.true_effects(x).ravel(), effects.to_numpy()),
-            "curve": covered(true_curve.ravel(), curve.reshape(-1, 4)[:, 2:]),
+            "curve": covered(true_curve.ravel(), curve.to_numpy().reshape(-1, 4)[:, 2:]),
             "size": rejected.filter(["z", "h"]).mean(),
             "power": rejected.filter(["u", "v", "w", "g"]).mean(),
             "nonlinear": fit.linearity_test().pvalue < 0.05,

@@ -6,7 +6,7 @@ shrinkage would otherwise hide. Covariances are held as factors F, with covarian
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -18,6 +18,7 @@ from nnstat.fitting.noise import Dispersion, dispersion, pearson_sums
 from nnstat.fitting.point import Patch
 from nnstat.fitting.prepare import Observations
 from nnstat.fitting.record import Network
+from nnstat.inference.overdispersion import dispersion_line, row_dispersions
 from nnstat.network.families import Family, Multinomial
 
 ScaleRule = Dispersion | Literal["dev"]  # "dev" estimates the dispersion from the deviance
@@ -60,8 +61,10 @@ class Estimate:
         The dispersion, in the standardised deviance's units.
     residual_covariance : (m, m)
         Of the Pearson residuals, as the model takes it to be. Its diagonal averages `scale`.
-    misfit
-        Minus twice the log-likelihood at that dispersion, up to a constant that all sizes share.
+    dispersion_line : (2,)
+        The dispersion of a count is a line in its variance under the family. Elsewhere the slope is 0.
+    deviance
+        Standardised.
     clusters
         The number of clusters, or 0.
     """
@@ -73,7 +76,8 @@ class Estimate:
     edf: float
     scale: float
     residual_covariance: Floats
-    misfit: float
+    dispersion_line: Floats
+    deviance: float
     clusters: int
 
     def identified(self, gradients: Floats) -> Flags:
@@ -144,29 +148,42 @@ def observed_information(patch: Patch, scales: Floats | float = 1.0) -> Floats:
     return patch.jacobian(identity) @ patch.jacobian(weights).T
 
 
-def estimate(network: Network, data: Observations, rule: ScaleRule, robust: Robust) -> Estimate:
-    """The covariance, effective number of parameters and dispersion of a fitted network."""
+def estimate(network: Network, data: Observations, rule: ScaleRule, robust: Robust, is_flexible: bool) -> Estimate:
+    """A fitted network's covariance. Unless `is_flexible`, it is a linear model that keeps to GLM's one dispersion."""
     inverse = invert(information(network, data) + np.diag(network.penalty))
     root, outputs, nobs = inverse.root, network.architecture.n_outputs, float(data.counts.sum())
     edf = float(root.shape[1] - network.penalty @ np.einsum("pk,pk->p", root, root))
-    scale, residual_covariance = _noise(network, data, rule, edf)
-    if robust.kind == "nonrobust" and (outputs == 1 or isinstance(network.family, Multinomial)):
-        factor = root * np.sqrt(scale)
-    elif not np.isfinite(scale):
-        factor = root * np.nan
-    else:
-        if robust.kind == "nonrobust":
-            meat = information(network, data, square_root(residual_covariance.copy()))
-        else:
-            meat = score_covariance(network, data, robust, root) * _correction(
-                robust, data, nobs, edf / len(data.endog)
-            )
-            root = bread_root(network, data, root)
-        meat[np.diag_indices(len(meat))] += scale * network.inflation * network.penalty
-        factor = root @ square_root(root.T @ meat @ root)
-    return Estimate(
-        network, factor, inverse.null_space, inverse.lengths, edf, scale, residual_covariance, 0.0, robust.count(data)
+    deviance = float(sum_blocks(lambda block: network.patch(data[block]).deviances().sum(), row_blocks(len(data))))
+    scale, correlated = _noise(network, data, rule, edf, deviance)
+    is_overdispersed = is_flexible and rule == "clear" and scale > 1 and outputs == 1
+    line = dispersion_line(network, data, scale) if is_overdispersed else np.array([scale, 0])
+    found = Estimate(
+        network, root, inverse.null_space, inverse.lengths, edf, scale, correlated, line, deviance, robust.count(data)
     )
+    if robust.kind == "nonrobust" and has_plain_noise(found) or not np.isfinite(scale):
+        return replace(found, factor=root * np.sqrt(scale))
+    if robust.kind == "nonrobust":
+        meat = assumed_score_covariance(network, data, found)
+    else:
+        meat = score_covariance(network, data, robust, root) * _correction(robust, data, nobs, edf / len(data.endog))
+        root = bread_root(network, data, root)
+    meat[np.diag_indices(len(meat))] += scale * network.inflation * network.penalty
+    return replace(found, factor=root @ square_root(root.T @ meat @ root))
+
+
+def has_plain_noise(estimate: Estimate) -> bool:
+    """Whether the model takes the score's covariance to be the scale times J'WJ."""
+    network = estimate.network
+    is_single = network.architecture.n_outputs == 1 or isinstance(network.family, Multinomial)
+    return is_single and not estimate.dispersion_line[1]
+
+
+def assumed_score_covariance(network: Network, data: Observations, noise: Estimate) -> Floats:
+    """The covariance of the score with correlated responses, or with a dispersion that grows."""
+    if noise.dispersion_line[1]:
+        dispersions = row_dispersions(noise.network, data, noise.dispersion_line)
+        return information(network, replace(data, weights=data.weights * dispersions))
+    return information(network, data, square_root(noise.residual_covariance.copy()))
 
 
 def leverages(patch: Patch, root: Floats) -> Floats:
@@ -179,15 +196,11 @@ def _safe(counts: Floats) -> Floats:
     return np.where(counts > 0, counts, 1)
 
 
-def _deviance(network: Network, data: Observations) -> float:
-    return float(sum_blocks(lambda block: network.patch(data[block]).deviances().sum(), row_blocks(len(data))))
-
-
-def _noise(network: Network, data: Observations, rule: ScaleRule, edf: float) -> tuple[float, Floats]:
+def _noise(network: Network, data: Observations, rule: ScaleRule, edf: float, deviance: float) -> tuple[float, Floats]:
     outputs, blocks = network.architecture.n_outputs, row_blocks(len(data))
     cells = outputs * data.counts.sum()
     if rule == "dev":
-        scale = dispersion("estimate", np.array([_deviance(network, data), 0]), cells, edf)
+        scale = dispersion("estimate", np.array([deviance, 0]), cells, edf)
     elif isinstance(rule, str):
         scale = dispersion(rule, sum_blocks(lambda block: pearson_sums(network.patch(data[block])), blocks), cells, edf)
     else:

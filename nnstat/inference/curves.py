@@ -63,4 +63,6 @@ def _grid(population: Population, name: str) -> list[Any]:
     values, places = np.unique(sample.values(name), return_inverse=True)
     below = np.bincount(places, sample.shares).cumsum()
     low, high = values[np.searchsorted(below, [0.01 + 1e-12, 0.99 - 1e-12])]
-    return np.unique(np.linspace(*((low, high) if low < high else values[[0, -1]]), _POINTS)).tolist()
+    if low == high:
+        low, high = values[[0, -1]]
+    return np.unique(np.linspace(low, high, _POINTS)).tolist()

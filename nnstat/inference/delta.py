@@ -2,7 +2,8 @@
 
 A quantity is any smooth function of a network. Where the size was chosen from the data, its variance is averaged over
 the chosen network and the next sizes, each with its squared distance from the chosen estimate added (Buckland, Burnham
-and Augustin, 1997).
+and Augustin, 1997). A network only approximates the truth, and its larger rivals show by how much, so they count
+equally however little better they fit.
 """
 
 from collections.abc import Callable, Sequence
@@ -40,7 +41,12 @@ def _plain(quantity: Quantity, estimate: Estimate) -> tuple[Floats, Floats, Floa
 
 def _shares(estimates: Sequence[Estimate]) -> list[float]:
     """The weight of each larger size, the chosen one's being 1."""
-    return [1.0] * (len(estimates) - 1)
+    chosen, *rivals = estimates
+    if chosen.network.architecture.hidden:
+        return [1.0] * len(rivals)
+    # The linear model may be simply true, so networks count only as far as the data support them: by Akaike weights.
+    gains = [(chosen.deviance - rival.deviance) / (chosen.scale * rival.network.inflation + 1e-300) for rival in rivals]
+    return [np.exp(np.fmin(gain / 2 - (rival.edf - chosen.edf), 20)) for gain, rival in zip(gains, rivals)]
 
 
 def critical_value(alpha: float, df: float) -> float:

@@ -15,9 +15,16 @@ from nnstat.blocks import row_blocks, sum_blocks
 from nnstat.fitting.prepare import Observations
 from nnstat.fitting.record import Network
 from nnstat.fitting.scaling import Scaling
-from nnstat.inference.covariance import Estimate, Robust, information, invert, score_covariance, square_root
+from nnstat.inference.covariance import (
+    Estimate,
+    Robust,
+    assumed_score_covariance,
+    has_plain_noise,
+    information,
+    invert,
+    score_covariance,
+)
 from nnstat.inference.population import Population
-from nnstat.network.families import Multinomial
 
 _BASIS_ROWS = 2000
 _LEAST_ROWS = 20_000
@@ -57,10 +64,10 @@ def linearity_test(linear: Estimate, population: Population, robust: Robust) -> 
     efficient = np.hstack([-curvature[kept:, :kept] @ root @ root.T, np.eye(len(curvature) - kept)])
     if robust.kind != "nonrobust":
         meat = score_covariance(network, data, robust, np.pad(root, [(0, len(efficient)), (0, 0)]))
-    elif outputs == 1 or isinstance(network.family, Multinomial):
+    elif has_plain_noise(linear):
         meat = curvature * linear.scale
     else:
-        meat = information(network, data, square_root(linear.residual_covariance.copy()))
+        meat = assumed_score_covariance(network, data, linear)
     meat += np.diag(linear.scale * network.penalty)
 
     def score(block: slice) -> Floats:

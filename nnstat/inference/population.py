@@ -110,9 +110,9 @@ class Population:
         """At most this many of the members, chosen without regard to the order of the rows."""
         if len(self) <= size:
             return self
-        if len(self) == len(self.order):
+        if self.rows is None or len(self) == len(self.order):
             return replace(self, rows=self.order[:size])
-        return replace(self, rows=self.order[np.isin(self.order, self.rows, kind="table")][:size])  # type: ignore[call-overload]
+        return replace(self, rows=self.order[np.isin(self.order, self.rows, kind="table")][:size])
 
     def own_columns(self, name: str) -> list[int] | None:
         """The design columns that hold a variable, or None if some of them hold another variable too."""

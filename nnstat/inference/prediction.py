@@ -117,5 +117,10 @@ def predict_rows(
         list(map_blocks(fill, jacobian_blocks(len(rows.exog), width * max(len(e.factor) for e in estimates))))
     outcome = readout.outcome
     is_numeric = readout.which == "mean" and not outcome.levels and (outcome.name != "binomial" or trials is not None)
-    noise = Noise(estimates[0].network.family.base, scales[:, None], weights, trials) if is_numeric else None
+    family, (level, growth) = estimates[0].network.family.base, estimates[0].dispersion_line
+    noise = (
+        Noise(family, (np.array([level]) if growth else scales)[:, None], weights, trials, growth)
+        if is_numeric
+        else None
+    )
     return Prediction(rows, readout, linked, errors, df, noise)
