@@ -133,6 +133,10 @@ TWINS = {
         linear("choice ~ x", d.assign(choice=np.array(list("qrp"))[d.choice])),
     ),
     "grouped": lambda d: (binomial("wins + losses ~ x", d), linear("wins + losses ~ x", d, family="binomial")),
+    "grouped-probit": lambda d: (
+        smf.glm("wins + losses ~ x", d, family=sm.families.Binomial(sm.families.links.Probit())).fit(),
+        linear("wins + losses ~ x", d, family="binomial", link="probit"),
+    ),
     "frequencies": lambda d: (
         binomial("event ~ x", d, freq_weights=d.copies),
         linear("event ~ x", d, freq_weights="copies"),

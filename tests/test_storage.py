@@ -72,6 +72,7 @@ def assert_same(copied, original, data):
 CLUSTERS = {"cov_type": "cluster", "cov_kwds": {"groups": "site"}}
 KINDS = {
     "auto": lambda d: fit("y ~ x + z + g", d, hidden="auto"),
+    "rivals": lambda d: fit("cost ~ z", d.assign(cost=d.cost + d.site), CLUSTERS, hidden="auto", penalty=0.1),
     "linear": lambda d: fit("y ~ bs(x, df=4) + center(z):C(g, Sum)", d.assign(y=d.y.mask(d.site == 1)), hidden=0),
     "deep": lambda d: fit("y + cost ~ x + z - 1", d, {"cov_type": "HC3"}, hidden=(2, 2), skip=True),
     "arrays": lambda d: NeuralNetRegression(d.y.to_numpy(), d[["x", "z"]], hidden=1).fit(),

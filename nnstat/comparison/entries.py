@@ -60,7 +60,7 @@ class Entry:
     def observed(self) -> Floats:
         """The response (k, n), laid out as `arranged` lays out predictions."""
         if self.outcome.is_multinomial:
-            return self.arranged((self.codes == np.arange(len(self.outcome.means))[:, None]).astype(float))
+            return self.arranged(np.eye(len(self.outcome.means))[:, self.codes])
         return self.arranged(self.data.endog)
 
     def arranged(self, mean: Floats) -> Floats:

@@ -76,8 +76,9 @@ def compare(
     groups = _clusters(entries) if groups is None else _codes(groups, "groups", entries)
     folds = _folds(cv, entries, groups, generator(random_state))
     losses = _held_out_losses(entries, folds, function, n_jobs, disp)
-    table["cv_loss"], table["cv_loss_se"] = _average(losses, folds, entries[0], groups)
-    table["cv_diff"], table["cv_diff_se"] = _average(losses - losses[0], folds, entries[0], groups)
+    with np.errstate(all="ignore"):  # a wild extrapolation may have an infinite loss
+        table["cv_loss"], table["cv_loss_se"] = _average(losses, folds, entries[0], groups)
+        table["cv_diff"], table["cv_diff_se"] = _average(losses - losses[0], folds, entries[0], groups)
     return table.assign(loss=name)
 
 
@@ -149,7 +150,10 @@ def _held_out_losses(
     jobs = [(entry, fold) for entry in entries for fold in folds]
     arguments = (entry.fold(*fold) for entry, fold in jobs)
     means = run_jobs(predict_held_out, arguments, n_jobs, disp, total=len(jobs), desc="Cross-validating", unit=" fits")
-    losses = [loss(entries[0].observed[:, fold.rows], entry.arranged(mean)) for mean, (entry, fold) in zip(means, jobs)]
+    with np.errstate(all="ignore"):
+        losses = [
+            loss(entries[0].observed[:, fold.rows], entry.arranged(mean)) for mean, (entry, fold) in zip(means, jobs)
+        ]
     return np.concatenate(losses).reshape(len(entries), -1)
 
 

@@ -108,7 +108,7 @@ def _without_data(results: NeuralNetResults) -> NeuralNetResults:
     empty = NeuralNetRegression._assemble(model.design, model.outcome, model.options, None)
     empty.n_dropped = model.n_dropped
     bare = NeuralNetResults(empty, results._fit, replace(settings, robust=replace(settings.robust, clusters=None)))
-    vars(bare).update({name: getattr(results, name) for name in ("_use_t", *records.COMPUTED)})
+    bare.__dict__.update({name: getattr(results, name) for name in ("_use_t", *records.COMPUTED)})
     return bare
 
 

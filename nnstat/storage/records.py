@@ -49,7 +49,8 @@ def describe(item: NeuralNetResults | NeuralNetRegression) -> Record:
 def rebuild(record: Record) -> Any:
     """The inverse of `describe`. Nothing is fitted."""
     outcome = _build(Outcome, record["outcome"], base=read_family(record["outcome"]["base"]))
-    model = NeuralNetRegression._assemble(record["design"], outcome, Options(**record["options"]), record["sample"])
+    options = _build(Options, record["options"])
+    model = NeuralNetRegression._assemble(record["design"], outcome, options, record["sample"])
     model.n_dropped = record["n_dropped"]
     if "results" in record:
         return _read_results(model, record["results"])
@@ -65,7 +66,8 @@ def _fields(item: Any, **replaced: Any) -> Record:
 
 
 def _build(kind: type, record: Record, **replaced: Any) -> Any:
-    return kind(**record | replaced)
+    names = {field.name for field in fields(kind)}
+    return kind(**{name: value for name, value in (record | replaced).items() if name in names})
 
 
 def _results_record(results: NeuralNetResults) -> Record:
@@ -76,7 +78,7 @@ def _results_record(results: NeuralNetResults) -> Record:
         "settings": _fields(settings, robust=_fields(settings.robust)),
         "use_t": results._use_t,
         "nobs": results.nobs,
-        "estimates": [_fields(estimate, network=None) for estimate in estimates],
+        "estimates": [_fields(estimate, network=_network_record(estimate.network)) for estimate in estimates],
         "statistics": _fields(known["_statistics"]) if "_statistics" in known else None,
         "findings": {name: _frame_record(frame) for name, frame in known.get("_findings", {}).items()},
     }
@@ -84,18 +86,20 @@ def _results_record(results: NeuralNetResults) -> Record:
 
 def _read_results(model: NeuralNetRegression, record: Record) -> NeuralNetResults:
     networks = tuple(map(_read_network, record["fit"]["networks"]))
-    fit = _build(Fit, record["fit"], networks=networks, path=tuple(Trial(**trial) for trial in record["fit"]["path"]))
-    settings = _build(Settings, record["settings"], robust=Robust(**record["settings"]["robust"]))
+    fit = _build(
+        Fit, record["fit"], networks=networks, path=tuple(_build(Trial, trial) for trial in record["fit"]["path"])
+    )
+    settings = _build(Settings, record["settings"], robust=_build(Robust, record["settings"]["robust"]))
     results = NeuralNetResults(model, fit, settings)
-    estimates = [_build(Estimate, each, network=network) for each, network in zip(record["estimates"], networks)]
+    estimates = [_build(Estimate, each, network=_read_network(each["network"])) for each in record["estimates"]]
     known = {
         "nobs": record["nobs"],
         "_estimate": estimates and estimates[0],
         "_estimates": len(estimates) == len(networks) and estimates,
-        "_statistics": record["statistics"] and Statistics(**record["statistics"]),
+        "_statistics": record["statistics"] and _build(Statistics, record["statistics"]),
         "_findings": {name: _read_frame(frame) for name, frame in record["findings"].items()},
     }
-    vars(results).update({name: value for name, value in known.items() if value}, _use_t=record["use_t"])
+    results.__dict__.update({name: value for name, value in known.items() if value}, _use_t=record["use_t"])
     return results
 
 
@@ -118,7 +122,7 @@ def _read_network(record: Record) -> Network:
     return _build(
         Network,
         record,
-        architecture=Architecture(**record["architecture"]),
+        architecture=_build(Architecture, record["architecture"]),
         scaling=_build(Scaling, scaling, matrix=matrix),
         family=_build(_KINDS[kind], family, base=read_family(family["base"])),
     )
