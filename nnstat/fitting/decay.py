@@ -1,23 +1,34 @@
 """Weight decay by groups of weights, estimated from the evidence (MacKay, 1992).
 
-The weights of a group have a normal prior with precision alpha, which makes their decay alpha times the dispersion.
-The evidence is greatest where ``alpha = effective parameters / sum of squared weights`` in each group. Left alone,
-that rule drifts to huge output weights that cancel each other, which fit as polynomials do and extrapolate as badly.
-So the prior variances of a layer's outgoing weights may add up to no more than the outputs' own likely variance.
+The weights of a group have a normal prior with some precision, and their decay is that times the dispersion. The
+evidence is greatest where ``precision = effective parameters / sum of squared weights`` in each group. Left alone, that
+rule drifts to huge output weights that cancel each other, which fit as polynomials do and extrapolate as badly. So the
+prior variances of the output weights may add up to no more than the outputs' own likely variance.
 """
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from nnstat.arrays import Floats, Integers
+from nnstat.arrays import Flags, Floats, Integers
+from nnstat.fitting.point import Point
 from nnstat.fitting.scaling import Scaling
 from nnstat.network.architecture import Architecture, join
 
 FREE, HIDDEN_BIASES, INNER_WEIGHTS, OUTPUT_WEIGHTS, FIRST_INPUT = range(5)
+_INPUTS = slice(FIRST_INPUT, None)
 _KINDS = {HIDDEN_BIASES: "(hidden biases)", INNER_WEIGHTS: "(inner weights)", OUTPUT_WEIGHTS: "(output weights)"}
 
-K = dict(start=2.0, out=2.0, cls=0.1, cap=300.0, amax=30.0, inner=0.1)
+START_PRECISION = 2.0
+_RANGE = (1e-3, 1e8)
+_MOST_CHANGE = 10  # in one update
+_SCALED_OUTPUT_VARIANCE = 0.5  # of a standardised response
+_LINK_OUTPUT_VARIANCE = 10.0  # of a log odds or a log rate
+_INNER_VARIANCE = 10.0
+_LINK_SLOPE_VARIANCE = 4.0  # of a linear model's standardised coefficient, which separation would send to infinity
+_FEW_ROWS = 10_000  # with more, the data can be trusted with larger output weights
+_FADING = 1e5  # the most that one input's precision may exceed another's
+_ROOM = 3  # how many prior variances a new unit's squared weights may be
 
 
 def weight_groups(architecture: Architecture, input_groups: Integers) -> Integers:
@@ -29,8 +40,6 @@ def weight_groups(architecture: Architecture, input_groups: Integers) -> Integer
     if architecture.hidden:
         layers[-1][1:] = FREE
         layers[-1][1 : 1 + architecture.hidden[-1]] = OUTPUT_WEIGHTS
-    elif architecture.skip:
-        layers[0][1:] = FREE
     layers[-1][0] = FREE
     return join(layers)
 
@@ -42,31 +51,49 @@ def uniform(input_groups: Integers, value: float) -> Floats:
     return values
 
 
-def updated_precisions(precisions: Floats, groups: Integers, shares: Floats, params: Floats, linear: bool) -> Floats:
+def updated(precisions: Floats, groups: Integers, shares: Floats, point: Point) -> Floats:
     """One evidence update, given each weight's share of the effective parameters."""
-    counts, squares = (np.bincount(groups, values, len(precisions)) for values in (shares, params**2))
+    sizes, counts, squares = (
+        np.bincount(groups, part, len(precisions)) for part in (None, shares, point.params[0] ** 2)
+    )
     counts, squares = counts + 1e-9, squares + 1e-12
-    inputs = slice(FIRST_INPUT, None)
-    if linear:
-        # One weight says little about its own prior, so each input borrows one parameter's worth from the rest.
-        pooled = squares[inputs].sum() / counts[inputs].sum()
-        counts, squares = counts + 1, squares + pooled
-    updated = np.clip(counts / squares, precisions / 10, precisions * 10)
-    return np.where(np.bincount(groups, minlength=len(precisions)) > 0, updated, precisions)
+    if not point.architecture.hidden and point.architecture.n_inputs:
+        # One weight says little about its own prior, so each input borrows a parameter's worth from the rest.
+        counts, squares = counts + 1, squares + squares[_INPUTS].sum() / counts[_INPUTS].sum()
+    change = np.clip(counts / squares / np.maximum(precisions, _RANGE[0]), 1 / _MOST_CHANGE, _MOST_CHANGE)
+    if point.architecture.hidden:
+        # The plain update fades an input slowly. This one has the same fixed point, and goes straight to it if the
+        # group's weights are equally well determined (after Tipping and Faul, 2003).
+        share = np.maximum(counts / np.maximum(sizes, 1), 0.3)
+        direct = share / np.maximum(1 / change - 1 + share, share / _MOST_CHANGE)
+        change[_INPUTS] = np.maximum(direct, change)[_INPUTS]
+    return np.where(sizes > 0, precisions * change, precisions)
 
 
-def bounded(precisions: Floats, architecture: Architecture, has_scale: bool) -> Floats:
-    """Precisions within the limits that keep a network smooth, and keep every input within reach of the search."""
-    precisions = np.clip(precisions, 1e-3 if has_scale or architecture.hidden else 0.25, 1e6)
-    precisions[FREE] = 0
-    if hidden := architecture.hidden:
-        inputs = precisions[FIRST_INPUT:]
-        inputs /= max(1, inputs.min() / (K["amax"] * max(1, architecture.n_inputs / 10)))
-        np.minimum(inputs, K["cap"] * inputs.min(), out=inputs)
-        least = K["out"] * hidden[-1] * (1 if has_scale else K["cls"] / 2)
-        precisions[OUTPUT_WEIGHTS] = np.clip(precisions[OUTPUT_WEIGHTS], least, max(least, 100))
-        precisions[INNER_WEIGHTS] = np.clip(precisions[INNER_WEIGHTS], K["inner"] * hidden[0], 100)
+def admitting(precisions: Floats, groups: Integers, new: Flags, point: Point) -> Floats:
+    """Precisions loose enough for newly entered weights, which the decay of a faded input would crush at once."""
+    sizes, squares = (np.bincount(groups, part, len(precisions)) for part in (new, new * point.params[0] ** 2))
+    precisions = np.minimum(precisions, np.where(sizes > 0, _ROOM * sizes / (squares + 1e-300), np.inf))
+    precisions[OUTPUT_WEIGHTS] = 0  # as loose as `bounded` allows
+    return precisions
+
+
+def bounded(precisions: Floats, point: Point) -> Floats:
+    """Precisions within the limits that keep a network smooth, and keep it from collapsing to a constant."""
+    architecture, has_scale = point.architecture, point.problem.family.has_scale
+    precisions = np.clip(precisions, *_RANGE)
+    inputs, hidden = precisions[_INPUTS], architecture.hidden
+    if hidden:
+        inputs /= max(1, inputs.min() / (3 * max(10, architecture.n_inputs)))
+        np.minimum(inputs, _FADING * inputs.min(), out=inputs)
+        variance = _SCALED_OUTPUT_VARIANCE if has_scale else _LINK_OUTPUT_VARIANCE
+        least = hidden[-1] / variance / max(1, point.problem.rows.nobs / _FEW_ROWS)
+        precisions[OUTPUT_WEIGHTS] = max(least, min(precisions[OUTPUT_WEIGHTS], 100))
+        precisions[INNER_WEIGHTS] = max(hidden[0] / _INNER_VARIANCE, min(precisions[INNER_WEIGHTS], 100))
         precisions[HIDDEN_BIASES] = min(precisions[HIDDEN_BIASES], 4)
+    elif not has_scale:
+        np.maximum(inputs, 1 / _LINK_SLOPE_VARIANCE, out=inputs)
+    precisions[FREE] = 0
     return precisions
 
 

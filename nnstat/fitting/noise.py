@@ -8,7 +8,8 @@ from scipy.optimize import minimize_scalar
 from scipy.special import betaln
 
 from nnstat.arrays import Floats
-from nnstat.fitting.point import Patch, Point
+from nnstat.fitting.patch import Patch
+from nnstat.fitting.point import Point
 from nnstat.network.families import Family
 
 # A number is the dispersion itself; "clear" estimates it only where the data are clearly overdispersed.

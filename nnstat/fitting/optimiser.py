@@ -1,27 +1,37 @@
 """Levenberg-Marquardt with geodesic acceleration; Fisher scoring for families other than the gaussian.
 
-The loss is ``deviance + sum(penalty * weights**2)``. With A = J'WJ + diag(penalty) + damping * I, the velocity v
-solves A v = score - penalty * weights. The acceleration a solves A a = -J'W f_vv, where f_vv is the outputs' second
-derivative along v, and the step v + a/2 follows the valley's curve (Transtrum and Sethna, 2012). The damping follows
-the ratio of the actual to the predicted fall in the loss (Nielsen, 1999).
+The loss is ``deviance + sum(penalty * weights**2)``. With A = J'WJ + diag(penalty + damping), the velocity v solves
+A v = score - penalty * weights. The acceleration a solves A a = -J'W f_vv, where f_vv is the outputs' second derivative
+along v, and the step v + a/2 follows the valley's curve (Transtrum and Sethna, 2012). The damping follows the ratio of
+the actual to the predicted fall in the loss (Nielsen, 1999).
+
+Least squares is linear in the output weights, so they are hardly damped, and are solved for exactly after each step.
+This is variable projection (Golub and Pereyra, 1973), and crosses long valleys in far fewer steps.
 
 A batch of networks takes its steps together, each with its own damping, which spreads Python's overhead.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from nnstat.arrays import Flags, Floats
 from nnstat.fitting.curvature import Factor, conjugate_gradients
-from nnstat.fitting.point import Point
+from nnstat.fitting.point import OutputRegression, Point
+from nnstat.network.families import LeastSquares
 
 START_DAMPING = 1e-4  # dampings are relative to the problem's information
-_LEAST_DAMPING = 1e-15
-_MOST_DAMPING = 1e10
+COLD_DAMPING = 1e-2  # for a start that may be far from any minimum
+LINEAR_DAMPING = 1e-12  # a linear model's loss is convex, so full steps are tried first
+_LEAST_DAMPING, _MOST_DAMPING = 1e-15, 1e10
+_OUTPUT_DAMPING = 0.01  # of the hidden weights' damping
 _MOST_BENDING = 4.0  # the largest squared ratio of acceleration to velocity that is trusted
+_QUICK = 0.9  # polishing goes on while each fall is at most this share of the last
 _ROUNDING = 1e-15
 _PERFECT = 1e-22  # a loss this small, relative to the information, is a perfect fit
+_ROUGH_ROWS = 2048
+_GRAM_COST = 0.15  # forming J'WJ costs about this many products with it for each weight
 COUNT = [0]
 
 
@@ -53,6 +63,7 @@ def minimise(
     *,
     held: Flags | None = None,
     polish: bool = False,
+    report: Callable[[tuple[int, ...]], None] | None = None,
 ) -> Descent:
     """Lower the loss of a batch of networks. A step that is not finite or does not help is never taken.
 
@@ -71,34 +82,40 @@ def minimise(
         Weights that the first step leaves alone.
     polish
         Go on after converging, for as long as each step gains digits quickly.
+    report
+        Called at every step.
     """
-    information, solver = point.problem.information, Solver()
-    if held is not None and steps:
-        ridge = penalty + information * (np.reshape(damping, (-1, 1)) + held * _MOST_DAMPING)
-        step = Solver(rough=True).velocity(point, np.broadcast_to(ridge, point.params.shape), _downhill(point, penalty))
-        point = _better(point, point.moved(point.params + step * ~held, penalty if VP else None), penalty)[0]
+    architecture, information = point.architecture, point.problem.information
+    metric, regression, solver = np.full(len(penalty), information), None, Solver()
+    if architecture.hidden and isinstance(point.problem.family, LeastSquares):
+        metric[architecture.slices[-1]] *= _OUTPUT_DAMPING
+        regression = OutputRegression(point, penalty)
     loss = _loss(point, penalty)
-    damping, metric = np.broadcast_to(damping, loss.shape), np.full(len(penalty), information)
-    if VP and point.architecture.hidden and type(point.problem.family).__name__ == "LeastSquares":
-        metric[point.architecture.slices[-1]] *= OUT
+    damping = damping * np.ones(len(loss))
+    if held is not None:
+        ridge = penalty + information * (damping[:, None] + held * _MOST_DAMPING)
+        step = Solver(rough=True).velocity(point, ridge, point.gradient - penalty * point.params) * ~held
+        point, loss = _better(point, loss, point.moved(point.params + step, regression), penalty)
     converged, last_fall, taken = np.zeros(len(loss), bool), np.inf, int(held is not None)
     while taken < steps:
         taken += 1
         COUNT[0] += 1
-        shifts, downhill = damping[:, None] * metric, _downhill(point, penalty)
+        if report:
+            report(architecture.hidden)
+        shifts, downhill = damping[:, None] * metric, point.gradient - penalty * point.params
         velocity = solver.velocity(point, penalty + shifts, downhill)
-        speed, fall = _dot(velocity, velocity), _dot(velocity, downhill)
-        trial = point.moved(point.params + velocity + solver.correction(point, velocity, speed), penalty if VP else None)
-        point, lower = _better(point, trial, penalty, loss)
-        gain, loss, damped = loss - lower, lower, _dot(shifts * velocity, velocity)
+        fall, damped = _dot(velocity, downhill), _dot(shifts * velocity, velocity)
+        trial = point.moved(point.params + solver.accelerated(point, velocity), regression)
+        point, lower = _better(point, loss, trial, penalty)
+        gain, loss = loss - lower, lower
         ratio = np.fmin(gain / (fall + damped + 1e-300), 1)
         negligible = np.maximum(fall, gain) <= tolerance * loss + _PERFECT * information
-        converged |= negligible & ((damped <= 0.1 * fall) | (ratio < 0.5))
+        if negligible.any():
+            converged |= negligible & ((damped <= 0.1 * fall) | (ratio < 0.5))
+            if converged.all() and not (polish and ((fall < _QUICK * last_fall) & (fall > _ROUNDING * loss)).any()):
+                break
         damping = damping * np.where(gain > 0, np.maximum(1 - (2 * ratio - 1) ** 3, 0.2), 4)
-        damping = np.minimum(np.maximum(damping, _LEAST_DAMPING), _MOST_DAMPING)
-        if converged.all() and not (polish and ((fall < 0.8 * last_fall) & (fall > _ROUNDING * loss)).any()):
-            break
-        last_fall = fall
+        damping, last_fall = np.minimum(np.maximum(damping, _LEAST_DAMPING), _MOST_DAMPING), fall
     return Descent(point, loss, damping, converged, taken)
 
 
@@ -124,45 +141,39 @@ class Solver:
             rows = point.problem.rows
             curvature = point.layerwise_curvature(rows[:_ROUGH_ROWS]) if self._rough else point.curvature
             self._factor = curvature.factor(ridge)
-            self._iterations_left = max(10, REFRESH * point.is_dense * point.params.size * len(point.sample[0]) / len(rows))
+            cost = _GRAM_COST * point.params.size * len(point.sample[0]) / len(rows) if point.is_dense else 0
+            self._iterations_left = max(10, cost)
         velocity, iterations = conjugate_gradients(lambda v: point.product(v) + ridge * v, self._factor, downhill)
         self._iterations_left -= iterations
         return velocity
 
-    def correction(self, point: Point, velocity: Floats, speed: Floats) -> Floats | float:
-        """Half the geodesic acceleration, or nothing where that is too large to trust."""
-        if not point.architecture.hidden or not (GEO or point.is_dense):
-            return 0.0
+    def accelerated(self, point: Point, velocity: Floats) -> Floats:
+        """The velocity plus half the geodesic acceleration, where that is small enough to trust."""
+        if not point.architecture.hidden or not GEO[point.is_dense]:
+            return velocity
         braking = self._factor.solve(point.total(lambda patch: patch.pull_weighted(patch.forward.bend(velocity))))
-        return braking * (-0.5 * (_dot(braking, braking) <= _MOST_BENDING * speed))[:, None]
+        is_trusted = _dot(braking, braking) <= _MOST_BENDING * _dot(velocity, velocity)
+        return velocity - braking * (0.5 * is_trusted)[:, None]
 
 
-GEO = 1
-VP = 1
-OUT = 0.01
-REFRESH = 0.15
-_ROUGH_ROWS = 2048
+GEO = [1, 1]
 
 
 def _dot(left: Floats, right: Floats) -> Floats:
-    return (left * right).sum(axis=1)
+    return np.add.reduce(left * right, 1)
 
 
 def _loss(point: Point, penalty: Floats) -> Floats:
     return point.deviance + point.params**2 @ penalty
 
 
-def _downhill(point: Point, penalty: Floats) -> Floats:
-    return point.gradient - penalty * point.params
-
-
-def _better(point: Point, trial: Point, penalty: Floats, loss: Floats | None = None) -> tuple[Point, Floats]:
+def _better(point: Point, loss: Floats, trial: Point, penalty: Floats) -> tuple[Point, Floats]:
     """For each network the better of two points, and its loss."""
-    loss = _loss(point, penalty) if loss is None else loss
     trial_loss = _loss(trial, penalty)
     is_better = trial_loss < loss
-    if is_better.all():
+    count = np.count_nonzero(is_better)
+    if count == len(loss):
         return trial, trial_loss
-    if not is_better.any():
+    if not count:
         return point, loss
     return point.moved(np.where(is_better[:, None], trial.params, point.params)), np.fmin(trial_loss, loss)

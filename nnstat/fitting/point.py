@@ -10,87 +10,26 @@ import numpy as np
 from nnstat.arrays import Floats
 from nnstat.blocks import jacobian_blocks, row_blocks, sum_blocks
 from nnstat.fitting.curvature import Curvature, Dense, Kronecker
+from nnstat.fitting.patch import Patch
 from nnstat.fitting.rows import Rows
 from nnstat.network.architecture import Architecture
-from nnstat.network.families import Family, LeastSquares
-from nnstat.network.forward import Forward
+from nnstat.network.families import Family
 
 _KEPT_CELLS = 2**23  # forward passes larger than this are recomputed rather than held
 _ALWAYS_EXACT = 110  # up to this many weights, forming J'WJ is cheaper than a few products with it
-_OUTPUT_DAMPING = [1e-5, 1e-9]
 _CHEAP = 4e7  # and so it is below this many operations
 _WIDEST_DENSE = 900
 _ROWS_PER_WEIGHT = 8  # a sample this large makes a good preconditioner
-
-
-class Patch:
-    """A batch of networks on one block of rows."""
-
-    def __init__(self, architecture: Architecture, family: Family, rows: Rows, params: Floats) -> None:
-        self.family, self.rows = family, rows
-        self.forward = Forward(architecture, params, rows.x)
-        self._working: tuple[Floats, Floats] | None = None
-        self._information: Floats | None = None
-
-    @property
-    def outputs(self) -> Floats:
-        """The outputs (..., m, n), with the offset."""
-        return self.forward.outputs if self.rows.offset is None else self.forward.outputs + self.rows.offset
-
-    def output_equations(self) -> Floats:
-        """For least squares: the products of the output layer's sources with themselves, then with the residuals."""
-        sources, weights = self.forward.sources[-1], self.rows.root_weights
-        both = np.concatenate([sources, self.rows.y - self.outputs], axis=-2)
-        return (sources if weights is None else sources * weights**2) @ both.swapaxes(-1, -2)
-
-    def deviances(self) -> Floats:
-        """The deviance of each response, (..., responses)."""
-        return self.family.deviances(self.outputs, self.rows.y) @ self.rows.weights
-
-    @property
-    def working(self) -> tuple[Floats, Floats]:
-        """The family's score and root information, with the rows' weights."""
-        if self._working is None:
-            score, root = self.family.working(self.outputs, self.rows.y)
-            weights = self.rows.root_weights
-            self._working = (score, root) if weights is None else (score * weights**2, root * weights)
-        return self._working
-
-    def seeds(self, count: int) -> Floats:
-        """The root information, cut to `count` random mixtures of its columns if it has more. RR' keeps its mean."""
-        root = self.working[1]
-        if root.shape[-2] <= count:
-            return root
-        signs = np.random.default_rng(root.shape[-1]).integers(0, 2, (count, *root.shape[-2:])) - 0.5
-        return np.einsum("...mrn,srn->...msn", root, (signs * 2 / np.sqrt(count)).astype(root.dtype))
-
-    def jacobian(self, seeds: Floats) -> Floats:
-        """The Jacobian for the seeds, as a matrix (..., P, seeds * rows)."""
-        jacobian = self.forward.jacobian(seeds)
-        return jacobian.reshape(jacobian.shape[:-2] + (-1,))
-
-    def gram(self, seeds: Floats) -> Floats:
-        """J'WJ, given the root of W."""
-        jacobian = self.jacobian(seeds)
-        return jacobian @ jacobian.swapaxes(-1, -2)
-
-    def pull_weighted(self, values: Floats) -> Floats:
-        """J'Wu for values u (..., m, n) on the outputs."""
-        root = self.working[1]
-        if root.shape[-2] > 1:
-            along = np.einsum("...mrn,...mn->...rn", root, values)
-            return self.forward.pull(np.einsum("...mrn,...rn->...mn", root, along))
-        if self._information is None:
-            self._information = root[..., 0, :] ** 2
-        return self.forward.pull(self._information * values)
+_REGRESSION_DAMPING = {"float32": 1e-5, "float64": 1e-9}  # above the rounding in the units' cross-products
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Rows and the family that scores them."""
+    """Rows, the family that scores them, and the share of all the observations that they are."""
 
     family: Family
     rows: Rows
+    share: float = 1.0
 
     @cached_property
     def blocks(self) -> list[Rows]:
@@ -115,11 +54,11 @@ class Problem:
 class Point:
     """A batch (B, P) of networks of one shape, evaluated on a problem. Derivatives are computed on first use.
 
-    Given a `penalty`, and least squares, the output weights are first replaced by the best ones for the hidden units.
+    Given a `regression`, the output weights are first replaced by the best ones for the hidden units.
     """
 
     def __init__(
-        self, problem: Problem, architecture: Architecture, params: Floats, penalty: Floats | None = None
+        self, problem: Problem, architecture: Architecture, params: Floats, regression: "OutputRegression | None" = None
     ) -> None:
         self.problem, self.architecture, self.params = problem, architecture, params
         rows, size, outputs = len(problem.rows), architecture.n_params, architecture.n_outputs
@@ -127,50 +66,39 @@ class Point:
         self._patches: dict[int, Patch] | None = {} if keep else None
         self._curvature: Curvature | None = None
         self._gradient: Floats | None = None
+        self.work = rows * outputs * size**2  # the operations in J'WJ
         self.is_dense = size <= _WIDEST_DENSE or len(params) > 1
-        is_cheap = size <= _ALWAYS_EXACT or rows * outputs * size**2 <= _CHEAP or len(params) > 1
+        is_cheap = size <= _ALWAYS_EXACT or self.work <= _CHEAP or len(params) > 1
         self.is_exact = self.is_dense and (is_cheap or not architecture.hidden and outputs == 1)
-        if penalty is not None and architecture.hidden and isinstance(problem.family, LeastSquares):
-            self._solve_output_layer(penalty)
+        if regression:
+            output_weights = params[:, architecture.slices[-1]]
+            change = regression.change(self.total(Patch.output_equations), output_weights)
+            for patch in (self._patches or {}).values():
+                patch.forward.move_output_layer(change)
+            output_weights += change.reshape(len(change), -1)
         self.deviances = self.total(Patch.deviances)
-        self.deviance = self.deviances.sum(axis=-1)
+        self.deviance = self.deviances[:, 0] if outputs == 1 else self.deviances.sum(axis=-1)
 
-    def moved(self, params: Floats, penalty: Floats | None = None) -> "Point":
+    def moved(self, params: Floats, regression: "OutputRegression | None" = None) -> "Point":
         """Other weights for the same shape."""
-        return Point(self.problem, self.architecture, params, penalty)
-
-    def _solve_output_layer(self, penalty: Floats) -> None:
-        where, (count, outputs) = self.architecture.slices[-1], self.architecture.shapes[-1]
-        equations = self.total(Patch.output_equations)
-        decay = penalty[where].reshape(count, outputs) / self.problem.family.precision
-        right = equations[..., count:] - decay * self.params[:, where].reshape(-1, count, outputs)
-        rounding = _OUTPUT_DAMPING[self.problem.rows.x.dtype == float] * self.problem.information
-        ridges = (decay.T + rounding)[:, :, None] * np.eye(count)
-        change = np.linalg.solve(equations[:, None, :, :count] + ridges, right.swapaxes(1, 2)[..., None])
-        change = change[..., 0].swapaxes(1, 2)
-        self.params = self.params.copy()
-        self.params[:, where] += change.reshape(len(change), -1)
-        for patch in (self._patches or {}).values():
-            patch.forward.move_output_layer(change)
+        return Point(self.problem, self.architecture, params, regression)
 
     def patch(self, rows: Rows) -> Patch:
         """The networks on some of the rows."""
-        if self._patches and rows is self.problem.rows and len(self.problem.blocks) == 1:
+        if self._patches and rows is self.problem.blocks[0]:
             return self._patches[0]
         return Patch(self.architecture, self.problem.family, rows, self.params)
 
     def total(self, function: Callable[[Patch], Any]) -> Floats:
         """Sum a function over all the rows."""
-        blocks, kept = self.problem.blocks, self._patches
+        count = len(self.problem.blocks)
+        return function(self._block(0)) if count == 1 else sum_blocks(lambda i: function(self._block(i)), range(count))
 
-        def on_block(index: int) -> Any:
-            if kept is None:
-                return function(self.patch(blocks[index]))
-            if index not in kept:
-                kept[index] = self.patch(blocks[index])
-            return function(kept[index])
-
-        return on_block(0) if len(blocks) == 1 else sum_blocks(on_block, range(len(blocks)))
+    def _block(self, index: int) -> Patch:
+        kept = {} if self._patches is None else self._patches
+        if index not in kept:
+            kept[index] = Patch(self.architecture, self.problem.family, self.problem.blocks[index], self.params)
+        return kept[index]
 
     @property
     def gradient(self) -> Floats:
@@ -224,3 +152,20 @@ class Point:
             [(values @ values.T).astype(float) / values.shape[1] for values in sources],
             [share * (delta @ delta.T).astype(float) for delta in deltas],
         )
+
+
+class OutputRegression:
+    """The ridge regression of least-squares responses on the output layer's sources."""
+
+    def __init__(self, point: Point, penalty: Floats) -> None:
+        problem, shape = point.problem, point.architecture.shapes[-1]
+        self._decay = penalty[point.architecture.slices[-1]].reshape(shape) / problem.family.precision
+        damping = _REGRESSION_DAMPING[problem.rows.x.dtype.name] * problem.information
+        self._ridges = (self._decay.T + damping)[:, :, None] * np.eye(shape[0])
+
+    def change(self, equations: Floats, weights: Floats) -> Floats:
+        """The change (B, sources, m) that takes the output weights to their best, given `Patch.output_equations`."""
+        count = len(self._decay)
+        right = equations[..., count:] - self._decay * weights.reshape(len(weights), count, -1)
+        change = np.linalg.solve(equations[:, None, :, :count] + self._ridges, right.swapaxes(1, 2)[..., None])
+        return change[..., 0].swapaxes(1, 2)

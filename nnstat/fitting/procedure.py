@@ -5,60 +5,69 @@ from dataclasses import replace
 import numpy as np
 
 from nnstat.fitting.exchange import exchanged
-from nnstat.fitting.growth import Stages, choose_size, criterion, grow_to, linear_state, settled
+from nnstat.fitting.growth import ROUNDS, grow_to
 from nnstat.fitting.linear import is_separated, needs_penalty
-from nnstat.fitting.optimiser import minimise
+from nnstat.fitting.optimiser import COLD_DAMPING, LINEAR_DAMPING, minimise
 from nnstat.fitting.plan import Plan
 from nnstat.fitting.point import Point, Problem
 from nnstat.fitting.record import Fit, Network, Trial
 from nnstat.fitting.rows import Rows
-from nnstat.fitting.start import LINEAR_DAMPING, maxr_start, null_point
-from nnstat.fitting.state import State, first_state
+from nnstat.fitting.sizes import SizeSearch
+from nnstat.fitting.stages import Stages
+from nnstat.fitting.start import maxr_start, null_point
+from nnstat.fitting.state import State
 from nnstat.network.architecture import canonical
 from nnstat.network.families import Family
 
-F = dict(rounds=2, tol=0.002, exact=1e-5)
-_STEPS = 1000
+_STEPS = 2000
+# The least fall in the log-likelihood ratio that counts as progress, for each parameter. Estimating a parameter is
+# itself worth 1, so what is left undone is a small part of the standard errors.
+_FIXED_TOLERANCE = 1e-5
+_UNPENALISED_TOLERANCE = 2e-4  # a network's least loss may lie at infinite weights, and never be reached
+_ESTIMATED_TOLERANCE = 2e-3  # under an estimated decay, which is itself only roughly known
+_LEAST_TOLERANCE = 1e-5  # and then no less than this share of the loss
+_LEAST_NOISE = 0.01  # without noise progress never ends, so it is measured against at least this share of the variance
+_COLD_ROUNDS = 10
 
 
 def fit_network(family: Family, rows: Rows, plan: Plan) -> Fit:
     """Fit standardised rows, which come in their canonical order."""
-    rng = np.random.default_rng(0)  # the rows and columns are in an order of their own, so this depends on them alone
+    rng = np.random.default_rng(0)  # the rows and columns are in an order of their own, so draws depend on them alone
     problem, stages = Problem(family, rows), Stages(rows)
     separated = is_separated(problem, plan.architecture)
     state: State | None = None
     rivals: list[State] = []
-    trials: list[Trial] = []
+    search = SizeSearch(stages, plan, rng)
     if not isinstance(plan.start, str):
-        state = first_state(plan, Point(problem, plan.architecture, plan.start[None]))
+        state = replace(State.first(plan, Point(problem, plan.architecture, plan.start[None])), damping=COLD_DAMPING)
     elif plan.choose_size and plan.architecture.n_inputs:
-        path = choose_size(stages, plan, family, rng)
-        state, rivals, trials = path.chosen, path.rivals, path.trials
+        state, rivals = search.run(family)
         if state and plan.start == "maxr":
             state = _paper_start(plan, problem, state.hidden)
     elif plan.architecture.hidden and plan.start == "maxr":
         state = _paper_start(plan, problem, plan.architecture.hidden)
     elif plan.architecture.hidden:
         state = exchanged(grow_to(stages, plan, family, rng), rng)
-        for size in stages.sizes:
-            if size > len(state.point.problem.rows):
-                state = settled(stages.place(state, size), rounds=2)
-    if state is None:
-        is_plain = plan.penalty is None and not separated and not needs_penalty(problem, plan.architecture)
-        start = first_state(replace(plan, penalty=0.0) if is_plain else plan, null_point(problem, plan.architecture))
-        state = replace(start, damping=LINEAR_DAMPING)
-    state, converged, steps = _refined(state)
-    trials = trials or [Trial(state.hidden, len(rows), state.edf, float(state.point.deviance[0]), np.nan)]
-    networks = tuple(map(_network, [state, *rivals]))
+        for size in stages.after(state):
+            state = stages.place(state, size).settled(ROUNDS - 1)
+    state, converged, steps = _refined(state or _linear_start(plan, problem, separated))
+    trials = search.trials or [Trial(state.hidden, len(rows), state.edf, float(state.point.deviance[0]), np.nan)]
     decay = state.decay if state.plan.penalty is None else None
     converged = converged and not (separated and not state.penalty.any())
-    return Fit(networks, decay, tuple(trials), converged, steps, separated)
+    return Fit(tuple(map(_network, [state, *rivals])), decay, tuple(trials), converged, steps, separated)
+
+
+def _linear_start(plan: Plan, problem: Problem, separated: bool) -> State:
+    """Left to choose, the linear model is the plain one that users know, unless the data cannot support it."""
+    if plan.penalty is None and not separated and not needs_penalty(problem, plan.architecture):
+        plan = replace(plan, penalty=0.0)
+    return replace(State.first(plan, null_point(problem, plan.architecture)), damping=LINEAR_DAMPING)
 
 
 def _paper_start(plan: Plan, problem: Problem, hidden: tuple[int, ...]) -> State:
-    state = first_state(plan, null_point(problem, plan.architecture))
+    state = State.first(plan, null_point(problem, plan.architecture))
     ridge = state.scale if plan.penalty is None else plan.penalty
-    return state.at(maxr_start(problem, plan.architecture.resized(hidden), ridge))
+    return replace(state, point=maxr_start(problem, plan.architecture.resized(hidden), ridge), damping=COLD_DAMPING)
 
 
 def _refined(state: State) -> tuple[State, bool, int]:
@@ -68,12 +77,13 @@ def _refined(state: State) -> tuple[State, bool, int]:
     if not most:
         return state, False, 0
     if plan.penalty is None:
-        state = settled(state, rounds=F["rounds"] if np.isfinite(state.edf) else 10)
+        state = state.settled(ROUNDS - 1 if np.isfinite(state.edf) else _COLD_ROUNDS)
     is_exact = plan.penalty is not None or not state.hidden
-    tolerance = (F["exact"] * state.point.params.size if is_exact else F["tol"] * max(1, state.edf)) / state.cells
-    steps = 0
+    tolerance, steps = _tolerance(state), 0
     while True:
-        descent = minimise(state.point, state.penalty, most - steps, tolerance, state.damping, polish=is_exact)
+        descent = minimise(
+            state.point, state.penalty, most - steps, tolerance, state.damping, polish=is_exact, report=plan.report
+        )
         state, steps = replace(state, point=descent.point, damping=descent.damping), steps + descent.steps
         if plan.penalty is None or steps >= most:
             break
@@ -83,6 +93,20 @@ def _refined(state: State) -> tuple[State, bool, int]:
             break
         state = reweighted
     return state, bool(descent.converged[0]), steps
+
+
+def _tolerance(state: State) -> float:
+    """The share of the loss below which a step's gain is not progress."""
+    point, penalty = state.point, state.plan.penalty
+    if not state.hidden:
+        return _FIXED_TOLERANCE / state.cells
+    if penalty is None:
+        tolerance = max(_ESTIMATED_TOLERANCE * state.edf / state.cells, _LEAST_TOLERANCE)
+    else:
+        tolerance = (_FIXED_TOLERANCE if penalty else _UNPENALISED_TOLERANCE) * point.params.size / state.cells
+    if not point.problem.family.has_scale:
+        return tolerance
+    return min(tolerance * max(1, _LEAST_NOISE * point.problem.information / (point.deviance[0] + 1e-300)), 1e-3)
 
 
 def _is_same(new: Family, old: Family) -> bool:

@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from nnstat.arrays import Floats
 from nnstat.blocks import map_blocks, row_blocks
-from nnstat.fitting.point import Patch
+from nnstat.fitting.patch import Patch
 from nnstat.fitting.prepare import Observations
 from nnstat.fitting.reporting import Reporting
 from nnstat.fitting.scaling import Scaling
 from nnstat.network.architecture import Architecture
 from nnstat.network.families import Family
 from nnstat.network.forward import Forward
-
-import numpy as np
 
 
 @dataclass(frozen=True, eq=False)

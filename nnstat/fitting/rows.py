@@ -45,7 +45,7 @@ class Rows:
         parts: list[Any] = [self.x, self.y, self.weights, self.counts, self.offset, self.clusters]
         return Rows(*(part if part is None else part[..., which] for part in parts))
 
-    def astype(self, dtype: type) -> "Rows":
+    def astype(self, dtype: str) -> "Rows":
         """The same rows in another precision. Weights stay double, so that sums over rows do."""
         if self.x.dtype == dtype:
             return self

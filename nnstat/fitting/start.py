@@ -5,16 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from nnstat.arrays import Floats
-from nnstat.fitting.optimiser import Descent, minimise
+from nnstat.fitting.optimiser import LINEAR_DAMPING, Descent, minimise
 from nnstat.fitting.point import Point, Problem
 from nnstat.network.architecture import Architecture, join
 from nnstat.network.forward import Forward
 from nnstat.starts.basis import basis_weights
 from nnstat.starts.layer import choose_units
 
-_START_ROWS = 4000
+START_ROWS = 4000
 _LINEAR_STEPS = 100
-LINEAR_DAMPING = 1e-12  # a linear model's loss is convex, so full steps are tried first
 
 
 def null_point(problem: Problem, architecture: Architecture) -> Point:
@@ -24,8 +23,10 @@ def null_point(problem: Problem, architecture: Architecture) -> Point:
     if linear.origin is None:
         params[0, : linear.n_outputs] = problem.null_outputs
     elif problem.null_outputs.any():  # zero may lie outside the link's range, so the inputs must stand in for the bias
-        sources = Forward(linear, params, problem.rows.x[:, :_START_ROWS]).sources[0]
-        params[0] = np.outer(np.linalg.lstsq(sources.T, np.ones(sources.shape[1]))[0], problem.null_outputs).ravel()
+        sources = Forward(linear, params, problem.rows.x[:, :START_ROWS]).sources[0]
+        params[0] = np.outer(
+            np.linalg.lstsq(sources.T, np.ones(sources.shape[1]), None)[0], problem.null_outputs
+        ).ravel()
     return Point(problem, linear, params)
 
 
@@ -40,7 +41,7 @@ def maxr_start(problem: Problem, architecture: Architecture, ridge: float) -> Po
     For a gaussian response that is the response itself. For other families it is the target of the first Fisher
     scoring step, which makes the selection a discriminant analysis for classes.
     """
-    sample = Problem(problem.family, problem.rows[:_START_ROWS].astype(np.float64))
+    sample = Problem(problem.family, problem.rows[:START_ROWS].astype("float64"))
     base = null_point(sample, architecture)
     if architecture.skip:
         base = fit_linear(sample, architecture, np.full(base.params.size, ridge), 1e-6).point

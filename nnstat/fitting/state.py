@@ -6,17 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from nnstat.arrays import Flags, Floats, Integers
-from nnstat.blocks import group_sums, jacobian_blocks, map_blocks
 from nnstat.fitting import decay, noise
+from nnstat.fitting.absorption import design_effect
 from nnstat.fitting.curvature import Factor
 from nnstat.fitting.optimiser import START_DAMPING, minimise
 from nnstat.fitting.plan import Plan
 from nnstat.fitting.point import Point, Problem
 from nnstat.network.families import LeastSquares
 
-_LEAST_SCALE = 1e-12  # relative to the information in one observation
-_MOST_LEVERAGE = 0.8
-T = dict(tol=0.02)
+LEAST_NOISE = 1e-12  # as a share of the response's variance
+_SEARCH_TOLERANCE = 0.02  # in log-likelihood ratio
+_ROUND_STEPS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +32,6 @@ class State:
         The dispersion.
     inflation
         How much clusters multiply the variance of the weights.
-    share
-        The part of all the data that the point's rows are, by which a numeric penalty is scaled.
     damping
     edf, factor
         The effective number of parameters and the penalised curvature, from the last `reassessed`.
@@ -44,10 +42,16 @@ class State:
     precisions: Floats
     scale: float
     inflation: float = 1.0
-    share: float = 1.0
     damping: Floats | float = START_DAMPING
     edf: float = np.nan
     factor: Factor | None = None
+
+    @classmethod
+    def first(cls, plan: Plan, point: Point) -> "State":
+        """A state with nothing learnt yet: a gentle prior, and half the response's variance taken for noise."""
+        problem = point.problem
+        scale = problem.information / problem.rows.nobs / 2 if problem.family.has_scale else 1.0
+        return cls(plan, point, decay.uniform(plan.scaling.groups, decay.START_PRECISION), scale)
 
     @property
     def hidden(self) -> tuple[int, ...]:
@@ -55,9 +59,20 @@ class State:
         return self.point.architecture.hidden
 
     @property
+    def n_rows(self) -> int:
+        """How many rows the network is being fitted to."""
+        return len(self.point.problem.rows)
+
+    @property
     def cells(self) -> float:
         """The number of observed values."""
         return self.point.problem.rows.nobs * self.point.architecture.n_outputs
+
+    @property
+    def unexplained(self) -> float:
+        """The dispersion as a share of the response's variance; 1 for counts and classes."""
+        problem = self.point.problem
+        return self.scale * problem.rows.nobs / problem.information if problem.family.has_scale else 1.0
 
     @cached_property
     def groups(self) -> Integers:
@@ -66,16 +81,23 @@ class State:
 
     @property
     def decay(self) -> Floats:
-        """The decay of each group."""
-        if self.plan.penalty is not None:
-            return decay.uniform(self.plan.scaling.groups, self.plan.penalty * self.share)
-        precisions = decay.bounded(self.precisions, self.point.architecture, self.point.problem.family.has_scale)
-        return precisions * self.scale * self.inflation
+        """The decay of each group. A number is scaled to the sample, whose minimum then estimates the whole one's."""
+        if self.plan.penalty is None:
+            return decay.bounded(self.precisions, self.point) * self.scale * self.inflation
+        return decay.uniform(self.plan.scaling.groups, self.plan.penalty * self.point.problem.share)
 
     @cached_property
     def penalty(self) -> Floats:
         """The decay of each weight."""
         return self.decay[self.groups]
+
+    @cached_property
+    def design_effect(self) -> float:
+        """How much more noise the weights absorb than `edf` says, at least 1. Needs `reassessed`."""
+        if self.point.problem.rows.clusters is None and not isinstance(self.plan.dispersion, str):
+            return 1.0
+        assert self.factor is not None
+        return design_effect(self.point, self.factor, self.edf, self.scale)
 
     def at(self, point: Point) -> "State":
         """Other weights, or another shape, under the same estimates."""
@@ -87,7 +109,8 @@ class State:
 
     def descended(self, steps: int, held: Flags | None = None) -> "State":
         """The best of the batch after some steps of the optimiser."""
-        descent = minimise(self.point, self.penalty, steps, T["tol"] / self.cells, self.damping, held=held).best()
+        tolerance = _SEARCH_TOLERANCE / self.cells
+        descent = minimise(self.point, self.penalty, steps, tolerance, self.damping, held=held).best()
         return replace(self, point=descent.point, damping=descent.damping, factor=None)
 
     def reweighted(self) -> "State":
@@ -95,96 +118,29 @@ class State:
         problem = self.point.problem
         family = noise.with_best_alpha(self.point) if self.plan.estimate_alpha else problem.family
         family = noise.balanced(family, self.point.deviances[0]) if self.plan.balance and family.has_scale else family
-        return self if family is problem.family else self.on(Problem(family, problem.rows))
+        return self if family is problem.family else self.on(replace(problem, family=family))
 
     def reassessed(self) -> "State":
         """With the dispersion, the effective number of parameters and the decay estimated anew."""
         state = self.reweighted()
-        point, plan = state.point, state.plan
-        information = point.problem.information
+        point, rule, information = state.point, state.plan.dispersion, state.point.problem.information
         factor = point.curvature.factor(state.penalty[None] + 1e-13 * information)
         shares = np.clip(factor.data_shares(), 0, 1)
         edf = float(shares.sum())
-        if isinstance(point.problem.family, LeastSquares):
-            sums = np.array([point.deviance[0], 0])
-        else:
-            sums = point.total(noise.pearson_sums) if isinstance(plan.dispersion, str) else np.zeros(2)
-        scale = noise.dispersion(plan.dispersion, sums, state.cells, min(edf, 0.9 * state.cells))
-        scale = max(scale, _LEAST_SCALE * information / state.cells)
-        precisions = decay.bounded(state.precisions, point.architecture, point.problem.family.has_scale)
-        precisions = decay.updated_precisions(precisions, state.groups, shares, point.params[0], not state.hidden)
+        is_deviance = isinstance(point.problem.family, LeastSquares) or not isinstance(rule, str)
+        sums = np.array([point.deviance[0], 0]) if is_deviance else point.total(noise.pearson_sums)
+        scale = noise.dispersion(rule, sums, state.cells, min(edf, 0.9 * state.cells))
+        scale = max(scale, LEAST_NOISE * information / state.cells)
+        precisions = state.precisions
+        if state.plan.penalty is None:
+            precisions = decay.updated(decay.bounded(precisions, point), state.groups, shares, point)
         return replace(state, precisions=precisions, scale=scale, edf=edf, factor=factor)
 
-    @property
-    def misfit(self) -> float:
-        """Minus twice the log-likelihood, up to a constant, with a free scale profiled out."""
-        problem, deviance = self.point.problem, float(self.point.deviance[0])
-        if problem.family.has_scale:
-            return self.cells * np.log(max(deviance, _LEAST_SCALE * problem.information) / self.cells)
-        if not self.plan.estimate_alpha:
-            return deviance
-        y = problem.rows.y.astype(float)
-        alpha = problem.family.base.alpha
-        return deviance + noise.negative_binomial_misfit(alpha, y, np.maximum(y, 1e-300), problem.rows.weights)
-
-    @cached_property
-    def design_effect(self) -> float:
-        """How much more noise the weights absorb than `edf` says, at least 1. Needs `reassessed`.
-
-        It is Takeuchi's trace over `edf`, with each row's or cluster's score corrected for its leverage, and so grows
-        with clustering, unequal variances and outliers.
-        """
-        if self.point.problem.rows.clusters is not None:
-            absorbed = self._absorbed_by_cluster()
-        elif isinstance(self.plan.dispersion, str):
-            absorbed = self._absorbed_by_row()
-        else:
-            return 1.0
-        return max(1.0, absorbed / (self.scale * self.edf + 1e-300))
-
-    def _whitened(self, columns: Floats) -> Floats:
-        assert self.factor is not None
-        whitened = self.factor.whiten(columns)
-        return np.einsum("pn,pn->n", whitened, whitened)
-
-    def _absorbed_by_row(self) -> float:
-        point = self.point
-        rows = point.sample[0]
-
-        def on_block(block: slice) -> Floats:
-            patch = point.patch(rows[block])
-            squares = self._whitened(patch.jacobian(patch.working[0][:, :, None])[0]) / patch.rows.counts
-            residuals = np.sum(patch.family.pearson(patch.outputs, patch.rows.y)[0] ** 2, axis=0) * patch.rows.weights
-            leverage = squares / (residuals + 1e-300)  # in the residual's direction
-            return np.array(
-                [np.sum(squares / (1 - np.minimum(leverage, _MOST_LEVERAGE))), leverage @ patch.rows.counts]
-            )
-
-        absorbed, leverage = sum(map_blocks(on_block, jacobian_blocks(len(rows), point.params.size)), np.zeros(2))
-        # The leverages add up to edf only over all the rows and under exact curvature.
-        return absorbed if point.is_exact else absorbed * self.edf / (leverage * point.architecture.n_outputs)
-
-    def _absorbed_by_cluster(self) -> float:
-        point, size = self.point, self.point.params.size
-        rows, outputs = point.problem.rows, point.architecture.n_outputs
-
-        def scores_and_means(which: Integers) -> Floats:
-            patch = point.patch(rows[which])
-            score, root = patch.working
-            mean = np.broadcast_to(root.sum(axis=-2) * np.sqrt(patch.rows.counts / outputs), score.shape)
-            jacobian = patch.forward.jacobian(np.stack([score, mean.astype(score.dtype)], axis=2))[0]
-            return np.vstack([jacobian[:, 0], jacobian[:, 1], patch.rows.counts])
-
-        assert rows.clusters is not None
-        absorbed = 0.0
-        for sums in group_sums(scores_and_means, rows.clusters, 2 * size):
-            leverage = self._whitened(sums[size:-1]) / sums[-1]  # of the cluster's mean
-            absorbed += np.sum(self._whitened(sums[:size]) / (1 - np.minimum(leverage, _MOST_LEVERAGE)))
-        return absorbed
-
-
-def first_state(plan: Plan, point: Point, share: float = 1.0) -> State:
-    """A state with nothing learnt yet: a gentle prior, and half the response's variance taken for noise."""
-    problem = point.problem
-    scale = problem.information / problem.rows.nobs / 2 if problem.family.has_scale else 1.0
-    return State(plan, point, decay.uniform(plan.scaling.groups, decay.K["start"]), scale, share=share)
+    def settled(self, rounds: int, held: Flags | None = None) -> "State":
+        """Alternate a few steps of the optimiser with new estimates. Newly entered units get a round more."""
+        self.plan.report(self.hidden)
+        rounds, steps = (rounds, _ROUND_STEPS) if self.plan.penalty is None else (1, rounds * _ROUND_STEPS)
+        state = self.descended(steps + _ROUND_STEPS * (held is not None), held).reassessed()
+        for _ in range(rounds - 1):
+            state = state.descended(steps).reassessed()
+        return state if state.point.problem.rows.clusters is None else replace(state, inflation=state.design_effect)

@@ -1,0 +1,47 @@
+"""What a larger network must gain to be preferred. All are in units of minus twice the log-likelihood."""
+
+import numpy as np
+
+from nnstat.fitting.noise import negative_binomial_misfit
+from nnstat.fitting.state import LEAST_NOISE, State
+
+_WORTHWHILE = 0.05  # of the error that estimating the weights adds
+_LARGE_NETWORK = 12  # units; from here on, growth is costly and must pay more
+
+
+def misfit(state: State) -> float:
+    """Minus twice the log-likelihood, up to a constant, with a free scale profiled out."""
+    problem, deviance = state.point.problem, float(state.point.deviance[0])
+    if problem.family.has_scale:
+        return state.cells * np.log(max(deviance, LEAST_NOISE * problem.information) / state.cells)
+    if not state.plan.estimate_alpha:
+        return deviance
+    y = problem.rows.y.astype(float)  # deviances under different alphas differ by their saturated likelihoods
+    return deviance + negative_binomial_misfit(
+        problem.family.base.alpha, y, np.maximum(y, 1e-300), problem.rows.weights
+    )
+
+
+def price(state: State) -> float:
+    """What one effective parameter takes off the misfit by fitting noise."""
+    if state.point.problem.family.has_scale:
+        return state.design_effect * state.cells / max(state.cells - state.edf - 1, 1e-3)
+    return state.design_effect * state.scale
+
+
+def criterion(state: State) -> float:
+    """An estimate of the misfit on new data: AIC, corrected for small samples and for the noise absorbed."""
+    return misfit(state) + 2 * state.edf * price(state)
+
+
+def beats_linear(state: State, linear: State) -> bool:
+    """Whether a network is better than the linear model by BIC, which noise seldom is."""
+    independent = max(state.point.problem.rows.nobs / state.design_effect, 20)
+    extra = max(state.edf - linear.edf, 2)  # merely dropping inputs is no evidence of a curve
+    return misfit(linear) - misfit(state) > extra * price(state) * np.log(independent)
+
+
+def margin(state: State, units: int = 0) -> float:
+    """The least gain in the criterion that is worth having, or that is worth the time that so many units take."""
+    scale = 1 if state.point.problem.family.has_scale else state.scale
+    return scale * max(1, _WORTHWHILE * state.edf * (1 + (units / _LARGE_NETWORK) ** 2))

@@ -1,0 +1,123 @@
+"""Choose the size along the growth path.
+
+The network grows while the criterion falls by enough to repay the effort, moving to more rows when it stops or has
+outgrown its sample. BIC then decides between the best network and the linear model: it is right when the truth is
+linear, but too stingy to choose among sizes.
+"""
+
+import numpy as np
+
+from nnstat.fitting.criteria import beats_linear, criterion, margin
+from nnstat.fitting.growth import ROUNDS, deepened, linear_state, stride, widened
+from nnstat.fitting.plan import Plan
+from nnstat.fitting.record import Trial
+from nnstat.fitting.stages import Stages
+from nnstat.fitting.state import State
+from nnstat.network.families import Family
+
+_MOST_UNITS = 64  # in a layer
+_MOST_WEIGHTS = 5000
+_RIVALS = 3
+_SMALL, _MEDIUM = 6, 13  # up to so many units, growth goes on after two failures, and after one
+_SAMPLE_CAUTION = 4  # a doubtful gain on a sample can wait for more rows
+_COSTLY_CELLS = 3e6  # with a larger Jacobian, a size that starts badly is not pursued
+_DEEP_UNITS, _DEEP_CELLS = 9, 10  # a second layer is tried from so many units, given so many values a parameter
+_DEEP_CAUTION = 5  # the criterion flatters a second layer, whose weights adapt more than edf counts
+
+
+class SizeSearch:
+    """The search for a size.
+
+    Attributes
+    ----------
+    trials
+        Every size tried.
+    """
+
+    def __init__(self, stages: Stages, plan: Plan, rng: np.random.Generator) -> None:
+        self.trials: list[Trial] = []
+        self._stages, self._plan, self._rng = stages, plan, rng
+        self._linear: State | None = None  # None once a network has beaten it
+        self._may_deepen = True
+
+    def run(self, family: Family) -> tuple[State | None, list[State]]:
+        """The chosen network, or None for the linear model, and the next larger sizes."""
+        first, *later = self._stages.sizes
+        start = deepened(self._fit_linear(family, first), _MOST_UNITS, self._rng)
+        tried, best = self._grow(self._stages.place(start).settled(ROUNDS))
+        for size in later:
+            if self._linear:
+                self._fit_linear(family, size)
+            tried, best = self._grow(self._stages.place(tried[best], size).settled(ROUNDS - 1))
+        return (None, tried[:_RIVALS]) if self._linear else (tried[best], tried[best + 1 :][:_RIVALS])
+
+    def _fit_linear(self, family: Family, size: int) -> State:
+        self._linear = linear_state(self._plan, self._stages.problem(family, size))
+        self._record(self._linear)
+        return self._linear
+
+    def _record(self, state: State) -> float:
+        value = criterion(state)
+        self.trials.append(Trial(state.hidden, state.n_rows, state.edf, float(state.point.deviance[0]), value))
+        if state.hidden and self._linear and beats_linear(state, self._linear):
+            self._linear = None
+        return value
+
+    def _grow(self, state: State) -> tuple[list[State], int]:
+        """Grow on one sample. Returns the networks, and which is best."""
+        is_sample = bool(self._stages.after(state))
+        tried, best, least, gain, failures = [state], 0, self._record(state), np.inf, 0
+        while not self._stages.is_outgrown(tried[best]) and self._may_grow(state, failures, gain):
+            state, value = self._next(self._stages.place(state), least, is_paying=not failures)
+            tried.append(state)
+            gain = least - value
+            pays = gain > margin(state, sum(state.hidden)) * (_SAMPLE_CAUTION if is_sample else 1)
+            failures = 0 if pays else failures + 1
+            if pays or gain > margin(state) and not is_sample:
+                best, least = len(tried) - 1, value
+        return tried, best
+
+    def _may_grow(self, state: State, failures: int, last_gain: float) -> bool:
+        depth, count = _growing_layer(state), sum(state.hidden)
+        larger = state.point.architecture.widened(depth, stride(state.hidden[depth]))
+        grown = sum(larger.hidden)
+        is_medium = state.hidden[0] <= _MEDIUM
+        patience = 1 + (count <= _SMALL) + (is_medium and not _is_costly(state))
+        most = min(_MOST_WEIGHTS, state.cells / 2 if self._plan.penalty == 0 else np.inf)
+        return (
+            failures < patience
+            and (is_medium or last_gain > margin(state, grown) * grown / count)
+            and larger.n_params <= most
+            and max(larger.hidden) <= _MOST_UNITS
+            # Without noise every unit would pay; 16 units are enough for an error of 1% of the response's spread.
+            and (state.unexplained == 1 or state.unexplained > 1e-4 * (count / 16) ** 4)
+        )
+
+    def _next(self, state: State, least: float, is_paying: bool) -> tuple[State, float]:
+        """The next size and its criterion: a wider network, or once, if it does clearly better, a deeper one."""
+        depth = _growing_layer(state)
+        step = stride(state.hidden[depth])
+        if _is_costly(state):
+            wider = widened(state, depth, step, self._rng, rounds=1)
+            wider = wider.settled(ROUNDS - 1) if criterion(wider) < least else wider
+        else:
+            wider = widened(state, depth, step, self._rng)
+        value = self._record(wider)
+        is_rich = state.hidden[0] >= _DEEP_UNITS and state.cells >= _DEEP_CELLS * state.edf
+        if not (self._may_deepen and is_paying and is_rich and not self._linear):
+            return wider, value
+        self._may_deepen = False
+        deeper = deepened(state, _MOST_UNITS, self._rng).settled(1)
+        deeper = widened(deeper, 1, max(1, step - deeper.hidden[1]), self._rng)
+        deep_value = self._record(deeper)
+        is_earned = deep_value < value - _DEEP_CAUTION * margin(deeper, sum(deeper.hidden))
+        return (deeper, deep_value) if is_earned else (wider, value)
+
+
+def _growing_layer(state: State) -> int:
+    """A second layer keeps to about half the first."""
+    return int(len(state.hidden) > 1 and 2 * state.hidden[1] < state.hidden[0])
+
+
+def _is_costly(state: State) -> bool:
+    return state.n_rows * state.point.params.size > _COSTLY_CELLS

@@ -1,0 +1,49 @@
+"""Nested samples of the rows: the search runs on the smallest that can carry the network."""
+
+from nnstat.fitting.point import Problem
+from nnstat.fitting.rows import Rows
+from nnstat.fitting.state import State
+from nnstat.network.families import Family
+
+_FIRST_ROWS = 2000
+_ROWS_FACTOR = 4
+_ROWS_PER_PARAMETER = 25
+_SINGLE_NOISE = 1e-4  # single precision serves while the noise is at least this share of the variance
+_SINGLE_CELLS = 20_000  # and pays once the Jacobian is this large
+
+
+class Stages:
+    """Prefixes of the rows, from about 2,000 up to all of them."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
+        self._single: Rows | None = None
+        self.sizes = [len(rows)]
+        while self.sizes[0] >= 2 * _FIRST_ROWS:
+            self.sizes.insert(0, max(self.sizes[0] // _ROWS_FACTOR, _FIRST_ROWS))
+
+    def problem(self, family: Family, size: int, single: bool = False) -> Problem:
+        """The first `size` rows."""
+        rows = self._rows[:size]
+        if single:
+            if self._single is None or len(self._single) != size:
+                self._single = rows.astype("float32")
+            rows = self._single
+        return Problem(family, rows, rows.nobs / self._rows.nobs)
+
+    def is_outgrown(self, state: State) -> bool:
+        """Whether there are more rows, and the network has too many parameters for the ones that it is on."""
+        return state.n_rows < min(self.sizes[-1], _ROWS_PER_PARAMETER * state.edf)
+
+    def place(self, state: State, size: int | None = None) -> State:
+        """Move a network to a sample, by default its own, in the precision that suits it."""
+        size, problem = size or state.n_rows, state.point.problem
+        is_large = bool(state.hidden) and size * state.point.params.size > _SINGLE_CELLS
+        single = state.plan.penalty is None and is_large and state.unexplained > _SINGLE_NOISE
+        if size == state.n_rows and single == (problem.rows.x.dtype == "float32"):
+            return state
+        return state.on(self.problem(problem.family, size, single))
+
+    def after(self, state: State) -> list[int]:
+        """The sizes of the samples larger than a network's."""
+        return [size for size in self.sizes if size > state.n_rows]
