@@ -129,6 +129,9 @@ class NeuralNetClassifier(ClassifierMixin, _NeuralNet):
         X, y = validate_data(self, X, y, dtype=float, ensure_min_samples=2)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
+        weights = np.asarray(sample_weight, dtype=float)
+        if weights.shape == y.shape and np.count_nonzero(np.bincount(codes, weights)) == 1:
+            raise ValueError("Only one class has any sample_weight, and a classifier needs two.")
         endog = pd.Series(pd.Categorical.from_codes(codes, self.classes_), name=name if isinstance(name, str) else "y")
         return self._fit(X, endog, sample_weight)
 

@@ -39,6 +39,8 @@ def peer_entry(name: Any, results: Any) -> Entry:
     """The entry for a statsmodels fit."""
     model = _checked_model(name, results)
     family = _FAMILIES[type(model).__name__] or model.family
+    if isinstance(family, glm.Binomial):  # a grouped GLM leaves its trials in its family
+        family = type(family)(family.link, check_link=False)
     design, sample = _read(model)
     twin = NeuralNetRegression._assemble(design, read_outcome(design.response, sample, family, None), _LINEAR, sample)
     fitted = twin._fit(Settings("search", None, Robust(), twin._dispersion(None)))
