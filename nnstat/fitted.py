@@ -51,9 +51,9 @@ class FittedNetwork(GenericLikelihoodModelResults):
 
     @computing()
     def _estimate_of(self, network: Network) -> Estimate:
-        if self.model.options.penalty is not None:  # a given penalty was not inflated for clusters
-            network = replace(network, inflation=1.0)
         model, settings = self.model, self._settings
+        if model.options.penalty is not None:  # a given penalty was not inflated for clusters
+            network = replace(network, inflation=1.0)
         return estimate(network, model._data, settings.dispersion, settings.robust, model.options.hidden != ())
 
     @cached_property

@@ -69,7 +69,10 @@ def read_robust(cov_type: Any, cov_kwds: Mapping[str, Any] | None, sample: Sampl
     if kind == "HAC":
         if sample.freq_weights is not None:
             raise ValueError("cov_type='HAC' needs one row for each time, so it cannot take freq_weights.")
-        return Robust(kind, maxlags=whole_number(keywords["maxlags"], "maxlags"), correction=correction)
+        lags = whole_number(keywords["maxlags"], "maxlags")
+        if lags >= len(sample.exog):
+            raise ValueError(f"maxlags={lags} must be less than the number of rows, {len(sample.exog)}.")
+        return Robust(kind, maxlags=lags, correction=correction)
     if kind != "cluster":
         return Robust(kind)
     clusters, labels = pd.factorize(sample.align(keywords["groups"], "groups"))

@@ -113,7 +113,7 @@ def observe(outcome: Outcome, response: Response, sample: Sample) -> Observation
     if outcome.is_multinomial and not response.levels:
         endog = np.searchsorted(np.array(outcome.levels, float), endog).astype(float)
     offsets = [sample.offset, None if sample.exposure is None else np.log(sample.exposure)]
-    offset = sum(present) if (present := [values for values in offsets if values is not None]) else None
+    offset = np.sum(present, axis=0) if (present := [values for values in offsets if values is not None]) else None
     used = weights > 0
     if not used.any():
         raise ValueError("No row has any weight: freq_weights, var_weights or the binomial trials are 0 in each.")

@@ -1,6 +1,7 @@
 """The results of a fit: intervals, effects, tests, reports and storage, over the estimates."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self
@@ -10,9 +11,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
+from nnstat.arrays import Floats
 from nnstat.blocks import computing
 from nnstat.fitted import Settings
 from nnstat.inference import curves, effects
+from nnstat.inference.covariance import Estimate, estimate, open_minded
 from nnstat.inference.delta import Quantity, delta
 from nnstat.inference.influence import Influence, influence
 from nnstat.inference.linearity import linearity_test
@@ -21,8 +24,6 @@ from nnstat.inference.population import Population
 from nnstat.inference.prediction import Prediction, predict_rows
 from nnstat.inference.readout import Readout
 from nnstat.inference.terms import term_tests
-from nnstat.report.equation import equation
-from nnstat.report.summary import describe, summarise
 from nnstat.weights import FittedWeights
 
 if TYPE_CHECKING:
@@ -33,8 +34,8 @@ __all__ = ["NeuralNetResults", "Settings"]
 _BESIDE = ("edf", "llf", "aic", "bic", "rsquared", "prsquared", "rmse")
 
 
-def _plots() -> Any:
-    return import_module("nnstat.report.plots")  # only now, since matplotlib is optional and slow to load
+def _report(name: str) -> Any:
+    return import_module(f"nnstat.report.{name}")  # only when needed: matplotlib and wcwidth are slow to load
 
 
 class NeuralNetResults(FittedWeights):
@@ -103,6 +104,12 @@ class NeuralNetResults(FittedWeights):
         readout = Readout(model.outcome, which)
         return predict_rows(self._estimates, rows, readout, self._df, np.array(self._statistics.scales), *sizes)
 
+    @cached_property
+    def _open_minded(self) -> Floats | None:
+        """The covariance's factor for questions about one input, if the inputs' decays were estimated."""
+        is_tuned = self._fit.decay is not None
+        return open_minded(self._estimate, self.model._data, self._settings.robust) if is_tuned else None
+
     def _effects(
         self, at: Any = "overall", method: str = "dydx", which: str = "mean", by: Any = None
     ) -> tuple[Quantity, pd.Index]:
@@ -133,7 +140,10 @@ class NeuralNetResults(FittedWeights):
             Indexed by output (if there are several), variable, the listed values of `at`, and group.
         """
         quantity, index = self._effects(at, method, which, by)
-        values, errors = (pd.Series(part, index) for part in delta(quantity, self._estimates))
+        # Slight curvature hardly moves an overall slope, so a linear model's keep the errors of its coefficients.
+        is_plain = not self.hidden and at == "overall" and by is None
+        found = delta(quantity, [self._estimate] if is_plain else self._estimates, self._open_minded)
+        values, errors = (pd.Series(part, index) for part in found)
         if np.isfinite(self._estimate.scale):
             values = values.mask(errors.isna())  # not identified
         where = at if isinstance(at, str) else ", ".join(at)
@@ -179,21 +189,35 @@ class NeuralNetResults(FittedWeights):
             listed values of `at`, the group, and the variable.
         """
         quantity, index, names = self._curve(variable, by, values, at, which)
-        means, errors = (part.reshape(-1, len(names)).T for part in delta(quantity, self._estimates))
+        means, errors = (part.reshape(-1, len(names)).T for part in delta(quantity, self._estimates, self._open_minded))
         frame = curves.curve_frame(Readout(self.model.outcome, which), means, errors, index, alpha, self._df)
         frame.attrs["note"] = self._population.note
         return frame
+
+    @cached_property
+    def _tested(self) -> Estimate:
+        """The network whose terms are tested. Under a light penalty spare units fit noise, and a test believes them."""
+        options = self.model.options
+        if options.penalty is None or not self.hidden:
+            return self._estimate
+        settings = replace(self._settings, maxiter=None)
+        fit = self.model._run(replace(options, hidden=self.hidden, penalty=None), settings, self._network.params, False)
+        return estimate(fit.networks[0], self.model._data, settings.dispersion, settings.robust, is_flexible=True)
 
     @computing()
     def wald_test_terms(self) -> WaldTestResults:
         """Test whether each data variable matters at all, by how the fitted function changes when it is held fixed.
 
+        If the penalty was given as a number, the tests are of the network refined under an estimated one.
+
         Returns
         -------
         WaldTestResults
             Its `table` has statistic (F if `use_t`, else chi-square), pvalue and df_constraint for each variable.
+            A network's degrees of freedom are effective ones, and need not be whole.
         """
-        return term_tests(self._estimate, self._population, self._df, self.model.options.hidden != ())
+        is_flexible = self.model.options.hidden != ()
+        return term_tests(self._tested, self._population, self._settings.robust, self._df, is_flexible)
 
     @computing()
     def linearity_test(self) -> ContrastResults:
@@ -206,12 +230,17 @@ class NeuralNetResults(FittedWeights):
         ContrastResults
             With statistic (an F), pvalue, df_num and df_denom.
         """
-        return linearity_test(self.linear._estimate, self._population, self._settings.robust)
+        linear, rule, robust = self.linear._estimate, self._settings.dispersion, self._settings.robust
+        if self.model.options.hidden == () and rule == "clear":  # GLM's one dispersion would be taken for a curve
+            linear = estimate(linear.network, self.model._data, rule, robust, is_flexible=True)
+        return linearity_test(linear, self._population, robust)
 
     @computing()
     def get_influence(self) -> Influence:
         """The leverage, studentised residual and Cook's distance of each row."""
-        return influence(self._estimate, self.model._data, self.df_resid, self.model.sample.index)
+        return influence(
+            self._estimate, self.model._data, self._settings.robust, self.df_resid, self.model.sample.index
+        )
 
     @cached_property
     def _findings(self) -> dict[str, pd.DataFrame]:
@@ -262,30 +291,30 @@ class NeuralNetResults(FittedWeights):
             True lists all the weights, and False none. By default the table is cut at 60 rows.
         title : str, optional
         """
-        return summarise(self, alpha, weights, title)
+        return _report("summary").summarise(self, alpha, weights, title)
 
     def equation(self, digits: int | None = None) -> str:
         """The fitted function as text, with this many significant digits; by default, as many as the data need."""
-        return equation(self, digits)
+        return _report("equation").equation(self, digits)
 
     def __repr__(self) -> str:
-        return describe(self)
+        return _report("summary").describe(self)
 
     def plot_effects(self, variables: Any = None, by: Any = None, **options: Any) -> "Figure":
         """Draw each variable's partial dependence. `nnstat.report.plots.plot_effects` lists the options."""
-        return _plots().plot_effects(self, variables, by, **options)
+        return _report("plots").plot_effects(self, variables, by, **options)
 
     def plot_surface(self, a: str, b: str, **options: Any) -> "Figure":
         """Draw the prediction over two variables. `nnstat.report.plots.plot_surface` lists the options."""
-        return _plots().plot_surface(self, a, b, **options)
+        return _report("plots").plot_surface(self, a, b, **options)
 
     def plot_network(self, **options: Any) -> "Figure":
         """Draw the units and their weights. `nnstat.report.plots.plot_network` lists the options."""
-        return _plots().plot_network(self, **options)
+        return _report("plots").plot_network(self, **options)
 
     def plot_diagnostics(self, **options: Any) -> "Figure":
         """Draw the residuals and their influence. `nnstat.report.plots.plot_diagnostics` lists the options."""
-        return _plots().plot_diagnostics(self, **options)
+        return _report("plots").plot_diagnostics(self, **options)
 
     def save(self, path: Any, remove_data: bool = False) -> None:
         """Write the fit to a file, without the training rows if `remove_data`. This object does not change."""

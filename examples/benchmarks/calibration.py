@@ -28,6 +28,7 @@ TRUTHS: dict[str, Callable[[pd.DataFrame], Any]] = {
     "kink": lambda x: np.abs(x.u) + 0.4 * x.v * x.w + 0.4 * x.w - 1,
     "wave": lambda x: np.cos(1.5 * x.u + x.v) + 0.4 * x.w,
     "levels": lambda x: np.where(x.g == "a", np.tanh(2 * x.u), -0.5 * x.u) + (x.g == "c") + 0.4 * (x.v + x.w),
+    "faint w": lambda x: 2.5 * np.exp(-(x.u**2 + x.v**2) / 2) + 0.06 * x.w - 1,
     "slight": lambda x: 0.6 * x.u + 0.1 * x.u**2 - 0.4 * x.v + 0.4 * x.w,
     "linear": lambda x: 0.6 * x.u - 0.4 * x.v + 0.4 * x.w,
 }
@@ -89,11 +90,13 @@ NOISES = {
 }
 
 CELLS = [
+    ("gaussian", "wave", 60),
     ("gaussian", "bump", 150),
     ("gaussian", "bump", 1000),
     ("gaussian", "kink", 400),
     ("gaussian", "wave", 400),
     ("gaussian", "levels", 400),
+    ("gaussian", "faint w", 400),
     ("gaussian", "slight", 400),
     ("gaussian", "linear", 400),
     ("binomial", "bump", 800),
@@ -165,6 +168,7 @@ class Replication:
         ]
         curve = fit.partial_dependence("u")
         true_curve = np.array([self.mean(x.assign(u=value)).mean(axis=0) for value in curve.index])
+        true_effects = self.true_effects(x)
         rejected = fit.wald_test_terms().table.pvalue < 0.05
         observed = new.filter(regex="^y").squeeze(axis=1).to_numpy()
         is_numeric = self.noise not in ("binomial", "multinomial")
@@ -173,7 +177,8 @@ class Replication:
             "width": np.mean(limits[..., 1] - limits[..., 0]),
             "error": np.mean(np.abs(np.asarray(prediction.predicted_mean) - mean)),
             "obs": covered(observed, prediction.conf_int(obs=True)) if is_numeric else np.nan,
-            "effect": covered(self.true_effects(x).ravel(), effects.to_numpy()),
+            "effect": covered(true_effects.ravel(), effects.to_numpy()),
+            "effect of w": covered(true_effects[:, 2], effects.to_numpy().reshape(-1, len(labels), 2)[:, 2]),
             "curve": covered(true_curve.ravel(), curve.to_numpy().reshape(-1, 4)[:, 2:]),
             "size": rejected.filter(["z", "h"]).mean(),
             "power": rejected.filter(["u", "v", "w", "g"]).mean(),

@@ -5,7 +5,6 @@ one with it. Robust covariances are ``A^-1 (meat + scale * penalty) A^-1``, whos
 shrinkage would otherwise hide. Covariances are held as factors F, with covariance F F'.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -13,33 +12,22 @@ import numpy as np
 from scipy.linalg import lapack
 
 from nnstat.arrays import Flags, Floats, Integers
-from nnstat.blocks import group_sums, jacobian_blocks, row_blocks, sum_blocks
+from nnstat.blocks import row_blocks, sum_blocks
+from nnstat.fitting.decay import FIRST_INPUT, weight_groups
 from nnstat.fitting.noise import Dispersion, dispersion, pearson_sums
 from nnstat.fitting.point import Patch
 from nnstat.fitting.prepare import Observations
 from nnstat.fitting.record import Network
 from nnstat.inference.overdispersion import dispersion_line, row_dispersions
+from nnstat.inference.sandwich import Robust, blocks_for, correction, jackknifed_covariance, score_covariance
 from nnstat.network.families import Family, Multinomial
 
 ScaleRule = Dispersion | Literal["dev"]  # "dev" estimates the dispersion from the deviance
 
+_MOST_DECAY = 0.1  # of the data's own information about a weight
 _RANK_TOLERANCE = 1e-13  # on a matrix scaled to a unit diagonal
 _LEAST_DIAGONAL = 1e-8  # smaller columns are not scaled up any further, so that rounding is not taken for information
 _UNIDENTIFIED = 1e-4  # the share of a gradient's length that may lie in the null space
-
-
-@dataclass(frozen=True, eq=False)
-class Robust:
-    """A kind of covariance, with the cluster code of each row or the number of lags."""
-
-    kind: str = "nonrobust"
-    clusters: Integers | None = None
-    maxlags: int = 0
-    correction: bool = False
-
-    def count(self, data: Observations) -> int:
-        """The number of clusters that carry weight, or 0."""
-        return 0 if self.clusters is None else int(np.count_nonzero(np.bincount(self.clusters, data.counts)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,11 +113,6 @@ def _pivoted_cholesky(matrix: Floats) -> tuple[Floats, Integers, Floats]:
     return lengths, pivots - 1, np.tril(lower[:, :rank])
 
 
-def blocks_for(network: Network, data: Observations) -> list[slice]:
-    """Blocks of rows whose Jacobian is small."""
-    return jacobian_blocks(len(data), network.architecture.n_params * network.architecture.n_outputs)
-
-
 def information(network: Network, data: Observations, mixing: Floats | None = None) -> Floats:
     """J'WJ; or, given a root (m, m) of the Pearson residuals' covariance, the covariance of the score."""
 
@@ -149,9 +132,9 @@ def observed_information(patch: Patch, scales: Floats | float = 1.0) -> Floats:
 
 
 def estimate(network: Network, data: Observations, rule: ScaleRule, robust: Robust, is_flexible: bool) -> Estimate:
-    """A fitted network's covariance. Unless `is_flexible`, it is a linear model that keeps to GLM's one dispersion."""
+    """A fitted network's covariance. Unless `is_flexible`, it is a linear model that keeps to statsmodels' methods."""
     inverse = invert(information(network, data) + np.diag(network.penalty))
-    root, outputs, nobs = inverse.root, network.architecture.n_outputs, float(data.counts.sum())
+    root, outputs = inverse.root, network.architecture.n_outputs
     edf = float(root.shape[1] - network.penalty @ np.einsum("pk,pk->p", root, root))
     deviance = float(sum_blocks(lambda block: network.patch(data[block]).deviances().sum(), row_blocks(len(data))))
     scale, correlated = _noise(network, data, rule, edf, deviance)
@@ -160,15 +143,45 @@ def estimate(network: Network, data: Observations, rule: ScaleRule, robust: Robu
     found = Estimate(
         network, root, inverse.null_space, inverse.lengths, edf, scale, correlated, line, deviance, robust.count(data)
     )
-    if robust.kind == "nonrobust" and has_plain_noise(found) or not np.isfinite(scale):
-        return replace(found, factor=root * np.sqrt(scale))
+    return replace(found, factor=_factor(found, root, data, robust, is_flexible))
+
+
+def open_minded(tuned: Estimate, data: Observations, robust: Robust) -> Floats:
+    """The factor of the covariance if no input's decay could rule out an effect that the data do not.
+
+    The estimated decay of a weak input is often all but infinite. That suits predictions, but would make the input's
+    own effect 0 with no error. The last column is how far the weights would move under the milder decay, counted as
+    one of two rival fits.
+    """
+    network, curvature = tuned.network, information(tuned.network, data)
+    groups = weight_groups(network.architecture, network.scaling.groups)
+    is_input = groups >= FIRST_INPUT
+    typical = np.bincount(groups, np.diag(curvature)) / np.maximum(np.bincount(groups), 1)
+    limits = np.maximum(_MOST_DECAY * typical[groups], network.penalty.min(initial=np.inf, where=is_input))
+    penalty = np.where(is_input, np.minimum(network.penalty, limits), network.penalty)
+    curvature[np.diag_indices(len(penalty))] += penalty
+    relaxed = replace(tuned, network=replace(network, penalty=penalty))
+    root = invert(curvature).root
+    move = root @ (root.T @ ((network.penalty - penalty) * network.params))
+    return np.column_stack([_factor(relaxed, root, data, robust, is_flexible=True), move / np.sqrt(2)])
+
+
+def _factor(noise: Estimate, root: Floats, data: Observations, robust: Robust, is_flexible: bool) -> Floats:
+    network = noise.network
+    if robust.kind == "nonrobust" and has_plain_noise(noise) or not np.isfinite(noise.scale):
+        return root * np.sqrt(noise.scale)
     if robust.kind == "nonrobust":
-        meat = assumed_score_covariance(network, data, found)
+        meat = assumed_score_covariance(network, data, noise)
     else:
-        meat = score_covariance(network, data, robust, root) * _correction(robust, data, nobs, edf / len(data.endog))
+        is_jackknifed = is_flexible and robust.correction
+        if is_jackknifed and robust.clusters is not None:
+            meat = jackknifed_covariance(network, data, robust.clusters, root)
+        else:
+            meat = score_covariance(network, data, robust, root)
+        meat *= correction(robust, data, noise.edf / len(data.endog), is_jackknifed)
         root = bread_root(network, data, root)
-    meat[np.diag_indices(len(meat))] += scale * network.inflation * network.penalty
-    return replace(found, factor=root @ square_root(root.T @ meat @ root))
+    meat[np.diag_indices(len(meat))] += noise.scale * network.inflation * network.penalty
+    return root @ square_root(root.T @ meat @ root)
 
 
 def has_plain_noise(estimate: Estimate) -> bool:
@@ -178,22 +191,19 @@ def has_plain_noise(estimate: Estimate) -> bool:
     return is_single and not estimate.dispersion_line[1]
 
 
+def inverse_root(estimate: Estimate, data: Observations, robust: Robust) -> Floats:
+    """R with R R' = A^-1, which a plain covariance already holds."""
+    if robust.kind == "nonrobust" and has_plain_noise(estimate) and estimate.scale > 0:
+        return estimate.factor / np.sqrt(estimate.scale)
+    return invert(information(estimate.network, data) + np.diag(estimate.network.penalty)).root
+
+
 def assumed_score_covariance(network: Network, data: Observations, noise: Estimate) -> Floats:
     """The covariance of the score with correlated responses, or with a dispersion that grows."""
     if noise.dispersion_line[1]:
         dispersions = row_dispersions(noise.network, data, noise.dispersion_line)
         return information(network, replace(data, weights=data.weights * dispersions))
     return information(network, data, square_root(noise.residual_covariance.copy()))
-
-
-def leverages(patch: Patch, root: Floats) -> Floats:
-    """The hat matrix's block (n, m, m) for one observation of each row, given the root of A^-1."""
-    whitened = (root.T @ patch.jacobian(patch.working[1])).reshape(root.shape[1], -1, len(patch.rows))
-    return np.einsum("kin,kjn->nij", whitened, whitened) / _safe(patch.rows.counts)[:, None, None]
-
-
-def _safe(counts: Floats) -> Floats:
-    return np.where(counts > 0, counts, 1)
 
 
 def _noise(network: Network, data: Observations, rule: ScaleRule, edf: float, deviance: float) -> tuple[float, Floats]:
@@ -229,48 +239,3 @@ def bread_root(network: Network, data: Observations, root: Floats) -> Floats:
         return root
     observed = sum_blocks(lambda block: observed_information(network.patch(data[block])), blocks_for(network, data))
     return invert(observed + np.diag(network.penalty)).root
-
-
-def score_covariance(network: Network, data: Observations, robust: Robust, root: Floats) -> Floats:
-    """The empirical covariance of the score. Rows of one frequency weight are independent, unless clustered."""
-
-    def scores(rows: slice | Integers) -> Floats:
-        patch = network.patch(data[rows])
-        seeds = patch.working[0]
-        if robust.kind in ("HC2", "HC3"):
-            values, vectors = np.linalg.eigh(leverages(patch, root))
-            stretch = np.maximum(1 - values, 1e-10) ** (-0.5 if robust.kind == "HC2" else -1)
-            residuals = patch.family.pearson(patch.outputs, patch.rows.y) * np.sqrt(patch.rows.weights)
-            seeds = np.einsum("min,nik,nk,njk,jn->mn", patch.working[1], vectors, stretch, vectors, residuals)
-        if robust.clusters is None:
-            seeds = seeds / np.sqrt(_safe(patch.rows.counts))
-        return patch.jacobian(seeds[:, None])
-
-    blocks = blocks_for(network, data)
-    if robust.kind == "HAC":
-        return _newey_west(scores, np.flatnonzero(data.counts > 0), robust.maxlags, len(root))
-    if robust.clusters is None:
-        return sum_blocks(lambda block: (values := scores(block)) @ values.T, blocks)
-    return sum((sums @ sums.T for sums in group_sums(scores, robust.clusters, len(root))), np.zeros((len(root),) * 2))
-
-
-def _newey_west(scores: Callable[[Integers], Floats], times: Integers, lags: int, size: int) -> Floats:
-    """Bartlett's weights are the overlaps of windows of lags + 1 rows, so this adds up the squares of window sums."""
-    if lags >= len(times):
-        raise ValueError(f"maxlags={lags} must be less than the number of rows, {len(times)}.")
-
-    def on_block(ends: slice) -> Floats:
-        first, stop = ends.start - lags, min(ends.stop, len(times))
-        padding = 1 + max(-first, 0), ends.stop - stop
-        running = np.pad(scores(times[max(first, 0) : stop]), [(0, 0), padding]).cumsum(axis=1)
-        windows = running[:, lags + 1 :] - running[:, : -lags - 1]
-        return windows @ windows.T
-
-    return sum_blocks(on_block, jacobian_blocks(len(times) + lags, size)) / (lags + 1)
-
-
-def _correction(robust: Robust, data: Observations, nobs: float, edf: float) -> float:
-    if robust.clusters is not None and robust.correction:
-        groups = robust.count(data)
-        return groups / max(groups - 1, 1) * (nobs - 1) / (nobs - edf)
-    return nobs / (nobs - edf) if robust.kind == "HC1" or robust.correction else 1.0

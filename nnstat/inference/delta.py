@@ -20,23 +20,26 @@ from nnstat.inference.covariance import Estimate
 Quantity = Callable[[Network], tuple[Floats, Floats]]
 
 
-def delta(quantity: Quantity, estimates: Sequence[Estimate]) -> tuple[Floats, Floats]:
-    """A quantity's values at the first estimate, and their standard errors. NaN where the data do not determine it."""
-    values, variances, known = _plain(quantity, estimates[0])
-    total, weights = variances.copy(), np.ones(len(values))
+def delta(quantity: Quantity, estimates: Sequence[Estimate], least: Floats | None = None) -> tuple[Floats, Floats]:
+    """A quantity's values at the first estimate, and their standard errors. NaN where the data do not determine it.
+
+    `least` is the factor of another covariance of the first estimate, whose errors are a lower bound.
+    """
+    values, gradients = quantity(estimates[0].network)
+    total, weights = _variances(estimates[0].factor, gradients), np.ones(len(values))
+    known, floor = estimates[0].identified(gradients), 0 if least is None else _variances(least, gradients)
     for estimate, share in zip(estimates[1:], _shares(estimates)):
-        others, variances, is_known = _plain(quantity, estimate)
-        spread = variances + (others - values) ** 2
-        is_known &= np.isfinite(spread)
+        others, gradients = quantity(estimate.network)
+        spread = _variances(estimate.factor, gradients) + (others - values) ** 2
+        is_known = estimate.identified(gradients) & np.isfinite(spread)
         total += share * np.where(is_known, spread, 0)
         weights += share * is_known
-    return values, np.where(known, np.sqrt(total / weights), np.nan)
+    return values, np.where(known, np.sqrt(np.maximum(total / weights, floor)), np.nan)
 
 
-def _plain(quantity: Quantity, estimate: Estimate) -> tuple[Floats, Floats, Floats]:
-    values, gradients = quantity(estimate.network)
-    whitened = estimate.factor.T @ gradients
-    return values, np.einsum("kn,kn->n", whitened, whitened), estimate.identified(gradients)
+def _variances(factor: Floats, gradients: Floats) -> Floats:
+    whitened = factor.T @ gradients
+    return np.einsum("kn,kn->n", whitened, whitened)
 
 
 def _shares(estimates: Sequence[Estimate]) -> list[float]:

@@ -14,7 +14,6 @@ from nnstat.inference.averages import Averager
 from nnstat.inference.delta import Quantity, critical_value, two_sided
 from nnstat.inference.population import Population, labels_index
 from nnstat.inference.readout import Readout
-from nnstat.report.tables import summary_of
 
 _METHODS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
 _STEP = 1e-6  # of a variable's range
@@ -87,6 +86,8 @@ class MarginalEffects:
 
     def summary(self, alpha: float = 0.05, exp: bool = False) -> Any:
         """`summary_frame` as a titled table."""
+        from nnstat.report.tables import summary_of  # slow to load
+
         of = "mean" if self.which == "mean" else "linear predictor"
         notes = [f"Effects are {self.note}."] * bool(self.note)
         return summary_of(

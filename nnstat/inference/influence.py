@@ -9,7 +9,8 @@ from scipy import special
 from nnstat.arrays import Floats
 from nnstat.blocks import map_blocks
 from nnstat.fitting.prepare import Observations
-from nnstat.inference.covariance import Estimate, blocks_for, bread_root, information, invert, is_glm, leverages
+from nnstat.inference.covariance import Estimate, Robust, blocks_for, bread_root, inverse_root, is_glm
+from nnstat.inference.sandwich import leverages
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,10 +47,10 @@ class Influence:
         return pd.DataFrame(dict(zip(["cooks_d", "standard_resid", "hat_diag"], columns)), self.index)
 
 
-def influence(estimate: Estimate, data: Observations, df_resid: float, index: pd.Index) -> Influence:
+def influence(estimate: Estimate, data: Observations, robust: Robust, df_resid: float, index: pd.Index) -> Influence:
     """Measure every row, a block at a time."""
     network = estimate.network
-    root = bread_root(network, data, invert(information(network, data) + np.diag(network.penalty)).root)
+    root = bread_root(network, data, inverse_root(estimate, data, robust))
 
     def on_block(block: slice) -> Floats:
         patch = network.patch(data[block])

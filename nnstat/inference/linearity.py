@@ -2,6 +2,7 @@
 
 Hidden weights are not identified where the linear model holds, so a likelihood ratio is not chi-square. Instead the
 leading principal components of many fixed logistic units, less their linear parts, are offered as further inputs.
+Where there are too few rows or clusters to test them at once, they are tested in batches, with Bonferroni's bound.
 """
 
 from dataclasses import dataclass, replace
@@ -29,6 +30,9 @@ from nnstat.inference.population import Population
 _BASIS_ROWS = 2000
 _LEAST_ROWS = 20_000
 _MOST_CONSTRAINTS = 400
+_PARTS_PER_CONSTRAINT = 4
+_MOST_BATCHES = 4
+_MANY = 1e9  # degrees of freedom that make an F a chi-square
 _SHIFTS = np.array([-1.0, 0.0, 1.0])
 
 
@@ -47,20 +51,38 @@ class _Extended(Scaling):
 def linearity_test(linear: Estimate, population: Population, robust: Robust) -> ContrastResults:
     """Test a linear model's estimate. The statistic is an F, which for least squares is exact."""
     data, outputs = population.data, linear.network.architecture.n_outputs
-    if robust.kind != "HAC" and len(population) > (
-        size := max(_LEAST_ROWS // outputs, 2 * _BASIS_ROWS, len(population) // 8)
-    ):
+    size = max(_LEAST_ROWS // outputs, 2 * _BASIS_ROWS, len(population) // 8)
+    if robust.kind != "HAC" and len(population) > size:
         rows = population.order[:size]
         data, robust = data[rows], replace(robust, clusters=None if robust.clusters is None else robust.clusters[rows])
     spare = _independent_parts(data, robust, linear)
-    most = int(min(spare / (5 if robust.kind not in ("cluster", "HAC") else 3), _MOST_CONSTRAINTS) / outputs)
-    network = _extended(linear.network, population.subsample(_BASIS_ROWS), max(most, 1))
-    kept = len(linear.network.params)
-    if len(network.params) == kept or not np.isfinite(linear.scale):
+    at_once = max(int(spare / (_PARTS_PER_CONSTRAINT * outputs)), 1)
+    most = min(_MOST_BATCHES * at_once, max(_MOST_CONSTRAINTS // outputs, 1))
+    network = _extended(linear.network, population.subsample(_BASIS_ROWS), most)
+    if len(network.params) == len(linear.network.params) or not spare > outputs or not linear.scale > 0:
         return ContrastResults(F=np.nan, df_num=0, df_denom=spare)
+    score, covariance = _efficient_score(linear, network, data, robust)
+    is_known = robust.kind == "nonrobust" and not network.family.has_scale and linear.scale == 1
+    batches = np.array_split(np.arange(len(score)).reshape(-1, outputs), -(-len(score) // (at_once * outputs)))
+    tests = [_f_test(score[b], covariance[np.ix_(b, b)], _MANY if is_known else spare) for b in map(np.ravel, batches)]
+    best = min(tests, key=lambda test: np.nan_to_num(test.pvalue, nan=2))
+    best.pvalue = np.minimum(best.pvalue * len(tests), 1)
+    return best
+
+
+def _f_test(score: Floats, covariance: Floats, parts: float) -> ContrastResults:
+    """The covariance comes from the same residuals as the score, which bounds the chi-square by `parts`."""
+    whitened = score @ invert(covariance).root
+    statistic, rank = whitened @ whitened, len(whitened)
+    ratio = statistic / rank * (parts - rank) / np.maximum(parts - statistic, 1e-12 * parts)
+    return ContrastResults(F=ratio, df_num=rank, df_denom=parts - rank)
+
+
+def _efficient_score(linear: Estimate, network: Network, data: Observations, robust: Robust) -> tuple[Floats, Floats]:
+    """The added inputs' score, less what the estimated weights take from it, and its covariance."""
+    kept = len(linear.network.params)
     curvature = information(network, data)
     root = invert(curvature[:kept, :kept] + np.diag(linear.network.penalty)).root
-    # The added inputs' score, less what the estimated weights take from it.
     efficient = np.hstack([-curvature[kept:, :kept] @ root @ root.T, np.eye(len(curvature) - kept)])
     if robust.kind != "nonrobust":
         meat = score_covariance(network, data, robust, np.pad(root, [(0, len(efficient)), (0, 0)]))
@@ -74,14 +96,8 @@ def linearity_test(linear: Estimate, population: Population, robust: Robust) -> 
         patch = network.patch(data[block])
         return patch.forward.pull(patch.working[0])
 
-    whiten = invert(efficient @ meat @ efficient.T).root
     total = sum_blocks(score, row_blocks(len(data))) - network.penalty * network.params
-    statistic, rank = np.sum((total @ efficient.T @ whiten) ** 2), whiten.shape[1]
-    if robust.kind == "nonrobust" and not network.family.has_scale and linear.scale == 1:
-        return ContrastResults(F=statistic / rank, df_num=rank, df_denom=1e9)
-    # The variance was estimated under the null, from the same residuals, which bounds the statistic by `spare`.
-    ratio = statistic / rank * (spare - rank) / np.maximum(spare - statistic, 1e-12 * spare)
-    return ContrastResults(F=ratio, df_num=rank, df_denom=spare - rank)
+    return efficient @ total, efficient @ meat @ efficient.T
 
 
 def _independent_parts(data: Observations, robust: Robust, linear: Estimate) -> float:

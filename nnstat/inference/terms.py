@@ -3,8 +3,9 @@
 The contrast is the fitted linear predictor less what it would be with the variable held fixed. It is tested on the
 leading components of its own covariance, as Wood (2013) tests a smooth term. The other components may hold most of a
 signal, being the best determined, but their variances are too small to trust: they enter as if each had the variance
-of the last leading one, and add a fraction of a degree of freedom. Without hidden units the contrast is a set of
-coefficients, and the test is the usual Wald or F test.
+of the last leading one. The degrees of freedom are the statistic's expectation over samples if the variable does
+not matter, which shrinkage lowers. Without hidden units the contrast is a set of coefficients, and the test is the
+usual Wald or F test.
 """
 
 from functools import partial
@@ -17,7 +18,7 @@ from statsmodels.stats.contrast import WaldTestResults
 from nnstat.arrays import Floats
 from nnstat.blocks import row_blocks
 from nnstat.fitting.scaling import Scaling
-from nnstat.inference.covariance import Estimate, square_root
+from nnstat.inference.covariance import Estimate, Robust, inverse_root, square_root
 from nnstat.inference.population import Population
 from nnstat.network.forward import Forward
 
@@ -27,10 +28,14 @@ _ROWS_PER_COMPONENT = 4
 _LEAST_VARIANCE = 1e-4  # of the first component's: below this, curvature in the weights outweighs the delta method
 
 
-def term_tests(estimate: Estimate, population: Population, df: float, is_flexible: bool) -> WaldTestResults:
+def term_tests(
+    estimate: Estimate, population: Population, robust: Robust, df: float, is_flexible: bool
+) -> WaldTestResults:
     """Test each variable. `df` is infinite for chi-square; `is_flexible` unless the linear model was asked for."""
     names = list(population.design.variables)
-    test = partial(_network_test if estimate.network.architecture.hidden else _linear_test, estimate, population)
+    test = partial(_linear_test, estimate, population)
+    if estimate.network.architecture.hidden:
+        test = partial(_network_test, estimate, inverse_root(estimate, population.data, robust), population)
     statistics, ranks = np.reshape([test(name) for name in names], (-1, 2)).T
     table = {"statistic": statistics, "pvalue": special.chdtrc(ranks, statistics), "df_constraint": ranks}
     if df < np.inf:
@@ -53,7 +58,8 @@ def _linear_test(estimate: Estimate, population: Population, name: str) -> tuple
         if moves.shape[1] < _width(population, name):  # rows outside the sample may show more
             moves = _moves(population, name, network.scaling)
     gradients = np.kron(moves, np.eye(network.architecture.n_outputs))
-    values, whitened = _estimable(estimate, network.params @ gradients, gradients)
+    values, gradients = _estimable(estimate, network.params @ gradients, gradients)
+    whitened = estimate.factor.T @ gradients
     if not np.isfinite(whitened).all() or not whitened.any():
         return np.nan, 0
     _, strengths, vectors = np.linalg.svd(whitened, full_matrices=False)
@@ -70,7 +76,7 @@ def _moves(population: Population, name: str, scaling: Scaling) -> Floats:
     return np.linalg.qr(square_root(np.nan_to_num(gram)))[0]
 
 
-def _network_test(estimate: Estimate, population: Population, name: str) -> tuple[float, float]:
+def _network_test(estimate: Estimate, root: Floats, population: Population, name: str) -> tuple[float, float]:
     """As `_linear_test`, on a sample of rows so large that all the tests cost about as much as the covariance did."""
     architecture = estimate.network.architecture
     units, outputs, columns = architecture.hidden[0], architecture.n_outputs, _width(population, name)
@@ -78,17 +84,28 @@ def _network_test(estimate: Estimate, population: Population, name: str) -> tupl
     rank = min(rank, max(estimate.clusters // 2, 1)) if estimate.clusters else rank
     affordable = max(len(population) / (3 * len(population.columns)), _CHEAP / architecture.n_params**2)
     sample = population.subsample(int(max(min(affordable, _MOST_ROWS), _ROWS_PER_COMPONENT * rank / outputs)))
-    values, whitened = _estimable(estimate, *_contrast(estimate, sample, name))
+    values, gradients = _estimable(estimate, *_contrast(estimate, sample, name))
+    whitened = estimate.factor.T @ gradients
     if not np.isfinite(whitened).all() or not whitened.any():
         return np.nan, 0
-    is_tall = len(whitened) > whitened.shape[1]
-    gram = whitened.T @ whitened if is_tall else whitened @ whitened.T
-    variances, vectors = linalg.eigh(gram, subset_by_index=[max(len(gram) - rank, 0), len(gram) - 1])
+    variances, components = _leading(whitened, rank)
+    squares = (values @ components) ** 2
+    rest, rest_variance = max(values @ values - squares.sum(), 0), max(np.sum(whitened**2) - variances.sum(), 0)
+    # The part of each variance that stands for shrinkage does not vary from sample to sample.
+    prior = estimate.scale * estimate.network.inflation * estimate.network.penalty
+    shrinkage = prior @ (root @ (root.T @ (gradients @ components))) ** 2
+    expected = np.sum(1 - shrinkage / variances) + rest_variance / variances[0]
+    return np.sum(squares / variances) + rest / variances[0], max(expected, 1)
+
+
+def _leading(factor: Floats, count: int) -> tuple[Floats, Floats]:
+    """The largest eigenvalues of ``factor.T @ factor`` in rising order, and their vectors."""
+    is_tall = len(factor) > factor.shape[1]
+    gram = factor.T @ factor if is_tall else factor @ factor.T
+    variances, vectors = linalg.eigh(gram, subset_by_index=[max(len(gram) - count, 0), len(gram) - 1])
     kept = variances > _LEAST_VARIANCE * variances[-1]
-    squares = ((values @ vectors) ** 2 if is_tall else (whitened @ values @ vectors) ** 2 / variances)[kept]
-    variances = variances[kept]
-    rest, rest_variance = max(values @ values - squares.sum(), 0), max(np.trace(gram) - variances.sum(), 0)
-    return np.sum(squares / variances) + rest / variances[0], len(variances) + rest_variance / variances[0]
+    variances, vectors = variances[kept], vectors[:, kept]
+    return variances, vectors if is_tall else factor.T @ vectors / np.sqrt(variances)
 
 
 def _width(population: Population, name: str) -> int:
@@ -122,11 +139,11 @@ def _contrast(estimate: Estimate, sample: Population, name: str) -> tuple[Floats
 
 
 def _estimable(estimate: Estimate, values: Floats, gradients: Floats) -> tuple[Floats, Floats]:
-    """A contrast without the combinations that the data do not determine, and a factor (k, n) of its covariance."""
-    if not estimate.identified(gradients).all():
+    """A contrast without the combinations that the data do not determine."""
+    if np.isfinite(gradients).all() and not estimate.identified(gradients).all():
         size = np.linalg.norm(gradients / estimate.lengths[:, None])
         _, strengths, unknown = np.linalg.svd(estimate.null_space.T @ gradients, full_matrices=False)
         unknown = unknown[strengths > 1e-4 * size]
         values, gradients = (part - part @ unknown.T @ unknown for part in (values, gradients))
         gradients *= np.linalg.norm(gradients / estimate.lengths[:, None]) > 1e-6 * size
-    return values, estimate.factor.T @ gradients
+    return values, gradients

@@ -110,6 +110,33 @@ def test_bad_constraints(fit, text, message):
         fit("crop ~ rain", hidden=0).f_test(text)
 
 
+def test_a_faded_input_keeps_an_honest_error(fit):
+    result = fit("crop ~ rain + heat + dose + soil + area", hidden=3)
+    assert result.penalty["area"] > 100 * result.penalty["rain"]
+    assert result.get_margeff().margeff_se["area"] == pytest.approx(result.rmse / np.sqrt(300 * 1.5**2 / 12), rel=0.25)
+
+
+@pytest.mark.parametrize("response", ["crop", "crop + straw"])
+def test_flexible_fits_jackknife_their_clusters(fit, plots, response):
+    data = plots.assign(height=plots.farm % 8 * 1.0, region=plots.farm % 8)
+    how = {"cov_type": "cluster", "cov_kwds": {"groups": "region"}}
+    result = fit(f"{response} ~ height", data, how)  # an input that is constant in clusters makes the jackknife exact
+    left_out = [fit("crop ~ height", data[data.region != k], hidden=0).params["crop:height"] for k in range(8)]
+    moves = np.subtract(left_out, result.params["crop:height"])
+    assert result.bse["crop:height"] == pytest.approx(np.sqrt(moves @ moves * 299 / 298), rel=1e-5)
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_the_dispersion_of_counts_grows_only_if_it_does(fit, power):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=4000)
+    mean = np.exp(1.5 + 0.8 * x)
+    shape = 2 if power == 2 else mean / 3
+    data = {"x": x, "y": rng.poisson(rng.gamma(shape, mean / shape))}
+    default, robust = (fit("y ~ x", data, {"cov_type": kind}, family="poisson") for kind in ("nonrobust", "HC0"))
+    assert_allclose(default.bse, robust.bse, rtol=0.15)
+
+
 def test_larger_sizes_that_disagree_widen_an_interval(fit):
     chosen = fit("crop ~ rain + heat", hidden=2)._estimate
     moved = replace(chosen, network=replace(chosen.network, params=chosen.network.params + 1))

@@ -40,6 +40,15 @@ def test_a_network_finds_what_matters(fit, response, family, hidden):
     assert (pvalues[["rain", "heat"]] < 0.01).all() and pvalues["shaded"] > 0.01
 
 
+def test_spare_unpenalised_units_do_not_make_a_variable_matter(fit):
+    rng, pvalues = np.random.default_rng(0), []
+    for _ in range(12):
+        x, z, noise = rng.normal(size=(3, 200))
+        data = {"x": x, "z": z, "y": np.tanh(2 * x) + 0.5 * noise}
+        pvalues.append(fit("y ~ x + z", data, hidden=5, penalty=0.001).wald_test_terms().table.pvalue["z"])
+    assert np.sum(np.less(pvalues, 0.05)) <= 2
+
+
 def test_the_reference_level_does_not_matter(fit, plots):
     renamed = plots.assign(soil=plots.soil.replace("clay", "till"))
     first, second = (fit("crop ~ rain + heat + soil", data, hidden=2, penalty=0.1) for data in (plots, renamed))
