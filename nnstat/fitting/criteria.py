@@ -5,6 +5,7 @@ import numpy as np
 from nnstat.fitting.noise import negative_binomial_misfit
 from nnstat.fitting.state import LEAST_NOISE, State
 
+_CHANCE_PER_INPUT, _CHANCE_PER_LOG_ROW = 1.2, 1.5
 _WORTHWHILE = 0.05  # of the error that estimating the weights adds
 _LARGE_NETWORK = 12  # units; from here on, growth is costly and must pay more
 
@@ -35,10 +36,14 @@ def criterion(state: State) -> float:
 
 
 def beats_linear(state: State, linear: State) -> bool:
-    """Whether a network is better than the linear model by BIC, which noise seldom is."""
-    independent = max(state.point.problem.rows.nobs / state.design_effect, 20)
-    extra = max(state.edf - linear.edf, 2)  # merely dropping inputs is no evidence of a curve
-    return misfit(linear) - misfit(state) > extra * price(state) * np.log(independent)
+    """Whether a network's criterion is lower than the linear model's by more than chance makes it.
+
+    Under a linear truth a network still gains about 1 for each input, by fading those that happen to look weak, and
+    a few more by finding the best of many chance bumps. The log makes the rule consistent, as BIC's is.
+    """
+    gain = (misfit(linear) - misfit(state)) / price(state) - 2 * (state.edf - linear.edf)
+    inputs = state.plan.scaling.groups.max() + 1
+    return gain > _CHANCE_PER_INPUT * inputs + _CHANCE_PER_LOG_ROW * np.log(max(state.point.problem.rows.nobs, 100))
 
 
 def margin(state: State, units: int = 0) -> float:

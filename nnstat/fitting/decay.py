@@ -58,8 +58,9 @@ def updated(precisions: Floats, groups: Integers, shares: Floats, point: Point) 
     )
     counts, squares = counts + 1e-9, squares + 1e-12
     if not point.architecture.hidden and point.architecture.n_inputs:
-        # One weight says little about its own prior, so each input borrows a parameter's worth from the rest.
-        counts, squares = counts + 1, squares + squares[_INPUTS].sum() / counts[_INPUTS].sum()
+        # One weight says little about its own prior, so each input borrows from the rest: more when rows are few.
+        borrowed = max(1, 10 * point.architecture.n_inputs / point.problem.rows.nobs)
+        counts, squares = counts + borrowed, squares + borrowed * squares[_INPUTS].sum() / counts[_INPUTS].sum()
     change = np.clip(counts / squares / np.maximum(precisions, _RANGE[0]), 1 / _MOST_CHANGE, _MOST_CHANGE)
     if point.architecture.hidden:
         # The plain update fades an input slowly. This one has the same fixed point, and goes straight to it if the

@@ -1,6 +1,5 @@
 """The linear model, and whether the data can support it without a penalty."""
 
-
 import numpy as np
 from statsmodels.genmod import families as glm
 

@@ -26,7 +26,7 @@ _FIXED_TOLERANCE = 1e-5
 _UNPENALISED_TOLERANCE = 2e-4  # a network's least loss may lie at infinite weights, and never be reached
 _ESTIMATED_TOLERANCE = 2e-3  # under an estimated decay, which is itself only roughly known
 _LEAST_TOLERANCE = 1e-5  # and then no less than this share of the loss
-_LEAST_NOISE = 0.01  # without noise progress never ends, so it is measured against at least this share of the variance
+_LEAST_NOISE = 1e-3  # without noise progress never ends, so it is measured against at least this share of the variance
 _COLD_ROUNDS = 10
 
 

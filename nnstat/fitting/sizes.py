@@ -1,8 +1,7 @@
 """Choose the size along the growth path.
 
 The network grows while the criterion falls by enough to repay the effort, moving to more rows when it stops or has
-outgrown its sample. BIC then decides between the best network and the linear model: it is right when the truth is
-linear, but too stingy to choose among sizes.
+outgrown its sample. A stricter rule then decides between the networks and the linear model.
 """
 
 import numpy as np

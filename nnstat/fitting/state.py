@@ -17,6 +17,7 @@ from nnstat.network.families import LeastSquares
 LEAST_NOISE = 1e-12  # as a share of the response's variance
 _SEARCH_TOLERANCE = 0.02  # in log-likelihood ratio
 _ROUND_STEPS = 3
+_MOST_FITTED = 0.75  # the share of the degrees of freedom that an estimated decay may leave to the weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,17 +125,31 @@ class State:
         """With the dispersion, the effective number of parameters and the decay estimated anew."""
         state = self.reweighted()
         point, rule, information = state.point, state.plan.dispersion, state.point.problem.information
-        factor = point.curvature.factor(state.penalty[None] + 1e-13 * information)
+        factor = state._factor()
         shares = np.clip(factor.data_shares(), 0, 1)
         edf = float(shares.sum())
         is_deviance = isinstance(point.problem.family, LeastSquares) or not isinstance(rule, str)
         sums = np.array([point.deviance[0], 0]) if is_deviance else point.total(noise.pearson_sums)
         scale = noise.dispersion(rule, sums, state.cells, min(edf, 0.9 * state.cells))
         scale = max(scale, LEAST_NOISE * information / state.cells)
-        precisions = state.precisions
-        if state.plan.penalty is None:
-            precisions = decay.updated(decay.bounded(precisions, point), state.groups, shares, point)
-        return replace(state, precisions=precisions, scale=scale, edf=edf, factor=factor)
+        state = replace(state, scale=scale, edf=edf, factor=factor)
+        if state.plan.penalty is not None:
+            return state
+        precisions = decay.updated(decay.bounded(state.precisions, point), state.groups, shares, point)
+        return replace(state, precisions=precisions)._short_of_interpolation()
+
+    def _short_of_interpolation(self) -> "State":
+        """A network that can fit every value drives its noise and decay to zero. Raise the noise until it cannot."""
+        state, free = self, np.count_nonzero(self.groups == decay.FREE)
+        most = free + _MOST_FITTED * max(self.cells - free, 0.1)
+        while (
+            len(self.groups) > most and state._factor().data_shares().sum() > most and state.scale < 1e12 * self.scale
+        ):
+            state = replace(state, scale=2 * state.scale)
+        return state
+
+    def _factor(self) -> Factor:
+        return self.point.curvature.factor(self.penalty[None] + 1e-13 * self.point.problem.information)
 
     def settled(self, rounds: int, held: Flags | None = None) -> "State":
         """Alternate a few steps of the optimiser with new estimates. Newly entered units get a round more."""

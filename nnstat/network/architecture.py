@@ -77,7 +77,8 @@ class Architecture:
 
 def join(layers: Sequence[Floats]) -> Floats:
     """The inverse of `Architecture.split`."""
-    return np.concatenate([layer.reshape(layer.shape[:-2] + (-1,)) for layer in layers], axis=-1)
+    batch = layers[0].shape[:-2]
+    return np.concatenate([layer.reshape(*batch, layer.shape[-2] * layer.shape[-1]) for layer in layers], axis=-1)
 
 
 def canonical(architecture: Architecture, params: Floats) -> Floats:
