@@ -162,6 +162,9 @@ class BootstrapPrediction:
     _rows: NewRows
     _readout: Readout
 
+    def __repr__(self) -> str:
+        return f"<BootstrapPrediction of {len(self._rows.index)} rows: see summary_frame()>"
+
     @computing()
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """mean, mean_se, mean_ci_lower and mean_ci_upper for each row, under each output if there are several."""
@@ -194,6 +197,9 @@ class BootstrapEffects:
     note: str
     _is_logarithmic: bool
 
+    def __repr__(self) -> str:
+        return f"<BootstrapEffects from {len(self.draws)} refits: see summary()>"
+
     @property
     def margeff_se(self) -> pd.Series:
         """The standard deviation of the refits' effects."""
@@ -219,4 +225,5 @@ class BootstrapEffects:
         from nnstat.report.tables import summary_of
 
         note = f"The limits are {100 * (1 - alpha):g}% percentile intervals from {len(self.draws)} bootstrap refits."
-        return summary_of(self.summary_frame(alpha, exp), f"Average effects {self.note}".strip(), [note])
+        title = "Ratios" if exp else f"Average effects {self.note}".strip()
+        return summary_of(self.summary_frame(alpha, exp), title, [note])

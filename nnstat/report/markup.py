@@ -33,6 +33,12 @@ def number(value: float) -> str:
     return f"{value:.{decimals}f}"
 
 
+def ratio(value: float) -> str:
+    """An odds or rate ratio, with enough decimals to show two digits of its distance from 1."""
+    distance = abs(value - 1)
+    return f"{value:.{1 - math.floor(math.log10(distance))}f}" if 1e-9 < distance < 1e-3 else number(value)
+
+
 def statistic(value: float) -> str:
     """Two decimals, for figures without units, such as test statistics and likelihoods."""
     return f"{value:z.2f}" if abs(value) < 1e9 else number(value)

@@ -24,6 +24,7 @@ _FORMATS: dict[str, Callable[[float], str]] = (
     | dict.fromkeys(["t", "z", "F", "chi2", "statistic", "Log-Likelihood", "AIC", "BIC"], markup.statistic)
     | dict.fromkeys(["df", "edf", "df_constraint", "No. Observations", "Rows dropped"], markup.count)
     | dict.fromkeys(["Df Model", "Df Residuals", "Weights", "Clusters"], markup.count)
+    | {"ratio": markup.ratio}
 )
 
 
@@ -67,11 +68,13 @@ class Table(SimpleTable):
     @classmethod
     def of_frame(cls, frame: pd.DataFrame, title: str = "", footer: str = "") -> "Table":
         """A frame, with a column of labels for each level of its index. Columns' names decide their formats."""
-        depth = frame.index.nlevels
-        rows = [[_label("")] * depth + [_entry(str(name)) for name in frame.columns]]
+        levels = [name or "" for name in frame.index.names] if isinstance(frame.index, pd.MultiIndex) else [""]
+        rows = [[*map(_label, levels), *(_entry(str(name)) for name in frame.columns)]]
+        limits = ["ci_lower", "ci_upper"] if "ratio" in frame else []
+        kinds = ["ratio" if name in limits else name for name in frame.columns]
         for key, values in zip(frame.index, frame.to_numpy(dtype=object)):
             labels = key if isinstance(frame.index, pd.MultiIndex) else [key]
-            rows.append([*map(_label, labels), *map(_entry, values, frame.columns)])
+            rows.append([*map(_label, labels), *map(_entry, values, kinds)])
         return cls(rows, title, True, footer)
 
     @classmethod

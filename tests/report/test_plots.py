@@ -51,6 +51,26 @@ def test_effects_by_group(fitted):
     assert_allclose(figure.axes[3].lines[1].get_ydata(), expected)
 
 
+def test_a_legend_of_long_names_stays_inside_the_figure(fitted, data):
+    figure = fitted("multinomial").plot_effects("dose", by=data.copies.rename("political.knowledge"))
+    figure.canvas.draw()
+    box = figure.legends[0].get_window_extent()
+    assert box.x0 >= 0 and box.x1 <= figure.bbox.x1
+
+
+@pytest.mark.parametrize("unit", [1500, 1e-5])
+def test_long_numbers_on_an_axis_do_not_collide(fit, data, unit):
+    figure = fit("growth ~ dose + heat", data.assign(dose=data.dose * unit), hidden=0).plot_effects()
+    figure.canvas.draw()
+    boxes = [label.get_window_extent() for label in figure.axes[0].get_xticklabels()]
+    assert all(left.x1 + 5 < right.x0 for left, right in zip(boxes, boxes[1:]))
+
+
+@pytest.mark.parametrize("sharey, scales", [(True, 1), (False, 3)])
+def test_panels_may_have_their_own_scales(fitted, sharey, scales):
+    assert len({axis.get_ylim() for axis in fitted("gaussian").plot_effects(sharey=sharey).axes}) == scales
+
+
 def test_many_classes_each_get_a_labelled_panel(fit, data):
     banded = data.assign(band=pd.qcut(data.growth, 7, labels=list("abcdefg")))
     figure = fit("band ~ dose", banded, hidden=0).plot_effects()

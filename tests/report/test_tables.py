@@ -101,5 +101,11 @@ def test_special_numbers():
 
 
 def test_an_index_of_several_levels():
-    frame = pd.DataFrame({"effect": [1.0]}, pd.MultiIndex.from_tuples([("y", "x")]))
-    assert summary_of(frame, "Effects").tables[0].data[1] == ["y", "x", "1.0000"]
+    frame = pd.DataFrame({"effect": [1.0]}, pd.MultiIndex.from_tuples([("x", 40)], names=[None, "age"]))
+    assert summary_of(frame, "Effects").tables[0].data == [["", "age", "effect"], ["x", "40", "1.0000"]]
+
+
+def test_ratios_near_one_show_how_far_from_it_they_are():
+    frame = pd.DataFrame({"ratio": [0.999946, 1.5], "ci_upper": [0.9999812, 1.0]})
+    rows = summary_of(frame, "Ratios").tables[0].data[1:]
+    assert rows == [["0", "0.999946", "0.999981"], ["1", "1.5000", "1.0000"]]

@@ -34,7 +34,7 @@ def panels(count: int, ax: Any, size: tuple[float, float], blocks: int = 1) -> t
         if len(axes) < needed or not all(isinstance(axis, Axes) for axis in axes):
             raise ValueError(f"ax must hold a matplotlib Axes for each of this plot's {needed} panels.")
         return cast(Figure, axes[0].figure.figure), axes[:needed]
-    count, blocks = (blocks, 1) if count == 1 and blocks > 4 else (count, blocks)
+    count, blocks = (blocks, 1) if count == 1 else (count, blocks)
     columns = count if count <= (3 if blocks == 1 else 5) else min(math.ceil(math.sqrt(count)), 6)
     rows = math.ceil(count / columns)
     figure = plt.figure(figsize=(size[0] * columns + 0.6, size[1] * rows * blocks + 0.4), layout="constrained")
@@ -49,7 +49,8 @@ def legend(where: Figure | Axes, handles: Sequence[Artist], labels: Sequence[str
     """A legend above a figure of our own, in as many columns as fit, or inside one of the caller's axes."""
     labels = [" " * label.startswith("_") + label for label in labels]  # matplotlib before 3.10 hides such labels
     if labels and isinstance(where, Figure):
-        rows = math.ceil(len(labels) * (0.7 + 0.08 * max(map(len, labels))) / where.get_figwidth())
+        most_columns = max(1, int(where.get_figwidth() / (0.7 + 0.08 * max(map(len, labels)))))
+        rows = math.ceil(len(labels) / most_columns)
         where.set_figheight(where.get_figheight() + 0.22 * rows)
         where.legend(handles, labels, loc="outside upper center", ncols=math.ceil(len(labels) / rows), frameon=False)
     elif labels:

@@ -38,11 +38,10 @@ def plot_effects(
     alpha: float = 0.05,
     linear: bool = True,
     rug: bool = True,
+    sharey: bool = True,
     ax: Any = None,
 ) -> Figure:
     """Draw `partial_dependence` for each variable: a curve and its band, or for a factor, points and intervals.
-
-    The panels of one response share their vertical scale, so that a variable that matters little looks flat.
 
     Parameters
     ----------
@@ -61,6 +60,9 @@ def plot_effects(
         Whether to add the linear model, dashed, to a network with hidden units.
     rug : bool
         Whether to mark where the data lie, with up to 500 quantiles.
+    sharey : bool
+        Whether the panels of one response share their vertical scale, so that a variable that matters little looks
+        flat.
     ax : matplotlib Axes or sequence of them, optional
         One for each panel.
 
@@ -85,11 +87,11 @@ def plot_effects(
         limits = _limits([curve for panel in curves for curve in panel])
         for axis, name, panel in zip(axes[start:], names, curves):
             _draw(axis, results, name, panel, rug)
-            axis.set(xlabel=text(name), ylim=limits)
+            axis.set(xlabel=text(name), ylim=limits if sharey else _limits(panel))
             if ax is not None or len(names) == 1 or axis.get_subplotspec().is_first_col():  # type: ignore[union-attr]
                 axis.set_ylabel(_vertical_label(results, block, which))
             else:
-                axis.tick_params(labelleft=False)
+                axis.tick_params(labelleft=not sharey)
     _legend(figure if ax is None else axes[0], curves[0], by_name, alpha)
     total = len(set(results.model.design.variables) - {by_name})
     if variables is None and ax is None and len(names) == _MOST_VARIABLES < total:
@@ -152,8 +154,10 @@ def _draw(axis: Axes, results: "NeuralNetResults", name: str, curves: list[Curve
         axis.plot(x, curve.network["mean"].to_numpy(), color=paint, linewidth=1.8, zorder=3)
         if curve.linear is not None:
             axis.plot(curve.linear["mean"], color=linear_paint, linewidth=1, linestyle="dashed")
+    drawn = np.concatenate([curve.network.index for curve in curves])
+    if np.abs(drawn).max() >= 1e4 or np.ptp(drawn) < 0.1:  # matplotlib's spacing assumes labels of a few digits
+        axis.locator_params("x", nbins=3)
     if rug:
-        drawn = np.concatenate([curve.network.index for curve in curves])
         values = np.sort(results.model.sample.variables[name].to_numpy()[results.model._data.counts > 0])
         values = values[np.linspace(0, len(values) - 1, min(len(values), 500)).astype(int)]
         values = np.unique(values[(values >= drawn.min()) & (values <= drawn.max())])
