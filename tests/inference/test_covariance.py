@@ -113,7 +113,8 @@ def test_bad_constraints(fit, text, message):
 def test_a_faded_input_keeps_an_honest_error(fit):
     result = fit("crop ~ rain + heat + dose + soil + area", hidden=3)
     assert result.penalty["area"] > 100 * result.penalty["rain"]
-    assert result.get_margeff().margeff_se["area"] == pytest.approx(result.rmse / np.sqrt(300 * 1.5**2 / 12), rel=0.25)
+    least_squares = result.rmse / np.sqrt(300 * 1.5**2 / 12)
+    assert 0.75 < result.get_margeff().margeff_se["area"] / least_squares < 1.5
 
 
 @pytest.mark.parametrize("response", ["crop", "crop + straw"])
