@@ -35,7 +35,7 @@ def _by_row(point: Point, factor: Factor, edf: float) -> float:
 
     def on_block(block: slice) -> Floats:
         patch = point.patch(rows[block])
-        squares = _squared_lengths(factor, patch.jacobian(patch.working[0][:, :, None])[0]) / patch.rows.counts
+        squares = _squared_lengths(factor, patch.jacobian(patch.score[:, :, None])[0]) / patch.rows.counts
         residuals = np.sum(patch.family.pearson(patch.outputs, patch.rows.y)[0] ** 2, axis=0) * patch.rows.weights
         leverages = squares / (residuals + 1e-300)  # in the residual's direction
         return np.array([_corrected_sum(squares, leverages), leverages @ patch.rows.counts])
@@ -50,7 +50,7 @@ def _by_cluster(point: Point, factor: Factor) -> float:
 
     def scores_and_means(which: Integers) -> Floats:
         patch = point.patch(rows[which])
-        score, root = patch.working
+        score, root = patch.score, patch.root
         mean = np.broadcast_to(root.sum(axis=-2) * np.sqrt(patch.rows.counts / outputs), score.shape)
         jacobian = patch.forward.jacobian(np.stack([score, mean.astype(score.dtype)], axis=2))[0]
         return np.vstack([jacobian[:, 0], jacobian[:, 1], patch.rows.counts])

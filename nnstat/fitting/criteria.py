@@ -35,18 +35,25 @@ def criterion(state: State) -> float:
     return misfit(state) + 2 * state.edf * price(state)
 
 
+def gain(state: State, best: State) -> float:
+    """How much lower a network's criterion is than the best one's. The price is noisy, so its fall counts for nothing."""
+    return misfit(best) + 2 * best.edf * min(price(best), price(state)) - criterion(state)
+
+
 def beats_linear(state: State, linear: State) -> bool:
     """Whether a network's criterion is lower than the linear model's by more than chance makes it.
 
     Under a linear truth a network still gains about 1 for each input, by fading those that happen to look weak, and
     a few more by finding the best of many chance bumps. The log makes the rule consistent, as BIC's is.
     """
-    gain = (misfit(linear) - misfit(state)) / price(state) - 2 * (state.edf - linear.edf)
+    advantage = (misfit(linear) - misfit(state)) / price(state) - 2 * (state.edf - linear.edf)
     inputs = state.plan.scaling.groups.max() + 1
-    return gain > _CHANCE_PER_INPUT * inputs + _CHANCE_PER_LOG_ROW * np.log(max(state.point.problem.rows.nobs, 100))
+    return advantage > _CHANCE_PER_INPUT * inputs + _CHANCE_PER_LOG_ROW * np.log(
+        max(state.point.problem.rows.nobs, 100)
+    )
 
 
 def margin(state: State, units: int = 0) -> float:
     """The least gain in the criterion that is worth having, or that is worth the time that so many units take."""
-    scale = 1 if state.point.problem.family.has_scale else state.scale
+    scale = state.inflation * (1 if state.point.problem.family.has_scale else state.scale)
     return scale * max(1, _WORTHWHILE * state.edf * (1 + (units / _LARGE_NETWORK) ** 2))

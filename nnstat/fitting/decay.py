@@ -26,7 +26,7 @@ _SCALED_OUTPUT_VARIANCE = 0.5  # of a standardised response
 _LINK_OUTPUT_VARIANCE = 10.0  # of a log odds or a log rate
 _INNER_VARIANCE = 10.0
 _LINK_SLOPE_VARIANCE = 4.0  # of a linear model's standardised coefficient, which separation would send to infinity
-_FEW_ROWS = 10_000  # with more, the data can be trusted with larger output weights
+_FEW_ROWS, _LITTLE_NOISE, _MOST_TRUST = 10_000, 0.02, 20  # beyond these, data are trusted with larger output weights
 _FADING = 1e5  # the most that one input's precision may exceed another's
 _ROOM = 3  # how many prior variances a new unit's squared weights may be
 
@@ -79,7 +79,7 @@ def admitting(precisions: Floats, groups: Integers, new: Flags, point: Point) ->
     return precisions
 
 
-def bounded(precisions: Floats, point: Point) -> Floats:
+def bounded(precisions: Floats, point: Point, unexplained: float) -> Floats:
     """Precisions within the limits that keep a network smooth, and keep it from collapsing to a constant."""
     architecture, has_scale = point.architecture, point.problem.family.has_scale
     precisions = np.clip(precisions, *_RANGE)
@@ -88,7 +88,8 @@ def bounded(precisions: Floats, point: Point) -> Floats:
         inputs /= max(1, inputs.min() / (3 * max(10, architecture.n_inputs)))
         np.minimum(inputs, _FADING * inputs.min(), out=inputs)
         variance = _SCALED_OUTPUT_VARIANCE if has_scale else _LINK_OUTPUT_VARIANCE
-        least = hidden[-1] / variance / max(1, point.problem.rows.nobs / _FEW_ROWS)
+        trust = max(1, point.problem.rows.nobs / _FEW_ROWS, _LITTLE_NOISE / unexplained)
+        least = hidden[-1] / variance / min(trust, _MOST_TRUST)
         precisions[OUTPUT_WEIGHTS] = max(least, min(precisions[OUTPUT_WEIGHTS], 100))
         precisions[INNER_WEIGHTS] = max(hidden[0] / _INNER_VARIANCE, min(precisions[INNER_WEIGHTS], 100))
         precisions[HIDDEN_BIASES] = min(precisions[HIDDEN_BIASES], 4)

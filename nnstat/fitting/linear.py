@@ -1,5 +1,7 @@
 """The linear model, and whether the data can support it without a penalty."""
 
+from dataclasses import replace
+
 import numpy as np
 from statsmodels.genmod import families as glm
 
@@ -7,7 +9,7 @@ from nnstat.fitting.optimiser import Solver
 from nnstat.fitting.point import Point, Problem
 from nnstat.fitting.start import fit_linear
 from nnstat.network.architecture import Architecture
-from nnstat.network.families import Multinomial
+from nnstat.network.families import Logit, Multinomial
 
 _OBSERVATIONS_PER_WEIGHT = 5  # with fewer, least squares adds a quarter to the error of a prediction
 _SEPARATION_STEP = 0.25
@@ -26,6 +28,10 @@ def is_separated(problem: Problem, architecture: Architecture) -> bool:
     """
     if not has_classes(problem):
         return False
+    family = problem.family
+    if not isinstance(family, Logit | Multinomial):  # separation is in the data, and is plainest under the logit link
+        family = Logit(glm.Binomial(), np.zeros(1), np.ones(1), np.ones(1))
+        problem = Problem(family, replace(problem.rows, y=family.encode(problem.rows.y), offset=None))
     linear = architecture.resized(())
     enough = max(2000, 10 * linear.n_params)
     for rows in [problem.rows[:enough]] * (len(problem.rows) > 2 * enough) + [problem.rows]:

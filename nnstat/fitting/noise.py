@@ -28,7 +28,7 @@ def pearson_sums(patch: Patch) -> Floats:
     if family.has_scale:
         return np.array([squares, 0.0])
     # As for a Poisson count: 2, and more where the expected count is small.
-    information = np.sum(patch.working[1] ** 2, axis=-2) / rows.counts
+    information = np.sum(patch.root**2, axis=-2) / rows.counts
     return np.array([squares, np.sum((2 + 1 / np.maximum(information, 0.05)) @ rows.counts)])
 
 

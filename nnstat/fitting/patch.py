@@ -7,6 +7,7 @@ from nnstat.fitting.rows import Rows
 from nnstat.network.architecture import Architecture
 from nnstat.network.families import Family
 from nnstat.network.forward import Forward
+from nnstat.network.information import Information
 
 
 class Patch:
@@ -15,8 +16,8 @@ class Patch:
     def __init__(self, architecture: Architecture, family: Family, rows: Rows, params: Floats) -> None:
         self.family, self.rows = family, rows
         self.forward = Forward(architecture, params, rows.x)
-        self._working: tuple[Floats, Floats] | None = None
-        self._information: Floats | None = None
+        self._score: Floats | None = None
+        self._information: Information | None = None
 
     @property
     def outputs(self) -> Floats:
@@ -34,17 +35,29 @@ class Patch:
         return self.family.deviances(self.outputs, self.rows.y) @ self.rows.weights
 
     @property
-    def working(self) -> tuple[Floats, Floats]:
-        """The family's score and root information, with the rows' weights."""
-        if self._working is None:
-            score, root = self.family.working(self.outputs, self.rows.y)
-            weights = self.rows.root_weights
-            self._working = (score, root) if weights is None else (score * weights**2, root * weights)
-        return self._working
+    def score(self) -> Floats:
+        """The family's score (..., m, n), with the rows' weights."""
+        if self._score is None:
+            score, weights = self.family.score(self.outputs, self.rows.y), self.rows.root_weights
+            self._score = score if weights is None else score * weights**2
+        return self._score
+
+    @property
+    def information(self) -> Information:
+        """The family's information W, without the rows' weights."""
+        if self._information is None:
+            self._information = self.family.information(self.outputs)
+        return self._information
+
+    @property
+    def root(self) -> Floats:
+        """R (..., m, m, n) with R R' = W, with the rows' weights."""
+        root, weights = self.information.root(), self.rows.root_weights
+        return root if weights is None else root * weights
 
     def seeds(self, count: int) -> Floats:
         """The root information, cut to `count` random mixtures of its columns if it has more. RR' keeps its mean."""
-        root = self.working[1]
+        root = self.root
         if root.shape[-2] <= count:
             return root
         signs = np.random.default_rng(root.shape[-1]).integers(0, 2, (count, *root.shape[-2:])) - 0.5
@@ -60,12 +73,11 @@ class Patch:
         jacobian = self.jacobian(seeds)
         return jacobian @ jacobian.swapaxes(-1, -2)
 
+    def weighted(self, values: Floats) -> Floats:
+        """Wu for values u (..., m, n) on the outputs."""
+        weighted, weights = self.information.times(values), self.rows.root_weights
+        return weighted if weights is None else weighted * weights**2
+
     def pull_weighted(self, values: Floats) -> Floats:
-        """J'Wu for values u (..., m, n) on the outputs."""
-        root = self.working[1]
-        if root.shape[-2] > 1:
-            along = np.einsum("...mrn,...mn->...rn", root, values)
-            return self.forward.pull(np.einsum("...mrn,...rn->...mn", root, along))
-        if self._information is None:
-            self._information = root[..., 0, :] ** 2
-        return self.forward.pull(self._information * values)
+        """J'Wu."""
+        return self.forward.pull(self.weighted(values))

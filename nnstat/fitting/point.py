@@ -47,7 +47,7 @@ class Problem:
     def information(self) -> float:
         """The information about one output's bias: the natural size of J'WJ's entries."""
         outputs = self.family.null_outputs(self.rows.y, self.rows.weights)[:, None]
-        root = self.family.working(outputs, self.rows.y[:, :1])[1]
+        root = self.family.information(outputs).root()
         return float(np.sum(root**2) / len(root) * self.rows.weights.sum())
 
 
@@ -62,7 +62,7 @@ class Point:
     ) -> None:
         self.problem, self.architecture, self.params = problem, architecture, params
         rows, size, outputs = len(problem.rows), architecture.n_params, architecture.n_outputs
-        keep = rows * (sum(architecture.hidden) + outputs**2) <= _KEPT_CELLS
+        keep = rows * (sum(architecture.hidden) + 3 * outputs) <= _KEPT_CELLS
         self._patches: dict[int, Patch] | None = {} if keep else None
         self._curvature: Curvature | None = None
         self._gradient: Floats | None = None
@@ -104,7 +104,7 @@ class Point:
     def gradient(self) -> Floats:
         """The score (B, P): -1/2 the deviance's gradient."""
         if self._gradient is None:
-            self._gradient = self.total(lambda patch: patch.forward.pull(patch.working[0]))
+            self._gradient = self.total(lambda patch: patch.forward.pull(patch.score))
         return self._gradient
 
     @property

@@ -6,7 +6,7 @@ outgrown its sample. A stricter rule then decides between the networks and the l
 
 import numpy as np
 
-from nnstat.fitting.criteria import beats_linear, criterion, margin
+from nnstat.fitting.criteria import beats_linear, criterion, gain, margin
 from nnstat.fitting.growth import ROUNDS, deepened, linear_state, stride, widened
 from nnstat.fitting.plan import Plan
 from nnstat.fitting.record import Trial
@@ -51,29 +51,29 @@ class SizeSearch:
         return (None, tried[:_RIVALS]) if self._linear else (tried[best], tried[best + 1 :][:_RIVALS])
 
     def _fit_linear(self, family: Family, size: int) -> State:
-        self._linear = linear_state(self._plan, self._stages.problem(family, size))
-        self._record(self._linear)
+        self._linear = self._record(linear_state(self._plan, self._stages.problem(family, size)))
         return self._linear
 
-    def _record(self, state: State) -> float:
-        value = criterion(state)
-        self.trials.append(Trial(state.hidden, state.n_rows, state.edf, float(state.point.deviance[0]), value))
+    def _record(self, state: State) -> State:
+        self.trials.append(
+            Trial(state.hidden, state.n_rows, state.edf, float(state.point.deviance[0]), criterion(state))
+        )
         if state.hidden and self._linear and beats_linear(state, self._linear):
             self._linear = None
-        return value
+        return state
 
     def _grow(self, state: State) -> tuple[list[State], int]:
         """Grow on one sample. Returns the networks, and which is best."""
         is_sample = bool(self._stages.after(state))
-        tried, best, least, gain, failures = [state], 0, self._record(state), np.inf, 0
-        while not self._stages.is_outgrown(tried[best]) and self._may_grow(state, failures, gain):
-            state, value = self._next(self._stages.place(state), least, is_paying=not failures)
+        tried, best, last_gain, failures = [self._record(state)], 0, np.inf, 0
+        while not self._stages.is_outgrown(tried[best]) and self._may_grow(state, failures, last_gain):
+            state = self._next(self._stages.place(state), tried[best], is_paying=not failures)
             tried.append(state)
-            gain = least - value
-            pays = gain > margin(state, sum(state.hidden)) * (_SAMPLE_CAUTION if is_sample else 1)
+            last_gain = gain(state, tried[best])
+            pays = last_gain > margin(state, sum(state.hidden)) * (_SAMPLE_CAUTION if is_sample else 1)
             failures = 0 if pays else failures + 1
-            if pays or gain > margin(state) and not is_sample:
-                best, least = len(tried) - 1, value
+            if pays or last_gain > margin(state) and not is_sample:
+                best = len(tried) - 1
         return tried, best
 
     def _may_grow(self, state: State, failures: int, last_gain: float) -> bool:
@@ -92,25 +92,23 @@ class SizeSearch:
             and (state.unexplained == 1 or state.unexplained > 1e-4 * (count / 16) ** 4)
         )
 
-    def _next(self, state: State, least: float, is_paying: bool) -> tuple[State, float]:
-        """The next size and its criterion: a wider network, or once, if it does clearly better, a deeper one."""
+    def _next(self, state: State, best: State, is_paying: bool) -> State:
+        """The next size: a wider network, or once, if it does clearly better, a deeper one."""
         depth = _growing_layer(state)
         step = stride(state.hidden[depth])
         if _is_costly(state):
             wider = widened(state, depth, step, self._rng, rounds=1)
-            wider = wider.settled(ROUNDS - 1) if criterion(wider) < least else wider
+            wider = wider.settled(ROUNDS - 1) if gain(wider, best) > 0 else wider
         else:
             wider = widened(state, depth, step, self._rng)
-        value = self._record(wider)
+        self._record(wider)
         is_rich = state.hidden[0] >= _DEEP_UNITS and state.cells >= _DEEP_CELLS * state.edf
         if not (self._may_deepen and is_paying and is_rich and not self._linear):
-            return wider, value
+            return wider
         self._may_deepen = False
         deeper = deepened(state, _MOST_UNITS, self._rng).settled(1)
-        deeper = widened(deeper, 1, max(1, step - deeper.hidden[1]), self._rng)
-        deep_value = self._record(deeper)
-        is_earned = deep_value < value - _DEEP_CAUTION * margin(deeper, sum(deeper.hidden))
-        return (deeper, deep_value) if is_earned else (wider, value)
+        deeper = self._record(widened(deeper, 1, max(1, step - deeper.hidden[1]), self._rng))
+        return deeper if gain(deeper, wider) > _DEEP_CAUTION * margin(deeper, sum(deeper.hidden)) else wider
 
 
 def _growing_layer(state: State) -> int:

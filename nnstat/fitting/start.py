@@ -46,7 +46,7 @@ def maxr_start(problem: Problem, architecture: Architecture, ridge: float) -> Po
     if architecture.skip:
         base = fit_linear(sample, architecture, np.full(base.params.size, ridge), 1e-6).point
     patch = base.patch(sample.rows)
-    score, root = patch.working
+    score, root = patch.score, patch.root
     weights = np.maximum(np.sum(root**2, axis=(-3, -2)).ravel() / architecture.n_outputs, 1e-300)
     targets = score[0] / weights + (0 if architecture.skip else patch.forward.outputs[0])
     sources, layers = sample.rows.x, []

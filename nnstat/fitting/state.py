@@ -84,7 +84,7 @@ class State:
     def decay(self) -> Floats:
         """The decay of each group. A number is scaled to the sample, whose minimum then estimates the whole one's."""
         if self.plan.penalty is None:
-            return decay.bounded(self.precisions, self.point) * self.scale * self.inflation
+            return decay.bounded(self.precisions, self.point, self.unexplained) * self.scale * self.inflation
         return decay.uniform(self.plan.scaling.groups, self.plan.penalty * self.point.problem.share)
 
     @cached_property
@@ -135,7 +135,9 @@ class State:
         state = replace(state, scale=scale, edf=edf, factor=factor)
         if state.plan.penalty is not None:
             return state
-        precisions = decay.updated(decay.bounded(state.precisions, point), state.groups, shares, point)
+        precisions = decay.updated(
+            decay.bounded(state.precisions, point, self.unexplained), state.groups, shares, point
+        )
         return replace(state, precisions=precisions)._short_of_interpolation()
 
     def _short_of_interpolation(self) -> "State":

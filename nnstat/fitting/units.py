@@ -13,6 +13,7 @@ import numpy as np
 from nnstat.arrays import Flags, Floats
 from nnstat.blocks import jacobian_blocks, sum_blocks
 from nnstat.fitting.candidates import propose
+from nnstat.fitting.optimiser import Solver
 from nnstat.fitting.patch import Patch
 from nnstat.fitting.point import Point
 from nnstat.network.architecture import join
@@ -21,6 +22,7 @@ from nnstat.starts.basis import moments
 _CANDIDATES = 192
 _SHORTLIST = 48
 _MOMENT_ROWS = 2048
+_SAMPLE_DOUBT = 0.05  # a sample cannot show that less of a candidate than this lies outside the Jacobian
 _DISTINCT = 0.9  # rival candidates correlate less than this, once the Jacobian is projected out
 _RIDGE = 1e-6  # relative; what the present weights could explain only by a huge move is left to the candidates
 
@@ -37,7 +39,8 @@ def enter(
     held : (P,)
         The new incoming weights, which the optimiser's first step should leave alone.
     """
-    layer = _Layer(point, depth, penalty)
+    ridge = penalty[None] + _RIDGE * point.problem.information
+    layer = _Layer(point, depth, penalty, Solver().velocity(point, ridge, point.gradient - penalty * point.params))
     candidates = layer.candidates(max(_CANDIDATES, 8 * count), rng)
     pulls = point.total(lambda patch: layer.values(patch, candidates) @ layer.residuals(patch).T)
     strengths = np.linalg.norm(pulls, axis=1)
@@ -46,10 +49,9 @@ def enter(
     kept = np.argsort(-worth, kind="stable")[: max(_SHORTLIST, 3 * count, 32 * rivals)]
     candidates, strengths = candidates[:, kept], strengths[kept]
     outgoing = pulls[kept] / np.maximum(strengths, 1e-300)[:, None]
+    products = (columns[kept] @ columns[kept].T) * (outgoing @ outgoing.T)
     if point.is_dense:
-        products = layer.beside_jacobian(candidates, outgoing)
-    else:
-        products = (columns[kept] @ columns[kept].T) * (outgoing @ outgoing.T)
+        products = layer.beside_jacobian(candidates, outgoing) + (0 if point.is_exact else _SAMPLE_DOUBT * products)
     products[np.diag_indices(len(kept))] = np.abs(np.diag(products)) * (1 + 1e-5) + layer.ridge
     firsts = _distinct_best(products, strengths, rivals)
     return layer.with_units(np.stack([candidates[:, _forward(products, strengths, first, count)] for first in firsts]))
@@ -82,6 +84,7 @@ class _Layer:
     point: Point
     depth: int
     penalty: Floats
+    pending: Floats  # the Gauss-Newton step that the present weights have yet to take
 
     @cached_property
     def _sample(self) -> Patch:
@@ -95,10 +98,11 @@ class _Layer:
         )
 
     def residuals(self, patch: Patch) -> Floats:
-        """The score (targets, n) of the inputs of the layer above."""
+        """The score (targets, n) of the inputs of the layer above, less what the present weights have yet to fit."""
+        score = patch.score - patch.weighted(patch.forward.tangents(self.pending)[-1])
         if self.depth + 1 == len(patch.forward.units):
-            return patch.working[0][0]
-        return patch.forward.deltas(patch.working[0][:, :, None])[self.depth + 1][0, :, 0]
+            return score[0]
+        return patch.forward.deltas(score[:, :, None])[self.depth + 1][0, :, 0]
 
     def values(self, patch: Patch, candidates: Floats) -> Floats:
         """The candidates' outputs (C, n), as the layer above would read them."""

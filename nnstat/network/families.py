@@ -14,6 +14,7 @@ from scipy.special import expit, xlogy
 from statsmodels.genmod import families as glm
 
 from nnstat.arrays import Floats, Integers
+from nnstat.network.information import Classes, Diagonal, Information, diagonal, drop_class
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,7 @@ class Family:
         return replace(self, base=base)
 
     def encode(self, endog: Floats) -> Floats:
-        """The response (m, n) in the form that `deviance` and `working` take."""
+        """The response (m, n) in the form that `deviances` and `score` take."""
         return endog
 
     def encode_offset(self, offset: Floats | None) -> Floats | None:
@@ -74,7 +75,7 @@ class Family:
 
     def mean_slope(self, outputs: Floats) -> Floats:
         """The derivative of the mean by the outputs, as seeds (m, k, n)."""
-        return self._diagonal(self.spread[:, None] * self.base.link.inverse_deriv(self.linear(outputs)))
+        return diagonal(self.spread[:, None] * self.base.link.inverse_deriv(self.linear(outputs)))
 
     def null_outputs(self, y: Floats, weights: Floats) -> Floats:
         """Constant outputs (m,) that fit the encoded response's mean, kept off the edge of its range."""
@@ -93,32 +94,34 @@ class Family:
             (mean > 0) & (mean <= (1 if isinstance(self.base, glm.Binomial) else np.inf)), deviances, np.inf
         )
 
-    def working(self, outputs: Floats, y: Floats) -> tuple[Floats, Floats]:
-        """The score (..., m, n), which is -1/2 the deviance's derivative, and a root of the Fisher information.
+    def score(self, outputs: Floats, y: Floats) -> Floats:
+        """Minus half the deviance's derivative by the outputs, (..., m, n)."""
+        return (self._roots(outputs) * self.pearson(outputs, y)).astype(outputs.dtype, copy=False)
 
-        The root R is (..., m, m, n), and the information of a row is R R'.
-        """
-        linear = self.linear(outputs)
-        mean = self.base.link.inverse(linear)
-        scaled = np.sqrt(self.precision[:, None] / np.maximum(self.base.variance(mean), 1e-300))
-        root = scaled * self.spread[:, None] * self.base.link.inverse_deriv(linear)
-        return (root * scaled * (y - mean)).astype(outputs.dtype), self._diagonal(root.astype(outputs.dtype))
+    def information(self, outputs: Floats) -> Information:
+        """The variance of the score."""
+        return Diagonal(self._roots(outputs).astype(outputs.dtype, copy=False))
 
     def pearson(self, outputs: Floats, y: Floats) -> Floats:
-        """Pearson residuals (..., m, n): the score is the root times these."""
+        """Pearson residuals (..., m, n): the score is the root of the information times these."""
         mean = self.mean(outputs)
-        return (y - mean) * np.sqrt(self.precision[:, None] / np.maximum(self.base.variance(mean), 1e-300))
+        return (y - mean) * self._inverse_spread(mean)
 
     def observed_information(self, outputs: Floats, y: Floats) -> Floats:
         """Half the deviance's second derivative by the outputs, (m, m, n)."""
-        root = self.working(outputs, y)[1]
+        root = self.information(outputs).root()
+        if type(self) is not Family:  # the subclasses have canonical links, for which it is the Fisher information
+            return np.einsum("irn,jrn->ijn", root, root)
         mean, link = self.mean(outputs), self.base.link
         bending = self.base.variance.deriv(mean.ravel()).reshape(mean.shape) / self.base.variance(mean)
         return root**2 * (1 + (y - mean) * (bending + link.deriv2(mean) / link.deriv(mean)))
 
-    def _diagonal(self, values: Floats) -> Floats:
-        values = values[..., None, :]
-        return values if self.n_outputs == 1 else values * np.eye(self.n_outputs, dtype=values.dtype)[:, :, None]
+    def _inverse_spread(self, mean: Floats) -> Floats:
+        return np.sqrt(self.precision[:, None] / np.maximum(self.base.variance(mean), 1e-300))
+
+    def _roots(self, outputs: Floats) -> Floats:
+        linear, link = self.linear(outputs), self.base.link
+        return self._inverse_spread(link.inverse(linear)) * self.spread[:, None] * link.inverse_deriv(linear)
 
 
 class LeastSquares(Family):
@@ -134,20 +137,17 @@ class LeastSquares(Family):
         residuals = self.pearson(outputs, y)
         return np.square(residuals, out=residuals)
 
-    def working(self, outputs: Floats, y: Floats) -> tuple[Floats, Floats]:
-        if self.n_outputs == 1:
-            return y - outputs, np.ones((1, 1, y.shape[1]), outputs.dtype)
-        precision = self.precision.astype(outputs.dtype)[:, None]
-        return precision * (y - outputs), self._diagonal(np.broadcast_to(np.sqrt(precision), y.shape))
+    def score(self, outputs: Floats, y: Floats) -> Floats:
+        return y - outputs if self.n_outputs == 1 else self.precision.astype(outputs.dtype)[:, None] * (y - outputs)
+
+    def _roots(self, outputs: Floats) -> Floats:
+        return np.sqrt(self.precision).astype(outputs.dtype)[:, None].repeat(outputs.shape[-1], axis=1)
 
     def pearson(self, outputs: Floats, y: Floats) -> Floats:
         residuals = y - outputs
         if self.n_outputs > 1:
             residuals *= np.sqrt(self.precision).astype(outputs.dtype)[:, None]
         return residuals
-
-    def observed_information(self, outputs: Floats, y: Floats) -> Floats:
-        return self.working(outputs, y)[1] ** 2
 
 
 class Logit(Family):
@@ -157,7 +157,7 @@ class Logit(Family):
         return expit(outputs)
 
     def mean_slope(self, outputs: Floats) -> Floats:
-        return self._diagonal(expit(outputs) * expit(-outputs))
+        return diagonal(expit(outputs) * expit(-outputs))
 
     def encode(self, endog: Floats) -> Floats:
         # The saturated model's log-likelihood rides along as a second row, so that it is computed once.
@@ -169,18 +169,17 @@ class Logit(Family):
     def deviances(self, outputs: Floats, y: Floats) -> Floats:
         return 2 * (np.maximum(outputs, 0) - y[0] * outputs + np.log1p(np.exp(-np.abs(outputs))) + y[1])
 
-    def working(self, outputs: Floats, y: Floats) -> tuple[Floats, Floats]:
+    def score(self, outputs: Floats, y: Floats) -> Floats:
+        odds = np.exp(-np.minimum(np.abs(outputs), 60))
+        rarer = odds / (1 + odds)
+        return np.where(outputs > 0, y[0] - 1 + rarer, y[0] - rarer)
+
+    def _roots(self, outputs: Floats) -> Floats:
         root_odds = np.exp(-0.5 * np.minimum(np.abs(outputs), 60))
-        root = root_odds / (1 + root_odds**2)
-        rarer = root * root_odds
-        return np.where(outputs > 0, y[0] - 1 + rarer, y[0] - rarer), root[..., None, :]
+        return root_odds / (1 + root_odds**2)
 
     def pearson(self, outputs: Floats, y: Floats) -> Floats:
-        score, root = self.working(outputs, y)
-        return score / root[..., 0, :]
-
-    def observed_information(self, outputs: Floats, y: Floats) -> Floats:
-        return self.working(outputs, y)[1] ** 2
+        return self.score(outputs, y) / self._roots(outputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,7 +215,7 @@ class Multinomial(Family):
         return odds
 
     def mean_slope(self, outputs: Floats) -> Floats:
-        return self._centred_coding(self.mean(outputs)) * self.mean(outputs)
+        return self.information(outputs).centred_coding() * self.mean(outputs)
 
     def null_outputs(self, y: Floats, weights: Floats) -> Floats:
         return self.coding.T @ np.log(np.maximum(y @ weights / weights.sum(), 1e-6))
@@ -225,31 +224,17 @@ class Multinomial(Family):
         logits = self._logits(outputs)
         return 2 * (np.log(np.exp(logits).sum(axis=-2, keepdims=True)) - (y * logits).sum(axis=-2, keepdims=True))
 
-    def working(self, outputs: Floats, y: Floats) -> tuple[Floats, Floats]:
-        chances = self.mean(outputs)
-        score = self.coding.T.astype(outputs.dtype) @ (y - chances)
-        roots = np.sqrt(chances)[..., None, :, :]
-        return score, self._drop_class(roots * self._centred_coding(chances), roots)
+    def score(self, outputs: Floats, y: Floats) -> Floats:
+        return self.coding.T.astype(outputs.dtype) @ (y - self.mean(outputs))
+
+    def information(self, outputs: Floats) -> Classes:
+        return Classes(self.coding.astype(outputs.dtype), self.mean(outputs), self.ranks)
 
     def pearson(self, outputs: Floats, y: Floats) -> Floats:
         roots = np.sqrt(self.mean(outputs))
-        return self._drop_class(y / roots - roots, roots)
-
-    def observed_information(self, outputs: Floats, y: Floats) -> Floats:
-        root = self.working(outputs, y)[1]
-        return np.einsum("irn,jrn->ijn", root, root)
+        return drop_class(y / roots - roots, roots, self.ranks)
 
     def _logits(self, outputs: Floats) -> Floats:
         logits = self.coding.astype(outputs.dtype) @ outputs
         logits -= logits.max(axis=-2, keepdims=True)
         return logits
-
-    def _centred_coding(self, chances: Floats) -> Floats:
-        coding = self.coding.T.astype(chances.dtype)
-        return coding[:, :, None] - (coding @ chances)[..., None, :]
-
-    def _drop_class(self, values: Floats, roots: Floats) -> Floats:
-        """Reflect vectors over the m + 1 classes, orthogonal to the root chances, onto m coordinates."""
-        first, *others = np.argsort(self.ranks)
-        reflected = roots[..., others, :] / (1 + roots[..., first, None, :])
-        return values[..., others, :] - reflected * values[..., first, None, :]

@@ -95,7 +95,7 @@ class Forward:
     def pull(self, seed: Floats) -> Floats:
         """J'u: the derivative (..., P) of sum(seed * outputs), without forming the Jacobian."""
         deltas = self.deltas(seed[..., None, :])
-        return join([sources @ delta[..., 0, :].swapaxes(-1, -2) for sources, delta in zip(self.sources, deltas)])
+        return join([(d[..., 0, :] @ s.swapaxes(-1, -2)).swapaxes(-1, -2) for s, d in zip(self.sources, deltas)])
 
     def tangents(self, direction: Floats) -> list[Floats]:
         """The derivative of every layer's input a_k along a direction (..., P) of the weights. The last is Jv."""
