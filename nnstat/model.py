@@ -274,8 +274,9 @@ class NeuralNetRegression(NetworkLikelihood):
 
     def _fit_linear(self, settings: Settings) -> NeuralNetResults:
         """The linear model on the same data: unpenalised, unless the data cannot support that."""
-        options = replace(self.options, hidden=(), penalty=None)
-        return NeuralNetResults(self, self._run(options, replace(settings, maxiter=None), None, False), settings)
+        model = copy.copy(self)
+        model.options = replace(self.options, hidden=(), penalty=None)
+        return model._fit(replace(settings, maxiter=None))
 
     def _dispersion(self, scale: Any) -> ScaleRule:
         family = self._standard.family

@@ -59,7 +59,8 @@ class NeuralNetResults(FittedWeights):
     @cached_property
     def linear(self) -> "NeuralNetResults":
         """The linear model of the same family on the same rows, penalised only if the data cannot do without."""
-        is_linear = not self.hidden and self.converged and not self._network.penalty.any()
+        options = self.model.options
+        is_linear = options.hidden == () and not options.penalty and self.converged
         return self if is_linear else self.model._fit_linear(self._settings)
 
     @cached_property
@@ -146,10 +147,9 @@ class NeuralNetResults(FittedWeights):
         values, errors = (pd.Series(part, index) for part in found)
         if np.isfinite(self._estimate.scale):
             values = values.mask(errors.isna())  # not identified
-        where = at if isinstance(at, str) else ", ".join(at)
-        return effects.MarginalEffects(
-            values, errors, self._df, method, which, where, self._population.note, self.model.endog_names
-        )
+        readout, note = Readout(self.model.outcome, which), self._population.note
+        heading = effects.heading(readout, at, method)
+        return effects.MarginalEffects(values, errors, self._df, self.nobs, heading, note, self.model.endog_names)
 
     def _curve(
         self, variable: str, by: Any = None, values: Any = None, at: Any = None, which: str = "mean"
@@ -231,7 +231,7 @@ class NeuralNetResults(FittedWeights):
             With statistic (an F), pvalue, df_num and df_denom.
         """
         linear, rule, robust = self.linear._estimate, self._settings.dispersion, self._settings.robust
-        if self.model.options.hidden == () and rule == "clear":  # GLM's one dispersion would be taken for a curve
+        if rule == "clear" and linear.scale > 1:  # GLM's one dispersion would be taken for a curve
             linear = estimate(linear.network, self.model._data, rule, robust, is_flexible=True)
         return linearity_test(linear, self._population, robust)
 

@@ -120,6 +120,13 @@ def test_use_t_can_be_switched_off(net):
     assert net.wald_test_terms().distribution == "chi2"
 
 
+@pytest.mark.parametrize("response", ["y", "I(a + y / 100)"])
+def test_the_linear_model_beside_a_fit_refits_as_a_linear_one(response):
+    linear = NeuralNetRegression.from_formula(f"{response} ~ a + b", DATA).fit().linear
+    assert linear.model.options.hidden == linear.model.fit().hidden == ()
+    assert linear.linear is linear
+
+
 def test_few_clusters_use_t():
     model = NeuralNetRegression.from_formula("y ~ a + b", DATA, hidden=1)
     net = model.fit(cov_type="cluster", cov_kwds={"groups": np.arange(150) % 8})

@@ -118,7 +118,7 @@ def information(network: Network, data: Observations, mixing: Floats | None = No
 
     def on_block(block: slice) -> Floats:
         patch = network.patch(data[block])
-        root = patch.working[1]
+        root = patch.root
         return patch.gram(root if mixing is None else np.einsum("mrn,rs->msn", root, mixing))
 
     return sum_blocks(on_block, blocks_for(network, data))
@@ -154,16 +154,21 @@ def open_minded(tuned: Estimate, data: Observations, robust: Robust) -> Floats:
     one of two rival fits.
     """
     network, curvature = tuned.network, information(tuned.network, data)
-    groups = weight_groups(network.architecture, network.scaling.groups)
-    is_input = groups >= FIRST_INPUT
-    typical = np.bincount(groups, np.diag(curvature)) / np.maximum(np.bincount(groups), 1)
-    limits = np.maximum(_MOST_DECAY * typical[groups], network.penalty.min(initial=np.inf, where=is_input))
-    penalty = np.where(is_input, np.minimum(network.penalty, limits), network.penalty)
+    penalty = open_penalty(network, curvature)
     curvature[np.diag_indices(len(penalty))] += penalty
     relaxed = replace(tuned, network=replace(network, penalty=penalty))
     root = invert(curvature).root
     move = root @ (root.T @ ((network.penalty - penalty) * network.params))
     return np.column_stack([_factor(relaxed, root, data, robust, is_flexible=True), move / np.sqrt(2)])
+
+
+def open_penalty(network: Network, curvature: Floats) -> Floats:
+    """The penalty with each input's decay held to a share of its weights' information, given J'WJ."""
+    groups = weight_groups(network.architecture, network.scaling.groups)
+    is_input = groups >= FIRST_INPUT
+    typical = np.bincount(groups, np.diag(curvature)) / np.maximum(np.bincount(groups), 1)
+    limits = np.maximum(_MOST_DECAY * typical[groups], network.penalty.min(initial=np.inf, where=is_input))
+    return np.where(is_input, np.minimum(network.penalty, limits), network.penalty)
 
 
 def _factor(noise: Estimate, root: Floats, data: Observations, robust: Robust, is_flexible: bool) -> Floats:

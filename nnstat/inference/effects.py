@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,28 @@ from nnstat.inference.population import Population, labels_index
 from nnstat.inference.readout import Readout
 
 _METHODS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
+_RATIOS = {"poisson": "Rate ratios", "negative_binomial": "Rate ratios", "multinomial": "Relative risk ratios"}
 _STEP = 1e-6  # of a variable's range
+
+
+class Heading(NamedTuple):
+    """What the effects are called, what their exponentials are called if they mean anything, and where they hold."""
+
+    effects: str
+    ratios: str | None
+    where: str
+
+
+def heading(readout: Readout, at: Any, method: str) -> Heading:
+    """Name the effects that `effects` computes."""
+    outcome, is_linear = readout.outcome, readout.which == "linear"
+    ratios = {"logit": "Odds ratios", "log": "Ratios of means"}.get(outcome.link_name) if is_linear else None
+    if ratios and outcome.name in _RATIOS and outcome.link_name == ("logit" if outcome.is_multinomial else "log"):
+        ratios = _RATIOS[outcome.name]
+    ratios = "Ratios" if method.startswith("ey") else ratios or ("Exponentiated effects" if is_linear else None)
+    where = "at the means" if at == "mean" else "averaged over the rows"
+    where += "" if isinstance(at, str) else f" at given {', '.join(at)}"
+    return Heading(f"Effects on the {'linear predictor' if is_linear else 'mean'}: {_METHODS[method]}", ratios, where)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,7 +50,8 @@ class MarginalEffects:
         NaN where the data do not determine an effect.
     df : float
         Of the t distribution; infinite for the normal.
-    method, which, at : str
+    nobs : float
+    heading : Heading
     note : str
         "per unit of exposure", if the model has one.
     response : str or list of str
@@ -38,9 +60,8 @@ class MarginalEffects:
     margeff: pd.Series
     margeff_se: pd.Series
     df: float
-    method: str
-    which: str
-    at: str
+    nobs: float
+    heading: Heading
     note: str
     response: str | list[str]
 
@@ -73,7 +94,7 @@ class MarginalEffects:
             for the log link. The first column is then named ratio.
         """
         effect, errors, limits = self.margeff.to_numpy(), self.margeff_se.to_numpy(), self.conf_int(alpha).to_numpy()
-        if exp and self.which != "linear" and not self.method.startswith("ey"):
+        if exp and not self.heading.ratios:
             raise ValueError("exp=True needs effects on a logarithmic scale: use get_margeff(which='linear').")
         if exp:
             with np.errstate(over="ignore"):
@@ -88,11 +109,9 @@ class MarginalEffects:
         """`summary_frame` as a titled table."""
         from nnstat.report.tables import summary_of  # slow to load
 
-        of = "mean" if self.which == "mean" else "linear predictor"
-        notes = [f"Effects are {self.note}."] * bool(self.note)
-        return summary_of(
-            self.summary_frame(alpha, exp), f"Effects on the {of}: {_METHODS[self.method]}, at {self.at}", notes
-        )
+        title = f"{self.heading.ratios if exp else self.heading.effects}, {self.heading.where}"
+        notes = [f"Effects are {self.note}."] * bool(self.note and not self.heading.ratios)
+        return summary_of(self.summary_frame(alpha, exp), title, notes)
 
     @property
     def params(self) -> pd.Series:

@@ -44,7 +44,7 @@ def wald_test(estimate: Estimate, params: Floats, matrix: Floats, targets: Float
         statistic = np.sum((ratios @ vectors[:, :rank] / strengths[:rank]) ** 2)
     if df == np.inf:
         return ContrastResults(statistic=statistic, df_denom=rank, distribution="chi2", dist_args=(rank,))
-    return ContrastResults(F=statistic / rank, df_denom=df, df_num=rank)
+    return ContrastResults(F=float(statistic / rank), df_denom=df, df_num=rank)
 
 
 def _refuse_contradiction(matrix: Floats, targets: Floats) -> None:

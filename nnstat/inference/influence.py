@@ -56,8 +56,8 @@ def influence(estimate: Estimate, data: Observations, robust: Robust, df_resid: 
         patch = network.patch(data[block])
         rows, family, hats = patch.rows, patch.family, leverages(patch, root)
         if is_glm(network):  # its bread is the observed information, so its rows' weights must be
-            expected = family.working(patch.outputs, rows.y)[1] ** 2
-            hats *= np.nan_to_num(family.observed_information(patch.outputs, rows.y) / expected).T
+            observed = family.observed_information(patch.outputs, rows.y) * rows.weights
+            hats *= np.nan_to_num(observed / patch.root ** 2).T
         weights = np.where(rows.counts > 0, rows.weights / rows.counts, 0)
         residuals = family.pearson(patch.outputs, rows.y) * np.sqrt(weights / estimate.scale)
         values, vectors = np.linalg.eigh(hats)

@@ -90,7 +90,7 @@ class Likelihood:
 
         def on_block(block: slice) -> Floats:
             patch = self.network.patch(self.data[block])
-            return patch.jacobian((patch.working[0] / scales)[:, None])
+            return patch.jacobian((patch.score / scales)[:, None])
 
         return np.hstack(list(map_blocks(on_block, blocks_for(self.network, self.data))))
 
@@ -105,7 +105,7 @@ class Likelihood:
 
         def on_block(block: slice) -> Floats:
             patch = self.network.patch(self.data[block])
-            bending = patch.forward.pull_derivative(patch.working[0] / scales, directions)
+            bending = patch.forward.pull_derivative(patch.score / scales, directions)
             return bending - observed_information(patch, scales)
 
         width = sum(architecture.hidden) + architecture.n_outputs
@@ -126,6 +126,6 @@ class Likelihood:
 
         def on_block(block: slice) -> Floats:
             patch = self.network.patch(self.data[block])
-            return patch.forward.pull(selectors * patch.working[0])
+            return patch.forward.pull(selectors * patch.score)
 
         return sum_blocks(on_block, row_blocks(len(self.data)))

@@ -75,7 +75,7 @@ def _f_test(score: Floats, covariance: Floats, parts: float) -> ContrastResults:
     whitened = score @ invert(covariance).root
     statistic, rank = whitened @ whitened, len(whitened)
     ratio = statistic / rank * (parts - rank) / np.maximum(parts - statistic, 1e-12 * parts)
-    return ContrastResults(F=ratio, df_num=rank, df_denom=parts - rank)
+    return ContrastResults(F=float(ratio), df_num=rank, df_denom=parts - rank)
 
 
 def _efficient_score(linear: Estimate, network: Network, data: Observations, robust: Robust) -> tuple[Floats, Floats]:
@@ -94,7 +94,7 @@ def _efficient_score(linear: Estimate, network: Network, data: Observations, rob
 
     def score(block: slice) -> Floats:
         patch = network.patch(data[block])
-        return patch.forward.pull(patch.working[0])
+        return patch.forward.pull(patch.score)
 
     total = sum_blocks(score, row_blocks(len(data))) - network.penalty * network.params
     return efficient @ total, efficient @ meat @ efficient.T

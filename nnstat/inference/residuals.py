@@ -38,4 +38,5 @@ def confusion(network: Network, data: Observations, threshold: float) -> Floats:
     else:
         predicted = chances.argmax(axis=0)
     counts = data.counts if data.trials is None else data.counts * data.trials
-    return np.array([np.bincount(predicted, counts * shares, len(observed)) for shares in observed])
+    table = np.array([np.bincount(predicted, counts * shares, len(observed)) for shares in observed])
+    return table.round().astype(int) if np.abs(table - table.round()).max() < 1e-6 else table

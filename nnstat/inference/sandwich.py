@@ -35,7 +35,7 @@ def blocks_for(network: Network, data: Observations) -> list[slice]:
 
 def leverages(patch: Patch, root: Floats) -> Floats:
     """The hat matrix's block (n, m, m) for one observation of each row, given the root of A^-1."""
-    whitened = (root.T @ patch.jacobian(patch.working[1])).reshape(root.shape[1], -1, len(patch.rows))
+    whitened = (root.T @ patch.jacobian(patch.root)).reshape(root.shape[1], -1, len(patch.rows))
     return np.einsum("kin,kjn->nij", whitened, whitened) / _safe(patch.rows.counts)[:, None, None]
 
 
@@ -48,12 +48,12 @@ def score_covariance(network: Network, data: Observations, robust: Robust, root:
 
     def scores(rows: slice | Integers) -> Floats:
         patch = network.patch(data[rows])
-        seeds = patch.working[0]
+        seeds = patch.score
         if robust.kind in ("HC2", "HC3"):
             values, vectors = np.linalg.eigh(leverages(patch, root))
             stretch = np.maximum(1 - values, 1e-10) ** (-0.5 if robust.kind == "HC2" else -1)
             residuals = patch.family.pearson(patch.outputs, patch.rows.y) * np.sqrt(patch.rows.weights)
-            seeds = np.einsum("min,nik,nk,njk,jn->mn", patch.working[1], vectors, stretch, vectors, residuals)
+            seeds = np.einsum("min,nik,nk,njk,jn->mn", patch.root, vectors, stretch, vectors, residuals)
         if robust.clusters is None:
             seeds = seeds / np.sqrt(_safe(patch.rows.counts))
         return patch.jacobian(seeds[:, None])
@@ -76,7 +76,7 @@ def jackknifed_covariance(network: Network, data: Observations, clusters: Intege
 
     def parts(rows: Integers) -> Floats:
         patch = network.patch(data[rows])
-        (score, information), roots = patch.working, np.sqrt(patch.rows.counts)
+        score, information, roots = patch.score, patch.root, np.sqrt(patch.rows.counts)
         jacobian = patch.forward.jacobian(np.concatenate([score[:, None], information * roots], axis=1))
         residuals = patch.family.pearson(patch.outputs, patch.rows.y) * np.sqrt(patch.rows.weights) * roots
         return np.vstack([jacobian.reshape(-1, len(rows)), residuals, patch.rows.counts])

@@ -164,6 +164,7 @@ def test_odds_ratios_and_classes(fit, plots):
     table = ours.get_margeff(which="linear").summary_frame(exp=True)
     assert_allclose(table.ratio, np.exp(theirs.params[1:]), rtol=1e-6)
     assert_allclose(table[["ci_lower", "ci_upper"]], np.exp(theirs.conf_int()[1:]), rtol=1e-5)
+    assert "Odds ratios" in str(ours.get_margeff(which="linear").summary(exp=True))
     assert_allclose(ours.pred_table(0.3), theirs.pred_table(0.3))
     assert_same(ours, theirs, "llnull prsquared")
 
