@@ -1,0 +1,69 @@
+"""Prediction, inference and the import."""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import peers
+from against_peers import fit
+from measure import friedman_sample, row, timed
+from sklearn.neural_network import MLPRegressor
+
+from nnstat import NeuralNetRegression, NeuralNetResults
+from nnstat.blocks import computing
+from nnstat.inference.covariance import information
+from nnstat.sklearn import NeuralNetRegressor
+
+_IMPORTS = """
+import time
+start = time.perf_counter()
+import statsmodels.base.model
+middle = time.perf_counter()
+import nnstat
+print(time.perf_counter() - start, middle - start)
+"""
+
+
+def predict(rows: int = 1_000_000) -> Iterator[str]:
+    """A million rows through 10 inputs and 20 units, by each interface."""
+    X, y = friedman_sample(rows)
+    train = X[:2000], y[:2000]
+    peer = MLPRegressor(hidden_layer_sizes=(20,), activation="logistic", max_iter=5).fit(*train)
+    theirs = peers.best_time(partial(peer.predict, X), 3)[0]
+    frame = pd.DataFrame(X[:, :7]).add_prefix("x").assign(g=np.array(list("abcd"))[(4 * X[:, 7]).astype(int)], y=y)
+    cases = [
+        ("arrays", fit(*train, hidden=20), X, 1),
+        ("scikit-learn", NeuralNetRegressor(hidden=20).fit(*train), X, 1),
+        ("formula, string factor", NeuralNetRegression.from_formula("y ~ .", frame[:2000], hidden=20).fit(), frame, 2),
+    ]
+    for name, model, data, aim in cases:
+        yield row(f"`predict`, {name}", timed(partial(model.predict, data), 3)[0], theirs, "MLP of that shape", aim)
+
+
+def inference(rows: int = 100_000) -> Iterator[str]:
+    """Each method on a fresh fit, covariances included, against one J'WJ for each network."""
+    X, y = friedman_sample(rows)
+    result = fit(X, y)
+    with computing():
+        grams = sum(timed(partial(information, net, result.model._data), 3)[0] for net in result._fit.networks)
+    calls = {
+        "summary": (),
+        "get_prediction": (X,),
+        "get_margeff": (),
+        "wald_test_terms": (),
+        "partial_dependence": ("x1",),
+    }
+    for name, arguments in calls.items():
+        fresh = [NeuralNetResults(result.model, result._fit, result._settings) for _ in range(2)]
+        seconds = min(timed(partial(getattr(copy, name), *arguments))[0] for copy in fresh)
+        yield row(f"`{name}`, {rows:,} rows", seconds, grams, "J'WJ of each network", 3)
+
+
+def importing() -> Iterator[str]:
+    """Importing nnstat, against importing statsmodels' base model alone."""
+    runs = [subprocess.run([sys.executable, "-c", _IMPORTS], capture_output=True, check=True) for _ in range(7)]
+    ours, theirs = np.median([np.array(run.stdout.split(), float) for run in runs], axis=0)
+    yield row("`import nnstat`", ours, theirs, "statsmodels' base model", 1.1)
