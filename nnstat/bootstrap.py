@@ -3,7 +3,8 @@
 A resample repeats rows, which would fool the choice of size and penalty into fitting noise. So a refit starts from a
 fitted network and keeps its size. Refits take turns among the chosen network and the next sizes, which allows for the
 choice. They keep only a part of the decay: with all of it, every refit would share the fit's shrinkage, and the
-intervals would miss that bias.
+intervals would miss that bias. An input that the estimated decay faded out is first let back in, or its effect would be
+zero in every refit.
 """
 
 from collections.abc import Callable, Mapping
@@ -24,6 +25,7 @@ from nnstat.fitting.point import Point, Problem
 from nnstat.fitting.record import Network
 from nnstat.fitting.rows import Rows
 from nnstat.fitting.start import LINEAR_DAMPING
+from nnstat.inference.covariance import information, open_penalty
 from nnstat.inference.delta import Quantity, critical_value
 from nnstat.inference.prediction import MEAN_COLUMNS
 from nnstat.inference.readout import Readout
@@ -50,9 +52,11 @@ def bootstrap(
         )
     with computing():
         data = model._data
-        rows = model._standard.rows(data, robust.clusters)
+        rows, networks = model._standard.rows(data, robust.clusters), list(results._fit.networks)
+        if model.options.penalty is None:
+            networks = [replace(each, penalty=open_penalty(each, information(each, data))) for each in networks]
     seeds = generator(random_state).integers(2**63, size=nrep)
-    arguments = ((network, rows, seed) for network, seed in zip(cycle(results._fit.networks), seeds))
+    arguments = ((network, rows, seed) for network, seed in zip(cycle(networks), seeds))
     weights = run_jobs(_refit, arguments, n_jobs, disp, total=nrep, desc="Bootstrapping", unit=" fits")
     return Bootstrap(results, tuple(weights))
 

@@ -267,3 +267,9 @@ def test_folds_divide_the_observations(seed, count, is_weighted, is_grouped):
         assert all(held[:, groups == group].any(axis=1).sum() <= 1 for group in range(15))
     else:
         assert all(np.ptp(held[:, classes == code].sum(axis=1)) <= 1 for code in range(3))
+
+
+def test_the_linear_model_beside_a_fit_is_refitted_as_a_linear_model(data):
+    net = NeuralNetRegression.from_formula("y ~ x + z", data).fit()
+    losses = compare({"ols": smf.ols("y ~ x + z", data).fit(), "linear": net.linear, "net": net}, cv=3).cv_loss
+    assert losses["linear"] == pytest.approx(losses["ols"]) and losses["net"] < 0.5 * losses["ols"]

@@ -25,6 +25,7 @@ def normal(mean, rng):
 CASES = {
     "linear": (lambda x: x.a - 0.7 * x.b, normal),
     "curved": (curved, normal),
+    "weak inputs": (lambda x: curved(x) - 0.47 * x.c + 0.045 * x.d, normal),
     "interaction": (lambda x: x.a + 0.5 * x.b * x.c, normal),
     "clustered": (curved, lambda mean, rng: normal(mean, rng) + np.repeat(0.3 * rng.normal(size=ROWS // 8), 8)),
     "binary": (lambda x: expit(3 * np.tanh(2 * x.a - x.b) + x.c), lambda mean, rng: rng.binomial(1, mean)),
