@@ -7,6 +7,7 @@ release = nnstat.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 exclude_patterns = ["_build"]
 default_role = "py:obj"
+smartquotes = False  # quotes in docstrings are Python strings
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3

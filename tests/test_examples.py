@@ -13,7 +13,7 @@ PRINTS = {
     "harmonic": r"0\.60435 +0\.604.*\n.*0\.61667 +0\.61",
     "multinomial": "Independents are likeliest",
     "quickstart": "cv_loss",
-    "regression": "OLS, at every income",
+    "regression": "OLS, in every year",
     "several_responses": "Republican +dole",
 }
 
