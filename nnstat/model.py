@@ -252,7 +252,7 @@ class NeuralNetRegression(NetworkLikelihood):
         return NeuralNetResults(self, self._run(self.options, settings, given, disp), settings)
 
     def _run(self, options: Options, settings: Settings, given: Floats | None, disp: bool | None) -> Fit:
-        with computing(), progress_bar(disp, desc="Fitting", unit=" networks") as bar:
+        with computing(), progress_bar(disp, desc="Fitting", unit=" rounds") as bar:
 
             def report(hidden: tuple[int, ...]) -> None:
                 bar.set_postfix(hidden=hidden, refresh=False)
@@ -270,7 +270,10 @@ class NeuralNetRegression(NetworkLikelihood):
                 estimate_alpha=self.outcome.estimate_alpha,
                 report=report,
             )
-            return fit_network(self._standard.family, self._standard.rows(self._data, settings.robust.clusters), plan)
+            clusters = settings.robust.clusters
+            if settings.robust.maxlags:  # serial correlation passes for curvature as clustering does
+                clusters = np.arange(len(self._data)) // (2 * settings.robust.maxlags + 2)
+            return fit_network(self._standard.family, self._standard.rows(self._data, clusters), plan)
 
     def _fit_linear(self, settings: Settings) -> NeuralNetResults:
         """The linear model on the same data: unpenalised, unless the data cannot support that."""

@@ -125,7 +125,10 @@ def _base(family: Any, link: Any) -> glm.Family:
     if isinstance(family, glm.Family):
         if link is not None:
             raise ValueError("link cannot be given beside a statsmodels family, which has its own.")
-        return copy.deepcopy(family)
+        base = copy.deepcopy(family)
+        if isinstance(base, glm.Binomial):
+            base.n = 1  # a GLM leaves its trials there
+        return base
     if not isinstance(family, str) or family not in FAMILIES:
         raise ValueError(f"family must be one of {list(FAMILIES)} or a statsmodels family instance, not {family!r}.")
     link = "log" if link is None and family == "gamma" else link

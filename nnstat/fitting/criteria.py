@@ -2,17 +2,21 @@
 
 import numpy as np
 
+from nnstat.arrays import Floats
+from nnstat.blocks import map_blocks
 from nnstat.fitting.noise import negative_binomial_misfit
+from nnstat.fitting.rows import Rows
 from nnstat.fitting.state import LEAST_NOISE, State
 
 _CHANCE_PER_INPUT, _CHANCE_PER_LOG_ROW = 1.2, 1.5
+_FEW_ROWS = 3
 _WORTHWHILE = 0.05  # of the error that estimating the weights adds
 _LARGE_NETWORK = 12  # units; from here on, growth is costly and must pay more
 
 
-def misfit(state: State) -> float:
-    """Minus twice the log-likelihood, up to a constant, with a free scale profiled out."""
-    problem, deviance = state.point.problem, float(state.point.deviance[0])
+def misfit(state: State, excused: float = 0.0) -> float:
+    """Minus twice the log-likelihood, up to a constant, with a free scale profiled out and some deviance excused."""
+    problem, deviance = state.point.problem, float(state.point.deviance[0]) - excused
     if problem.family.has_scale:
         return state.cells * np.log(max(deviance, LEAST_NOISE * problem.information) / state.cells)
     if not state.plan.estimate_alpha:
@@ -37,7 +41,7 @@ def criterion(state: State) -> float:
 
 def gain(state: State, best: State) -> float:
     """How much lower a network's criterion is than the best one's. The price is noisy, so its fall counts for nothing."""
-    return misfit(best) + 2 * best.edf * min(price(best), price(state)) - criterion(state)
+    return misfit(best, _windfall(state, best)) + 2 * best.edf * min(price(best), price(state)) - criterion(state)
 
 
 def beats_linear(state: State, linear: State) -> bool:
@@ -46,7 +50,7 @@ def beats_linear(state: State, linear: State) -> bool:
     Under a linear truth a network still gains about 1 for each input, by fading those that happen to look weak, and
     a few more by finding the best of many chance bumps. The log makes the rule consistent, as BIC's is.
     """
-    advantage = (misfit(linear) - misfit(state)) / price(state) - 2 * (state.edf - linear.edf)
+    advantage = (misfit(linear, _windfall(state, linear)) - misfit(state)) / price(state) - 2 * (state.edf - linear.edf)
     inputs = state.plan.scaling.groups.max() + 1
     return advantage > _CHANCE_PER_INPUT * inputs + _CHANCE_PER_LOG_ROW * np.log(
         max(state.point.problem.rows.nobs, 100)
@@ -57,3 +61,22 @@ def margin(state: State, units: int = 0) -> float:
     """The least gain in the criterion that is worth having, or that is worth the time that so many units take."""
     scale = state.inflation * (1 if state.point.problem.family.has_scale else state.scale)
     return scale * max(1, _WORTHWHILE * state.edf * (1 + (units / _LARGE_NETWORK) ** 2))
+
+
+def _windfall(state: State, other: State) -> float:
+    """The deviance that a network saves on its few best observations beyond what it saves on the next best.
+
+    A unit can be spent on one outlier, or on one far-out input, for a large gain that new data will not repeat.
+    """
+    problem = state.point.problem
+
+    def savings(rows: Rows) -> Floats:
+        before, after = (problem.family.deviances(each.point.patch(rows).outputs[0], rows.y) for each in (other, state))
+        return (before - after).sum(axis=0) * rows.weights / rows.counts
+
+    saved, counts = np.concatenate(list(map_blocks(savings, problem.blocks))), problem.rows.counts
+    few = min(_FEW_ROWS, len(saved) // 4)
+    best = np.argpartition(-saved, few)[: few + 1]
+    best = best[np.argsort(-saved[best])]
+    level = saved[best[min(np.searchsorted(np.cumsum(counts[best]), few, "right"), few)]]
+    return float(np.maximum(saved[best] - max(level, 0), 0) @ counts[best])

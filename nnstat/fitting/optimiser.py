@@ -29,10 +29,9 @@ _OUTPUT_DAMPING = 0.01  # of the hidden weights' damping
 _MOST_BENDING = 4.0  # the largest squared ratio of acceleration to velocity that is trusted
 _QUICK = 0.9  # polishing goes on while each fall is at most this share of the last
 _ROUNDING = 1e-15
-_PERFECT = 1e-22  # a loss this small, relative to the information, is a perfect fit
+_PERFECT = 1e-18  # a loss this small, relative to the information, is a perfect fit
 _ROUGH_ROWS = 2048
 _GRAM_COST = 0.15  # forming J'WJ costs about this many products with it for each weight
-COUNT = [0]
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,6 @@ def minimise(
     converged, last_fall, taken = np.zeros(len(loss), bool), np.inf, int(held is not None)
     while taken < steps:
         taken += 1
-        COUNT[0] += 1
         if report:
             report(architecture.hidden)
         shifts, downhill = damping[:, None] * metric, point.gradient - penalty * point.params
@@ -148,15 +146,15 @@ class Solver:
         return velocity
 
     def accelerated(self, point: Point, velocity: Floats) -> Floats:
-        """The velocity plus half the geodesic acceleration, where that is small enough to trust."""
-        if not point.architecture.hidden or not GEO[point.is_dense]:
+        """The velocity plus half the geodesic acceleration, where that is small enough to trust.
+
+        The acceleration is solved with the factor alone, and a layerwise factor is too rough for that.
+        """
+        if not point.architecture.hidden or not point.is_dense:
             return velocity
         braking = self._factor.solve(point.total(lambda patch: patch.pull_weighted(patch.forward.bend(velocity))))
         is_trusted = _dot(braking, braking) <= _MOST_BENDING * _dot(velocity, velocity)
         return velocity - braking * (0.5 * is_trusted)[:, None]
-
-
-GEO = [1, 1]
 
 
 def _dot(left: Floats, right: Floats) -> Floats:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from statsmodels.genmod import families as glm
 
 from nnstat.arrays import Floats, Integers
@@ -73,7 +74,7 @@ class Standard:
         list(map_blocks(fill, row_blocks(len(self.order))))
         y = self.family.encode(data.endog[:, self.order])
         offset = self.family.encode_offset(None if data.offset is None else data.offset[self.order])
-        clusters = None if clusters is None else clusters[self.order]
+        clusters = None if clusters is None else pd.factorize(clusters[self.order])[0]
         return Rows(x, y, data.weights[self.order], data.counts[self.order], offset, clusters)
 
 
@@ -109,11 +110,20 @@ def standardise(
         family = _independent(data, shares, base, bias, scale_responses)
         summary = _standard_score(sum(_standard_score(response, shares) for response in data.endog), shares)
     scaling, strata = learn_scaling(data.exog, terms, data.weights, summary)
+    if not np.round(summary**3 @ shares, 7) and _trend_skew(data, scaling, summary * shares) < 0:
+        summary = -summary  # balanced classes have no skew of their own to orient them
+        scaling, strata = learn_scaling(data.exog, terms, data.weights, summary)
     if isinstance(base, int):
         strata.append(data.endog[0].astype(int))
     elif not family.has_scale:
         strata.append((data.endog[0] > 0).astype(np.int8))
     return Standard(scaling, family, used[_row_order(data, scaling, summary, strata)])
+
+
+def _trend_skew(data: Observations, scaling: Scaling, weighted: Floats) -> float:
+    """The third moment of a response's linear trend, which changes sign with the response and not with the inputs."""
+    trend = scaling.standardise(data.exog)[1:]
+    return float(((trend @ weighted) @ trend) ** 3 @ data.weights)
 
 
 def _spread(values: Floats, shares: Floats) -> Floats:
@@ -164,6 +174,8 @@ def _row_order(data: Observations, scaling: Scaling, summary: Floats, strata: li
     rng = np.random.default_rng(0)
     direction = scaling.matrix.T @ rng.normal(size=len(scaling.groups))
     position = summary + np.log(data.weights)
+    if data.offset is not None:
+        position += rng.normal() * np.abs(_standard_score(data.offset, data.weights / data.weights.sum()))
     for column, centre, weight in zip(data.exog.T, scaling.centre, direction):
         position += (column - centre) * weight
     order = np.argsort(position)[rng.permutation(len(data))]

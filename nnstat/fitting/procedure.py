@@ -7,6 +7,7 @@ import numpy as np
 from nnstat.fitting.exchange import exchanged
 from nnstat.fitting.growth import ROUNDS, grow_to
 from nnstat.fitting.linear import is_separated, needs_penalty
+from nnstat.fitting.neutral import Turn, neutral_responses
 from nnstat.fitting.optimiser import COLD_DAMPING, LINEAR_DAMPING, minimise
 from nnstat.fitting.plan import Plan
 from nnstat.fitting.point import Point, Problem
@@ -32,29 +33,41 @@ _COLD_ROUNDS = 10
 
 def fit_network(family: Family, rows: Rows, plan: Plan) -> Fit:
     """Fit standardised rows, which come in their canonical order."""
-    rng = np.random.default_rng(0)  # the rows and columns are in an order of their own, so draws depend on them alone
-    problem, stages = Problem(family, rows), Stages(rows)
+    turn, trials, rivals = None, [], []
+    if isinstance(plan.start, str):
+        family, rows, turn = neutral_responses(family, rows, plan.architecture.origin is None)
+    problem = Problem(family, rows)
     separated = is_separated(problem, plan.architecture)
-    state: State | None = None
-    rivals: list[State] = []
-    search = SizeSearch(stages, plan, rng)
-    if not isinstance(plan.start, str):
+    if isinstance(plan.start, str):
+        state, rivals, trials = _search(problem, plan)
+    else:
         state = replace(State.first(plan, Point(problem, plan.architecture, plan.start[None])), damping=COLD_DAMPING)
-    elif plan.choose_size and plan.architecture.n_inputs:
-        state, rivals = search.run(family)
-        if state and plan.start == "maxr":
-            state = _paper_start(plan, problem, state.hidden)
-    elif plan.architecture.hidden and plan.start == "maxr":
-        state = _paper_start(plan, problem, plan.architecture.hidden)
-    elif plan.architecture.hidden:
-        state = exchanged(grow_to(stages, plan, family, rng), rng)
+    state, converged, steps = _refined(state or _linear_start(plan, problem, separated))
+    return Fit(
+        networks=tuple(_network(each, turn) for each in [state, *rivals]),
+        decay=state.decay if state.plan.penalty is None else None,
+        path=tuple(trials or [Trial(state.hidden, len(rows), state.edf, float(state.point.deviance[0]), np.nan)]),
+        converged=converged and not (separated and not state.penalty.any()),
+        steps=steps,
+        separated=separated,
+    )
+
+
+def _search(problem: Problem, plan: Plan) -> tuple[State | None, list[State], list[Trial]]:
+    """The network to refine (None for the linear model), the next sizes, and the sizes tried."""
+    rng = np.random.default_rng(0)  # the rows and columns are in an order of their own, so draws depend on them alone
+    stages, hidden = Stages(problem.rows), plan.architecture.hidden
+    search = SizeSearch(stages, plan, rng)
+    state, rivals = search.run(problem.family) if plan.choose_size and plan.architecture.n_inputs else (None, [])
+    if plan.start == "maxr" and (state or hidden):
+        state = _paper_start(plan, problem, state.hidden if state else hidden)
+    elif hidden:
+        state = exchanged(grow_to(stages, plan, problem.family, rng), rng)
         for size in stages.after(state):
             state = stages.place(state, size).settled(ROUNDS - 1)
-    state, converged, steps = _refined(state or _linear_start(plan, problem, separated))
-    trials = search.trials or [Trial(state.hidden, len(rows), state.edf, float(state.point.deviance[0]), np.nan)]
-    decay = state.decay if state.plan.penalty is None else None
-    converged = converged and not (separated and not state.penalty.any())
-    return Fit(tuple(map(_network, [state, *rivals])), decay, tuple(trials), converged, steps, separated)
+    if state and plan.penalty is not None:  # the minimum that was asked for is that of the unrounded rows
+        state = state.on(replace(problem, family=state.point.problem.family))
+    return state, rivals, search.trials
 
 
 def _linear_start(plan: Plan, problem: Problem, separated: bool) -> State:
@@ -114,7 +127,8 @@ def _is_same(new: Family, old: Family) -> bool:
     return new is old or np.allclose([*new.precision, alphas[0]], [*old.precision, alphas[1]], rtol=1e-5, atol=1e-6)
 
 
-def _network(state: State) -> Network:
+def _network(state: State, turn: Turn | None) -> Network:
     architecture, family = state.point.architecture, state.point.problem.family
-    params = canonical(architecture, state.point.params[0])
-    return Network(architecture, state.plan.scaling, family, params, state.penalty, state.inflation)
+    network = Network(architecture, state.plan.scaling, family, state.point.params[0], state.penalty, state.inflation)
+    network = turn.back(network) if turn else network
+    return replace(network, params=canonical(architecture, network.params))

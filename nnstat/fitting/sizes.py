@@ -6,7 +6,8 @@ outgrown its sample. A stricter rule then decides between the networks and the l
 
 import numpy as np
 
-from nnstat.fitting.criteria import beats_linear, criterion, gain, margin
+from nnstat.fitting.criteria import beats_linear, criterion, gain, margin, misfit, price
+from nnstat.fitting.extrapolation import far_rows, surprise
 from nnstat.fitting.growth import ROUNDS, deepened, linear_state, stride, widened
 from nnstat.fitting.plan import Plan
 from nnstat.fitting.record import Trial
@@ -17,6 +18,7 @@ from nnstat.network.families import Family
 _MOST_UNITS = 64  # in a layer
 _MOST_WEIGHTS = 5000
 _RIVALS = 3
+_CHECKED_ROWS = 20_000  # among more, a few far rows count for little
 _SMALL, _MEDIUM = 6, 13  # up to so many units, growth goes on after two failures, and after one
 _SAMPLE_CAUTION = 4  # a doubtful gain on a sample can wait for more rows
 _COSTLY_CELLS = 3e6  # with a larger Jacobian, a size that starts badly is not pursued
@@ -48,7 +50,22 @@ class SizeSearch:
             if self._linear:
                 self._fit_linear(family, size)
             tried, best = self._grow(self._stages.place(tried[best], size).settled(ROUNDS - 1))
-        return (None, tried[:_RIVALS]) if self._linear else (tried[best], tried[best + 1 :][:_RIVALS])
+        if self._linear:
+            return None, tried[:_RIVALS]
+        if self._extrapolates_badly(tried[best], family):
+            return None, tried[best:][:_RIVALS]
+        return tried[best], tried[best + 1 :][:_RIVALS]
+
+    def _extrapolates_badly(self, state: State, family: Family) -> bool:
+        """Whether the linear model is better after all, once the farthest rows have to be predicted."""
+        if state.n_rows > _CHECKED_ROWS or not len(far := far_rows(state)):
+            return False
+        linear = linear_state(self._plan, self._stages.problem(family, state.n_rows))
+        network_loss, linear_loss = (
+            misfit(each, -surprise(each, far)) + 2 * each.edf * min(price(state), price(linear))
+            for each in (state, linear)
+        )
+        return network_loss > linear_loss
 
     def _fit_linear(self, family: Family, size: int) -> State:
         self._linear = self._record(linear_state(self._plan, self._stages.problem(family, size)))

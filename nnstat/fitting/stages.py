@@ -1,5 +1,6 @@
 """Nested samples of the rows: the search runs on the smallest that can carry the network."""
 
+from nnstat.fitting.neutral import rounded
 from nnstat.fitting.point import Problem
 from nnstat.fitting.rows import Rows
 from nnstat.fitting.state import State
@@ -17,18 +18,16 @@ class Stages:
 
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
-        self._single: Rows | None = None
+        self._latest: Rows | None = None
         self.sizes = [len(rows)]
         while self.sizes[0] >= 2 * _FIRST_ROWS:
             self.sizes.insert(0, max(self.sizes[0] // _ROWS_FACTOR, _FIRST_ROWS))
 
     def problem(self, family: Family, size: int, single: bool = False) -> Problem:
         """The first `size` rows."""
-        rows = self._rows[:size]
-        if single:
-            if self._single is None or len(self._single) != size:
-                self._single = rows.astype("float32")
-            rows = self._single
+        dtype, rows = "float32" if single else "float64", self._latest
+        if rows is None or len(rows) != size or rows.x.dtype != dtype:
+            rows = self._latest = rounded(family, self._rows[:size], dtype)
         return Problem(family, rows, rows.nobs / self._rows.nobs)
 
     def is_outgrown(self, state: State) -> bool:
