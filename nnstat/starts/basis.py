@@ -49,9 +49,12 @@ def logistic_basis(X: ArrayLike, slopes: Sequence[float] = SLOPES, shifts: Seque
     """
     inputs = finite_matrix(X, "X")
     slopes_, shifts_ = finite_matrix(slopes, "slopes").ravel(), finite_matrix(shifts, "shifts").ravel()
-    if not np.ptp(inputs, axis=0).any():
+    ranges = np.ptp(inputs, axis=0)
+    if not ranges.any():
         raise ValueError("X has no column that varies, so there is nothing to expand.")
-    weights = basis_weights(inputs.T, np.ones(len(inputs)), slopes_, shifts_)
+    ranges[ranges == 0] = 1
+    weights = basis_weights((inputs / ranges).T, np.ones(len(inputs)), slopes_, shifts_)  # squares could overflow
+    weights[1:] /= ranges[:, None]
     return LogisticBasis(expit(weights[0] + inputs @ weights[1:]), weights)
 
 
@@ -79,6 +82,8 @@ def basis_directions(covariance: Floats) -> Floats:
     extended = np.column_stack([axes, axes.mean(axis=1)])
     variances, vectors = np.linalg.eigh(extended.T @ covariance @ extended)
     leading = vectors[:, variances > 1e-10 * variances[-1]][:, ::-1][:, :count]
+    # An eigenvector's sign is LAPACK's choice, so the first loading that is not zero is made positive.
+    leading *= np.sign(leading[(np.abs(leading) > 1e-8).argmax(axis=0), np.arange(leading.shape[1])])
     return np.hstack([axes, extended @ leading])
 
 

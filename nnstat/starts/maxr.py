@@ -149,12 +149,14 @@ def maxr(X: ArrayLike, Y: ArrayLike, size: int, direction: Literal["forward", "b
         raise ValueError(f"X has {len(inputs)} rows but Y has {len(responses)}.")
     if direction not in ("forward", "backward"):
         raise ValueError(f"direction must be 'forward' or 'backward', not {direction!r}.")
-    if not isinstance(size, int | np.integer) or not 1 <= size <= inputs.shape[1]:
+    if isinstance(size, bool) or not isinstance(size, int | np.integer) or not 1 <= size <= inputs.shape[1]:
         raise ValueError(f"size must be a whole number from 1 to {inputs.shape[1]}, the columns of X, not {size!r}.")
     if isinstance(X, pd.DataFrame) and isinstance(Y, pd.Series | pd.DataFrame) and not X.index.equals(Y.index):
         raise ValueError("X and Y have different indexes. Align them first.")
     names = list(getattr(X, "columns", range(inputs.shape[1])))
-    subset = Subset(*(_centred(matrix.T) for matrix in (inputs, responses)))
+    candidates, ranges = _centred(inputs.T), np.ptp(inputs, axis=0)
+    candidates /= np.where(ranges > 0, ranges, 1)[:, None]  # squares of extreme values would overflow or vanish
+    subset = Subset(candidates, _centred(responses.T))
     if not subset.total:
         raise ValueError("Y is constant, so there is nothing to fit.")
     found = {
