@@ -20,6 +20,8 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 import nnstat
 from nnstat import NeuralNetRegression
 
+pytestmark = pytest.mark.filterwarnings("error::statsmodels.tools.sm_exceptions.ModelWarning")
+
 FAMILIES = {
     "gaussian": ("y", {}),
     "two responses": ("y + cost", {}),

@@ -6,6 +6,8 @@ from scipy.signal import lfilter
 
 from nnstat import NeuralNetRegression
 
+pytestmark = pytest.mark.filterwarnings("error::statsmodels.tools.sm_exceptions.ModelWarning")
+
 CURVES = {
     "even": (4, lambda x: np.cos(1.5 * x[0])),
     "interaction": (4, lambda x: np.tanh(x[0] * x[1])),

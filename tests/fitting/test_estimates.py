@@ -8,6 +8,8 @@ from scipy.special import expit
 
 from nnstat import NeuralNetRegression
 
+pytestmark = pytest.mark.filterwarnings("error::statsmodels.tools.sm_exceptions.ModelWarning")
+
 HIDDEN = [0, 2, (3, 2)]
 
 

@@ -81,7 +81,8 @@ def test_the_units_of_variance_weights(gaussian):
     ("first", "second", "link"), [("yes", "no", "probit"), ("wins + losses", "losses + wins", None)]
 )
 def test_swapping_successes_and_failures(gaussian, first, second, link):
-    data = awkward(gaussian, 4500).assign(yes=lambda d: d.y > 0.3, no=lambda d: d.y <= 0.3)
+    data = awkward(gaussian, 1500)
+    data = data.assign(yes=data.y > 0.3, no=data.y <= 0.3).sample(4500, replace=True, random_state=0, ignore_index=True)
     data = data.assign(wins=np.digitize(data.y, np.linspace(-2, 2, 7)), losses=lambda d: 7 - d.wins)
     one, other = (
         NeuralNetRegression.from_formula(f"{response} ~ x0 + x1 + x2", data, family="binomial", link=link)
