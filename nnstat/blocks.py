@@ -110,7 +110,7 @@ def group_sums(function: Callable[[Integers], Floats], groups: Integers, cells_p
     def on_block(block: slice) -> Floats:
         return np.add.reduceat(function(order[block]), np.flatnonzero(np.diff(ordered[block], prepend=-1)), axis=1)
 
-    unfinished = 0
+    unfinished: Floats | int = 0
     for block, sums in zip(blocks, map_blocks(on_block, blocks)):
         sums[:, 0] += unfinished
         continues = block.stop < len(ordered) and ordered[block.stop] == ordered[block.stop - 1]

@@ -23,7 +23,6 @@ from nnstat.design import NewRows
 from nnstat.fitting.optimiser import START_DAMPING, minimise
 from nnstat.fitting.point import Point, Problem
 from nnstat.fitting.record import Network
-from nnstat.fitting.rows import Rows
 from nnstat.fitting.start import LINEAR_DAMPING
 from nnstat.inference.covariance import information, open_penalty
 from nnstat.inference.delta import Quantity, critical_value
@@ -31,6 +30,7 @@ from nnstat.inference.prediction import MEAN_COLUMNS
 from nnstat.inference.readout import Readout
 from nnstat.options import whole_number
 from nnstat.parallel import generator, run_jobs
+from nnstat.standard.rows import Rows
 
 if TYPE_CHECKING:
     from nnstat.results import NeuralNetResults

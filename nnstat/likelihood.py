@@ -12,10 +12,10 @@ from statsmodels.base.model import GenericLikelihoodModel
 from nnstat.arrays import Floats, finite_matrix
 from nnstat.blocks import computing
 from nnstat.design import Design, NewRows, Sample
-from nnstat.fitting.prepare import Observations
 from nnstat.fitting.record import Network
 from nnstat.inference.likelihood import Likelihood
 from nnstat.options import Options
+from nnstat.standard.prepare import Observations
 
 
 class NetworkLikelihood(GenericLikelihoodModel):

@@ -16,9 +16,6 @@ from nnstat.arrays import Floats
 from nnstat.blocks import computing
 from nnstat.design import Design, Sample
 from nnstat.fitted import Settings
-from nnstat.fitting.plan import Plan
-from nnstat.fitting.prepare import Standard, standardise
-from nnstat.fitting.procedure import fit_network
 from nnstat.fitting.record import Fit, Network
 from nnstat.inference.covariance import ScaleRule
 from nnstat.inference.likelihood import deviance_units
@@ -29,6 +26,9 @@ from nnstat.options import Options, read_options, read_robust, whole_number
 from nnstat.outcome import Outcome, observe, read_outcome
 from nnstat.progress import progress_bar
 from nnstat.results import NeuralNetResults
+from nnstat.search.plan import Plan
+from nnstat.search.procedure import fit_network
+from nnstat.standard.prepare import Standard, standardise
 
 
 class NeuralNetRegression(NetworkLikelihood):
@@ -272,7 +272,7 @@ class NeuralNetRegression(NetworkLikelihood):
             )
             clusters = settings.robust.clusters
             if settings.robust.maxlags:  # serial correlation passes for curvature as clustering does
-                clusters = np.arange(len(self._data)) // (2 * settings.robust.maxlags + 2)
+                clusters = np.arange(len(self._data)) // (settings.robust.maxlags + 1)
             return fit_network(self._standard.family, self._standard.rows(self._data, clusters), plan)
 
     def _fit_linear(self, settings: Settings) -> NeuralNetResults:

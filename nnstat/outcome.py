@@ -9,7 +9,7 @@ from statsmodels.genmod import families as glm
 
 from nnstat.arrays import Flags, Floats
 from nnstat.design import Response, Sample
-from nnstat.fitting.prepare import Observations
+from nnstat.standard.prepare import Observations
 
 FAMILIES = {
     "gaussian": glm.Gaussian,

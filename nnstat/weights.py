@@ -11,9 +11,9 @@ from nnstat.arrays import Floats
 from nnstat.blocks import computing
 from nnstat.design.constraints import read_constraints
 from nnstat.fitted import FittedNetwork
-from nnstat.fitting.decay import decay_by_name
 from nnstat.inference import hypotheses
 from nnstat.inference.delta import critical_value, two_sided
+from nnstat.search.decay import decay_by_name
 
 
 class NotForNetworks(NotImplementedError, AttributeError):

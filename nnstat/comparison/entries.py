@@ -9,11 +9,11 @@ import numpy as np
 from nnstat.arrays import Floats, Integers
 from nnstat.blocks import computing
 from nnstat.design import Design, Sample, relearn
-from nnstat.fitting.prepare import Observations
 from nnstat.model import NeuralNetRegression
 from nnstat.options import Options
 from nnstat.outcome import Outcome, observe
 from nnstat.results import NeuralNetResults, Settings
+from nnstat.standard.prepare import Observations
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,1 +1,1 @@
-"""From standardised data to a fitted network: the optimiser, the penalty and the search. Arrays only."""
+"""Minimise the loss of a network of a given shape, and the record of a fit. Arrays only."""

@@ -7,12 +7,14 @@ from statsmodels.genmod import families as glm
 
 from nnstat.fitting.optimiser import Solver
 from nnstat.fitting.point import Point, Problem
-from nnstat.fitting.start import fit_linear
+from nnstat.fitting.start import null_point
 from nnstat.network.architecture import Architecture
-from nnstat.network.families import Logit, Multinomial
+from nnstat.network.families import Family, Logit, Multinomial
 
 _OBSERVATIONS_PER_WEIGHT = 5  # with fewer, least squares adds a quarter to the error of a prediction
-_SEPARATION_STEP = 0.25
+_SEPARATION_STEP = 0.1
+_NO_GAIN = 1e-11
+_MOST_STEPS, _MOST_HALVINGS = 100, 30
 
 
 def has_classes(problem: Problem) -> bool:
@@ -28,30 +30,30 @@ def is_separated(problem: Problem, architecture: Architecture) -> bool:
     """
     if not has_classes(problem):
         return False
-    family = problem.family
-    if not isinstance(family, Logit | Multinomial):  # separation is in the data, and is plainest under the logit link
+    linear, family, rows = architecture.resized(()), problem.family, replace(problem.rows, offset=None)
+    if type(family) is Family:  # separation is a property of the data, and other links hide or mimic it
         family = Logit(glm.Binomial(), np.zeros(1), np.ones(1), np.ones(1))
-        problem = Problem(family, replace(problem.rows, y=family.encode(problem.rows.y), offset=None))
-    linear = architecture.resized(())
+        rows = replace(rows, y=family.encode(rows.y))
     enough = max(2000, 10 * linear.n_params)
-    for rows in [problem.rows[:enough]] * (len(problem.rows) > 2 * enough) + [problem.rows]:
-        sample = Problem(problem.family, rows)
-        point = fit_linear(sample, linear, np.zeros(linear.n_params), 1e-7).point
-        if _newton_move(point) < _SEPARATION_STEP:
-            return False  # if a sample is not separated, neither is the whole
+    samples = [rows[:enough]] * (len(rows) > 2 * enough) + [rows]  # if a sample is not separated, neither is the whole
+    return all(_diverges(null_point(Problem(family, sample), linear)) for sample in samples)
+
+
+def _diverges(point: Point) -> bool:
+    """Take Newton steps until they vanish, or until they gain nothing. Much later, rounding would stop them too."""
+    information, free = point.problem.information, np.zeros(point.params.size)
+    for _ in range(_MOST_STEPS):
+        step = Solver().velocity(point, free[None] + 1e-14 * information, point.gradient)
+        move = max(np.abs(point.patch(rows).forward.tangents(step)[-1]).max() for rows in point.problem.blocks)
+        if move < _SEPARATION_STEP:
+            return False
+        if np.vdot(step, point.gradient) < _NO_GAIN * information:
+            break
+        for halvings in range(_MOST_HALVINGS):
+            if (trial := point.moved(point.params + step / 2**halvings)).deviance[0] <= point.deviance[0]:
+                break
+        point = trial
     return True
-
-
-def _newton_move(point: Point) -> float:
-    ridge = np.full_like(point.params, 1e-14 * point.problem.information)
-    step = Solver().velocity(point, ridge, point.gradient)
-    patches = map(point.patch, point.problem.blocks)
-    move = max(np.abs(patch.forward.tangents(step)[-1]).max() for patch in patches)
-    return np.inf if point.deviance[0] < 1e-6 and point.problem.rows.y[0].var() > 0 and _is_binary(point) else move
-
-
-def _is_binary(point: Point) -> bool:
-    return bool(np.isin(point.problem.rows.y[0], (0, 1)).all())
 
 
 def needs_penalty(problem: Problem, architecture: Architecture) -> bool:

@@ -95,7 +95,7 @@ def minimise(
         ridge = penalty + information * (damping[:, None] + held * _MOST_DAMPING)
         step = Solver(rough=True).velocity(point, ridge, point.gradient - penalty * point.params) * ~held
         point, loss = _better(point, loss, point.moved(point.params + step, regression), penalty)
-    converged, last_fall, taken = np.zeros(len(loss), bool), np.inf, int(held is not None)
+    converged, last_fall, taken = np.zeros(len(loss), bool), np.full(len(loss), np.inf), int(held is not None)
     while taken < steps:
         taken += 1
         if report:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from nnstat.arrays import Floats
-from nnstat.fitting.rows import Rows
 from nnstat.network.architecture import Architecture
 from nnstat.network.families import Family
 from nnstat.network.forward import Forward
 from nnstat.network.information import Information
+from nnstat.standard.rows import Rows
 
 
 class Patch:

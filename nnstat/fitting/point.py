@@ -11,9 +11,9 @@ from nnstat.arrays import Floats
 from nnstat.blocks import jacobian_blocks, row_blocks, sum_blocks
 from nnstat.fitting.curvature import Curvature, Dense, Kronecker
 from nnstat.fitting.patch import Patch
-from nnstat.fitting.rows import Rows
 from nnstat.network.architecture import Architecture
 from nnstat.network.families import Family
+from nnstat.standard.rows import Rows
 
 _KEPT_CELLS = 2**23  # forward passes larger than this are recomputed rather than held
 _ALWAYS_EXACT = 110  # up to this many weights, forming J'WJ is cheaper than a few products with it
@@ -145,11 +145,11 @@ class Point:
     def layerwise_curvature(self, rows: Rows) -> Kronecker:
         """The Kronecker approximation to J'WJ, from some of the rows."""
         patch, share = self.patch(rows), self.problem.rows.weights.sum() / rows.weights.sum()
-        sources = [values.reshape(values.shape[-2:]) for values in patch.forward.sources]
-        deltas = [delta.reshape(delta.shape[-3], -1) for delta in patch.forward.deltas(patch.seeds(1))]
+        sources = [values.reshape(-1, len(rows)) for values in patch.forward.sources]
+        deltas = [delta.reshape(-1, len(rows)) for delta in patch.forward.deltas(patch.seeds(1))]
         return Kronecker(
             self.architecture,
-            [(values @ values.T).astype(float) / values.shape[1] for values in sources],
+            [(values @ values.T).astype(float) / len(rows) for values in sources],
             [share * (delta @ delta.T).astype(float) for delta in deltas],
         )
 

@@ -8,12 +8,12 @@ import numpy as np
 from nnstat.arrays import Floats
 from nnstat.blocks import map_blocks, row_blocks
 from nnstat.fitting.patch import Patch
-from nnstat.fitting.prepare import Observations
-from nnstat.fitting.reporting import Reporting
-from nnstat.fitting.scaling import Scaling
 from nnstat.network.architecture import Architecture
 from nnstat.network.families import Family
 from nnstat.network.forward import Forward
+from nnstat.standard.prepare import Observations
+from nnstat.standard.reporting import Reporting
+from nnstat.standard.scaling import Scaling
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ class Fit:
     networks
         The chosen network, then the next larger sizes if the size was chosen from the data.
     decay : (groups,), optional
-        The estimated decay of each group of `fitting.decay`; None where the penalty is a number.
+        The estimated decay of each group of `search.decay`; None where the penalty is a number.
     path
         The sizes tried.
     converged, steps

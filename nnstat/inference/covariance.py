@@ -13,14 +13,14 @@ from scipy.linalg import lapack
 
 from nnstat.arrays import Flags, Floats, Integers
 from nnstat.blocks import row_blocks, sum_blocks
-from nnstat.fitting.decay import FIRST_INPUT, weight_groups
 from nnstat.fitting.noise import Dispersion, dispersion, pearson_sums
 from nnstat.fitting.point import Patch
-from nnstat.fitting.prepare import Observations
 from nnstat.fitting.record import Network
 from nnstat.inference.overdispersion import dispersion_line, row_dispersions
 from nnstat.inference.sandwich import Robust, blocks_for, correction, jackknifed_covariance, score_covariance
 from nnstat.network.families import Family, Multinomial
+from nnstat.search.decay import FIRST_INPUT, weight_groups
+from nnstat.standard.prepare import Observations
 
 ScaleRule = Dispersion | Literal["dev"]  # "dev" estimates the dispersion from the deviance
 

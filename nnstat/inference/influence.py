@@ -8,9 +8,9 @@ from scipy import special
 
 from nnstat.arrays import Floats
 from nnstat.blocks import map_blocks
-from nnstat.fitting.prepare import Observations
 from nnstat.inference.covariance import Estimate, Robust, blocks_for, bread_root, inverse_root, is_glm
 from nnstat.inference.sandwich import leverages
+from nnstat.standard.prepare import Observations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,7 +57,7 @@ def influence(estimate: Estimate, data: Observations, robust: Robust, df_resid: 
         rows, family, hats = patch.rows, patch.family, leverages(patch, root)
         if is_glm(network):  # its bread is the observed information, so its rows' weights must be
             observed = family.observed_information(patch.outputs, rows.y) * rows.weights
-            hats *= np.nan_to_num(observed / patch.root ** 2).T
+            hats *= np.nan_to_num(observed / patch.root**2).T
         weights = np.where(rows.counts > 0, rows.weights / rows.counts, 0)
         residuals = family.pearson(patch.outputs, rows.y) * np.sqrt(weights / estimate.scale)
         values, vectors = np.linalg.eigh(hats)

@@ -9,10 +9,10 @@ from statsmodels.genmod import families as glm
 
 from nnstat.arrays import Floats
 from nnstat.blocks import jacobian_blocks, map_blocks, row_blocks, sum_blocks
-from nnstat.fitting.prepare import Observations
 from nnstat.fitting.record import Network
 from nnstat.inference.covariance import blocks_for, observed_information
 from nnstat.network.families import Family, LeastSquares, Multinomial
+from nnstat.standard.prepare import Observations
 
 
 def deviance_units(family: Family) -> Floats:

@@ -13,9 +13,7 @@ from statsmodels.stats.contrast import ContrastResults
 
 from nnstat.arrays import Floats
 from nnstat.blocks import row_blocks, sum_blocks
-from nnstat.fitting.prepare import Observations
 from nnstat.fitting.record import Network
-from nnstat.fitting.scaling import Scaling
 from nnstat.inference.covariance import (
     Estimate,
     Robust,
@@ -26,6 +24,8 @@ from nnstat.inference.covariance import (
     score_covariance,
 )
 from nnstat.inference.population import Population
+from nnstat.standard.prepare import Observations
+from nnstat.standard.scaling import Scaling
 
 _BASIS_ROWS = 2000
 _LEAST_ROWS = 20_000

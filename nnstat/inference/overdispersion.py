@@ -8,8 +8,8 @@ the family spans both cases with a single further number.
 import numpy as np
 
 from nnstat.arrays import Floats
-from nnstat.fitting.prepare import Observations
 from nnstat.fitting.record import Network
+from nnstat.standard.prepare import Observations
 
 
 def dispersion_line(network: Network, data: Observations, scale: float) -> Floats:

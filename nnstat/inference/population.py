@@ -13,8 +13,8 @@ from nnstat.arrays import Flags, Floats, Integers
 from nnstat.design import Design, Sample, Variable
 from nnstat.design.columns import Coded, Column, find_missing, take
 from nnstat.design.tables import some, unlabelled
-from nnstat.fitting.prepare import Observations
-from nnstat.fitting.scaling import Scaling
+from nnstat.standard.prepare import Observations
+from nnstat.standard.scaling import Scaling
 
 _MOST_VALUES = 10  # a variable with more values than this, not all whole, does not name groups
 

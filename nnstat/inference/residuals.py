@@ -5,11 +5,11 @@ from typing import Literal
 import numpy as np
 
 from nnstat.arrays import Floats
-from nnstat.fitting.prepare import Observations
 from nnstat.fitting.record import Network
 from nnstat.inference.likelihood import Likelihood
 from nnstat.inference.statistics import observed_means
 from nnstat.network.families import Multinomial
+from nnstat.standard.prepare import Observations
 
 Kind = Literal["response", "pearson", "deviance"]
 

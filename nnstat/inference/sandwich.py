@@ -8,8 +8,8 @@ import numpy as np
 from nnstat.arrays import Floats, Integers
 from nnstat.blocks import group_sums, jacobian_blocks, sum_blocks
 from nnstat.fitting.point import Patch
-from nnstat.fitting.prepare import Observations
 from nnstat.fitting.record import Network
+from nnstat.standard.prepare import Observations
 
 _MOST_LEVERAGE = 0.9  # a cluster with an input of its own has nothing left to restore
 

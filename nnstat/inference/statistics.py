@@ -7,14 +7,14 @@ import numpy as np
 from nnstat.arrays import Floats
 from nnstat.fitting.noise import with_best_alpha
 from nnstat.fitting.point import Point, Problem
-from nnstat.fitting.prepare import Observations
 from nnstat.fitting.record import Network
-from nnstat.fitting.scaling import Scaling
 from nnstat.fitting.start import fit_linear
 from nnstat.inference.covariance import Estimate
 from nnstat.inference.likelihood import Likelihood
 from nnstat.network.architecture import Architecture
 from nnstat.network.families import Multinomial
+from nnstat.standard.prepare import Observations
+from nnstat.standard.scaling import Scaling
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,10 @@ from statsmodels.stats.contrast import WaldTestResults
 
 from nnstat.arrays import Floats
 from nnstat.blocks import row_blocks
-from nnstat.fitting.scaling import Scaling
 from nnstat.inference.covariance import Estimate, Robust, inverse_root, square_root
 from nnstat.inference.population import Population
 from nnstat.network.forward import Forward
+from nnstat.standard.scaling import Scaling
 
 _CHEAP = 2e7  # operations for one variable
 _MOST_ROWS = 2000

@@ -12,7 +12,6 @@ from scipy import sparse
 
 from nnstat.design.sample import index_record, read_index
 from nnstat.fitting.record import Fit, Network, Trial
-from nnstat.fitting.scaling import Scaling
 from nnstat.inference.covariance import Estimate, Robust
 from nnstat.inference.statistics import Statistics
 from nnstat.model import NeuralNetRegression
@@ -21,6 +20,7 @@ from nnstat.network.families import Family, LeastSquares, Logit, Multinomial
 from nnstat.options import Options
 from nnstat.outcome import Outcome
 from nnstat.results import NeuralNetResults, Settings
+from nnstat.standard.scaling import Scaling
 from nnstat.storage.families import family_record, read_family
 
 Record = dict[str, Any]

@@ -10,9 +10,9 @@ from statsmodels.genmod import families as glm
 from nnstat.blocks import computing
 from nnstat.fitting.optimiser import minimise
 from nnstat.fitting.point import Point, Problem
-from nnstat.fitting.rows import Rows
 from nnstat.network.architecture import Architecture
 from nnstat.network.families import Family, LeastSquares, Logit, Multinomial
+from nnstat.standard.rows import Rows
 
 ONE, TWO = (np.zeros(1), np.ones(1), np.ones(1)), (np.zeros(2), np.ones(2), np.array([0.5, 2]))
 FAMILIES = {

@@ -5,12 +5,13 @@ import numpy as np
 from nnstat.arrays import Floats
 from nnstat.blocks import map_blocks
 from nnstat.fitting.noise import negative_binomial_misfit
-from nnstat.fitting.rows import Rows
-from nnstat.fitting.state import LEAST_NOISE, State
+from nnstat.search.state import LEAST_NOISE, State
+from nnstat.standard.rows import Rows
 
 _CHANCE_PER_INPUT, _CHANCE_PER_LOG_ROW = 1.2, 1.5
 _FEW_ROWS = 3
 _WORTHWHILE = 0.05  # of the error that estimating the weights adds
+_WORTHWHILE_PER_ROW = 4e-4  # and with very many rows, of the noise
 _LARGE_NETWORK = 12  # units; from here on, growth is costly and must pay more
 
 
@@ -40,7 +41,7 @@ def criterion(state: State) -> float:
 
 
 def gain(state: State, best: State) -> float:
-    """How much lower a network's criterion is than the best one's. The price is noisy, so its fall counts for nothing."""
+    """How far a network's criterion is below the best one's. The price is noisy, so its fall counts for nothing."""
     return misfit(best, _windfall(state, best)) + 2 * best.edf * min(price(best), price(state)) - criterion(state)
 
 
@@ -60,7 +61,8 @@ def beats_linear(state: State, linear: State) -> bool:
 def margin(state: State, units: int = 0) -> float:
     """The least gain in the criterion that is worth having, or that is worth the time that so many units take."""
     scale = state.inflation * (1 if state.point.problem.family.has_scale else state.scale)
-    return scale * max(1, _WORTHWHILE * state.edf * (1 + (units / _LARGE_NETWORK) ** 2))
+    effort = (units / _LARGE_NETWORK) ** 2
+    return scale * max(1, _WORTHWHILE * state.edf * (1 + effort), _WORTHWHILE_PER_ROW * state.n_rows * effort)
 
 
 def _windfall(state: State, other: State) -> float:
@@ -78,5 +80,5 @@ def _windfall(state: State, other: State) -> float:
     few = min(_FEW_ROWS, len(saved) // 4)
     best = np.argpartition(-saved, few)[: few + 1]
     best = best[np.argsort(-saved[best])]
-    level = saved[best[min(np.searchsorted(np.cumsum(counts[best]), few, "right"), few)]]
+    level = saved[best[min(int(np.searchsorted(np.cumsum(counts[best]), few, "right")), few)]]
     return float(np.maximum(saved[best] - max(level, 0), 0) @ counts[best])

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnstat.fitting import decay, units
 from nnstat.fitting.optimiser import LINEAR_DAMPING
-from nnstat.fitting.plan import Plan
 from nnstat.fitting.point import Point, Problem
-from nnstat.fitting.stages import Stages
 from nnstat.fitting.start import START_ROWS, null_point, with_output_layer
-from nnstat.fitting.state import State
 from nnstat.network.families import Family
+from nnstat.search import decay, units
+from nnstat.search.plan import Plan
+from nnstat.search.stages import Stages
+from nnstat.search.state import State
 from nnstat.starts.basis import moments, unit_weights
 
 ROUNDS = 3

@@ -43,7 +43,8 @@ class Rows:
         if isinstance(which, slice) and which.indices(len(self)) == (0, len(self), 1):
             return self
         parts: list[Any] = [self.x, self.y, self.weights, self.counts, self.offset, self.clusters]
-        return Rows(*(part if part is None else part[..., which] for part in parts))
+        taken: list[Any] = [part if part is None else part[..., which] for part in parts]
+        return Rows(*taken)
 
     def astype(self, dtype: str) -> "Rows":
         """The same rows in another precision. Weights stay double, so that sums over rows do."""

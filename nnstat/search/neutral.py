@@ -11,8 +11,8 @@ from statsmodels.genmod import families as glm
 
 from nnstat.arrays import Floats
 from nnstat.fitting.record import Network
-from nnstat.fitting.rows import Rows
 from nnstat.network.families import Family, LeastSquares, Logit, Multinomial
+from nnstat.standard.rows import Rows
 
 _GRID = 2.0**-22  # far coarser than rounding errors, and far finer than any noise that is estimated
 _KEY_ROWS = 2000
@@ -56,8 +56,8 @@ def neutral_responses(family: Family, rows: Rows, bias: bool) -> tuple[Family, R
     """The same problem with its responses in a canonical order, direction and scale."""
     size, y = family.n_outputs, rows.y
     if isinstance(family, Multinomial):
-        ordered = replace(family, ranks=np.arange(size + 1))
-        return ordered, replace(rows, y=y[np.argsort(family.ranks)]), Turn(family, np.zeros(size), np.eye(size))
+        ranked = replace(family, ranks=np.arange(size + 1))
+        return ranked, replace(rows, y=y[np.argsort(family.ranks)]), Turn(family, np.zeros(size), np.eye(size))
     units = y @ rows.weights / rows.weights.sum() if bias and _has_units(family) else np.ones(len(y))
     y = y / units[:, None]
     lead = y[:size, :_KEY_ROWS]

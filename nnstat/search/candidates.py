@@ -5,13 +5,15 @@ import numpy as np
 from nnstat.arrays import Floats
 from nnstat.starts.basis import unit_weights
 
-_SLOPES = (0.6, 3.0)  # of a tanh unit along a standardised direction
+_GENTLEST, _STEEPEST = 0.6, 3.0  # slopes of a tanh unit along a standardised direction
 _REACH = 2.0  # how many standard deviations from the mean a unit may be centred
 _HESSIAN_DIRECTIONS = 3
+_QUANTILE_ROWS, _WINDOW, _MOST_STEEPENING = 200, 0.1, 30
 
 
 def propose(
     count: int,
+    sources: Floats,
     moments: tuple[Floats, Floats],
     residual_moments: Floats,
     present: Floats,
@@ -26,6 +28,8 @@ def propose(
     Parameters
     ----------
     count
+    sources : (sources, n)
+        A sample of the layer's inputs.
     moments
         The sources' mean and covariance.
     residual_moments : (1 + sources, 1 + sources)
@@ -60,8 +64,21 @@ def propose(
             anywhere[:, quarter:],
         ]
     )
-    slopes = np.sign(rng.normal(size=count)) * np.exp(rng.uniform(*np.log(_SLOPES), count))
-    return unit_weights(directions, mean, covariance, slopes, rng.uniform(-_REACH, _REACH, count))
+    slopes = np.sign(rng.normal(size=count)) * np.exp(rng.uniform(np.log(_GENTLEST), np.log(_STEEPEST), count))
+    units = unit_weights(directions, mean, covariance, slopes, rng.uniform(-_REACH, _REACH, count))
+    units[:, ::3] = _where_rows_crowd(units[:, ::3], slopes[::3], sources, rng)
+    return units
+
+
+def _where_rows_crowd(units: Floats, slopes: Floats, sources: Floats, rng: np.random.Generator) -> Floats:
+    """Move units to quantiles of the rows, and steepen them where rows crowd, as at the foot of a skewed input."""
+    ordered = np.sort(units[1:].T @ sources[:, :_QUANTILE_ROWS], axis=1)
+    shares = rng.uniform(_WINDOW, 1 - _WINDOW, len(ordered)) + np.array([[-_WINDOW], [0], [_WINDOW]])
+    low, middle, high = ordered[np.arange(len(ordered)), (shares * ordered.shape[1]).astype(int)]
+    # For normal rows the window spans at least 0.5 standard deviations. Tied rows span nothing, and change nothing.
+    span = (high - low) / np.abs(slopes)
+    steepening = np.clip(0.5 / np.where(span > 1e-6, span, np.inf), 1, _MOST_STEEPENING)
+    return np.vstack([-middle, units[1:]]) * steepening
 
 
 def _principal(matrix: Floats) -> Floats:

@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from statsmodels.genmod import families as glm
 
-from nnstat.fitting.prepare import Observations, standardise
 from nnstat.fitting.record import Network
 from nnstat.network.architecture import Architecture
+from nnstat.standard.prepare import Observations, standardise
 
 ROWS = 30
 TERMS = [([0], False), ([1], False), ([2, 3], True)]

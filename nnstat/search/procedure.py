@@ -4,21 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnstat.fitting.exchange import exchanged
-from nnstat.fitting.growth import ROUNDS, grow_to
 from nnstat.fitting.linear import is_separated, needs_penalty
-from nnstat.fitting.neutral import Turn, neutral_responses
 from nnstat.fitting.optimiser import COLD_DAMPING, LINEAR_DAMPING, minimise
-from nnstat.fitting.plan import Plan
 from nnstat.fitting.point import Point, Problem
 from nnstat.fitting.record import Fit, Network, Trial
-from nnstat.fitting.rows import Rows
-from nnstat.fitting.sizes import SizeSearch
-from nnstat.fitting.stages import Stages
 from nnstat.fitting.start import maxr_start, null_point
-from nnstat.fitting.state import State
 from nnstat.network.architecture import canonical
 from nnstat.network.families import Family
+from nnstat.search.exchange import exchanged
+from nnstat.search.growth import ROUNDS, grow_to
+from nnstat.search.neutral import Turn, neutral_responses
+from nnstat.search.plan import Plan
+from nnstat.search.sizes import SizeSearch
+from nnstat.search.stages import Stages
+from nnstat.search.state import State
+from nnstat.standard.rows import Rows
 
 _STEPS = 2000
 # The least fall in the log-likelihood ratio that counts as progress, for each parameter. Estimating a parameter is
@@ -26,14 +26,14 @@ _STEPS = 2000
 _FIXED_TOLERANCE = 1e-5
 _UNPENALISED_TOLERANCE = 2e-4  # a network's least loss may lie at infinite weights, and never be reached
 _ESTIMATED_TOLERANCE = 2e-3  # under an estimated decay, which is itself only roughly known
-_LEAST_TOLERANCE = 1e-5  # and then no less than this share of the loss
+_CHEAP_CELLS, _MOST_HASTE = 1e6, 10  # with a larger Jacobian steps are dear, and must gain more
 _LEAST_NOISE = 1e-3  # without noise progress never ends, so it is measured against at least this share of the variance
 _COLD_ROUNDS = 10
 
 
 def fit_network(family: Family, rows: Rows, plan: Plan) -> Fit:
     """Fit standardised rows, which come in their canonical order."""
-    turn, trials, rivals = None, [], []
+    turn = None
     if isinstance(plan.start, str):
         family, rows, turn = neutral_responses(family, rows, plan.architecture.origin is None)
     problem = Problem(family, rows)
@@ -41,7 +41,8 @@ def fit_network(family: Family, rows: Rows, plan: Plan) -> Fit:
     if isinstance(plan.start, str):
         state, rivals, trials = _search(problem, plan)
     else:
-        state = replace(State.first(plan, Point(problem, plan.architecture, plan.start[None])), damping=COLD_DAMPING)
+        given = State.first(plan, Point(problem, plan.architecture, plan.start[None]))
+        state, rivals, trials = replace(given, damping=COLD_DAMPING), [], []
     state, converged, steps = _refined(state or _linear_start(plan, problem, separated))
     return Fit(
         networks=tuple(_network(each, turn) for each in [state, *rivals]),
@@ -113,10 +114,13 @@ def _tolerance(state: State) -> float:
     point, penalty = state.point, state.plan.penalty
     if not state.hidden:
         return _FIXED_TOLERANCE / state.cells
+    haste = np.clip(state.n_rows * point.params.size / _CHEAP_CELLS, 1, _MOST_HASTE)
     if penalty is None:
-        tolerance = max(_ESTIMATED_TOLERANCE * state.edf / state.cells, _LEAST_TOLERANCE)
+        tolerance = haste * _ESTIMATED_TOLERANCE * state.edf / state.cells
     else:
-        tolerance = (_FIXED_TOLERANCE if penalty else _UNPENALISED_TOLERANCE) * point.params.size / state.cells
+        tolerance = (
+            haste**2 * (_FIXED_TOLERANCE if penalty else _UNPENALISED_TOLERANCE) * point.params.size / state.cells
+        )
     if not point.problem.family.has_scale:
         return tolerance
     return min(tolerance * max(1, _LEAST_NOISE * point.problem.information / (point.deviance[0] + 1e-300)), 1e-3)

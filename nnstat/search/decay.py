@@ -12,8 +12,8 @@ import numpy as np
 
 from nnstat.arrays import Flags, Floats, Integers
 from nnstat.fitting.point import Point
-from nnstat.fitting.scaling import Scaling
 from nnstat.network.architecture import Architecture, join
+from nnstat.standard.scaling import Scaling
 
 FREE, HIDDEN_BIASES, INNER_WEIGHTS, OUTPUT_WEIGHTS, FIRST_INPUT = range(5)
 _INPUTS = slice(FIRST_INPUT, None)
@@ -53,10 +53,9 @@ def uniform(input_groups: Integers, value: float) -> Floats:
 
 def updated(precisions: Floats, groups: Integers, shares: Floats, point: Point) -> Floats:
     """One evidence update, given each weight's share of the effective parameters."""
-    sizes, counts, squares = (
-        np.bincount(groups, part, len(precisions)) for part in (None, shares, point.params[0] ** 2)
-    )
-    counts, squares = counts + 1e-9, squares + 1e-12
+    sizes = np.bincount(groups, minlength=len(precisions))
+    counts: Floats = np.bincount(groups, shares, len(precisions)) + 1e-9
+    squares: Floats = np.bincount(groups, point.params[0] ** 2, len(precisions)) + 1e-12
     if not point.architecture.hidden and point.architecture.n_inputs:
         # One weight says little about its own prior, so each input borrows from the rest: more when rows are few.
         borrowed = max(1, 10 * point.architecture.n_inputs / point.problem.rows.nobs)

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from nnstat.arrays import Floats
-from nnstat.fitting.scaling import Scaling
 from nnstat.network.architecture import Architecture, join
 from nnstat.network.families import Family
+from nnstat.standard.scaling import Scaling
 
 
 class Reporting:

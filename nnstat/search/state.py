@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from nnstat.arrays import Flags, Floats, Integers
-from nnstat.fitting import decay, noise
-from nnstat.fitting.absorption import design_effect
+from nnstat.fitting import noise
 from nnstat.fitting.curvature import Factor
 from nnstat.fitting.optimiser import START_DAMPING, minimise
-from nnstat.fitting.plan import Plan
 from nnstat.fitting.point import Point, Problem
 from nnstat.network.families import LeastSquares
+from nnstat.search import decay
+from nnstat.search.absorption import design_effect
+from nnstat.search.plan import Plan
 
 LEAST_NOISE = 1e-12  # as a share of the response's variance
 _SEARCH_TOLERANCE = 0.02  # in log-likelihood ratio

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnstat.arrays import Integers
-from nnstat.fitting.state import State
+from nnstat.search.state import State
 
 _FAR = 5  # standard deviations, which normal inputs never reach
 _MOST_ROWS, _FOLDS = 6, 2

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from nnstat.arrays import Flags, Floats
-from nnstat.fitting import units
 from nnstat.fitting.optimiser import COLD_DAMPING, Descent, minimise
 from nnstat.fitting.point import Point
 from nnstat.fitting.start import maxr_start
-from nnstat.fitting.state import LEAST_NOISE, State
 from nnstat.network.architecture import join
+from nnstat.search import units
+from nnstat.search.state import LEAST_NOISE, State
 from nnstat.starts.basis import moments, unit_weights
 
 _CHALLENGES = (0, 2, 1, 3, 0, 2, 1, 3)  # how many units each exchanges; 0 is a race of fresh starts

@@ -6,23 +6,24 @@ outgrown its sample. A stricter rule then decides between the networks and the l
 
 import numpy as np
 
-from nnstat.fitting.criteria import beats_linear, criterion, gain, margin, misfit, price
-from nnstat.fitting.extrapolation import far_rows, surprise
-from nnstat.fitting.growth import ROUNDS, deepened, linear_state, stride, widened
-from nnstat.fitting.plan import Plan
 from nnstat.fitting.record import Trial
-from nnstat.fitting.stages import Stages
-from nnstat.fitting.state import State
 from nnstat.network.families import Family
+from nnstat.search.criteria import beats_linear, criterion, gain, margin
+from nnstat.search.extrapolation import far_rows, surprise
+from nnstat.search.growth import ROUNDS, deepened, linear_state, stride, widened
+from nnstat.search.plan import Plan
+from nnstat.search.stages import Stages
+from nnstat.search.state import State
 
 _MOST_UNITS = 64  # in a layer
 _MOST_WEIGHTS = 5000
 _RIVALS = 3
+_FAR_CAUTION = 4  # a few rows are weak evidence, so they must show a large loss
 _CHECKED_ROWS = 20_000  # among more, a few far rows count for little
 _SMALL, _MEDIUM = 6, 13  # up to so many units, growth goes on after two failures, and after one
-_SAMPLE_CAUTION = 4  # a doubtful gain on a sample can wait for more rows
+_SAMPLE_CAUTION, _TELLING_ROWS = 4, 20_000  # a doubtful gain on a smaller sample can wait for more rows
 _COSTLY_CELLS = 3e6  # with a larger Jacobian, a size that starts badly is not pursued
-_DEEP_UNITS, _DEEP_CELLS = 9, 10  # a second layer is tried from so many units, given so many values a parameter
+_DEEP_UNITS, _DEEP_CELLS = 13, 10  # a second layer is tried from so many units, given so many values a parameter
 _DEEP_CAUTION = 5  # the criterion flatters a second layer, whose weights adapt more than edf counts
 
 
@@ -57,15 +58,12 @@ class SizeSearch:
         return tried[best], tried[best + 1 :][:_RIVALS]
 
     def _extrapolates_badly(self, state: State, family: Family) -> bool:
-        """Whether the linear model is better after all, once the farthest rows have to be predicted."""
+        """Whether the linear model is far better after all, once the farthest rows have to be predicted."""
         if state.n_rows > _CHECKED_ROWS or not len(far := far_rows(state)):
             return False
         linear = linear_state(self._plan, self._stages.problem(family, state.n_rows))
-        network_loss, linear_loss = (
-            misfit(each, -surprise(each, far)) + 2 * each.edf * min(price(state), price(linear))
-            for each in (state, linear)
-        )
-        return network_loss > linear_loss
+        network_loss, linear_loss = (each.point.deviance[0] + surprise(each, far) for each in (state, linear))
+        return network_loss > _FAR_CAUTION * linear_loss
 
     def _fit_linear(self, family: Family, size: int) -> State:
         self._linear = self._record(linear_state(self._plan, self._stages.problem(family, size)))
@@ -81,7 +79,7 @@ class SizeSearch:
 
     def _grow(self, state: State) -> tuple[list[State], int]:
         """Grow on one sample. Returns the networks, and which is best."""
-        is_sample = bool(self._stages.after(state))
+        is_sample = bool(self._stages.after(state)) and state.n_rows < _TELLING_ROWS
         tried, best, last_gain, failures = [self._record(state)], 0, np.inf, 0
         while not self._stages.is_outgrown(tried[best]) and self._may_grow(state, failures, last_gain):
             state = self._next(self._stages.place(state), tried[best], is_paying=not failures)

@@ -137,7 +137,7 @@ def _factor(exog: Floats, columns: Sequence[int], shares: Floats, response: Floa
     codes, distinct = pd.factorize(np.asarray(fingerprint))
     examples = np.empty(len(distinct), int)
     examples[codes] = np.arange(len(codes))
-    levels = exog[np.ix_(examples, list(columns))]
+    levels = exog[np.ix_(examples, np.array(columns))]
     if len(levels) < 2 or np.linalg.matrix_rank(levels[1:] - levels[0]) < len(levels) - 1:
         return None
     return _simplex(columns, codes.astype(np.min_scalar_type(len(levels))), levels, shares, response)

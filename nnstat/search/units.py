@@ -12,11 +12,11 @@ import numpy as np
 
 from nnstat.arrays import Flags, Floats
 from nnstat.blocks import jacobian_blocks, sum_blocks
-from nnstat.fitting.candidates import propose
 from nnstat.fitting.optimiser import Solver
 from nnstat.fitting.patch import Patch
 from nnstat.fitting.point import Point
 from nnstat.network.architecture import join
+from nnstat.search.candidates import propose
 from nnstat.starts.basis import moments
 
 _CANDIDATES = 192
@@ -122,9 +122,10 @@ class _Layer:
 
         decays = architecture.split(self.penalty)[self.depth][1:, 0]
         relevance = (decays.min() / decays) ** 0.25 if decays.all() else np.ones(len(decays))
-        spread = moments(_single(sample.forward.sources[self.depth])[1:], sample.rows.weights)
+        sources = _single(sample.forward.sources[self.depth])[1:]
+        spread = moments(sources, sample.rows.weights)
         present = architecture.split(point.params[0])[self.depth][1:]
-        return propose(count, spread, point.total(residual_moments).astype(float), present, relevance, rng)
+        return propose(count, sources, spread, point.total(residual_moments).astype(float), present, relevance, rng)
 
     def beside_units(self, candidates: Floats) -> Floats:
         """The candidates (C, k), weighted and with the present units projected out, as if over all the rows."""

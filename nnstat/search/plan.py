@@ -6,8 +6,8 @@ from typing import Literal
 
 from nnstat.arrays import Floats
 from nnstat.fitting.noise import Dispersion
-from nnstat.fitting.scaling import Scaling
 from nnstat.network.architecture import Architecture
+from nnstat.standard.scaling import Scaling
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ from statsmodels.genmod import families as glm
 
 from nnstat.arrays import Floats, Integers
 from nnstat.blocks import map_blocks, row_blocks
-from nnstat.fitting.rows import Rows
-from nnstat.fitting.scaling import Scaling, learn_scaling, orientation
 from nnstat.network.families import Family, LeastSquares, Logit, Multinomial
+from nnstat.standard.rows import Rows
+from nnstat.standard.scaling import Scaling, learn_scaling, orientation
 
 _LEAD_ROWS = 2000  # the smallest subsample, which must hold every class and level
 _LEAD_MEMBERS = 8
@@ -103,12 +103,13 @@ def standardise(
     if len(used) < len(data):
         data = data[used]
     shares = data.weights / data.weights.sum()
+    family: Family
     if isinstance(base, int):
-        family: Family = _multinomial(data, shares, base)
-        summary = _standard_score(family.ranks[data.endog[0].astype(int)], shares)  # type: ignore[attr-defined]
+        family = classes = _multinomial(data, shares, base)
+        summary = _standard_score(classes.ranks[data.endog[0].astype(int)], shares)
     else:
         family = _independent(data, shares, base, bias, scale_responses)
-        summary = _standard_score(sum(_standard_score(response, shares) for response in data.endog), shares)
+        summary = _standard_score(np.sum([_standard_score(row, shares) for row in data.endog], axis=0), shares)
     scaling, strata = learn_scaling(data.exog, terms, data.weights, summary)
     if not np.round(summary**3 @ shares, 7) and _trend_skew(data, scaling, summary * shares) < 0:
         summary = -summary  # balanced classes have no skew of their own to orient them

@@ -1,10 +1,10 @@
 """Nested samples of the rows: the search runs on the smallest that can carry the network."""
 
-from nnstat.fitting.neutral import rounded
 from nnstat.fitting.point import Problem
-from nnstat.fitting.rows import Rows
-from nnstat.fitting.state import State
 from nnstat.network.families import Family
+from nnstat.search.neutral import rounded
+from nnstat.search.state import State
+from nnstat.standard.rows import Rows
 
 _FIRST_ROWS = 2000
 _ROWS_FACTOR = 4
