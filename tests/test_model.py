@@ -96,11 +96,11 @@ def test_derivatives_by_the_reported_weights(data, name, inputs, options):
 
 
 @pytest.mark.parametrize("options", LINKED, ids=range(len(LINKED)))
-@pytest.mark.parametrize(("inputs", "unit"), [("a + b", 1e12), ("a + b", 1e-12), ("a + b - 1", 1)])
-def test_other_links_converge_quietly_at_any_scale(data, options, inputs, unit):
+@pytest.mark.parametrize("unit", [1e12, 1e-12])
+def test_other_links_converge_quietly_at_any_scale(data, options, unit):
     scale = "X2" if options["family"] == "poisson" else None
     rescaled = data.assign(cost=data.cost * unit)
-    fit = NeuralNetRegression.from_formula(f"cost ~ {inputs}", rescaled, **options).fit(scale=scale)
+    fit = NeuralNetRegression.from_formula("cost ~ a + b", rescaled, **options).fit(scale=scale)
     assert fit.converged and np.isfinite(fit.bse).all()
     assert fit.deviance < 0.5 * fit.null_deviance
 
@@ -131,6 +131,12 @@ def test_start_params_are_matched_by_name(data):
     sized = model(data, hidden=2, penalty=0.1)
     params = sized.fit().params
     assert_allclose(sized.fit(params[::-1], maxiter=0).params, params)
+
+
+def test_a_model_without_a_bias_needs_a_link_that_keeps_the_mean_in_range(data):
+    assert model(data, "gamma", "a + b - 1").fit().converged
+    with pytest.raises(ValueError, match="intercept"):
+        model(data, "gamma", "a + b - 1", link="identity").fit()
 
 
 def test_a_start_outside_the_range_of_the_mean_is_refused(data):

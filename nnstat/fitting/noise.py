@@ -10,13 +10,14 @@ from scipy.special import betaln
 from nnstat.arrays import Floats
 from nnstat.fitting.patch import Patch
 from nnstat.fitting.point import Point
-from nnstat.network.families import Family
+from nnstat.network.families import Family, LeastSquares
 
 # A number is the dispersion itself; "clear" estimates it only where the data are clearly overdispersed.
 Dispersion = float | Literal["estimate", "clear"]
 
 _CLEAR_SCORE = 3.1  # standard errors above 1: one time in a thousand by chance
 _CLEAR_RATIO = 1.3  # below this, a 95% interval that ignores the excess still covers 91%
+_MOST_IMBALANCE = 1e4  # or a response without noise would take every unit
 _ALPHA_RANGE = (1e-6, 1e3)
 _ALPHA_ROWS = 200_000
 
@@ -43,7 +44,8 @@ def dispersion(rule: Dispersion, sums: Floats, cells: float, edf: float) -> floa
 
 def balanced(family: Family, deviances: Floats) -> Family:
     """Weight each response by the inverse of its residual variance, keeping the weights' geometric mean."""
-    deviances = np.maximum(deviances, 1e-12 * deviances.max() + 1e-300)
+    units = family.precision if isinstance(family, LeastSquares) else 1
+    deviances = np.maximum(deviances, units * np.max(deviances / units) / _MOST_IMBALANCE + 1e-300)
     return replace(family, precision=family.precision * np.exp(np.log(deviances).mean()) / deviances)
 
 

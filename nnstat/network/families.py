@@ -80,8 +80,10 @@ class Family:
     def null_outputs(self, y: Floats, weights: Floats) -> Floats:
         """Constant outputs (m,) that fit the encoded response's mean, kept off the edge of its range."""
         mean = y @ weights / weights.sum()
-        if not self.has_scale or isinstance(self.base.link, glm.links.Logit):
-            mean = np.clip(mean, 1e-6, 1 - 1e-6 if isinstance(self.base.link, glm.links.Logit) else None)
+        if isinstance(self.base.link, glm.links.Logit):  # probit and the other links to a chance are its subclasses
+            mean = np.clip(mean, 1e-9, 1 - 1e-9)
+        elif not self.has_scale:
+            mean = np.maximum(mean, 1e-9)
         return (self.base.link(mean) - self.location) / self.spread
 
     def deviances(self, outputs: Floats, y: Floats) -> Floats:

@@ -116,4 +116,5 @@ def test_a_linear_response_does_not_hide_a_curved_one(noise):
 def test_data_without_noise_are_fitted_closely_and_quietly(hidden, truth):
     x = np.random.default_rng(0).normal(size=(200, 2))
     fit = NeuralNetRegression(truth(x.T), x, hidden=hidden).fit()
-    assert fit.converged and fit.rmse < 1e-3 and np.isfinite(fit.bse).all()
+    assert fit.converged and fit.rmse < 1e-3
+    assert (fit.get_prediction(x).summary_frame().mean_se < 1e-2).all()  # though units on a line are not identified
