@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnstat.arrays import Floats
-from nnstat.blocks import jacobian_blocks, row_blocks, sum_blocks
+from nnstat.blocks import PASS_ROWS, jacobian_blocks, row_blocks, sum_blocks
 from nnstat.fitting.curvature import Curvature, Dense, Kronecker
 from nnstat.fitting.patch import Patch
 from nnstat.network.architecture import Architecture
@@ -16,6 +16,7 @@ from nnstat.network.families import Family
 from nnstat.standard.rows import Rows
 
 _KEPT_CELLS = 2**23  # forward passes larger than this are recomputed rather than held
+_PASS_CELLS = 2**20  # of the inputs, in one block
 _ALWAYS_EXACT = 110  # up to this many weights, forming J'WJ is cheaper than a few products with it
 _CHEAP = 4e7  # and so it is below this many operations
 _WIDEST_DENSE = 900
@@ -34,7 +35,8 @@ class Problem:
     @cached_property
     def blocks(self) -> list[Rows]:
         """The rows, cut for passes that do not form the Jacobian."""
-        return [self.rows[block] for block in row_blocks(len(self.rows))]
+        size = int(np.clip(_PASS_CELLS // len(self.rows.x), 4096, PASS_ROWS))
+        return [self.rows[block] for block in row_blocks(len(self.rows), size)]
 
     @cached_property
     def null_outputs(self) -> Floats:

@@ -17,6 +17,7 @@ _ESTIMATED = (2e-3, 2e-2)  # the decay is itself only roughly known
 _LEAST_NOISE = 1e-3  # without noise progress never ends, so it is measured against this share of the variance
 _CHEAP_WORK = 2e6  # operations in J'WJ
 _CHEAP_CELLS = 1e6  # the size of J, which is what a step costs under an estimated decay's few iterations
+_MANY_CELLS = 100_000  # beyond this, progress is a share of the loss, or more rows would mean more steps too
 _COLD_ROUNDS = 10
 
 
@@ -56,7 +57,7 @@ def _tolerance(state: State) -> float:
             point.params.size,
             point.work / _CHEAP_WORK,
         )
-    tolerance = np.clip(least * cost, least, most) * count / state.cells
+    tolerance = np.clip(least * cost, least, most) * count / min(state.cells, _MANY_CELLS)
     if not point.problem.family.has_scale:
         return tolerance
     return min(tolerance * max(1, _LEAST_NOISE * point.problem.information / (point.deviance[0] + 1e-300)), 1e-3)

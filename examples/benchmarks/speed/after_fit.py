@@ -1,5 +1,6 @@
 """Prediction, inference and the import."""
 
+import compileall
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from against_peers import fit
 from measure import friedman_sample, row, timed
 from sklearn.neural_network import MLPRegressor
 
+import nnstat
 from nnstat import NeuralNetRegression, NeuralNetResults
 from nnstat.blocks import computing
 from nnstat.inference.covariance import information
@@ -63,7 +65,8 @@ def inference(rows: int = 100_000) -> Iterator[str]:
 
 
 def importing() -> Iterator[str]:
-    """Importing nnstat, against importing statsmodels' base model alone."""
+    """Importing nnstat, against importing statsmodels' base model alone. Both are compiled, as pip leaves them."""
+    compileall.compile_dir(nnstat.__path__[0], quiet=1)
     runs = [subprocess.run([sys.executable, "-c", _IMPORTS], capture_output=True, check=True) for _ in range(7)]
     ours, theirs = np.median([np.array(run.stdout.split(), float) for run in runs], axis=0)
     yield row("`import nnstat`", ours, theirs, "statsmodels' base model", 1.1)
