@@ -63,7 +63,7 @@ def nnet(X: np.ndarray, y: np.ndarray, size: int, iterations: int, restarts: int
     """The seconds that one run of nnet takes inside R, and the fitted values (restarts, rows)."""
     with tempfile.TemporaryDirectory() as folder:
         path, script = Path(folder, "data"), Path(folder, "fit.R")
-        np.column_stack([y, X]).tofile(path)
+        np.column_stack([y, X]).astype(float).tofile(path)
         script.write_text(_NNET)
         numbers = [len(y), 1 + X.shape[1], size, iterations, restarts]
         subprocess.run(["Rscript", script, path, *map(str, numbers)], check=True)
