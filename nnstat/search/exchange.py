@@ -41,9 +41,9 @@ def exchanged(state: State, rng: np.random.Generator) -> State:
             starts, held = _fresh_starts(state, int(_FRESH_STARTS * breadth), not turn, rng)
             rival = _race(state, starts, _FRESH_HEATS, held)
         gain = 1 - rival.loss[0] / best.loss[0]
-        # A fresh start that ends at the same loss is good evidence that it is the least.
-        idle = 0 if gain > _WIN else idle + 1 + 2 * (abs(gain) < _TIE and not count)
-        best = rival if gain > 0 else best
+        idle, best = 0 if gain > _WIN else idle + 1, rival if gain > 0 else best
+        if abs(gain) < _TIE and not count:  # a fresh start that ends at the same loss is good evidence that it is least
+            break
     return replace(state, point=best.point, damping=best.damping, factor=None)
 
 

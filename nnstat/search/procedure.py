@@ -12,16 +12,15 @@ from nnstat.fitting.start import maxr_start, null_point
 from nnstat.network.architecture import canonical
 from nnstat.network.families import Family
 from nnstat.search.exchange import exchanged
-from nnstat.search.growth import ROUNDS, grow_to
+from nnstat.search.growth import grow_to
 from nnstat.search.neutral import Turn, neutral
 from nnstat.search.plan import Plan
-from nnstat.search.refinement import refined
+from nnstat.search.refinement import MOST_STEPS, carried, refined
 from nnstat.search.sizes import SizeSearch
 from nnstat.search.stages import Stages
 from nnstat.search.state import State
 from nnstat.standard.rows import Rows
 
-_STEPS = 2000
 _ATTEMPTS, _CRAWL_STEPS, _RETRY_WORK = 3, 400, 2e6
 
 
@@ -34,7 +33,7 @@ def fit_network(family: Family, rows: Rows, plan: Plan) -> Fit:
     separated = is_separated(problem, plan.architecture)
     state, rivals, trials = _search(problem, plan) if isinstance(plan.start, str) else (_given(problem, plan), [], [])
     state = state or _linear_start(plan, problem, separated)
-    state, converged, steps = refined(state, _STEPS if plan.maxiter is None else plan.maxiter)
+    state, converged, steps = refined(state, MOST_STEPS if plan.maxiter is None else plan.maxiter)
     return Fit(
         networks=tuple(_network(each, turn) for each in [state, *rivals]),
         decay=state.decay * turn.weight if state.plan.penalty is None else None,
@@ -85,7 +84,7 @@ def _of_given_size(stages: Stages, plan: Plan, family: Family, rng: np.random.Ge
             attempts.append(refined(exchanged(grow_to(stages, plan, family, rng), rng), _CRAWL_STEPS))
         state = min((attempt[0] for attempt in attempts), key=lambda each: each.point.deviance[0])
     for size in stages.after(state):
-        state = stages.place(state, size).settled(ROUNDS - 1)
+        state = carried(state, stages, size)
     return state
 
 

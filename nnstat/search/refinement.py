@@ -7,7 +7,8 @@ import numpy as np
 from nnstat.fitting.optimiser import minimise
 from nnstat.network.families import Family
 from nnstat.search.growth import ROUNDS
-from nnstat.search.state import State
+from nnstat.search.stages import Stages
+from nnstat.search.state import PLENTY_ROWS, State
 
 # The least fall in the log-likelihood ratio that counts as progress, for each parameter: where steps are cheap, and
 # where they are dearest. Estimating a parameter is itself worth 1, so what is left is small beside the standard errors.
@@ -19,6 +20,7 @@ _CHEAP_WORK = 2e6  # operations in J'WJ
 _CHEAP_CELLS = 1e6  # the size of J, which is what a step costs under an estimated decay's few iterations
 _MANY_CELLS = 100_000  # beyond this, progress is a share of the loss, or more rows would mean more steps too
 _COLD_ROUNDS = 10
+MOST_STEPS = 2000
 
 
 def refined(state: State, most: int) -> tuple[State, bool, int]:
@@ -42,6 +44,13 @@ def refined(state: State, most: int) -> tuple[State, bool, int]:
             break
         state = reweighted
     return state, bool(descent.converged[0]), steps
+
+
+def carried(state: State, stages: Stages, size: int) -> State:
+    """Move a network to a larger sample. Before a very large one it converges where steps are still cheap."""
+    if state.n_rows <= PLENTY_ROWS < size:
+        state = refined(state, MOST_STEPS)[0]
+    return stages.place(state, size).settled(ROUNDS - 1)
 
 
 def _tolerance(state: State) -> float:

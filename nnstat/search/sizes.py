@@ -12,6 +12,7 @@ from nnstat.search.criteria import beats_linear, criterion, gain, margin
 from nnstat.search.extrapolation import far_rows, surprise
 from nnstat.search.growth import ROUNDS, deepened, linear_state, stride, widened
 from nnstat.search.plan import Plan
+from nnstat.search.refinement import carried
 from nnstat.search.stages import Stages
 from nnstat.search.state import State
 
@@ -50,7 +51,7 @@ class SizeSearch:
         for size in later:
             if self._linear:
                 self._fit_linear(family, size)
-            tried, best = self._grow(self._stages.place(tried[best], size).settled(ROUNDS - 1))
+            tried, best = self._grow(carried(tried[best], self._stages, size))
         if self._linear:
             return None, tried[:_RIVALS]
         if self._extrapolates_badly(tried[best], family):

@@ -18,7 +18,7 @@ from nnstat.search.plan import Plan
 LEAST_NOISE = 1e-12  # as a share of the response's variance
 _SEARCH_TOLERANCE = 0.02  # in log-likelihood ratio
 _ROUND_STEPS = 3
-_PLENTY_ROWS = 250_000
+PLENTY_ROWS = 250_000
 _MOST_FITTED = 0.75  # the share of the degrees of freedom that an estimated decay may leave to the weights
 
 
@@ -158,9 +158,9 @@ class State:
     def settled(self, rounds: int, held: Flags | None = None) -> "State":
         """Alternate a few steps of the optimiser with new estimates. Newly entered units get a round more."""
         self.plan.report(self.hidden)
-        if held is None and self.n_rows > _PLENTY_ROWS and np.isfinite(self.edf):
+        if held is None and self.n_rows > PLENTY_ROWS and np.isfinite(self.edf):
             return self.descended(1).reassessed()  # the estimates from a sample a quarter this size are already good
-        rounds, steps = (rounds, _ROUND_STEPS) if self.plan.penalty is None else (1, rounds * _ROUND_STEPS)
+        rounds, steps = (rounds, _ROUND_STEPS) if self.plan.penalty is None else (1, rounds * (_ROUND_STEPS - 1))
         state = self.descended(steps + _ROUND_STEPS * (held is not None), held).reassessed()
         for _ in range(rounds - 1):
             state = state.descended(steps).reassessed()
