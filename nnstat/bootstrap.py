@@ -20,10 +20,9 @@ from numpy.typing import ArrayLike
 from nnstat.arrays import Floats
 from nnstat.blocks import computing, row_blocks
 from nnstat.design import NewRows
-from nnstat.fitting.optimiser import START_DAMPING, minimise
+from nnstat.fitting.optimiser import LINEAR_DAMPING, START_DAMPING, minimise
 from nnstat.fitting.point import Point, Problem
 from nnstat.fitting.record import Network
-from nnstat.fitting.start import LINEAR_DAMPING
 from nnstat.inference.covariance import information, open_penalty
 from nnstat.inference.delta import Quantity, critical_value
 from nnstat.inference.prediction import MEAN_COLUMNS
@@ -37,6 +36,7 @@ if TYPE_CHECKING:
 
 _DECAY_SHARE = 0.25
 _STEPS = 40
+_CHEAP_CELLS = 2e5  # with a larger Jacobian the tolerance grows, up to the same for each weight
 _TOLERANCE = 0.02  # of one observation's share of the loss, which is far below a refit's own noise
 
 
@@ -74,7 +74,8 @@ def resampled(rows: Rows, rng: np.random.Generator) -> Rows:
 def _refit(network: Network, rows: Rows, seed: int) -> Floats:
     """The weights for one resample. The scaling stays, so a level or a class that is not drawn keeps its place."""
     architecture, rows = network.architecture, resampled(rows, np.random.default_rng(seed))
-    tolerance = _TOLERANCE / (rows.nobs * architecture.n_outputs)
+    haste = np.clip(len(rows) * architecture.n_params / _CHEAP_CELLS, 1, architecture.n_params)
+    tolerance = _TOLERANCE * haste / (rows.nobs * architecture.n_outputs)
     damping = START_DAMPING if architecture.hidden else LINEAR_DAMPING
     with computing():
         start = Point(Problem(network.family, rows), architecture, network.params[None])
