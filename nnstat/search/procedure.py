@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from nnstat.arrays import Floats
 from nnstat.fitting.linear import is_separated, needs_penalty
-from nnstat.fitting.optimiser import COLD_DAMPING, LINEAR_DAMPING
+from nnstat.fitting.optimiser import COLD_DAMPING, LINEAR_DAMPING, minimise
 from nnstat.fitting.point import Point, Problem
 from nnstat.fitting.record import Fit, Network, Trial
 from nnstat.fitting.start import maxr_start, null_point
 from nnstat.network.architecture import canonical
 from nnstat.network.families import Family
+from nnstat.search.decay import START_PRECISION
 from nnstat.search.exchange import exchanged
 from nnstat.search.growth import grow_to
 from nnstat.search.neutral import Turn, neutral
@@ -21,6 +23,7 @@ from nnstat.search.stages import Stages
 from nnstat.search.state import State
 from nnstat.standard.rows import Rows
 
+_TREND_STEPS = 4
 _ATTEMPTS, _CRAWL_STEPS, _RETRY_WORK = 3, 400, 2e6
 
 
@@ -35,7 +38,7 @@ def fit_network(family: Family, rows: Rows, plan: Plan) -> Fit:
     state = state or _linear_start(plan, problem, separated)
     state, converged, steps = refined(state, MOST_STEPS if plan.maxiter is None else plan.maxiter)
     return Fit(
-        networks=tuple(_network(each, turn) for each in [state, *rivals]),
+        networks=(_network(state, turn), *(_rival(each, turn, bool(state.hidden)) for each in rivals)),
         decay=state.decay * turn.weight if state.plan.penalty is None else None,
         path=tuple(trials or [Trial(state.hidden, len(rows), state.edf, float(state.point.deviance[0]), np.nan)]),
         converged=converged and not (separated and not state.penalty.any()),
@@ -101,8 +104,25 @@ def _paper_start(plan: Plan, problem: Problem, hidden: tuple[int, ...]) -> State
     return replace(state, point=maxr_start(problem, plan.architecture.resized(hidden), ridge), damping=COLD_DAMPING)
 
 
-def _network(state: State, turn: Turn) -> Network:
-    point = state.point
-    parts = point.architecture, state.plan.scaling, point.problem.family, point.params[0], state.penalty
+def _rival(state: State, turn: Turn, with_trend: bool) -> Network:
+    """A larger network for the intervals to consult.
+
+    Units flatten a straight trend in the tail of a skewed input, at every size alike. Skip weights let the rivals of a
+    chosen network show that bias.
+    """
+    point, architecture = state.point, state.point.architecture
+    if not with_trend or architecture.skip:
+        return _network(state, turn)
+    count = architecture.n_inputs * architecture.n_outputs
+    penalty = np.append(state.penalty, np.full(count, START_PRECISION * state.scale * state.inflation))
+    start = Point(point.problem, replace(architecture, skip=True), np.pad(point.params, [(0, 0), (0, count)]))
+    return _network(
+        state.at(minimise(start, penalty, _TREND_STEPS, 1 / state.cells, state.damping).point), turn, penalty
+    )
+
+
+def _network(state: State, turn: Turn, penalty: Floats | None = None) -> Network:
+    point, penalty = state.point, state.penalty if penalty is None else penalty
+    parts = point.architecture, state.plan.scaling, point.problem.family, point.params[0], penalty
     network = turn.back(Network(*parts, state.inflation))
     return replace(network, params=canonical(network.architecture, network.params))

@@ -44,7 +44,7 @@ class SizeSearch:
         self._may_deepen = True
 
     def run(self, family: Family) -> tuple[State | None, list[State]]:
-        """The chosen network, or None for the linear model, and the next larger sizes."""
+        """The chosen network, or None for the linear model, and the next sizes: itself, if none was tried."""
         first, *later = self._stages.sizes
         start = deepened(self._fit_linear(family, first), _MOST_UNITS, self._rng)
         tried, best = self._grow(self._stages.place(start).settled(ROUNDS))
@@ -56,7 +56,7 @@ class SizeSearch:
             return None, tried[:_RIVALS]
         if self._extrapolates_badly(tried[best], family):
             return None, tried[best:][:_RIVALS]
-        return tried[best], tried[best + 1 :][:_RIVALS]
+        return tried[best], tried[best + 1 :][:_RIVALS] or [tried[best]]
 
     def _extrapolates_badly(self, state: State, family: Family) -> bool:
         """Whether the linear model is far better after all, once the farthest rows have to be predicted."""
