@@ -83,7 +83,8 @@ class FittedNetwork(GenericLikelihoodModelResults):
     def size_path(self) -> pd.DataFrame:
         """A row for each size tried: the rows used, its edf and standardised deviance, and the criterion."""
         path = pd.DataFrame(self._fit.path)
-        return path.assign(chosen=[hidden == self.hidden for hidden in path.hidden])
+        is_chosen = pd.Series([hidden == self.hidden for hidden in path.hidden])
+        return path.assign(chosen=is_chosen & ~path.hidden.duplicated(keep="last"))
 
     @cached_property
     def nobs(self) -> float:

@@ -4,6 +4,7 @@ Usage: python examples/benchmarks/starts.py
 
 For each problem and goal, a start's cost is its time to the first multiple of 10 steps at which the unpenalised RMSE is
 within 5% of the goal. Random starts are restarted after 200 steps, so their cost is the total time over the successes.
+The search cannot be stopped early, so its cost is always the whole fit.
 """
 
 import time
@@ -53,21 +54,21 @@ def random_start(X, y, hidden, rng):
 
 def cost(runs):
     successes = sum(reached for _, reached in runs)
-    return f"{1000 * sum(seconds for seconds, _ in runs) / successes:.0f} ms" if successes else "never"
+    return f"{1000 * sum(seconds for seconds, _ in runs) / successes:.0f} ms" if successes else "not reached"
 
 
 def main():
     warnings.simplefilter("ignore")  # runs are cut short on purpose
-    print("| Problem | Goal | RMSE | Random starts | Their success | MAXR | Search |\n|---|---|---|---|---|---|---|")
+    print("| Problem | Goal RMSE | Random successes | Random starts | MAXR | Search |\n|---|---|---|---|---|---|")
     for name, X, y, hidden in problems():
         model, rng = NeuralNetRegression(y, X, hidden=hidden, penalty=0), np.random.default_rng(0)
         starts = [random_start(X, y, hidden, rng) for _ in range(RESTARTS)]
-        for method in ("maxr", "search"):
-            goal = model.fit(start=method, maxiter=STEPS).rmse
+        searched, best = min(timed_fit(model) for _ in range(3))
+        for method, goal in [("MAXR", model.fit(start="maxr", maxiter=STEPS).rmse), ("search", best)]:
             random = [to_goal(model, goal, start_params=start) for start in starts]
-            rational = [cost([to_goal(model, goal, start=start)]) for start in ("maxr", "search")]
+            costs = [cost(random), cost([to_goal(model, goal, start="maxr")]), cost([(searched, best <= SLACK * goal)])]
             success = np.mean([reached for _, reached in random])
-            print(f"| {name} | {method}'s | {goal:.3g} | {cost(random)} | {success:.0%} | {' | '.join(rational)} |")
+            print(f"| {name} | {method}'s, {goal:.3g} | {success:.0%} | {' | '.join(costs)} |")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from nnstat.standard.rows import Rows
 _CHANCE_PER_INPUT, _CHANCE_PER_LOG_ROW = 1.2, 1.5
 _FEW_ROWS = 3
 _WORTHWHILE = 0.05  # of the error that estimating the weights adds
-_WORTHWHILE_PER_ROW = 4e-4  # and with very many rows, of the noise
+_WORTHWHILE_PER_VALUE = 4e-4  # and with very many rows, of the noise
 _LARGE_NETWORK = 12  # units; from here on, growth is costly and must pay more
 
 
@@ -62,7 +62,7 @@ def margin(state: State, units: int = 0) -> float:
     """The least gain in the criterion that is worth having, or that is worth the time that so many units take."""
     scale = state.inflation * (1 if state.point.problem.family.has_scale else state.scale)
     effort = (units / _LARGE_NETWORK) ** 2
-    return scale * max(1, _WORTHWHILE * state.edf * (1 + effort), _WORTHWHILE_PER_ROW * state.n_rows * effort)
+    return scale * max(1, _WORTHWHILE * state.edf * (1 + effort), _WORTHWHILE_PER_VALUE * state.cells * effort)
 
 
 def _windfall(state: State, other: State) -> float:
