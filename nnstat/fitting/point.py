@@ -126,7 +126,7 @@ class Point:
             share = self.problem.rows.weights.sum() / rows.weights.sum() if rows is not self.problem.rows else 1
             if self.is_dense:
                 gram = self.gram(rows, seeds)
-                self._curvature = Dense(gram if share == 1 else share * gram, rows.x.dtype == np.float32)
+                self._curvature = Dense(gram if share == 1 else share * gram, rows.is_single)
             else:
                 self._curvature = self.layerwise_curvature(rows)
         return self._curvature

@@ -14,7 +14,7 @@ from nnstat.search.growth import ROUNDS, deepened, linear_state, stride, widened
 from nnstat.search.plan import Plan
 from nnstat.search.refinement import carried
 from nnstat.search.stages import Stages
-from nnstat.search.state import State
+from nnstat.search.state import PLENTY_ROWS, State
 
 _MOST_UNITS = 64  # in a layer
 _MOST_WEIGHTS = 5000
@@ -50,7 +50,8 @@ class SizeSearch:
         tried, best = self._grow(self._stages.place(start).settled(ROUNDS))
         for size in later:
             if self._linear:
-                self._fit_linear(family, size)
+                # Very large rows are held in one precision only, to save memory.
+                self._fit_linear(family, size, single=size > PLENTY_ROWS and tried[best].point.problem.rows.is_single)
             tried, best = self._grow(carried(tried[best], self._stages, size))
         if self._linear:
             return None, tried[:_RIVALS]
@@ -66,8 +67,8 @@ class SizeSearch:
         network_loss, linear_loss = (each.point.deviance[0] + surprise(each, far) for each in (state, linear))
         return network_loss > _FAR_CAUTION * linear_loss
 
-    def _fit_linear(self, family: Family, size: int) -> State:
-        self._linear = self._record(linear_state(self._plan, self._stages.problem(family, size)))
+    def _fit_linear(self, family: Family, size: int, single: bool = False) -> State:
+        self._linear = self._record(linear_state(self._plan, self._stages.problem(family, size, single)))
         return self._linear
 
     def _record(self, state: State) -> State:

@@ -39,7 +39,7 @@ class Stages:
         size, problem = size or state.n_rows, state.point.problem
         is_large = bool(state.hidden) and size * state.point.params.size > _SINGLE_CELLS
         single = state.plan.penalty is None and is_large and state.unexplained > _SINGLE_NOISE
-        if size == state.n_rows and single == (problem.rows.x.dtype == "float32"):
+        if size == state.n_rows and single == problem.rows.is_single:
             return state
         return state.on(self.problem(problem.family, size, single))
 

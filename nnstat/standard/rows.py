@@ -53,6 +53,11 @@ class Rows:
         offset = None if self.offset is None else self.offset.astype(dtype)
         return replace(self, x=self.x.astype(dtype), y=self.y.astype(dtype), offset=offset)
 
+    @property
+    def is_single(self) -> bool:
+        """Whether the rows are in single precision."""
+        return self.x.dtype == np.float32
+
     @cached_property
     def nobs(self) -> float:
         """The number of observations."""
