@@ -14,6 +14,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning, PerfectSeparatio
 from nnstat import design as door
 from nnstat.arrays import Floats
 from nnstat.blocks import computing
+from nnstat.copying import Copyable
 from nnstat.design import Design, Sample
 from nnstat.fitted import Settings
 from nnstat.fitting.record import Fit, Network
@@ -31,7 +32,7 @@ from nnstat.search.procedure import fit_network
 from nnstat.standard.prepare import Standard, standardise
 
 
-class NeuralNetRegression(NetworkLikelihood):
+class NeuralNetRegression(Copyable, NetworkLikelihood):
     """A feed-forward network of logistic units, as a regression model.
 
     Parameters
@@ -173,16 +174,6 @@ class NeuralNetRegression(NetworkLikelihood):
         model.data = copy.copy(self.data)
         model._use(network)
         return model
-
-    def __copy__(self) -> Self:
-        twin = type(self).__new__(type(self))
-        twin.__dict__ = dict(vars(self))
-        return twin
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        from nnstat import storage
-
-        return storage.duplicate(self)
 
     def __reduce__(self) -> Any:
         from nnstat import storage

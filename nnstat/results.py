@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from nnstat.arrays import Floats
 from nnstat.blocks import computing
-from nnstat.fitted import Settings
+from nnstat.copying import Copyable
 from nnstat.inference import curves, effects
 from nnstat.inference.covariance import Estimate, estimate, open_minded
 from nnstat.inference.delta import Quantity, delta
@@ -29,8 +29,6 @@ from nnstat.weights import FittedWeights
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["NeuralNetResults", "Settings"]
-
 _BESIDE = ("edf", "llf", "aic", "bic", "rsquared", "prsquared", "rmse")
 
 
@@ -38,7 +36,7 @@ def _report(name: str) -> Any:
     return import_module(f"nnstat.report.{name}")  # only when needed: matplotlib and wcwidth are slow to load
 
 
-class NeuralNetResults(FittedWeights):
+class NeuralNetResults(Copyable, FittedWeights):
     """A fitted network. Statistics and covariances are computed when they are first used.
 
     Attributes
@@ -264,7 +262,7 @@ class NeuralNetResults(FittedWeights):
         Parameters
         ----------
         nrep : int
-            The number of refits. Each starts from the fitted weights, and keeps their decay.
+            The number of refits. Each starts from the fitted weights, and keeps their size and part of their decay.
         random_state : int or numpy.random.Generator
         n_jobs : int, optional
             As in joblib. The results do not depend on it.
@@ -339,13 +337,3 @@ class NeuralNetResults(FittedWeights):
         from nnstat import storage
 
         return storage.reduce_results(self)
-
-    def __copy__(self) -> Self:
-        twin = type(self).__new__(type(self))
-        twin.__dict__ = dict(vars(self))
-        return twin
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        from nnstat import storage
-
-        return storage.duplicate(self)

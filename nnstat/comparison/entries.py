@@ -9,10 +9,11 @@ import numpy as np
 from nnstat.arrays import Floats, Integers
 from nnstat.blocks import computing
 from nnstat.design import Design, Sample, relearn
+from nnstat.fitted import Settings
 from nnstat.model import NeuralNetRegression
 from nnstat.options import Options
 from nnstat.outcome import Outcome, observe
-from nnstat.results import NeuralNetResults, Settings
+from nnstat.results import NeuralNetResults
 from nnstat.standard.prepare import Observations
 
 

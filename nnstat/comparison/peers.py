@@ -17,11 +17,11 @@ from nnstat import design as door
 from nnstat.comparison.entries import Entry
 from nnstat.design import Design, Sample
 from nnstat.design.tables import Rows, named_table
+from nnstat.fitted import Settings
 from nnstat.inference.covariance import Robust
 from nnstat.model import NeuralNetRegression
 from nnstat.options import Options
 from nnstat.outcome import read_outcome
-from nnstat.results import Settings
 
 _LINEAR = Options(hidden=(), penalty=0.0, scale_responses=True, skip=False)
 _FAMILIES: dict[str, Any] = {

@@ -38,6 +38,10 @@ class Problem:
         size = int(np.clip(_PASS_CELLS // len(self.rows.x), 4096, PASS_ROWS))
         return [self.rows[block] for block in row_blocks(len(self.rows), size)]
 
+    def weight_over(self, sample: Rows) -> float:
+        """What takes a sum over some of the rows to an estimate of the sum over all."""
+        return 1.0 if sample is self.rows else self.rows.weights.sum() / sample.weights.sum()
+
     @cached_property
     def null_outputs(self) -> Floats:
         """Roughly, the outputs of the model with a bias alone."""
@@ -123,9 +127,8 @@ class Point:
         """J'WJ, exact where that is cheap and otherwise good enough to precondition and to count parameters."""
         if self._curvature is None:
             rows, seeds = self.sample
-            share = self.problem.rows.weights.sum() / rows.weights.sum() if rows is not self.problem.rows else 1
             if self.is_dense:
-                gram = self.gram(rows, seeds)
+                gram, share = self.gram(rows, seeds), self.problem.weight_over(rows)
                 self._curvature = Dense(gram if share == 1 else share * gram, rows.is_single)
             else:
                 self._curvature = self.layerwise_curvature(rows)
@@ -146,7 +149,7 @@ class Point:
 
     def layerwise_curvature(self, rows: Rows) -> Kronecker:
         """The Kronecker approximation to J'WJ, from some of the rows."""
-        patch, share = self.patch(rows), self.problem.rows.weights.sum() / rows.weights.sum()
+        patch, share = self.patch(rows), self.problem.weight_over(rows)
         sources = [values.reshape(-1, len(rows)) for values in patch.forward.sources]
         deltas = [delta.reshape(-1, len(rows)) for delta in patch.forward.deltas(patch.seeds(1))]
         return Kronecker(

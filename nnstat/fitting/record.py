@@ -81,7 +81,7 @@ class Fit:
     Attributes
     ----------
     networks
-        The chosen network, then the next larger sizes if the size was chosen from the data.
+        The chosen network, then, if the size was chosen from the data, the rivals that its intervals consult.
     decay : (groups,), optional
         The estimated decay of each group of `search.decay`; None where the penalty is a number.
     path

@@ -49,9 +49,12 @@ def enter(
     kept = np.argsort(-worth, kind="stable")[: max(_SHORTLIST, 3 * count, 32 * rivals)]
     candidates, strengths = candidates[:, kept], strengths[kept]
     outgoing = pulls[kept] / np.maximum(strengths, 1e-300)[:, None]
-    products = (columns[kept] @ columns[kept].T) * (outgoing @ outgoing.T)
-    if point.is_dense:
-        products = layer.beside_jacobian(candidates, outgoing) + (0 if point.is_exact else _SAMPLE_DOUBT * products)
+    if point.is_exact:
+        products = layer.beside_jacobian(candidates, outgoing)
+    else:
+        products = (columns[kept] @ columns[kept].T) * (outgoing @ outgoing.T)
+        if point.is_dense:
+            products = layer.beside_jacobian(candidates, outgoing) + _SAMPLE_DOUBT * products
     products[np.diag_indices(len(kept))] = np.abs(np.diag(products)) * (1 + 1e-5) + layer.ridge
     firsts = _distinct_best(products, strengths, rivals)
     return layer.with_units(np.stack([candidates[:, _forward(products, strengths, first, count)] for first in firsts]))
@@ -131,7 +134,7 @@ class _Layer:
         """The candidates (C, k), weighted and with the present units projected out, as if over all the rows."""
         sample = self._sample
         deltas = sample.forward.deltas(sample.seeds(1))[self.depth + 1]
-        share = self.point.problem.rows.weights.sum() / sample.rows.weights.sum()
+        share = self.point.problem.weight_over(sample.rows)
         root = np.sqrt(np.mean(deltas.reshape(deltas.shape[-3], -1) ** 2, axis=0) * float(share))
         values, present = self.values(sample, candidates), _single(sample.forward.sources[self.depth + 1]) * root
         values *= root

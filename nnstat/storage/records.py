@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from nnstat.design.sample import index_record, read_index
+from nnstat.fitted import Settings
 from nnstat.fitting.record import Fit, Network, Trial
 from nnstat.inference.covariance import Estimate, Robust
 from nnstat.inference.statistics import Statistics
@@ -19,7 +20,7 @@ from nnstat.network.architecture import Architecture
 from nnstat.network.families import Family, LeastSquares, Logit, Multinomial
 from nnstat.options import Options
 from nnstat.outcome import Outcome
-from nnstat.results import NeuralNetResults, Settings
+from nnstat.results import NeuralNetResults
 from nnstat.standard.scaling import Scaling
 from nnstat.storage.families import family_record, read_family
 

@@ -118,3 +118,10 @@ def test_data_without_noise_are_fitted_closely_and_quietly(hidden, truth):
     fit = NeuralNetRegression(truth(x.T), x, hidden=hidden).fit()
     assert fit.converged and fit.rmse < 1e-3
     assert (fit.get_prediction(x).summary_frame().mean_se < 1e-2).all()  # though units on a line are not identified
+
+
+def test_the_size_path_marks_the_chosen_size_once_on_all_the_rows(gaussian):
+    fit = gaussian.model(gaussian.frame(rows=5000)).fit()
+    path = fit.size_path
+    assert path.hidden[0] == () and path.rows.nunique() > 1
+    assert path.loc[path.chosen, ["hidden", "rows"]].to_numpy().tolist() == [[fit.hidden, 5000]]
