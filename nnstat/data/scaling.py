@@ -15,9 +15,12 @@ from scipy import sparse
 from scipy.linalg import helmert
 
 from nnstat.arrays import TIE_DECIMALS, Flags, Floats, Integers, orientation
+from nnstat.blocks import added, row_blocks
 
 _BLAS_ADVANTAGE = 16  # how many times faster a dense product is, for each entry
 _CONSTANT = 1e-14  # a column that varies by less, relative to its size, varies by rounding alone
+
+_Powers = tuple[Floats, Floats, Floats]  # each row's share, and that times the response and times its square
 
 
 class TermColumns(NamedTuple):
@@ -77,9 +80,7 @@ class Scaling:
     @cached_property
     def _inverse(self) -> Floats:
         matrix = self.matrix.toarray()
-        lengths = np.where(
-            matrix.any(axis=0), np.abs(matrix).max(axis=0, initial=0), 1
-        )  # units may differ by any factor
+        lengths = np.where(matrix.any(axis=0), np.abs(matrix).max(axis=0, initial=0), 1)  # units may differ vastly
         return np.linalg.pinv(matrix / lengths) / lengths[:, None]
 
     @cached_property
@@ -129,10 +130,9 @@ def learn_scaling(
         The level codes of each factor.
     """
     shares = weights / weights.sum()
-    centre = exog[0] + np.array([(column - column[0]) @ shares for column in exog.T])
-    found = [
-        (place, part) for place, term in enumerate(terms) for part in _term_inputs(exog, centre, term, shares, response)
-    ]
+    powers, cuts = (shares, shares * response, shares * response * response), row_blocks(len(exog))
+    centre = exog[0] + np.array([sum((column[cut] - column[0]) @ shares[cut] for cut in cuts) for column in exog.T])
+    found = [(place, part) for place, term in enumerate(terms) for part in _term_inputs(exog, centre, term, powers)]
     found.sort(key=lambda item: (terms[item[0]].mark is None, item[1].key), reverse=True)
     centre[[column for term in terms if term.mark == "random" for column in term.columns]] = 0
     matrix = np.zeros((sum(len(part.matrix) for _, part in found), exog.shape[1]))
@@ -144,35 +144,40 @@ def learn_scaling(
     return scaling, [part.codes for _, part in found if part.codes is not None]
 
 
-def _term_inputs(exog: Floats, centre: Floats, term: TermColumns, shares: Floats, response: Floats) -> Iterator[_Input]:
+def _term_inputs(exog: Floats, centre: Floats, term: TermColumns, powers: _Powers) -> Iterator[_Input]:
     columns = term.columns
     if term.mark == "random":
         yield _Input(columns, np.ones((1, 1)), (exog[:, columns[0]].max(),))
         return
-    if term.categorical and (factor := _factor(exog, columns, shares, response)):
+    if term.categorical and (factor := _factor(exog, columns, powers)):
         yield factor
         return
     for column in columns:
-        values = exog[:, column] - centre[column]
+        values, middle = exog[:, column], centre[column]
         low, high = values.min(), values.max()
-        if high - low <= _CONSTANT * abs(centre[column]):
+        ends = np.array([[low], [high]]) - middle
+        if (span := np.ptp(ends)) <= _CONSTANT * abs(middle):
             continue
-        if ((values == low) | (values == high)).all():  # 0 and 1 mean the same as "no" and "yes"
-            yield _simplex([column], (values == high).astype(np.int8), np.array([[low], [high]]), shares, response)
+        # 0 and 1 mean the same as "no" and "yes".
+        if all(((values[cut] == low) | (values[cut] == high)).all() for cut in row_blocks(len(values))):
+            yield _simplex([column], (values == high).astype(np.int8), ends, powers)
             continue
-        values /= high - low  # squares of extreme values would overflow
-        squares = values**2
-        spread = np.sqrt(squares @ shares)
-        with_response = shares * response
-        odd = [values @ with_response / spread, (values * squares) @ shares / spread**3]
-        odd.append(values @ (with_response * response) / spread)
-        key = np.round(
-            [*np.abs(odd), squares @ with_response / spread**2, squares**2 @ shares / spread**4], TIE_DECIMALS
-        )
-        yield _Input([column], np.array([[orientation(*odd) / (spread * (high - low))]]), tuple(key))
+        # Over the span, since squares of extreme values would overflow. A block stays in cache for all its moments.
+        parts = (_moments((values[cut] - middle) / span, *(p[cut] for p in powers)) for cut in row_blocks(len(values)))
+        variance, *moments = added(parts)
+        spread = np.sqrt(variance)
+        *odd, bend, kurtosis = moments / spread ** np.array([1, 3, 1, 2, 4])
+        key = np.round([*np.abs(odd), bend, kurtosis], TIE_DECIMALS)
+        yield _Input([column], np.array([[orientation(*odd) / (spread * span)]]), tuple(key))
 
 
-def _factor(exog: Floats, columns: Sequence[int], shares: Floats, response: Floats) -> _Input | None:
+def _moments(x: Floats, shares: Floats, with_y: Floats, with_y2: Floats) -> Floats:
+    """The means of x^2, xy, x^3, xy^2, x^2 y and x^4."""
+    x2 = x * x
+    return np.array([x2 @ shares, x @ with_y, (x * x2) @ shares, x @ with_y2, x2 @ with_y, (x2 * x2) @ shares])
+
+
+def _factor(exog: Floats, columns: Sequence[int], powers: _Powers) -> _Input | None:
     """The term as one factor, if its columns are a full coding of their distinct rows."""
     fingerprint = sum(exog[:, column] * np.log(2.5 + place) for place, column in enumerate(columns))
     codes, distinct = pd.factorize(np.asarray(fingerprint))
@@ -181,13 +186,13 @@ def _factor(exog: Floats, columns: Sequence[int], shares: Floats, response: Floa
     levels = exog[np.ix_(examples, np.array(columns))]
     if len(levels) < 2 or np.linalg.matrix_rank(levels[1:] - levels[0]) < len(levels) - 1:
         return None
-    return _simplex(columns, codes.astype(np.min_scalar_type(len(levels))), levels, shares, response)
+    return _simplex(columns, codes.astype(np.min_scalar_type(len(levels))), levels, powers)
 
 
-def _simplex(columns: Sequence[int], codes: Integers, levels: Floats, shares: Floats, response: Floats) -> _Input:
+def _simplex(columns: Sequence[int], codes: Integers, levels: Floats, powers: _Powers) -> _Input:
     """Place every two levels 2 apart, as those of a balanced standardised dummy are."""
-    sizes = np.bincount(codes, shares)
-    means, squares = (np.bincount(codes, shares * response**power) / sizes for power in (1, 2))
+    sizes, *sums = (np.bincount(codes, power) for power in powers)
+    means, squares = sums / sizes
     order = np.lexsort(np.round([squares, sizes, means], TIE_DECIMALS))
     vertices = np.sqrt(2) * helmert(len(levels)).T
     matrix = np.linalg.pinv(levels[order[1:]] - levels[order[0]], rcond=1e-12) @ (vertices[1:] - vertices[0])

@@ -47,19 +47,23 @@ class Standardiser:
 def standardise(data: Observations, terms: Sequence[TermColumns], family: Family, **options: Any) -> Standardiser:
     """Learn the standardised problem. The options are those of `Family.standardised`."""
     used = np.flatnonzero(data.weights > 0)
-    if len(used) < len(data):
+    if not (is_whole := len(used) == len(data)):
         data = data[used]
     shares = data.weights / data.weights.sum()
     family = family.standardised(data.endog, data.exog, shares, data.offset, **options)
     summary = family.summary_score(data.endog, shares)
     coded = [column for term in terms if term.mark == "random" for column in term.columns]
     scaling, strata = learn_scaling(data.exog, terms, data.weights, summary)
-    if not np.round(summary**3 @ shares, 7) and _trend_skew(data, scaling, summary * shares, coded) < 0:
+    if (
+        not np.round((summary * summary * summary) @ shares, 7)
+        and _trend_skew(data, scaling, summary * shares, coded) < 0
+    ):
         summary = -summary  # balanced classes have no skew of their own to orient them
         scaling, strata = learn_scaling(data.exog, terms, data.weights, summary)
     if (kinds := family.strata(data.endog)) is not None:
         strata.append(kinds)
-    return Standardiser(scaling, family, used[_row_order(data, scaling, summary, strata, coded)])
+    order = _row_order(data, scaling, summary, strata, coded)
+    return Standardiser(scaling, family, order if is_whole else used[order])
 
 
 def _trend_skew(data: Observations, scaling: Scaling, weighted: Floats, coded: list[int]) -> float:
@@ -79,16 +83,18 @@ def _row_order(
     position = summary + np.log(data.weights)
     if data.offset is not None:
         position += rng.normal() * np.abs(standard_score(data.offset, data.weights / data.weights.sum()))
-    for column, centre, weight in zip(data.exog.T, scaling.centre, direction):
-        position += (column - centre) * weight
-    order = np.argsort(position)[rng.permutation(len(data))]
-    if len(order) <= PILOT_ROWS:
+    for cut in row_blocks(len(data)):
+        for column, centre, weight in zip(data.exog[cut].T, scaling.centre, direction):
+            position[cut] += (column - centre) * weight
+    order = np.argsort(position)
+    rng.shuffle(order)
+    if len(order) <= PILOT_ROWS or not strata:
         return order
     early = np.zeros(len(order), bool)
     for codes in strata:
-        shuffled = codes[order]
-        seen = np.bincount(shuffled[: PILOT_ROWS // 2], minlength=int(codes.max()) + 1)
+        seen = np.bincount(codes[order[: PILOT_ROWS // 2]], minlength=int(codes.max()) + 1)
         members = int(np.clip(PILOT_ROWS // (2 * len(seen)), 1, _LEAD_MEMBERS))
-        for level in np.flatnonzero(seen < members):
-            early[np.flatnonzero(shuffled == level)[:members]] = True
+        if (is_rare := seen < members).any():
+            places = np.flatnonzero(is_rare[codes[order]])
+            early[places[pd.Series(places).groupby(codes[order[places]]).cumcount().to_numpy() < members]] = True
     return np.concatenate([order[early], order[~early]])

@@ -253,7 +253,8 @@ class Family(ABC):
 
     def summary_score(self, endog: Floats, shares: Floats) -> Floats:
         """One standardised value (n,) for each row, which does not depend on how the response is presented."""
-        return standard_score(np.sum([standard_score(row, shares) for row in endog], axis=0), shares)
+        scores = [standard_score(row, shares) for row in endog]
+        return scores[0] if len(scores) == 1 else standard_score(np.sum(scores, axis=0), shares)
 
     def strata(self, endog: Floats) -> Integers | None:
         """Codes of the kinds of row that every subsample must hold."""
@@ -338,7 +339,7 @@ class Family(ABC):
 
     @property
     def shows_spread(self) -> bool:
-        """Whether `squares` can be trusted to show a changing dispersion unasked.."""
+        """Whether `squares` can be trusted to show a changing dispersion unasked."""
         return self.is_continuous
 
     def squares(self, outputs: Floats, y: Floats) -> Floats:
