@@ -17,7 +17,7 @@ from nnstat import saving
 from nnstat.analysis import Analysis
 from nnstat.arrays import Floats, finite_matrix
 from nnstat.blocks import computing
-from nnstat.borrowed import OPTIMISERS, refuse_influence, refused
+from nnstat.borrowed import OPTIMISERS
 from nnstat.data.partitioned import refuse_partitions
 from nnstat.design.empty_levels import empty_levels
 from nnstat.design.variance import with_variance
@@ -160,6 +160,13 @@ class NeuralNetRegression(GenericLikelihoodModel):
         """The design matrix, with its constant, as statsmodels' own models hold it."""
         self._refuse_partitions("model.exog")
         return self.design.with_constant(self.data.exog)
+
+    @property
+    def freq_weights(self) -> Floats:
+        """How many observations each row stands for, as in statsmodels' GLM."""
+        self._refuse_partitions("model.freq_weights")
+        sample = self.specification.sample
+        return np.ones(len(sample.exog)) if sample.freq_weights is None else sample.freq_weights.copy()
 
     @property
     def _shape(self) -> Network | None:
@@ -359,9 +366,6 @@ class NeuralNetRegression(GenericLikelihoodModel):
         raise NotImplementedError("This is for models with one linear index. See jacobian, hessian and results.layers.")
 
     hessian_factor = expandparams = reduceparams = _unsupported
-    weights = property(refused("model.weights", "for plot_fit and plot_regress_exog, use plot_effects(residuals=True)"))
-    pinv_wexog = property(refused("pinv_wexog", "use fit(cov_type='HC0'), and get_influence()"))
-    _deriv_score_obs_dendog = refuse_influence
 
     def __reduce__(self) -> Any:
         return saving.reduced(self.analysis or self.specification, "model")

@@ -17,7 +17,7 @@ from nnstat.analysis import Analysis
 from nnstat.arrays import Floats
 from nnstat.blocks import computing
 from nnstat.bootstrap import Bootstrap, bootstrap
-from nnstat.borrowed import NotForNetworks, Unwrapped, chosen_point, chosen_rows, is_plain, refused
+from nnstat.borrowed import NotForNetworks, Unwrapped, check_borrower, chosen_point, chosen_rows, is_plain, refused
 from nnstat.design.constraints import read_constraints
 from nnstat.inference import hypotheses, residuals
 from nnstat.inference.delta import critical_value, two_sided
@@ -47,8 +47,6 @@ class NeuralNetResults(GenericLikelihoodModelResults):
 
     Attributes
     ----------
-    model : NeuralNetRegression
-        The model, with the size that was fitted.
     analysis : Analysis
         The internal object that does the work. It is not part of the stable interface.
     hidden : tuple of int
@@ -62,10 +60,16 @@ class NeuralNetResults(GenericLikelihoodModelResults):
     model_class: ClassVar[Any]  # the model's module sets this, since it imports this one
 
     def __init__(self, analysis: Analysis, model_class: Any = None) -> None:
-        self.analysis, self.model = analysis, (model_class or self.model_class).around(analysis)
+        self.analysis, self._model = analysis, (model_class or self.model_class).around(analysis)
         self.hidden, self.converged = analysis.hidden, analysis.fit.converged
         self.mle_retvals = {"converged": analysis.fit.converged, "iterations": analysis.fit.steps}
         self.cov_type, self.k_constant = analysis.settings.robust.kind, analysis.design.k_constant
+
+    @property
+    def model(self) -> Any:
+        """The `NeuralNetRegression`, with the size that was fitted."""
+        check_borrower(self.analysis)
+        return self._model
 
     @property
     def use_t(self) -> bool:
@@ -152,6 +156,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
     @property
     def ssr(self) -> float:
         """The weighted sum of squared residuals."""
+        check_borrower(self.analysis)
         return self.analysis.statistics.ssr
 
     @property
@@ -730,7 +735,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
     bsejhj = property(refused("bsejhj", "use fit(cov_type='HC0').bse"))
     t_test_pairwise = refused("t_test_pairwise", "get_margeff() compares each level with the reference")
     get_nlfun = refused("get_nlfun", "use get_prediction, get_margeff or bootstrap")
-    mse_resid = property(refused("mse_resid", "use scale, and get_influence() in place of OLSInfluence"))
+    mse_resid = property(refused("mse_resid", "use scale"))
     get_hat_matrix_diag = refused("get_hat_matrix_diag", "use get_influence()")
     _results = property(Unwrapped)
     initialize = refused("initialize", "results come from fit")

@@ -1,5 +1,7 @@
 """statsmodels' keywords, and its functions that take results."""
 
+from functools import partial
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -8,7 +10,8 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
-from statsmodels.stats import outliers_influence, sandwich_covariance
+from statsmodels.graphics import regressionplots
+from statsmodels.stats import contrast, diagnostic, outliers_influence, sandwich_covariance
 
 from nnstat import NeuralNetRegression
 
@@ -113,42 +116,95 @@ def drawn(figure):
     return np.concatenate([np.ravel(part) for part in parts] + [each.get_sizes() for each in axis.collections])
 
 
-BORROWED = {
+CLUSTERS = np.arange(120) // 6
+ON_ANY_FIT = {
     "influence_plot": lambda fit: drawn(sm.graphics.influence_plot(fit)),
     "dffits": lambda fit: drawn(sm.graphics.influence_plot(fit, criterion="dffits")),
     "plot_leverage_resid2": lambda fit: drawn(sm.graphics.plot_leverage_resid2(fit)),
     "outlier_test": lambda fit: outliers_influence.outlier_test(fit),
-    "plot_ccpr": lambda fit: drawn(sm.graphics.plot_ccpr(fit, "a")),
-    "cov_cluster": lambda fit: sandwich_covariance.cov_cluster(fit, np.arange(120) // 6),
-    "cov_hac": lambda fit: sandwich_covariance.cov_hac(fit),
+    "het_breuschpagan": lambda fit: diagnostic.het_breuschpagan(fit.resid, fit.model.exog)[:4],
 }
+SANDWICHES = {
+    "cov_cluster": lambda fit: sandwich_covariance.cov_cluster(fit, CLUSTERS),
+    "cov_cluster_2groups": lambda fit: sandwich_covariance.cov_cluster_2groups(fit, CLUSTERS, np.arange(120) % 6),
+    "cov_hac": sandwich_covariance.cov_hac,
+    "cov_white_simple": sandwich_covariance.cov_white_simple,
+    "cov_nw_panel": lambda fit: sandwich_covariance.cov_nw_panel(fit, 2, [(0, 60), (60, 120)]),
+    "cov_nw_groupsum": lambda fit: sandwich_covariance.cov_nw_groupsum(fit, 2, CLUSTERS),
+}
+ON_OLS = {
+    "reset_ramsey": lambda fit: outliers_influence.reset_ramsey(fit).pvalue,
+    "acorr_breusch_godfrey": lambda fit: diagnostic.acorr_breusch_godfrey(fit, 3, store=True)[:4],
+    "breaks_hansen": lambda fit: diagnostic.breaks_hansen(fit)[0],
+    "plot_partregress_grid": lambda fit: drawn(sm.graphics.plot_partregress_grid(fit)),
+    "plot_ccpr": lambda fit: drawn(sm.graphics.plot_ccpr(fit, "a")),
+    "plot_ccpr_grid": lambda fit: drawn(sm.graphics.plot_ccpr_grid(fit)),
+    "abline_plot": lambda fit: drawn(sm.graphics.abline_plot(model_results=fit)),
+    "anova_lm": lambda fit: sm.stats.anova_lm(sm.OLS(fit.model.endog, np.ones(120)).fit(), fit),
+}
+ON_NONE = [
+    *(partial(getattr(regressionplots, name), exog_idx="a") for name in ["plot_fit", "plot_regress_exog"]),
+    *(
+        partial(getattr(regressionplots, name), focus_exog="a")
+        for name in ["plot_added_variable", "plot_partial_residuals", "plot_ceres_residuals"]
+    ),
+    *(getattr(sandwich_covariance, f"cov_hc{k}") for k in range(4)),
+    *(getattr(outliers_influence, name) for name in ["OLSInfluence", "GLMInfluence", "MLEInfluence", "summary_table"]),
+    partial(contrast.t_test_pairwise, term_name="g"),
+    sm.stats.anova_lm,
+]
 
 
-@pytest.mark.parametrize("name", BORROWED)
+@pytest.fixture(scope="module")
+def network(data):
+    return NeuralNetRegression.from_formula("y ~ a + b", data, hidden=1).fit()
+
+
+@pytest.mark.parametrize("name", ON_ANY_FIT | SANDWICHES | ON_OLS)
 def test_statsmodels_functions_give_the_same_as_on_ols(data, name):
-    ours, theirs = (BORROWED[name](model("y ~ a + b", data).fit()) for model in [linear, smf.ols])
-    assert_allclose(ours, theirs, rtol=1e-6, atol=1e-9)
+    function, formula = (ON_ANY_FIT | SANDWICHES | ON_OLS)[name], "y ~ a" if name == "abline_plot" else "y ~ a + b"
+    assert_allclose(*(function(model(formula, data).fit()) for model in [linear, smf.ols]), rtol=1e-6, atol=1e-9)
 
 
-@pytest.mark.parametrize(
-    "function, advice",
-    [
-        (BORROWED["plot_ccpr"], "plot_effects"),
-        (BORROWED["cov_cluster"], "cov_type"),
-        (sandwich_covariance.cov_hc0, "cov_type"),
-        (lambda fit: sm.graphics.plot_fit(fit, "a"), "plot_effects"),
-        (outliers_influence.OLSInfluence, "get_influence"),
-        (lambda fit: outliers_influence.GLMInfluence(fit).cooks_distance, "get_influence|plot_effects"),
-    ],
-)
-def test_those_that_would_be_wrong_say_what_to_use(data, function, advice):
-    with pytest.raises(NotImplementedError, match=advice):
-        function(NeuralNetRegression.from_formula("y ~ a + b", data, hidden=1).fit())
+@pytest.mark.parametrize("name", ON_ANY_FIT)
+def test_those_that_need_only_residuals_and_leverages_take_a_network(network, name):
+    assert np.isfinite(np.asarray(ON_ANY_FIT[name](network))).all()
 
 
-def test_mle_influence_does_not_go_on_without_leverages(data):
-    with pytest.raises(TypeError, match="get_influence"):
-        outliers_influence.MLEInfluence(linear("flag ~ a", data).fit()).cooks_distance  # noqa: B018
+@pytest.mark.parametrize("name", SANDWICHES)
+def test_sandwiches_take_a_weighted_glm_and_no_network(data, network, name):
+    options = {"family": sm.families.Poisson(), "freq_weights": data.year + 1}
+    assert_allclose(
+        *(SANDWICHES[name](model("events ~ a", data, **options).fit()) for model in [linear, smf.glm]), 1e-5
+    )
+    with pytest.raises(NotImplementedError, match="cov_type"):
+        SANDWICHES[name](network)
+
+
+@pytest.mark.parametrize("name", ON_OLS)
+def test_those_that_take_a_fit_for_ols_refuse_any_other(data, network, name):
+    others = [linear(formula, data).fit() for formula in ["flag ~ a", "y ~ a + random(firm)", "y ~ curve(a)"]]
+    for fit in others[:2] if name == "abline_plot" else [network, *others]:  # it takes only two weights
+        with pytest.raises(NotImplementedError, match="right only for a linear gaussian fit.* Use "):
+            ON_OLS[name](fit)
+
+
+def test_unweighted_tests_refuse_a_weighted_fit(data):
+    with pytest.raises(NotImplementedError, match="weights"):
+        ON_OLS["reset_ramsey"](linear("y ~ a", data, var_weights="time").fit())
+
+
+@pytest.mark.parametrize("function", ON_NONE)
+def test_those_that_need_statsmodels_own_models_say_what_to_use(data, network, function):
+    for fit in [network, linear("y ~ a + g", data).fit()]:
+        with pytest.raises(NotImplementedError, match="[Uu]se "):
+            function(fit)
+
+
+@pytest.mark.parametrize("name", ["linear_reset", "linear_rainbow", "linear_harvey_collier", "recursive_olsresiduals"])
+def test_those_that_check_the_class_refuse_a_network_themselves(network, name):
+    with pytest.raises((TypeError, NotImplementedError)):
+        getattr(diagnostic, name)(network)
 
 
 @pytest.mark.parametrize(
