@@ -14,11 +14,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from nnstat import NeuralNetRegression
 from nnstat.sklearn import NeuralNetClassifier, NeuralNetRegressor
 
-EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": "weighted and repeated rows give the same loss, but the search "
-    "takes another path through it, and stops short of the seven digits that the check wants",
-}
-
 
 @pytest.fixture
 def data():
@@ -28,10 +23,7 @@ def data():
 
 
 @pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ModelWarning")
-@parametrize_with_checks(
-    [NeuralNetRegressor(), NeuralNetClassifier()],
-    expected_failed_checks=lambda estimator: EXPECTED_FAILURES if isinstance(estimator, NeuralNetRegressor) else {},
-)
+@parametrize_with_checks([NeuralNetRegressor(), NeuralNetClassifier()])
 def test_conventions(estimator, check):
     check(estimator)
 

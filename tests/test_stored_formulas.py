@@ -169,14 +169,22 @@ def round_trip(value):
         pd.cut([1, 5], [0, 2, 9]),
         pd.to_timedelta([1, 2], "D"),
         pd.period_range("2020", periods=2, freq="Q"),
-        *(
-            pd.DatetimeIndex(["2020-01-01", "2020-07-01"], tz=zone)
-            for zone in (None, "Europe/Paris", "dateutil/Europe/Paris", timezone(timedelta(hours=2)))
-        ),
     ],
 )
 def test_series_keep_their_types(values):
     series = pd.Series(values, name=("a", 1))
+    pd.testing.assert_series_equal(round_trip(series), series)
+
+
+OLD_PANDAS = pytest.mark.skipif(pd.__version__.startswith("2."), reason="pandas 2 cannot read dateutil 4's zones")
+
+
+@pytest.mark.parametrize(
+    "zone",
+    [None, "Europe/Paris", pytest.param("dateutil/Europe/Paris", marks=OLD_PANDAS), timezone(timedelta(hours=2))],
+)
+def test_times_keep_their_zones(zone):
+    series = pd.Series(pd.DatetimeIndex(["2020-01-01", "2020-07-01"], tz=zone))
     pd.testing.assert_series_equal(round_trip(series), series)
 
 
