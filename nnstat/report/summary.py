@@ -10,13 +10,14 @@ from nnstat.inference.delta import critical_value, two_sided
 from nnstat.report import markup
 from nnstat.report.notes import notes
 from nnstat.report.structure import Structure
-from nnstat.report.tables import TESTS, FrameSummary, NeuralNetSummary, Table, estimate_headings
+from nnstat.report.tables import PAGE_WIDTH, TESTS, FrameSummary, NeuralNetSummary, Table, estimate_headings
 
 MOST_ROWS = 60
 _PAGE_ROWS = 20  # a longer table has its long factors folded
 _MOST_EXTRAS = 10  # more are a baseline hazard, which few want to read
 _SHORT_FACTOR = 5  # rows, which are never folded
 _TITLE = "Neural Network Regression Results"
+_TESTS_TITLE = "P-values of each variable"
 
 
 class Section(NamedTuple):
@@ -57,7 +58,7 @@ def summarise_in_frames(analysis: Analysis, alpha: float = 0.05, title: str | No
     facts = pd.Series(_facts(analysis, structure), dtype=object).to_frame("value")
     titles = [_TITLE if title is None else title, "" if structure.is_straight else _effects_heading(analysis)]
     frames = [facts, estimates, _tests(variables)]
-    return FrameSummary(frames, [*titles, "P-values of each variable"], notes(analysis, structure, False))
+    return FrameSummary(frames, [*titles, _TESTS_TITLE], notes(analysis, structure, False))
 
 
 def describe(analysis: Analysis) -> str:
@@ -93,10 +94,14 @@ def _sections(
     if len(analysis.family.responses) > 1:
         columns = {"R-squared": analysis.statistics.rsquareds, "Scale": analysis.statistics.scales}
         sections.append(Section("Responses", pd.DataFrame(columns, analysis.family.responses), "scale"))
-    if len(variables) and has_coefficients and _repeats_weights(variables, analysis):
-        sections.append(Section("P-values of each variable", _tests(variables), "wald_test_terms()"))
-    elif len(variables):
-        sections.append(_effects(analysis, variables, alpha))
+    if len(variables):
+        tests = Section(_TESTS_TITLE, _tests(variables), "wald_test_terms()")
+        if has_coefficients and _repeats_weights(variables, analysis):
+            sections.append(tests)
+        elif _page_sized(effects := _effects(analysis, variables, alpha)).full_width <= PAGE_WIDTH:
+            sections.append(effects)
+        else:
+            sections += [effects._replace(frame=effects.frame.drop(columns=tests.frame.columns)), tests]
     sections += _linearity(analysis) + _random_terms(analysis)
     weights = pd.DataFrame({"weight": analysis.params, "std err": analysis.bse})  # an interval would be read as a test
     if has_weights and not has_coefficients:

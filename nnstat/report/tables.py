@@ -6,8 +6,8 @@ import io
 import math
 import re
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, repeat
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, product, repeat
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from statsmodels.iolib.table import SimpleTable
 
 from nnstat.report import markup
 
-WIDTH = 78
+WIDTH, PAGE_WIDTH = 78, 80  # of a table as statsmodels draws it, and of the widest
 TESTS = ["matters", "curved", "interacts"]  # p-values, left blank where the question does not arise
 _GAP = 2
 _LIMIT = re.compile(r"ci_lower|ci_upper|\[[\d.e-]+|[\d.]+\]")
@@ -66,14 +66,22 @@ class Table(SimpleTable):
         Whether the first row names the columns.
     footer : str
         A sentence below the rows.
+
+    Attributes
+    ----------
+    width, full_width : int
+        Of its text, and of what that needs to keep every row on one line.
     """
 
     def __init__(self, rows: list[list[Entry]], title: str, has_header: bool, footer: str = "") -> None:
         super().__init__([[entry.text for entry in row] for row in rows], title=markup.one_line(title))
         self._rows, self._has_header, self.footer = rows, has_header, markup.one_line(footer)
-        self._widths = [max(_width(entry.text) for entry in column) for column in zip(*rows)]
-        self._least_width = sum(self._widths) + _GAP * (len(self._widths) - 1)
-        self.width = max(WIDTH, self._least_width)
+        if has_header:
+            self._widths = [max(_width(entry.text) for entry in column) for column in zip(*rows)]
+        else:  # a name and its value share half of the line
+            self._widths = [max(_width(row[k].text + row[k + 1].text) + _GAP for row in rows) for k in (0, 2)]
+        self.full_width = _span(self._widths)
+        self.width = min(max(WIDTH, self.full_width), PAGE_WIDTH)
 
     @classmethod
     def of_frame(cls, frame: pd.DataFrame, title: str = "", footer: str = "") -> "Table":
@@ -96,18 +104,37 @@ class Table(SimpleTable):
 
     def as_text(self, **ignored: Any) -> str:
         """The table as plain text."""
-        widths = list(self._widths)
-        values = [place for place, entry in enumerate(self._rows[0]) if not entry.is_label]
-        for _ in range(self.width - self._least_width):
-            narrowest = min(values, key=widths.__getitem__)
-            widths[narrowest] += widths[narrowest] < _WIDEST_SPREAD or not self._has_header
-        lines = [(" " * _GAP).join(map(_pad, row, widths)).rstrip() for row in self._rows]
         if self._has_header:
-            lines = [*filter(None, [self.title]), lines[0], "-" * self.width, *lines[1:]]
-            lines.insert(0, "=" * self.width)
+            title = textwrap.wrap(self.title, self.width)
+            header, *rows = self._row_lines()
+            lines = ["=" * self.width, *title, *header, "-" * self.width, *chain(*rows)]
         else:
-            lines = [" " * ((self.width - _width(self.title)) // 2) + self.title, "=" * self.width, *lines]
+            lines = [" " * ((self.width - _width(self.title)) // 2) + self.title, "=" * self.width, *self._pair_lines()]
         return "\n".join([*lines, *textwrap.wrap(self.footer, WIDTH), "=" * self.width])
+
+    def _row_lines(self) -> Iterator[list[str]]:
+        """The text of each row. Labels that leave its numbers no room take a line of their own."""
+        count = sum(entry.is_label for entry in self._rows[0])
+        labels, values = self._widths[:count], self._widths[count:]
+        for _ in range(self.width - self.full_width):
+            narrowest = values.index(min(values))
+            values[narrowest] += values[narrowest] < _WIDEST_SPREAD
+        width = min(self.width, _span(labels + values))
+        for row in self._rows:
+            numbers = _line(row[count:], values)
+            yield _filled(_line(row[:count], labels), numbers, width - _span(values) + _width(numbers))
+
+    def _pair_lines(self) -> Iterator[str]:
+        """Two facts a line, or one if they are too long for that."""
+        second = min(max(self._widths[1], (self.width - _GAP) // 2), self.width - _GAP - self._widths[0])
+        if second < self._widths[1]:
+            for k, row in product((0, 2), self._rows):
+                yield from filter(None, _filled(row[k].text, row[k + 1].text, self.width))
+            return
+        widths = self.width - _GAP - second, second
+        for row in self._rows:
+            halves = (_filled(row[k].text, row[k + 1].text, width)[0] for k, width in zip((0, 2), widths))
+            yield (" " * _GAP).join(halves).rstrip()
 
     def as_html(self, **ignored: Any) -> str:
         """The table as HTML."""
@@ -142,7 +169,7 @@ class Table(SimpleTable):
         lines = [r"\begin{center}\small"]
         if self.title:
             lines.append(rf"\textbf{{{markup.latex(self.title)}}}\par\nopagebreak\smallskip")
-        if self._least_width > WIDTH - 10:
+        if self.full_width > WIDTH - 10:
             lines.append(r"\footnotesize\setlength{\tabcolsep}{3.5pt}")
         for start in range(0, max(len(rows), 1), _LATEX_ROWS):  # a box lets a wide table reach into both margins
             first, *rest, last = tabular(rows[start : start + _LATEX_ROWS])
@@ -161,9 +188,25 @@ def _width(text: str) -> int:
     return wcswidth(text)
 
 
+def _span(widths: Sequence[int]) -> int:
+    return sum(widths) + _GAP * (len(widths) - 1)
+
+
+def _line(entries: Sequence[Entry], widths: Sequence[int]) -> str:
+    return (" " * _GAP).join(map(_pad, entries, widths)).rstrip()
+
+
 def _pad(entry: Entry, width: int) -> str:
     space = " " * (width - _width(entry.text))
     return entry.text + space if entry.is_label else space + entry.text
+
+
+def _filled(left: str, right: str, width: int) -> list[str]:
+    """A line with text at each end, or two lines if they would meet."""
+    space = width - _width(left + right)
+    if space >= _GAP or not left or not right:
+        return [(left + " " * space + right).rstrip()]
+    return [left, *_filled("", right, width)]
 
 
 def _html_paragraphs(texts: Iterable[str]) -> list[str]:

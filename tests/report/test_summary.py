@@ -31,9 +31,27 @@ def test_the_tables_hold_the_results(any_fit):
     shown = pd.read_csv(io.StringIO(table.as_csv()), skiprows=1, index_col=list(range(effects.index.nlevels)))
     shown.index = shown.index.swaplevel() if shown.index.nlevels > 1 else shown.index
     assert_allclose(shown.loc[effects.index, ["effect", "std err", "[0.05", "0.95]"]], effects)
-    assert_allclose(shown.matters.dropna(), any_fit.wald_test_terms().table.pvalue.astype(float))
+    tests = next(table for table in summary.tables if "matters" in table.data[0])
+    matters = pd.read_csv(io.StringIO(tests.as_csv()), skiprows=1).matters
+    assert_allclose(matters.dropna(), any_fit.wald_test_terms().table.pvalue.astype(float))
     assert numbers(summary, "Linearity")[0, 2] == any_fit.linearity_test().pvalue
-    assert max(map(wcswidth, str(any_fit.summary()).splitlines())) <= 80 + 10 * (effects.index.nlevels - 1)
+    assert max(map(wcswidth, str(any_fit.summary()).splitlines())) <= 80
+
+
+@pytest.mark.parametrize("hidden", [0, 1])
+@pytest.mark.parametrize("family", ["ordinal", "multinomial", "zero_inflated_negative_binomial", "survival"])
+def test_long_names_keep_to_the_page_and_lose_nothing(fit, data, family, hidden):
+    grades = pd.qcut(data.growth, 3, ["strongly disagree", "neither agree nor disagree", "strongly agree"])
+    responses = {"zero_inflated_negative_binomial": data.weeds, "survival": data.cost}
+    data = data.assign(satisfaction_with_transport=responses.get(family, grades))
+    data = data.assign(household_income=1000 * data.dose, highest_qualification=data.soil + " secondary school")
+    response = "satisfaction_with_transport" + (" + flowers" if family == "survival" else "")
+    results = fit(f"{response} ~ household_income + highest_qualification", data, family=family, hidden=hidden)
+    effects = results.get_margeff()
+    for summary in [results.summary(), results.summary2(), effects.summary()]:
+        assert max(map(wcswidth, str(summary).splitlines())) <= 80
+    summary = results.summary()
+    assert all(cell in str(summary) for table in summary.tables for row in table.data for cell in row)
 
 
 def test_a_network_stands_beside_ols_and_its_weights_have_no_p_values(fitted, data):
