@@ -218,7 +218,8 @@ class Analysis:
     def params(self) -> pd.Series:
         """The estimates in the data's own units."""
         spread = self.fit.spread.reported if self.fit.spread else np.zeros(0)
-        return pd.Series(np.concatenate([self.network.reported, spread]), self.fit.names)
+        names = self.design.weight_names(self.fit.names, self.family.output_names)
+        return pd.Series(np.concatenate([self.network.reported, spread]), names)
 
     @computing()
     def params_factor(self, matrix: Floats | None = None) -> Floats:

@@ -6,10 +6,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import null_space
 
 from nnstat.analysis import Analysis
 from nnstat.arrays import Floats, finite_matrix
 from nnstat.design import Design, NewRows
+from nnstat.design.build import constant_weights
 from nnstat.inference.population import CENTRES, Centred
 
 OPTIMISERS = ["pinv", "qr", "irls", "newton", "nm", "bfgs", "lbfgs", "powell", "cg", "ncg", "basinhopping", "minimize"]
@@ -65,10 +67,24 @@ def chosen_point(design: Design, at: Any, atexog: Any, dummy: bool | None) -> An
     return Centred(at, given) if at in CENTRES else given if at == "overall" else at
 
 
-def is_plain(analysis: Analysis) -> bool:
+def _is_plain(analysis: Analysis) -> bool:
     """Whether the fit is a linear model's maximum-likelihood one, with no penalty, random term or modelled spread."""
     network = analysis.network
     return network.predictor.is_straight and not (network.all_penalty.any() or analysis.fit.spread)
+
+
+def slope_constraints(analysis: Analysis) -> Floats:
+    """R, with ``R @ params = 0`` where a linear model's fit is constant, or without a constant, zero."""
+    design = analysis.design
+    if not _is_plain(analysis) or len(design.columns) <= design.spans_constant:
+        raise NotForNetworks("fvalue needs an unpenalised linear model with slopes: use llr_pvalue.")
+    outputs = analysis.family.output_names
+    places = analysis.params.index.get_indexer([f"{output}:{name}" for name in design.columns for output in outputs])
+    slopes = np.eye(len(analysis.params))[places]
+    if not design.spans_constant:
+        return slopes
+    beside_constant = null_space(constant_weights(analysis.specification.sample.exog)[None]).T
+    return np.kron(beside_constant, np.eye(len(outputs))) @ slopes
 
 
 class Unwrapped:
@@ -89,7 +105,7 @@ class Unwrapped:
         analysis = self._wrapped.analysis
         design, unit_map = analysis.design, analysis.network.unit_map
         is_in_order = unit_map.layers[-1].sources.names == design.exog_names[int(design.intercept) :]
-        if not (is_plain(analysis) and is_in_order and analysis.family.n_outputs == 1):
+        if not (_is_plain(analysis) and is_in_order and analysis.family.n_outputs == 1):
             raise NotImplementedError(
                 "This statsmodels function needs one unpenalised coefficient for each column of exog, the constant "
                 "first. For robust errors, use fit(cov_type=...)."
@@ -98,7 +114,7 @@ class Unwrapped:
 
 
 def _is_least_squares(analysis: Analysis) -> bool:
-    return is_plain(analysis) and analysis.family.is_quadratic and analysis.family.n_outputs == 1
+    return _is_plain(analysis) and analysis.family.is_quadratic and analysis.family.n_outputs == 1
 
 
 def _is_ols(analysis: Analysis) -> bool:

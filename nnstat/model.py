@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any, Literal, NoReturn, Self
 
@@ -21,6 +21,7 @@ from nnstat.borrowed import OPTIMISERS
 from nnstat.data.partitioned import refuse_partitions
 from nnstat.design.empty_levels import empty_levels
 from nnstat.design.variance import with_variance
+from nnstat.families import takes_trials
 from nnstat.fitting.network import Network
 from nnstat.fitting.spread import Spread
 from nnstat.inference.likelihood import Likelihood
@@ -79,11 +80,10 @@ class NeuralNetRegression(GenericLikelihoodModel):
 
     def __init__(self, endog: Any, exog: Any, *, missing: str = "raise", **options: Any) -> None:
         checked, family, link, extras = read_options(options)
-        marks = {name: options.get(name) for name in MARKS}
         if checked.variance.startswith("~"):
             raise ValueError("A variance formula needs from_formula. With arrays, variance is 'auto' or 'constant'.")
-        read = partial(door.from_arrays, endog, exog, missing, extras, checked.check_size, checked.hidden, marks)
-        self._start(_specification(read, checked, family, link))
+        design, sample = door.from_arrays(endog, exog, missing, extras, **_reading(checked, family, options))
+        self._start(Specification.read(design, sample, checked, family, link))
 
     @classmethod
     def from_formula(
@@ -105,15 +105,14 @@ class NeuralNetRegression(GenericLikelihoodModel):
             As for `NeuralNetRegression`.
         """
         checked, family, link, extras = read_options(options)
-        environment, marks = door.capture_environment(eval_env), {name: options.get(name) for name in MARKS}
-        shape: dict[str, Any] = {"check_size": checked.check_size, "hidden": checked.hidden, "marks": marks}
-        read = partial(door.from_formula, data=data, env=environment, missing=missing, extras=extras, **shape)
-        model = cls.__new__(cls)
+        environment, reading = door.capture_environment(eval_env), _reading(checked, family, options)
+        read = partial(door.from_formula, data=data, env=environment, missing=missing, extras=extras, **reading)
         if checked.variance.startswith("~"):
             design, sample, spread = with_variance(read, formula, checked.variance, subset)
-            model._start(Specification.read(design, sample, checked, family, link, spread))
         else:
-            model._start(_specification(partial(read, formula, subset=subset), checked, family, link))
+            (design, sample), spread = read(formula=formula, subset=subset), None
+        model = cls.__new__(cls)
+        model._start(Specification.read(design, sample, checked, family, link, spread))
         return model
 
     @classmethod
@@ -152,7 +151,8 @@ class NeuralNetRegression(GenericLikelihoodModel):
         self.data.ynames = family.responses[0] if len(family.responses) == 1 else list(family.responses)
         self._init_keys: list[str] = []
         if self._shape is not None:
-            self.data.param_names = self.analysis.fit.names if self.analysis else self._shape.names
+            names = self.analysis.fit.names if self.analysis else self._shape.names
+            self.data.param_names = design.weight_names(names, family.output_names)
             self.nparams = len(self.data.param_names)
 
     @cached_property
@@ -377,24 +377,14 @@ class NeuralNetRegression(GenericLikelihoodModel):
         return self.around(copy.deepcopy(self.analysis or self.specification, memo))
 
 
-def _specification(read: Callable[..., Any], options: ModelOptions, family: Any, link: Any) -> Specification:
-    """Read the data. Only the family can tell that rows have no trials, which may leave a level without weight."""
-    design, sample = read()
-    specification = Specification.read(design, sample, options, family, link)
-    trials = specification.pilot.trials
-    if trials is None or trials.all():
-        return specification
-    weighted, sample = read(counts_trials=True)
-    if not specification.is_partitioned:
-        return Specification.read(weighted, sample, options, family, link)
-    # The workers choose their rows before they read the response, so they cannot drop such a level.
-    for before, after in zip(design.factors, weighted.factors):
-        if before.role != "groups" and (lost := [v for v in before.levels or () if v not in (after.levels or ())]):
-            raise ValueError(
-                f"The sampled rows have no trials where {before.name} is {lost[0]!r}. With a Dask DataFrame, filter "
-                "out the rows without trials first."
-            )
-    return specification
+def _reading(options: ModelOptions, family: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    """What the reading of the data must know of the model."""
+    return {
+        "check_size": options.check_size,
+        "hidden": options.hidden,
+        "marks": {name: given.get(name) for name in MARKS},
+        "counts_trials": takes_trials(family),
+    }
 
 
 NeuralNetResults.model_class = NeuralNetRegression

@@ -17,7 +17,15 @@ from nnstat.analysis import Analysis
 from nnstat.arrays import Floats
 from nnstat.blocks import computing
 from nnstat.bootstrap import Bootstrap, bootstrap
-from nnstat.borrowed import NotForNetworks, Unwrapped, check_borrower, chosen_point, chosen_rows, is_plain, refused
+from nnstat.borrowed import (
+    NotForNetworks,
+    Unwrapped,
+    check_borrower,
+    chosen_point,
+    chosen_rows,
+    refused,
+    slope_constraints,
+)
 from nnstat.design.constraints import read_constraints
 from nnstat.inference import hypotheses, residuals
 from nnstat.inference.delta import critical_value, two_sided
@@ -186,20 +194,12 @@ class NeuralNetResults(GenericLikelihoodModelResults):
     @property
     def fvalue(self) -> float:
         """For an unpenalised linear model, the F statistic of all its slopes. It follows `cov_type`."""
-        return float(self._slopes_test.statistic)
+        return float(self.f_test(slope_constraints(self.analysis)).statistic)
 
     @property
     def f_pvalue(self) -> float:
         """The p-value of `fvalue`."""
-        return float(self._slopes_test.pvalue)
-
-    @property
-    def _slopes_test(self) -> ContrastResults:
-        design, weights = self.analysis.design, self.analysis.network.unit_map.names
-        if not is_plain(self.analysis) or design.spans_constant or not design.columns:
-            raise NotForNetworks("fvalue needs an unpenalised linear model with slopes beside a bias: use llr_pvalue.")
-        is_slope = [name in weights and not name.endswith(":Intercept") for name in self.params.index]
-        return self.f_test(np.eye(len(is_slope))[is_slope])
+        return float(self.f_test(slope_constraints(self.analysis)).pvalue)
 
     @property
     def deviance(self) -> float:

@@ -302,10 +302,21 @@ def test_the_linear_model_beside_a_fit_is_refitted_as_a_linear_model(data):
     assert losses["linear"] == pytest.approx(losses["ols"]) and losses["net"] < 0.5 * losses["ols"]
 
 
-def test_a_peer_whose_transforms_cannot_be_learnt_again_is_named(data):
+def test_a_peers_transforms_are_learnt_again_whatever_its_variables(data):
+    dose, data = data.x.to_numpy(), data.assign(case=np.where(data.z > data.z.median(), "S", "s"))  # noqa: F841
+    fits = {
+        "outside": smf.ols("y ~ cr(dose, df=4, constraints='center') + case", data).fit(),
+        "ours": NeuralNetRegression.from_formula(
+            "y ~ cr(x, df=4, constraints='center') + C(case)", data, hidden=0
+        ).fit(),
+    }
+    assert compare(fits, cv=3).cv_diff["ours"] == pytest.approx(0, abs=1e-9)
+
+
+def test_a_peer_whose_transforms_cannot_be_learnt_again_is_refused(data):
     fits = {"spline": smf.ols("y ~ bs(x, df=4)", data).fit()}
     data["x"] += 1e-3 * (data.x.mean() - data.x)
-    with pytest.warns(ValueWarning, match="transforms of 'spline'"):
+    with pytest.raises(ValueError, match="transforms of 'spline'"):
         compare(fits, cv=3)
 
 

@@ -215,14 +215,17 @@ def test_one_bad_row_is_found(data, change, options, message):
         model("y ~ a + np.log(b) + g", dd.from_pandas(bad, npartitions=3), **options)
 
 
-def test_a_level_without_trials_is_refused_by_name(data):
+@pytest.mark.parametrize("left", ["won + lost", "won + I(tried - won)"])
+def test_a_level_without_trials_is_left_out(data, left):
     trials = data.assign(won=data.w * data.late, lost=data.w * (data.b > 1), side=np.where(data.site < 20, "p", "q"))
-    formula, options = "won + lost ~ a + side", {"family": "binomial", "hidden": 0}
-    there, here = (model(formula, each, **options).fit() for each in (dd.from_pandas(trials, npartitions=3), trials))
-    assert_allclose(there.params, here.params, rtol=1e-5)
     trials.loc[(trials.w == 0) & (trials.site == 3), "side"] = "empty"
-    with pytest.raises(ValueError, match="no trials where side is 'empty'"):
-        model(formula, dd.from_pandas(trials, npartitions=3), **options)
+    trials["tried"] = trials.won + trials.lost
+    there, here = (
+        model(f"{left} ~ a + side", each, family="binomial", hidden=0).fit()
+        for each in (dd.from_pandas(trials, npartitions=3), trials)
+    )
+    assert list(there.params.index) == ["won:Intercept", "won:side[T.q]", "won:a"] and there.nobs == here.nobs
+    assert_allclose(there.params, here.params, rtol=1e-5)
 
 
 def test_parquet_with_empty_partitions_and_categories_of_their_own(data, tmp_path):

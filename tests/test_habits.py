@@ -1,5 +1,6 @@
 """statsmodels' keywords, and its functions that take results."""
 
+import pickle
 from functools import partial
 
 import matplotlib.pyplot as plt
@@ -9,7 +10,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
-from pandas.testing import assert_frame_equal
+from pandas.testing import assert_frame_equal, assert_series_equal
 from statsmodels.graphics import regressionplots
 from statsmodels.stats import contrast, diagnostic, outliers_influence, sandwich_covariance
 
@@ -68,6 +69,16 @@ def test_tests_of_the_whole_model(data, cov_type):
     assert_allclose([ours.fvalue, ours.f_pvalue], [theirs.fvalue, theirs.f_pvalue], rtol=1e-6)
     ours, theirs = linear("flag ~ b + g", data).fit(), smf.logit("flag ~ b + g", data).fit(disp=0)
     assert_allclose([ours.llr, ours.llr_pvalue], [theirs.llr, theirs.llr_pvalue], rtol=1e-5)
+
+
+@pytest.mark.parametrize("right", ["g - 1", "g + a - 1", "a + b - 1", "C(g, Sum) + a - 1", "C(g, Poly) - 1"])
+def test_without_an_intercept_the_names_and_the_f_test_are_statsmodels(data, right):
+    ours, theirs = linear(f"y ~ {right}", data).fit(), smf.ols(f"y ~ {right}", data).fit()
+    assert_series_equal(ours.params.rename(lambda name: name[2:]), theirs.params)
+    assert ours.model.exog_names == theirs.model.exog_names
+    assert_allclose([ours.fvalue, ours.f_pvalue], [theirs.fvalue, theirs.f_pvalue], rtol=1e-6)
+    assert_series_equal(pickle.loads(pickle.dumps(ours)).params, ours.params)
+    assert ours.model.loglike(ours.params[::-1]) == pytest.approx(theirs.llf)
 
 
 def test_thresholds_are_no_slopes(data):

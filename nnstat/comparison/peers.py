@@ -4,21 +4,20 @@ Their likelihoods then follow our one convention, and their folds go through the
 level that a fold lacks.
 """
 
-import warnings
+import re
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import patsy
-from statsmodels.tools.sm_exceptions import ValueWarning
 
 from nnstat import design as door
 from nnstat.analysis import Analysis
 from nnstat.comparison.entries import Entry
 from nnstat.comparison.twins import TWINS, Twin, Unmatched
 from nnstat.design import Design, Sample
-from nnstat.design.tables import RowIndex, named_table
+from nnstat.design.tables import RowIndex, named_table, unlabelled
 from nnstat.inference.sandwich import Robust
 from nnstat.options import FitOptions, ModelOptions
 from nnstat.specification import Specification
@@ -41,11 +40,10 @@ def peer_entry(name: Any, results: Any, has_folds: bool) -> Entry:
     try:
         design, sample = _with_transforms(model, design, sample) if has_folds else (design, sample)
     except (ValueError, IndexError, patsy.PatsyError) as error:
-        message = (
-            f"The folds cannot learn the transforms of {name!r} again, so it keeps those learnt on all rows, which may "
-            f"flatter it. Fit it to a frame that holds all its variables, and leave that frame unchanged. ({error})"
-        )
-        warnings.warn(message, ValueWarning, 4)
+        raise ValueError(
+            f"The folds cannot learn the transforms of {name!r} again, and those learnt on all rows would flatter it. "
+            f"Fit it again to the frame as it is now, or fit it in nnstat with hidden=0. ({error})"
+        ) from None
     return Entry(name, fitted, design, sample, clusters, kind.startswith("hac"))
 
 
@@ -93,15 +91,28 @@ def _rows(model: Any) -> RowIndex:
 def _with_transforms(model: Any, design: Design, sample: Sample) -> tuple[Design, Sample]:
     """The same model with its formula's stateful transforms, for folds to learn again."""
     info: Any = getattr(model.data, "model_spec", None) or getattr(model.data, "design_info", None)
+    if getattr(info, "transform_state", None):
+        raise ValueError("They are formulaic's, and nnstat reads patsy's.")
     states = [factor.state for factor in getattr(info, "factor_infos", {}).values()]
     if not any(state.get("transforms") for state in states):
         return design, sample
-    formula = "_response ~ " + " + ".join(term.name() for term in info.terms if term.factors)
+    formula = "_response ~ " + " + ".join(_written(term, info) for term in info.terms if term.factors)
     environment = patsy.EvalEnvironment([state["eval_env"].namespace for state in states])
-    frame = pd.DataFrame(model.data.frame).iloc[sample.rows.positions].assign(_response=0.0)
+    frame = pd.DataFrame(model.data.frame)
+    for name in {name for factor in info.factor_infos for name in re.findall(r"\w+", factor.name())} - set(frame):
+        values = environment.namespace.get(name)
+        if isinstance(values, np.ndarray | pd.Series | list) and np.shape(values) == (len(frame),):
+            frame = frame.assign(**{name: unlabelled(values)})  # a variable that the formula found outside its frame
+    frame = frame.iloc[sample.rows.positions].assign(_response=0.0)
     new, rows = door.from_formula(formula, frame, None, environment, "raise", {}, _LINEAR.check_size, ())
     is_unchanged = np.allclose(patsy.build_design_matrices([info], frame)[0], model.exog, atol=0)
     if not is_unchanged or len(new.columns) != len(design.columns):
         raise ValueError("Its formula no longer gives the columns that were fitted.")
     design = replace(new, response=design.response, intercept=design.intercept)
     return design, replace(sample, exog=rows.exog, variables=rows.variables, shared=rows.shared)
+
+
+def _written(term: patsy.Term, info: patsy.DesignInfo) -> str:
+    """A term with its categorical columns in C(), which takes their text as it is spelt, as patsy did."""
+    factors = [(factor.name(), info.factor_infos[factor].type) for factor in term.factors]
+    return ":".join(f"C({name})" if kind == "categorical" and name.isidentifier() else name for name, kind in factors)

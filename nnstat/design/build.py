@@ -73,7 +73,7 @@ def from_formula(
     marks : mapping, optional
         The options of `from_arrays`, which a formula refuses.
     counts_trials : bool
-        Whether the responses are successes and failures, so that a level without any has no weight.
+        Whether two responses are successes and failures, so that a row with neither has no weight.
     """
     for kind, listed in (marks or {}).items():
         if listed is not None:
@@ -85,7 +85,7 @@ def from_formula(
     parsed, pilot = parse(formula, table, env, named.values(), check_size), None
     if _is_dask_frame(data):
         labels = taken_as_they_are([*parsed.responses, *parsed.inputs]) | grouping_variables(parsed.terms)
-        chosen = RowFilter.of(parsed, table.names, subset, missing, extras)
+        chosen = RowFilter.of(parsed, table.names, subset, missing, extras, counts_trials)
         pilot = Pilot.draw(data, parsed, labels, chosen, missing, pools=hidden is None)
         table, subset = frame_table(pilot.rows), None
     rows = RowIndex.of(table).subset(subset, table)
@@ -223,8 +223,11 @@ def _build(
     intercept = parsed.intercept or (hidden != () and right.has_categorical_term)
     columns, terms, blocks = lay_out(right.terms, right.learnt, intercept, check_size)
     exog = assemble(blocks, [item.values for item in right.learnt], (len(endog), len(columns)))
-    if not intercept and ((np.ptp(exog, axis=0) == 0) & (exog[0] != 0)).any():  # a constant input would be ignored
-        return _build(parsed._replace(intercept=True), data, table, check_size, hidden, labelled, fields)
+    if not intercept and (constants := np.flatnonzero((np.ptp(exog, axis=0) == 0) & (exog[0] != 0))).size:
+        # A constant input would be ignored, so the bias stands for it.
+        design, sample = _build(parsed._replace(intercept=True), data, table, check_size, hidden, labelled, fields)
+        is_replaced = exog[0, constants[0]] == 1 and columns[constants[0]] not in design.columns
+        return replace(design, ones=columns[constants[0]] if is_replaced else None), sample
     design = Design(
         columns=columns,
         terms=terms,
@@ -252,13 +255,15 @@ def _build(
 def _with_implicit_constant(design: Design, exog: Floats, hidden: Hidden) -> Design:
     """Find whether the columns of a model without a bias add up to a constant, as dummies and some splines do."""
     matrix = exog[:, [column for term in design.terms if term.mark != "random" for column in term.columns]]
-    if not 0 < matrix.shape[1] < len(matrix):
-        return design
-    matrix /= np.maximum(np.abs(matrix).max(axis=0), np.finfo(float).tiny)
-    ones = np.ones(len(matrix))
-    if np.abs(matrix @ np.linalg.lstsq(matrix, ones, rcond=None)[0] - ones).max() > 1e-11:
+    if not 0 < matrix.shape[1] < len(matrix) or np.abs(matrix @ constant_weights(matrix) - 1).max() > 1e-11:
         return design
     return replace(design, spans_constant=True) if hidden == () else replace(design, intercept=True)
+
+
+def constant_weights(matrix: Floats) -> Floats:
+    """The combination of some columns that comes nearest to 1."""
+    sizes = np.where(matrix.any(axis=0), np.abs(matrix).max(axis=0), 1)
+    return np.linalg.lstsq(matrix / sizes, np.ones(len(matrix)), rcond=None)[0] / sizes
 
 
 def _warn_of_codes(sample: Sample, data: Selection) -> None:
@@ -271,7 +276,7 @@ def _warn_of_codes(sample: Sample, data: Selection) -> None:
                 f"{name!r} is {code:.12g} in {np.sum(values == code)} of {len(values)} rows, apart from its other "
                 "values. If that is a code for a missing value, set it to NaN: it is being used as a number."
             )
-            warnings.warn(message, ValueWarning, 5)
+            warnings.warn(message, ValueWarning, 4)
 
 
 def _own(column: Column, variable: Variable) -> Column:

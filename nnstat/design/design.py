@@ -1,6 +1,6 @@
 """The recipe that turns data variables into a model's inputs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -58,7 +58,7 @@ class Design:
     named: bool = True  # whether the variables' names are the user's own
     spans_constant: bool = False
     keeps_missing: bool = False
-    ones: str | None = None  # the name of the caller's own column of ones
+    ones: str | None = None  # the name of the column of ones, if the caller's array or contrast had one
 
     @property
     def k_constant(self) -> int:
@@ -70,8 +70,15 @@ class Design:
         """The names of the columns of `with_constant`."""
         names = list(self.columns)
         if self.intercept:
-            names.insert(self._constant_position, "Intercept" if self.formula is not None else self.ones or "const")
+            names.insert(self._constant_position, self.ones or ("const" if self.formula is None else "Intercept"))
         return names
+
+    def weight_names(self, names: list[str], outputs: Sequence[Any]) -> list[str]:
+        """The names of `params`. A bias that stands for the constant of ``C(g, Sum) - 1`` has its name."""
+        if self.formula is None or self.ones is None:
+            return names
+        biases = {f"{output}:Intercept": f"{output}:{self.ones}" for output in outputs}
+        return [biases.get(name, name) for name in names]
 
     def with_constant(self, exog: Floats) -> Floats:
         """A design matrix as statsmodels holds it: with a column of ones for the bias, where the caller had theirs."""

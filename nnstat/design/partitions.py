@@ -12,10 +12,10 @@ from ..arrays import Flags
 from ..passes import fold, lazily
 from .columns import check_extras, find_missing, take
 from .design import Design, read_extra
-from .formula import Formula, variables_of
+from .formula import Formula, Source, variables_of
 from .response import response_matrix
 from .sample import Sample
-from .tables import RowIndex, frame_table, no_column
+from .tables import DataTable, RowIndex, frame_table, no_column
 
 _CHUNK_CELLS = 2**21  # of the design matrix, so that a worker needs little more memory than the partition itself
 
@@ -32,15 +32,26 @@ class RowFilter:
         The weights, offset, exposure and entry that were given, each as a column's name or a number.
     subset
         The name of a boolean column, or None.
+    trials
+        The responses, if two of them would be successes and failures.
     """
 
     columns: tuple[str, ...]
     needed: tuple[str, ...]
     extras: Mapping[str, Any]
     subset: str | None
+    trials: tuple[Source, ...]
 
     @classmethod
-    def of(cls, parsed: Formula, names: list[str], subset: Any, missing: str, extras: Mapping[str, Any]) -> "RowFilter":
+    def of(
+        cls,
+        parsed: Formula,
+        names: list[str],
+        subset: Any,
+        missing: str,
+        extras: Mapping[str, Any],
+        counts_trials: bool,
+    ) -> "RowFilter":
         given = {option: values for option, values in extras.items() if values is not None}
         for option, values in (given | ({} if subset is None else {"subset": subset})).items():
             if not isinstance(values, str) and (option == "subset" or not isinstance(values, Real)):
@@ -52,7 +63,8 @@ class RowFilter:
         named = [values for values in given.values() if isinstance(values, str)]
         needed = [*responses, *named] if missing == "keep" else [*responses, *inputs, *named]
         columns = [*needed, *inputs] if subset is None else [*needed, *inputs, subset]
-        return cls(tuple(dict.fromkeys(columns)), tuple(dict.fromkeys(needed)), given, subset)
+        trials = tuple(parsed.responses) if counts_trials else ()
+        return cls(tuple(dict.fromkeys(columns)), tuple(dict.fromkeys(needed)), given, subset, trials)
 
     @property
     def weights(self) -> list[str]:
@@ -77,7 +89,19 @@ class RowFilter:
         used = complete.copy()
         for option in self.weights:
             used &= read_extra(self.extras[option], option, RowIndex.of(table), table) != 0
+        if self.trials and used.any():
+            used[used] = self._has_trials(table, used)
         return inside, gaps, complete, used
+
+    def _has_trials(self, table: DataTable, rows: Flags) -> Flags:
+        """False where both of two responses are zero. What is wrong with them is left for the family to say."""
+        counts = []
+        for source in self.trials:
+            series = [pd.Series(table[name][rows], name=name) for name in variables_of(source)]
+            values = series[0] if isinstance(source, str) else source.learn(series)[1]
+            counts.append(np.reshape(np.asarray(values) != 0, (len(series[0]), -1)))
+        found = np.hstack(counts)
+        return np.logical_or(found.any(axis=1), found.shape[1] != 2)
 
 
 @dataclass(frozen=True, eq=False)

@@ -67,7 +67,7 @@ class Pilot:
         if survey.n_incomplete:
             check_missing(survey.gaps, survey.n_incomplete, survey.n_chosen, missing)
         if not survey.n_used:
-            raise ValueError(f"Every row has zero weight in {' or '.join(chosen.weights)}.")
+            raise ValueError(f"Every row has zero weight in {' or '.join(chosen.weights) or 'its trials'}.")
         size = min(max(_MOST_CELLS // _width(survey.witnesses, parsed, labels, pools), _LEAST_ROWS), MOST_ROWS)
         fair = fold(parts, partial(_sampled, chosen, size / survey.n_used), _stacked)
         rows = _stacked([fair, survey.witnesses[~survey.witnesses.index.isin(fair.index)]]).sort_index()

@@ -15,7 +15,7 @@ from .tables import RowIndex
 class Selection:
     """Normalised columns on the chosen rows. `dropped` is a sentence on the rows lost to missing values.
 
-    If `counts_trials`, the responses are successes and failures, so a row with neither has no weight.
+    If `counts_trials`, two responses are successes and failures, so a row with neither has no weight.
     """
 
     responses: dict[str, Column]
@@ -64,8 +64,8 @@ class Selection:
     def weightless_levels(self, factors: Iterable[Integers], endog: Floats) -> Flags | None:
         """The rows of the levels that have no weight at all, from each factor's codes. None if there are none."""
         weights: list[Floats] = [values for option, values in self.extras.items() if option.endswith("weights")]
-        if self.counts_trials:
-            weights.append(endog.sum(axis=1))
+        if self.counts_trials and endog.shape[1] == 2:
+            weights.append(np.abs(endog).sum(axis=1))
         used = np.all([values > 0 for values in weights], axis=0)
         if used.all():
             return None

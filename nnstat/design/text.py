@@ -126,9 +126,10 @@ def refuse_doubtful_spellings(labels: Sequence[Any], name: str) -> None:
                 f"{AS_THEY_ARE}"
             )
         if key in first:
+            written = name if name.isidentifier() else f"Q({name!r})"
             raise ValueError(
                 f"{name!r} holds both {first[key]!r} and {label!r}. If they are the same, spell them alike. If they "
-                "differ, give the column the dtype 'category' or use C() in the formula."
+                f"differ, write C({written}) in the formula, or convert the column with .astype('category')."
             )
         first[key] = label
 

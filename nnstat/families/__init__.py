@@ -22,7 +22,7 @@ from nnstat.families.survival import Survival
 from nnstat.families.tweedie import Tweedie
 from nnstat.families.zero_inflated import ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 
-__all__ = ["FAMILIES", "Family", "Outcome", "read_family"]
+__all__ = ["FAMILIES", "Family", "Outcome", "read_family", "takes_trials"]
 
 FAMILIES: dict[str, type[Family]] = {
     kind.name: kind
@@ -50,8 +50,7 @@ def read_family(family: Any, link: Any, response: Outcome) -> Family:
     if isinstance(family, sm.Family):
         if link is not None:
             raise ValueError("link cannot be given beside a statsmodels family, which has its own.")
-        kind = next(kind for kind in _WRAPPERS if isinstance(family, kind.statsmodels))
-        return kind.around(copy.deepcopy(family), response)
+        return _wrapper(family).around(copy.deepcopy(family), response)
     if family is None:
         family = _usual_name(response)
     if not isinstance(family, str) or family not in FAMILIES:
@@ -61,6 +60,17 @@ def read_family(family: Any, link: Any, response: Outcome) -> Family:
     if link is not None and not isinstance(link, sm.links.Link):
         raise ValueError(f"link must be one of {list(LINKS)} or a statsmodels link instance, not {link!r}.")
     return FAMILIES[family].read(response, link)
+
+
+def takes_trials(family: Any) -> bool:
+    """Whether a model's `family` option reads two responses as successes and failures."""
+    if isinstance(family, sm.Family):
+        return _wrapper(family).takes_trials
+    return isinstance(family, str) and FAMILIES.get(family, Family).takes_trials
+
+
+def _wrapper(family: sm.Family) -> type[GLM]:
+    return next(kind for kind in _WRAPPERS if isinstance(family, kind.statsmodels))
 
 
 def _usual_name(response: Outcome) -> str:

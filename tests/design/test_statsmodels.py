@@ -73,8 +73,6 @@ def check_against_ols(right, dtypes, rows):
     ols = smf.ols(formula, rows).fit()
     typed = rows.astype(dtypes)
     fit = NeuralNetRegression.from_formula(formula, typed, hidden=0).fit()
-    if "[mean]" in ols.model.exog_names[0] and not np.ptp(ols.model.exog[:, 0]):  # that column is the intercept
-        ols = smf.ols(formula + " + 1", rows).fit()
     assert [name.removeprefix("y:") for name in fit.params.index] == list(ols.params.index)
     assert_allclose(fit.fittedvalues, ols.fittedvalues, rtol=1e-6)
     assert fit.model.k_constant == ols.k_constant
