@@ -542,6 +542,13 @@ class Analysis:
         return frame
 
     @computing()
+    def bare_curve(self, variable: str, by: Any, values: Any, at: Any, which: Any, reference: Any) -> pd.DataFrame:
+        """The column "mean" of the fitted function's own curve, which costs far less than its errors."""
+        question, readout = self.curve_question(variable, by, values, at, which, reference)
+        means = self.inquiry.values(question, readout, self.network).reshape(len(question.index), -1)
+        return pd.DataFrame(means, question.index, readout.columns(["mean"]))
+
+    @computing()
     def average(self, by: Any, which: Any, alpha: float) -> pd.DataFrame:
         """The fitted function's average over the rows, or over each group's, laid out as a curve."""
         readout = self.readout(which)

@@ -77,7 +77,8 @@ class Beta(Dispersed):
         return scores @ weights, (information @ weights)[None], cross[None]
 
     def expected_cross(self, outputs: Floats, y: Floats, observed: Floats) -> Floats:
-        return observed + self.score(outputs, y)
+        a, b, precision = self._shapes(outputs, y)
+        return (precision * self.link.inverse_deriv(outputs) * (a * trigamma(a) - b * trigamma(b)))[None]
 
     def residual_variance(self, outputs: Floats, endog: Floats) -> Floats:
         mean = self.mean(outputs)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
-from scipy.special import betaln, digamma, xlogy, zeta
+from scipy.special import betaln, digamma, zeta
 from statsmodels.genmod import families as sm
 
 from nnstat.arrays import Floats
@@ -34,10 +34,18 @@ class NegativeBinomial(Poisson):
     def may_be_overdispersed(self) -> bool:
         return False
 
+    def _shortfall(self, mean: Floats, y: Floats) -> Floats:
+        size = 1 / self.base.alpha
+        return (y + size) * np.log1p((mean - y) / (y + size))
+
+    def _eased(self, values: Floats, mean: Floats) -> Floats:
+        return values / (1 + float(self.base.alpha) * mean)
+
     def loglike(self, outputs: Floats, y: Floats) -> Floats:
         mean, size = self.mean(outputs), 1 / self.base.alpha
         ways = of_counts(lambda counts: -betaln(size, counts + 1) - np.log(size + counts), y)
-        return xlogy(y, mean / (mean + size)) - size * np.log1p(mean / size) + ways
+        logs = outputs if self._is_log else np.log(mean)
+        return y * (logs - np.log(size)) - (y + size) * np.log1p(mean / size) + ways
 
     def extra_scores(self, outputs: Floats, y: Floats) -> Floats:
         return alpha_scores(self.mean(outputs), y, self.base.alpha).sum(axis=0, keepdims=True)[: len(self.extras)]

@@ -163,7 +163,13 @@ class Ordinal(Family):
 
     def mean(self, outputs: Floats) -> Floats:
         ends = self._cuts[:, None] - outputs
-        return self._between(ends[..., :-1, :], ends[..., 1:, :])
+        if not self._is_logit:
+            return self._between(ends[..., :-1, :], ends[..., 1:, :])
+        # F(high) - F(low) is F(high) (1 - F(low)) (1 - exp(low - high)): a product, which keeps its digits.
+        odds = np.exp(np.clip(ends, -345, 345, out=ends), out=ends)
+        above = 1 / (1 + odds)
+        chances = odds[..., 1:, :] * above[..., 1:, :] * above[..., :-1, :] * -np.expm1(-np.diff(self._cuts))[:, None]
+        return np.maximum(chances, _LEAST_CHANCE, out=chances)
 
     def rising(self, y: Floats, weights: Floats) -> Floats:
         return np.ones(1)

@@ -1,5 +1,7 @@
 """Counts, whose variance is their mean."""
 
+from functools import cached_property
+
 import numpy as np
 from statsmodels.genmod import families as sm
 
@@ -22,6 +24,39 @@ class Poisson(GLM):
     @property
     def may_be_overdispersed(self) -> bool:
         return True
+
+    @cached_property
+    def _is_log(self) -> bool:
+        """Whether the outputs are the log means, as is usual. Closed forms are then far quicker than statsmodels'."""
+        is_unscaled = not self.location.any() and (self.spread == 1).all() and (self.precision == 1).all()
+        return type(self.link) is sm.links.Log and bool(is_unscaled)
+
+    def deviances(self, outputs: Floats, y: Floats) -> Floats:
+        if not self._is_log:
+            return super().deviances(outputs, y)
+        outputs, y = outputs.astype(float, copy=False), y.astype(float, copy=False)
+        halves = y * (np.log(np.maximum(y, 1e-300)) - outputs) + self._shortfall(np.exp(outputs), y)
+        return 2 * np.maximum(halves, 0)
+
+    def score(self, outputs: Floats, y: Floats) -> Floats:
+        if not self._is_log:
+            return super().score(outputs, y)
+        mean = np.exp(outputs)
+        return self._eased(y - mean, mean).astype(outputs.dtype, copy=False)
+
+    def roots(self, outputs: Floats) -> Floats:
+        if not self._is_log:
+            return super().roots(outputs)
+        mean = np.exp(outputs)
+        return np.sqrt(self._eased(mean, mean))
+
+    def _shortfall(self, mean: Floats, y: Floats) -> Floats:
+        """Half the deviance, less ``y log(y / mean)``."""
+        return mean - y
+
+    def _eased(self, values: Floats, mean: Floats) -> Floats:
+        """Values over the ratio of the variance to the mean."""
+        return values
 
     def occurrences(self, endog: Floats) -> dict[str, Flags]:
         return {f"{name} above 0": values > 0 for name, values in zip(self.responses, endog)}

@@ -12,9 +12,9 @@ def trigamma(x: Floats) -> Floats:
     far = 1 / (x + 5)
     square = far * far
     total = far + square * (0.5 + far * (1 / 6 - square * (1 / 30 - square * (1 / 42 - square / 30))))
-    for step in range(5):
-        total += 1 / (x + step) ** 2
-    return total
+    # The five terms 1 / (x + k)^2 that lead up to the series, in pairs with the same sum of x + k.
+    middle = (x + 2) ** 2
+    return total + 1 / middle + 2 * ((middle + 1) / (middle - 1) ** 2 + (middle + 4) / (x * (x + 4)) ** 2)
 
 
 def of_counts(function: Callable[[Floats], Floats], counts: Floats) -> Floats:

@@ -202,13 +202,21 @@ class Survival(Family):
 
     def _log_mean(self, outputs: Floats) -> tuple[Floats, Floats, Floats]:
         """Of the time that is lived within the longest one."""
-        widths = np.diff(self.edges)[:, None]
-        risks = np.exp(np.clip(self._log_hazards(outputs), -300, 300)) * widths
-        alive = np.exp(-np.cumsum(risks, axis=0))
-        lived = np.vstack([np.ones_like(alive[:1]), alive[:-1]]) * widths * -np.expm1(-risks) / risks
-        onward = np.cumsum(lived[::-1], axis=0)[::-1]
-        slopes = widths * alive - lived - risks * (onward - lived)
-        return self._through_hazards(np.log(onward[0]), slopes / onward[0])
+        widths, logs = np.diff(self.edges), self._log_hazards(outputs)
+        hazards = np.exp(np.clip(logs, -300, 300, out=logs), out=logs)
+        # Back from the last interval, a row at a time, which stays in cache: the time still to be lived at its start.
+        onward, slopes, staying = np.zeros(outputs.shape[-1]), np.empty_like(hazards), hazards
+        for k in reversed(range(len(widths))):
+            risk = hazards[k] * widths[k]
+            dying = -np.expm1(-risk)
+            lived, staying[k] = dying / hazards[k], 1 - dying
+            slopes[k] = staying[k] * (widths[k] - risk * onward) - lived
+            onward = lived + staying[k] * onward
+        alive = 1 / onward
+        for k in range(len(widths)):
+            slopes[k] *= alive
+            alive *= staying[k]
+        return self._through_hazards(np.log(onward), slopes)
 
     def _log_hazard_at(self, time: float, outputs: Floats) -> tuple[Floats, Floats, Floats]:
         own, logs = self._interval_of(time), self._log_hazards(outputs)

@@ -93,16 +93,16 @@ def plot_effects(
     if exp or references:
         references = {name: typical(analysis, name) for name in names} | references
     errors = scaled_residuals(analysis, which) if residuals else None
-    fits = [analysis, analysis.linear] if linear and not Structure.of(analysis).is_straight else [analysis]
+    has_linear = linear and not Structure.of(analysis).is_straight
     smooth = {name for name in names if name not in grids and is_smooth(analysis, name)}
     grids |= {name: nodes(analysis, name, residuals, references.get(name)) for name in smooth}
 
     def tables(name: str) -> list[pd.DataFrame]:
-        question = name, by, grids.get(name), at, which, alpha, references.get(name)
-        found = [fit.curve(*question, debias=debias and fit is analysis) for fit in fits]
+        question, against = (name, by, grids.get(name), at, which), references.get(name)
+        found = [analysis.curve(*question, alpha, against, debias)]
         if found[0].index.nlevels > 1 and (groups := found[0].index.droplevel(-1).nunique()) > _MOST_GROUPS:
             raise ValueError(f"{found[0].index.names[-2]!r} makes {groups} curves, too many to draw. Pool its values.")
-        return found
+        return [*found, analysis.linear.bare_curve(*question, against)] if has_linear else found
 
     found = {name: tables(name) for name in names}
     has_groups = found[names[0]][0].index.nlevels > 1
