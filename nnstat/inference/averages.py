@@ -1,8 +1,7 @@
 """Averages over a population of what a network would give if some variables were changed."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +10,13 @@ from nnstat.arrays import Floats
 from nnstat.data.observations import Observations
 from nnstat.design.columns import Column, gaps, take
 from nnstat.fitting.network import Network
-from nnstat.inference.counterfactuals import Baseline, Move, Reading
+from nnstat.inference.counterfactuals import Baseline, Move, Reach, Reading
 from nnstat.inference.inputs import Inputs
 from nnstat.inference.population import Population, Scenario, length, sizes
 from nnstat.inference.slopes import Span
 from nnstat.inference.windows import Windows
 
 GRADIENT_ROWS = 10_000  # a correction and its error need far fewer rows than the average itself
-_CENTRAL_STEP = 1e-5  # of a standardised input
 
 Columns = Mapping[str, Column]
 
@@ -115,7 +113,7 @@ class Averager:
 
     def values(self, probes: Sequence[Probe]) -> list[Floats]:
         """The averages (averages, k, 1) of each probe, without gradients."""
-        return replace(self, network=_without_idle(self.network))._averages(probes, gradients=False)
+        return self._averages(probes, gradients=False)
 
     def with_gradients(self, probes: Sequence[Probe], is_exact: bool) -> list[Floats]:
         """The averages (averages, k, 1 + P) of each probe. Unless `is_exact`, gradients may come from a sample."""
@@ -130,7 +128,8 @@ class Averager:
         if not probes:
             return []
         inputs = [Inputs.holding(probe.names, population.design, network.scaling) for probe in probes]
-        sums = _Sums(network, self.reading, population.scenario, list(zip(probes, inputs)), gradients)
+        reaches = [Reach.of(network.predictor, each.rows) for each in inputs]
+        sums = _Sums(network, self.reading, population.scenario, list(zip(probes, inputs, reaches)), gradients)
         if population.pooled:
             return sums.at_average(population.data.sum(sums.inputs, sums.width), population.fair[:1])
         totals = population.data.sum(sums.of_block, sums.width)
@@ -144,7 +143,7 @@ class _Sums:
     network: Network
     reading: Reading
     scenario: Scenario
-    probes: list[tuple[Probe, Inputs]]
+    probes: list[tuple[Probe, Inputs, Reach]]
     gradients: bool
 
     @property
@@ -152,24 +151,36 @@ class _Sums:
         """Blocks are longer than a Jacobian's, since each probe has an overhead and touches few of the features."""
         predictor = self.network.predictor
         features = sum(len(component.features) for component in predictor.components)
-        return max(100, features // 16, predictor.n_outputs * (predictor.n_outputs + sum(predictor.hidden)) // 2)
+        return max(50, features // 16, predictor.n_outputs * (predictor.n_outputs + sum(predictor.hidden)) // 2)
 
     def of_block(self, block: Observations) -> tuple[Floats, ...]:
         """For each probe, its weighted sums and their total weight."""
-        rows, found = self._rows(block), []
+        rows = self._rows(block)
         baseline = self._baseline(self.network.scaling.standardise(rows.exog), rows.offset)
-        for probe, inputs in self.probes:
-            weights, items = self._items(probe, inputs, rows)
-            moves = map(partial(_moves, baseline.x[inputs.rows], weights), items)
-            found += [baseline.sums(self.reading, inputs.rows, moves, self.gradients), weights.sum()]
-        return tuple(found)
+        weights, items = zip(*(self._items(probe, inputs, rows) for probe, inputs, _ in self.probes))
+        found = self._found(baseline, weights, items)
+        return tuple(part for sums, own in zip(found, weights) for part in (sums, own.sum()))
+
+    def _found(
+        self, baseline: Baseline, weights: Sequence[Floats], items: Sequence[Iterable[list[Shift]]]
+    ) -> list[Floats]:
+        """Each probe's sums, given its rows' weights and its items."""
+        counts = np.zeros(len(items), int)
+
+        def moves() -> Iterator[list[Move]]:
+            for place, (*_, reach) in enumerate(self.probes):
+                for item in items[place]:
+                    counts[place] += 1
+                    yield [_move(baseline.x, reach, weights[place], shift) for shift in item]
+
+        return np.split(np.concatenate(baseline.sums(moves(), self.gradients)), counts.cumsum()[:-1])
 
     def inputs(self, block: Observations) -> tuple[Floats, ...]:
         """Weighted sums, each ending with its total weight: of x and the offset, then of every shift."""
         rows = self._rows(block)
         offset = np.zeros(len(rows)) if rows.offset is None else rows.offset
         found = [np.vstack([self.network.scaling.standardise(rows.exog), offset, 1 + 0 * offset]) @ sizes(rows)]
-        for probe, inputs in self.probes:
+        for probe, inputs, _ in self.probes:
             weights, items = self._items(probe, inputs, rows)
             for shift in (shift for item in items for shift in item):
                 total = np.sum(shift.inputs * weights, axis=1)
@@ -181,15 +192,15 @@ class _Sums:
         means = iter([total[:-1] / total[-1] for total in totals])
         x, offset = np.split(next(means), [-1])
         x[[term.row for term in self.network.predictor.random]] = -1  # the population's, and no one group's
-        baseline, found = self._baseline(x[:, None], offset if offset.any() else None), []
-        for probe, inputs in self.probes:
-            items = [
+        items = [
+            [
                 [shift._replace(inputs=mean[:-1, None], times=mean[-1]) for shift, mean in zip(item, means)]
                 for item in self._items(probe, inputs, example)[1]
             ]
-            moves = map(partial(_moves, baseline.x[inputs.rows], np.ones(1)), items)
-            found.append(baseline.sums(self.reading, inputs.rows, moves, self.gradients))
-        return found
+            for probe, inputs, _ in self.probes
+        ]
+        baseline = self._baseline(x[:, None], offset if offset.any() else None)
+        return self._found(baseline, [np.ones(1)] * len(items), items)
 
     def _rows(self, block: Observations) -> Observations:
         """The members of a block; if it has none, one row of no weight, which gives the sums their shapes."""
@@ -197,37 +208,19 @@ class _Sums:
         return rows if len(rows) else replace(block[:1], counts=np.zeros(1), offset=None)
 
     def _baseline(self, x: Floats, offset: Floats | None) -> Baseline:
-        return Baseline(self.network, x, self.network.family.encode_offset(offset))
+        return Baseline(self.network, self.reading, x, self.network.family.encode_offset(offset))
 
     @staticmethod
     def _items(probe: Probe, inputs: Inputs, rows: Observations) -> tuple[Floats, Iterator[list[Shift]]]:
-        weights, columns = sizes(rows), dict(rows.columns)
+        weights, columns = sizes(rows), {name: rows.columns[name] for name in (*inputs.design.variables, *probe.names)}
         for name in probe.names:
             if (variable := inputs.design.variables[name]).has_gaps:
                 weights, columns[name] = weights * ~gaps(columns[name]), variable.filled(columns[name])
         return weights, probe.shifts(inputs, columns)
 
 
-def _without_idle(network: Network) -> Network:
-    """The same function without a last component whose weights are all zero, as a correction's dictionary is."""
-    predictor = network.predictor
-    if len(predictor.components) == 1 or predictor.components[-1].hidden:
-        return network
-    shorter = replace(predictor, components=predictor.components[:-1])
-    params, idle = np.split(network.params, [shorter.n_weights])
-    return network if idle.any() else replace(network, predictor=shorter, params=params)
-
-
-def _moves(here: Floats, weights: Floats, shifts: list[Shift]) -> list[Move]:
-    moves = []
-    for shift in shifts:
-        inputs, times = shift.inputs, (shift.times * weights)[None]
-        if inputs.shape[1] > 1 or not weights.any():  # a row that does not count may have no value
-            inputs = np.where(weights > 0, inputs, 0 if shift.is_slope else here) if not weights.all() else inputs
-        if shift.is_slope:
-            lengths = np.linalg.norm(inputs, axis=0)
-            step, times = inputs * (_CENTRAL_STEP / np.where(lengths > 0, lengths, 1)), times * lengths
-            moves += [Move(here + sign * step, sign * times / (2 * _CENTRAL_STEP)) for sign in (1, -1)]
-        else:
-            moves.append(Move(inputs, times))
-    return moves
+def _move(x: Floats, reach: Reach, weights: Floats, shift: Shift) -> Move:
+    inputs = shift.inputs
+    if not weights.all() and (inputs.shape[1] > 1 or not weights.any()):  # a row that does not count may have no value
+        inputs = np.where(weights > 0, inputs, 0 if shift.is_slope else x[reach.rows])
+    return Move(reach, inputs, (shift.times * weights)[None], shift.is_slope)

@@ -6,12 +6,13 @@ dispersion. A cluster's residuals are stretched as Bell and McCaffrey (2002) pro
 degrees of freedom, which are few where a few rows or clusters carry the estimate.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from nnstat.arrays import Floats, Integers
 from nnstat.blocks import added
@@ -21,7 +22,7 @@ from nnstat.fitting.block import BlockEvaluation
 from nnstat.fitting.network import Network
 from nnstat.fitting.noise import dispersion, pearson_sums
 from nnstat.inference.inverses import square_root
-from nnstat.inference.linearisation import Linearisation, jacobian_width
+from nnstat.inference.linearisation import Linearisation, each_output, jacobian_width
 from nnstat.inference.overdispersion import dispersion_line, row_dispersions
 from nnstat.inference.posterior import ScaleRule
 from nnstat.inference.sandwich import Robust, newey_west
@@ -30,39 +31,81 @@ _MOST_LEVERAGE = 0.9  # beyond it a cluster's residuals say too little, and the 
 _SCORES, _UNSEEN = ("scores",), ("unseen",)
 
 
-def on_outputs(network: Network, rho: Floats, part: BlockEvaluation) -> Floats:
-    """The representers (E, m, n) of some estimates, given rho (P, E)."""
-    outputs, count = part.outputs.shape
-    seeds = np.broadcast_to(np.eye(outputs)[:, :, None], (outputs, outputs, count))
-    moving = np.flatnonzero(rho[: len(network.params)].any(axis=1))
-    changes = rho[moving].T @ part.jacobian(seeds)[moving]
-    if network.predictor.random:
-        changes += (part.forward.random_jacobian(seeds).T @ rho[network.n_estimates :]).T
-    return changes.reshape(-1, outputs, count)
+class Representers(NamedTuple):
+    """Some estimates' rho: (E, places) by the weights that it moves, (E, e) by the extras, and by the intercepts."""
+
+    places: Integers
+    weights: Floats
+    extras: Floats
+    intercepts: Floats
+
+    @classmethod
+    def of(cls, network: Network, rho: Floats, precision: type = np.float64) -> "Representers":
+        """From rho (P, E), with the precision of its product with the Jacobian."""
+        weights, extras, intercepts = np.split(rho, [len(network.params), network.n_estimates])
+        places = np.flatnonzero(weights.any(axis=1))
+        return cls(places, weights[places].T.astype(precision), extras.T.copy(), intercepts.copy())
+
+
+def on_outputs(batches: Sequence[Representers], part: BlockEvaluation) -> Iterator[Floats]:
+    """Each batch's representers (E, m, n) on a block of rows."""
+    seeds = each_output(part.outputs)
+    jacobian = part.jacobian(seeds)
+    jacobians = {kind: jacobian.astype(kind, copy=False) for kind in {rho.weights.dtype for rho in batches}}
+    by_level = part.forward.random_jacobian(seeds).T if part.forward.predictor.random else None
+    for rho in batches:
+        own = jacobians[rho.weights.dtype]
+        changes = (rho.weights @ (own if len(rho.places) == len(own) else own[rho.places])).astype(float, copy=False)
+        if by_level is not None:
+            changes += (by_level @ rho.intercepts).T
+        yield changes.reshape(-1, *part.outputs.shape)
+
+
+class _Influences(NamedTuple):
+    """Each row's share (E, n) in the error: as seen, as unseen (E, r, n), and its variance that can be seen."""
+
+    seen: Floats
+    unseen: Floats
+    variances: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class _Residuals:
     """What gives a block's scores after the core's step, and their influence on estimates. It holds no rows."""
 
-    local: Linearisation
+    network: Network
     step: Floats
 
     def scores(self, part: BlockEvaluation) -> Floats:
         return part.score - part.weighted(part.forward.jvp(self.step))
 
-    def influences(self, rho: Floats, scales: Floats, block: Observations) -> tuple[Floats, Floats, Floats]:
-        """Each row's share (E, n) in the error: as seen, as unseen (E, r, n), and its variance that can be seen."""
-        network = self.local.network
-        part = network.evaluate(block)
+    def influences(self, batches: Sequence[Representers], scales: Floats, block: Observations) -> Iterator[_Influences]:
+        part = self.network.evaluate(block)
         scores = block.columns[_SCORES].T if _SCORES in block.columns else self.scores(part)
-        changes, extras = on_outputs(network, rho, part), rho[len(network.params) : network.n_estimates]
-        seen = np.einsum("emn,mn->en", changes, scores)
-        if len(extras):
-            seen += extras.T @ (network.family.extra_scores(part.outputs, part.rows.y) * block.weights)
-        whitened = np.einsum("emn,mrn->ern", changes, part.root * np.sqrt(scales)[:, None])
-        unseen = whitened * (block.columns[_UNSEEN].T if _UNSEEN in block.columns else 0)
-        return seen, unseen, np.einsum("ern,ern->en", whitened, whitened)
+        by_extras = self.network.family.extra_scores(part.outputs, part.rows.y) * block.weights
+        root, hidden = part.root * np.sqrt(scales)[:, None], block.columns[_UNSEEN].T if _UNSEEN in block.columns else 0
+        for rho, changes in zip(batches, on_outputs(batches, part)):
+            seen = np.einsum("emn,mn->en", changes, scores)
+            if len(by_extras):
+                seen += rho.extras @ by_extras
+            whitened = np.einsum("emn,mrn->ern", changes, root)
+            yield _Influences(seen, whitened * hidden, np.einsum("ern,ern->en", whitened, whitened))
+
+
+class Meat(NamedTuple):
+    """The covariance (E, E) that noise gives some estimates, and for their degrees of freedom, by Satterthwaite's rule:
+    their variances under equal noise, the sums of the squares of those variances' seen shares, and an upper limit.
+    """
+
+    covariance: Floats
+    total: Floats
+    squares: Floats
+    most: float
+
+    def df(self, prior: Floats, by_level: Floats) -> Floats:
+        """The degrees of freedom, given the prior's variances and each random intercept's estimated share in them."""
+        df = (self.total + prior) ** 2 / (self.squares + np.sum(by_level**2, axis=0) + 1e-300)
+        return np.clip(np.nan_to_num(df, nan=self.most), 1, max(self.most, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,46 +132,36 @@ class Noise:
         """The mean dispersion."""
         return float(self.scales.mean())
 
-    def covariance(self, rho: Floats, prior: Floats, by_level: Floats) -> tuple[Floats, Floats]:
-        """The covariance and the degrees of freedom of estimates.
-
-        Parameters
-        ----------
-        rho : (P, E)
-        prior : (E, E)
-            The covariance that stands for the shrinkage that is left.
-        by_level : (intercepts, E)
-            Each random intercept's share in its diagonal, whose variance was estimated too.
-        """
-        robust, influences = self.robust, partial(self.residuals.influences, rho, self.scales)
-        width = jacobian_width(self.residuals.local.network) + 3 * rho.shape[1] * len(self.scales)
+    def meats(self, batches: Sequence[Representers]) -> list[Meat]:
+        """The meat of each batch of estimates. Independent rows are passed over once for all."""
+        robust, outputs = self.robust, len(self.scales)
+        width = jacobian_width(self.residuals.network) + 3 * outputs * max(len(rho.weights) for rho in batches)
+        each = [partial(_alone, self.residuals, rho, self.scales) for rho in batches]
         if robust.count:
-            meat, total, squares = self._clustered(influences, width)
-            most = robust.count - 1.0
-        else:
-            seen, meat, total, squares = self.data.sum(partial(_by_rows, influences), width)
-            most = self.spare
-            if self.scale == 1 and robust.kind != "HAC":  # the family's own variance bounds it from below
-                squares = 0 * squares
+            return [Meat(*self._clustered(influences, width), robust.count - 1.0) for influences in each]
+        sums, meats = self.data.sum(partial(_by_rows, self.residuals, batches, self.scales), width), []
+        for influences, seen, unseen, total, squares in zip(each, *(sums[k::4] for k in range(4))):
+            stretch = 1.0
             if robust.kind == "HAC":
                 rows = self.data.whole("cov_type='HAC'")
                 scores, times = partial(_seen, influences, rows), np.flatnonzero(rows.counts > 0)
-                seen, bandwidth = newey_west(scores, times, robust.maxlags, width), max(2 * (robust.maxlags + 1) / 3, 1)
-                squares, most = squares * bandwidth, most / bandwidth
-            meat = meat + seen
-        df = (total + np.diag(prior)) ** 2 / (squares + np.sum(by_level**2, axis=0) + 1e-300)
-        return meat + prior, np.clip(np.nan_to_num(df, nan=most), 1, max(most, 1))
+                seen, stretch = newey_west(scores, times, robust.maxlags, width), robust.bandwidth
+            elif self.scale == 1:  # the family's own variance bounds it from below
+                squares = 0 * squares
+            meats.append(Meat(seen + unseen, total, squares * stretch, self.spare / stretch))
+        return meats
 
-    def _clustered(self, influences: Callable[[Observations], tuple[Floats, ...]], width: int) -> tuple[Floats, ...]:
+    def _clustered(
+        self, influences: Callable[[Observations], _Influences], width: int
+    ) -> tuple[Floats, Floats, Floats]:
         robust, outputs = self.robust, len(self.scales)
         first = _by_clusters(influences, self.data, width, outputs)
-        if robust.crossed is None or robust.clusters is None:
+        if robust.crossed is None:
             is_stretched = _SCORES in self.data.head(1).columns
-            return first[0] * (1 if is_stretched else robust.count / max(robust.count - 1, 1)), *first[1:]
+            return first[0] * (1 if is_stretched else robust.count / max(robust.count - 1, 1)), first[1], first[2]
         rows = self.data.whole("Two-way clustering")  # Cameron, Gelbach and Miller (2011)
-        both = pd.factorize(robust.clusters.astype(np.int64) * (robust.crossed.max() + 1) + robust.crossed)[0]
         second, shared = (
-            _by_clusters(influences, replace(rows, clusters=c), width, outputs) for c in (robust.crossed, both)
+            _by_clusters(influences, replace(rows, clusters=c), width, outputs) for c in (robust.crossed, robust.cells)
         )
         factor = square_root(np.nan_to_num(first[0] + second[0] - shared[0]))
         # The difference can fall below either way alone, even to nothing, and no estimate is surer for a second way.
@@ -137,21 +170,33 @@ class Noise:
         return meat + np.diag(short), first[1], np.maximum(first[2], second[2])
 
 
-def _seen(influences: Callable[[Observations], tuple[Floats, ...]], rows: Observations, times: Integers) -> Floats:
+def _alone(residuals: _Residuals, rho: Representers, scales: Floats, block: Observations) -> _Influences:
+    return next(residuals.influences([rho], scales, block))
+
+
+def _seen(influences: Callable[[Observations], _Influences], rows: Observations, times: Integers) -> Floats:
     block = rows[times]
-    return influences(block)[0] / np.sqrt(block.safe_counts)
+    return influences(block).seen / np.sqrt(block.safe_counts)
 
 
-def _by_rows(influences: Callable[[Observations], tuple[Floats, ...]], block: Observations) -> tuple[Floats, ...]:
-    """The seen and unseen covariance, the variance under equal noise, and the sum of squares of its seen shares."""
-    seen, unseen, variances = influences(block)
-    shares = variances - np.einsum("ern,ern->en", unseen, unseen)
-    seen, unseen = seen / np.sqrt(block.safe_counts), unseen.reshape(len(seen), -1)
-    return seen @ seen.T, unseen @ unseen.T, variances.sum(axis=1), shares**2 @ (1 / block.safe_counts)
+def _by_rows(
+    residuals: _Residuals, batches: Sequence[Representers], scales: Floats, block: Observations
+) -> tuple[Floats, ...]:
+    """For each batch: the seen and unseen covariance, the variance under equal noise, and its seen shares' squares."""
+    inverse = 1 / block.safe_counts
+
+    def sums(seen: Floats, unseen: Floats, variances: Floats) -> tuple[Floats, ...]:
+        total = variances.sum(axis=1)
+        variances -= np.einsum("ern,ern->en", unseen, unseen)
+        seen *= np.sqrt(inverse)
+        unseen = unseen.reshape(len(seen), -1)
+        return seen @ seen.T, unseen @ unseen.T, total, np.square(variances, out=variances) @ inverse
+
+    return tuple(chain.from_iterable(sums(*each) for each in residuals.influences(batches, scales, block)))
 
 
 def _by_clusters(
-    influences: Callable[[Observations], tuple[Floats, ...]], data: Data[Observations], width: int, outputs: int
+    influences: Callable[[Observations], _Influences], data: Data[Observations], width: int, outputs: int
 ) -> tuple[Floats, ...]:
     """The covariance, the variance under equal noise, and the sum of the squares of its seen shares."""
 
@@ -177,38 +222,38 @@ def find_noise(
     following = (
         np.zeros(0) if intercepts is None else intercepts.inverse.solve(gradient[size:]) - intercepts.coupling @ step
     )
-    residuals = _Residuals(local, np.concatenate([step[: len(network.params)], following]))
-    family, width = network.family, jacobian_width(network)
-    spare = data.nobs - local.edf / len(family.responses)
-    if not isinstance(rule, str):
-        scales = np.full(family.n_outputs, rule)
-    elif family.has_scale:
-        scales = data.sum(partial(_squares, residuals)) / (spare if spare > 0.5 else np.nan)
-    else:
-        sums, outputs = data.sum(lambda block: pearson_sums(network.evaluate(block))), family.n_outputs
-        scales = np.full(
-            outputs, dispersion("clear" if rule == "clear" else "estimate", sums, outputs * data.nobs, local.edf)
-        )
+    residuals = _Residuals(network, np.concatenate([step[: len(network.params)], following]))
+    family, outputs, edf = network.family, network.family.n_outputs, local.edf
+    spare = data.nobs - edf / len(family.responses)
     if is_small:
-        rows = data.whole("Leverages")
-        scores = joined(rows, lambda block: residuals.scores(network.evaluate(block)))
+        data = rows = data.whole("Leverages")
+        rough = None if robust.count else replace(local, root=local.root.astype(np.float32))
+        scores, squares, unseen = joined(rows, partial(_of_rows, residuals, rough), jacobian_width(network))
         if robust.count:
             scores, unseen = _stretched(local, rows, scores)
-        else:
-            hats = joined(rows, lambda block: np.einsum("nii->in", local.leverages(network.evaluate(block))), width)
-            unseen = np.sqrt(np.clip(hats, 0, 1))
-        if (
-            rule == "clear" and len(scales) == 1 and scales[0] > 1
-        ):  # the largest counts weigh most, and are the noisiest
+    if not isinstance(rule, str):
+        scales = np.full(outputs, rule)
+    elif family.has_scale:
+        total = squares.sum(axis=1) if is_small else data.sum(lambda block: _of_rows(residuals, None, block)[1].sum(1))
+        scales = total / (spare if spare > 0.5 else np.nan)
+    else:
+        sums = data.sum(lambda block: pearson_sums(network.evaluate(block)))
+        scales = np.full(
+            outputs, dispersion("clear" if rule == "clear" else "estimate", sums, outputs * data.nobs, edf)
+        )
+    if is_small:
+        if rule == "clear" and outputs == 1 and scales[0] > 1:  # the largest counts weigh most, and are the noisiest
             unseen *= np.sqrt(row_dispersions(network, rows, dispersion_line(network, rows, scales[0])) / scales[0])
         data = replace(rows, columns={_SCORES: scores.T, _UNSEEN: unseen.T})
     return Noise(residuals, data, robust, scales, spare)
 
 
-def _squares(residuals: _Residuals, block: Observations) -> Floats:
-    """The squared Pearson residuals (m,) of a family whose outputs are independent."""
-    part = residuals.local.network.evaluate(block)
-    return np.sum(residuals.scores(part) ** 2 / (np.sum(part.root**2, axis=1) + 1e-300), axis=1)
+def _of_rows(residuals: _Residuals, local: Linearisation | None, block: Observations) -> Floats:
+    """Each (m, n): the scores, the squared Pearson residuals of independent outputs, and any leverages' roots."""
+    part = residuals.network.evaluate(block)
+    scores = residuals.scores(part)
+    hats = 0 * scores if local is None else np.einsum("nii->in", local.leverages(part))
+    return np.array([scores, scores**2 / (np.sum(part.root**2, axis=1) + 1e-300), np.sqrt(np.clip(hats, 0, 1))])
 
 
 def _stretched(local: Linearisation, rows: Observations, scores: Floats) -> tuple[Floats, Floats]:
@@ -218,8 +263,7 @@ def _stretched(local: Linearisation, rows: Observations, scores: Floats) -> tupl
 
     def whitened(block: Observations) -> Floats:
         part = network.evaluate(block)
-        seeds = np.broadcast_to(np.eye(outputs)[:, :, None], (outputs, outputs, len(block)))
-        return local.whitened(part.forward, seeds).reshape(-1, outputs, len(block))
+        return local.whitened(part.forward, each_output(part.outputs)).reshape(-1, outputs, len(block))
 
     jacobian = joined(rows, whitened, jacobian_width(network))
     roots = joined(rows, lambda block: network.evaluate(block).root)

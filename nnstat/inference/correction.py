@@ -10,12 +10,13 @@ This is the one-step estimator of debiased machine learning (Chernozhukov, Newey
 D rho. The fit's own weights and the flat ones are eliminated once, which leaves each question a small system.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from nnstat.arrays import Flags, Floats, Integers
 from nnstat.data.base import Data
@@ -25,10 +26,10 @@ from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.network import Network
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING, minimise
-from nnstat.inference.corrected_errors import Noise, find_noise
+from nnstat.inference.corrected_errors import Noise, Representers, find_noise
 from nnstat.inference.dictionary import Dictionary, Focus
 from nnstat.inference.estimates import Estimates
-from nnstat.inference.inverses import invert
+from nnstat.inference.inverses import RANK_TOLERANCE, invert
 from nnstat.inference.linearisation import Intercepts, Linearisation, curvature
 from nnstat.inference.posterior import ScaleRule
 from nnstat.inference.sandwich import Robust
@@ -41,16 +42,59 @@ _GRAM_OPERATIONS = 5e9  # beyond these, and beyond so many rows for each weight,
 _ROWS_PER_WEIGHT = 25
 _MOST_HIDDEN_WEIGHTS = 600
 _MOST_ROWS = 200_000
+_MOST_VAGUE = 1e-4  # of a variance; a greater share comes with a representer whose terms cancel beyond single precision
+_SINGLE_TOLERANCE = 1e-9
 _APPROACH_STEPS = 8
 _APPROACH_DECAYS = 1.0, 40.0  # on a standardised input, and on a curve or product
 
 
+class Functionals(NamedTuple):
+    """Some values (E,) of the wider model, their finite gradients (P, E), and what each is about; None for a shape."""
+
+    values: Floats
+    gradients: Floats
+    foci: Sequence[Focus | None]
+
+
 class Corrected(NamedTuple):
-    """Estimates, the part of their covariance that is a flat prior's, and which of them that part dominates."""
+    """Estimates, the part of their covariance that is a flat prior's, and which of them that part dominates.
+
+    `tolerance` is the share of a variance that may be rounding.
+    """
 
     estimates: Estimates
     vague: Floats
     unknown: Flags
+    tolerance: float
+
+
+class Step(NamedTuple):
+    """Functionals after their step, before the rows' noise is known.
+
+    Attributes
+    ----------
+    values : (E,)
+    rho
+    assumed, prior, vague : (E, E)
+        At unit dispersion: the wider model's own covariance, the prior's part of that, and the flat prior's.
+    by_level : (intercepts, E)
+        Each random intercept's share in the prior's variances.
+    """
+
+    values: Floats
+    rho: Representers
+    assumed: Floats
+    prior: Floats
+    vague: Floats
+    by_level: Floats
+
+
+class _System(NamedTuple):
+    """The added columns that a question frees, their prior precision, and the LU factors of their curvature."""
+
+    used: Integers
+    ridge: Floats
+    factors: tuple[Floats, Integers]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +110,8 @@ class Correction:
         The places among its estimates of the dictionary's weights, and of the others.
     root : (core, rank)
         ``root @ root.T`` is the inverse of the core's curvature.
-    overlap : (rank, added)
-        ``root.T`` times the products of the core's columns with the added ones.
+    overlap : (added, rank)
+        The products of the added columns with the core's, times `root`.
     remainder : (added, added)
         The added columns' curvature, once the core is eliminated.
     information : (added,)
@@ -94,40 +138,63 @@ class Correction:
     flat: Flags
     noise: Noise
 
-    def representers(self, gradients: Floats, foci: Sequence[Focus | None]) -> tuple[Floats, Floats, Floats]:
-        """For each of some gradients (P, E): rho, the root of its prior precision in each entry, and the step."""
-        size, outputs = self.network.n_estimates, self.network.predictor.n_outputs
+    def step(self, asked: Functionals) -> Step:
+        """Solve for the representers, and take the step."""
+        size, gradients, groups = self.network.n_estimates, asked.gradients, dict[Focus | None, list[int]]()
+        for place, focus in enumerate(asked.foci):
+            groups.setdefault(focus, []).append(place)
+        systems = [self._shape_system if focus is None else self._system(focus) for focus in groups]
+        used = np.unique(np.concatenate([system.used for system in systems]))
         reduced = gradients[:size] if self.intercepts is None else self.intercepts.reduced(gradients)
-        whitened = self.root.T @ reduced[self.core]
-        left = reduced[self.added] - self.overlap.T @ whitened
-        rho, roots = np.zeros(gradients.shape), np.sqrt(self.prior)[:, None].repeat(len(foci), axis=1)
-        for focus in dict.fromkeys(foci):
-            which = np.flatnonzero([other == focus for other in foci])
-            looseness = self.dictionary.looseness(focus).repeat(outputs)
-            used = np.flatnonzero(looseness * self.information)
-            ridge = self.information[used] / looseness[used]
-            if len(used):
-                matrix = self.remainder[np.ix_(used, used)] + np.diag(ridge)
-                rho[np.ix_(self.added[used], which)] = _solved(matrix, left[np.ix_(used, which)])
-                roots[np.ix_(self.added[used], which)] = np.sqrt(ridge)[:, None]
-        rho[self.core] = self.root @ (whitened - self.overlap @ rho[self.added])
+        whitened, overlap = self.root.T @ reduced[self.core], self.overlap[used]
+        left = reduced[self.added[used]] - overlap @ whitened
+        rho, doubts = np.zeros((2, *gradients.shape))
+        for (own, ridge, factors), which in zip(systems, map(np.array, groups.values())):
+            if len(own):
+                solved = linalg.lu_solve(factors, left[np.ix_(np.searchsorted(used, own), which)], check_finite=False)
+                cells = np.ix_(self.added[own], which)
+                rho[cells], doubts[cells] = solved, np.sqrt(ridge)[:, None] * solved
+        rho[self.core] = self.root @ (whitened - overlap.T @ rho[self.added[used]])
         if self.intercepts is not None:
             rho[size:] = self.intercepts.inverse.solve(gradients[size:]) - self.intercepts.coupling @ rho[:size]
-        # The dictionary's prior is about zero, wherever its weights start.
-        returns = self.network.params[self.added] @ (self.remainder @ rho[self.added] - left)
-        return rho, roots, self.gradient @ rho + returns
+        doubts += np.sqrt(self.prior)[:, None] * rho
+        by_rho, by_whitened = self._returns
+        values = asked.values + self.gradient @ rho + by_rho @ rho[self.added] + by_whitened @ whitened
+        values -= self.network.params[self.added] @ reduced[self.added]
+        assumed, vague = gradients.T @ rho, doubts[self.flat].T @ doubts[self.flat]
+        # Tests of shapes free every column, which makes theirs by far the largest product with the Jacobian.
+        is_single = list(groups) == [None] and (np.diag(vague) <= _MOST_VAGUE * np.diag(assumed)).all()
+        representers = Representers.of(self.network, rho, np.float32 if is_single else np.float64)
+        return Step(values, representers, assumed, doubts.T @ doubts, vague, doubts[size:] ** 2)
 
-    def corrected(self, values: Floats, gradients: Floats, foci: Sequence[Focus | None]) -> Corrected:
-        """Correct some functionals (E,), given their finite gradients (P, E)."""
-        rho, roots, steps = self.representers(gradients, foci)
-        doubts, size = roots * rho, self.network.n_estimates
-        vague = doubts[self.flat].T @ doubts[self.flat]
-        unknown = np.diag(vague) > 0.5 * np.einsum("pe,pe->e", gradients, rho)
-        scale = self.noise.scale * self.network.inflation
-        covariance, df = self.noise.covariance(rho, scale * doubts.T @ doubts, scale * doubts[size:] ** 2)
-        if not self.network.family.has_scale:
-            covariance = _at_least(covariance, gradients.T @ rho - vague, scale * np.diag(vague))
-        return Corrected(Estimates(values + steps, covariance, df), scale * vague, unknown)
+    def corrected(self, batches: Iterable[Functionals]) -> list[Corrected]:
+        """Correct each batch of functionals, with the covariance within it."""
+        steps, scale, found = list(map(self.step, batches)), self.noise.scale * self.network.inflation, []
+        for step, meat in zip(steps, self.noise.meats([step.rho for step in steps]) if steps else ()):
+            covariance, vague = meat.covariance + scale * step.prior, np.diag(step.vague)
+            if not self.network.family.has_scale:
+                covariance = _at_least(covariance, step.assumed - step.vague, scale * vague)
+            estimates = Estimates(step.values, covariance, meat.df(scale * np.diag(step.prior), scale * step.by_level))
+            tolerance = _SINGLE_TOLERANCE if step.rho.weights.dtype == np.float32 else RANK_TOLERANCE
+            found.append(Corrected(estimates, scale * step.vague, vague > 0.5 * np.diag(step.assumed), tolerance))
+        return found
+
+    def _system(self, focus: Focus | None) -> _System:
+        looseness = self.dictionary.looseness(focus).repeat(self.network.predictor.n_outputs)
+        used = np.flatnonzero(looseness * self.information)
+        ridge, matrix = self.information[used] / looseness[used], self.remainder[used][:, used]
+        matrix[np.diag_indices(len(used))] += ridge
+        return _System(used, ridge, linalg.lu_factor(matrix.T, overwrite_a=True, check_finite=False))
+
+    @cached_property
+    def _shape_system(self) -> _System:
+        return self._system(None)
+
+    @cached_property
+    def _returns(self) -> tuple[Floats, Floats]:
+        """What brings the dictionary's weights back from where they start, since their prior is about zero."""
+        start = self.network.params[self.added]
+        return start @ self.remainder, start @ self.overlap
 
 
 def _at_least(covariance: Floats, assumed: Floats, vague: Floats) -> Floats:
@@ -137,11 +204,6 @@ def _at_least(covariance: Floats, assumed: Floats, vague: Floats) -> Floats:
     """
     shares = np.sqrt(np.clip(np.nan_to_num(1 - (np.diag(covariance) - vague) / np.diag(assumed)), 0, 1))
     return covariance + (assumed + assumed.T) / 2 * np.outer(shares, shares)
-
-
-def _solved(matrix: Floats, columns: Floats) -> Floats:
-    root = invert(matrix).root
-    return root @ (root.T @ columns)
 
 
 def correct(
@@ -154,7 +216,8 @@ def correct(
     rule: ScaleRule,
 ) -> Correction:
     """Widen a fit whose stacks of units have these shares in it, and eliminate its core."""
-    network = wider = _with(_with(fitted, _unflattened(fitted, design)), dictionary.products)
+    network, straight = _unflattened(fitted, design)
+    network = wider = _with(network, dictionary.products)
     size, outputs = wider.n_estimates, wider.predictor.n_outputs
     decays, stand_ins = _member_decays(wider, shares)
     width = np.count_nonzero(stand_ins)
@@ -163,11 +226,12 @@ def correct(
     is_small = len(data.head(enough)) == len(data)  # rows on Dask have only their pilot at hand
     if is_small:
         rows = data.head(len(data))
-        network = wider if wider.family.is_quadratic else _approached(wider, dictionary, rows)
+        network = wider if wider.family.is_quadratic else _approached(wider, straight, dictionary, rows)
     elif not fitted.predictor.random:  # whose levels a sample would leave with too few rows
         rows = thinned(fitted, data, enough)
 
-    added = np.arange(len(wider.params) - outputs * len(dictionary.orders), len(wider.params))
+    columns = slice(len(wider.params) - outputs * len(dictionary.orders), len(wider.params))
+    added = np.arange(columns.start, columns.stop)
     prior = np.concatenate(
         [decays * np.where(stand_ins, stand_ins, 1), np.zeros(len(wider.family.extras)), wider.intercept_penalty]
     )
@@ -186,14 +250,14 @@ def correct(
     is_free = np.diag(matrix)[len(stand_ins) :] != 0  # an extra at its bound is not
     core = np.setdiff1d(np.flatnonzero(np.append(stand_ins, is_free)), added)
     root = invert(matrix[np.ix_(core, core)] + np.diag(prior[core])).root
-    overlap, own = root.T @ matrix[np.ix_(core, added)], matrix[np.ix_(added, added)]
+    overlap, own = matrix[added[:, None], core] @ root, matrix[columns, columns]
     local = Linearisation(network, np.zeros((size, root.shape[1])), intercepts)
     local.root[core] = root
     # Sums within clusters or windows need every row, and others do as well with the sample.
     if not is_small and (robust.count or robust.kind == "HAC"):
         rows = data
     noise = find_noise(local, gradient, rows, robust, rule, is_small=is_small or rows is not data)
-    parts = root, overlap, own - overlap.T @ overlap, np.diag(own).copy(), intercepts
+    parts = root, overlap, own - overlap @ overlap.T, np.diag(own).copy(), intercepts
     return Correction(network, dictionary, core, added, *parts, gradient, prior, flat, noise)
 
 
@@ -221,10 +285,22 @@ def _member_decays(network: Network, shares: Sequence[float]) -> tuple[Floats, F
     return decays, multipliers
 
 
-def _unflattened(network: Network, design: Design) -> Columns:
-    """The unmarked inputs, whose straight terms the fit has shrunk or left to its units."""
+def _unflattened(network: Network, design: Design) -> tuple[Network, dict[int, int]]:
+    """The same function with a straight term without decay for each unmarked input, which the fit has shrunk or left to
+    its units; and the row of the output layer for each such row of x.
+    """
     rows = network.scaling.rows_of([column for term in design.terms if term.mark is None for column in term.columns])
-    return Columns(rows, np.zeros(len(rows), int))
+    lacking = np.setdiff1d(rows, list(_straight_terms(network.predictor)))
+    network = _with(network, Columns(lacking, 0 * lacking))
+    terms = _straight_terms(network.predictor)
+    straight = {row: terms[row] for row in rows.tolist()}
+    network.predictor.split(network.penalty)[-1][list(straight.values())] = 0
+    return network, straight
+
+
+def _straight_terms(predictor: Predictor) -> dict[int, int]:
+    plain = [(features.rows.tolist(), own) for features, own in predictor.direct if isinstance(features, Columns)]
+    return {row: place for rows, own in plain for place, row in enumerate(rows, own.start)}
 
 
 def _with(network: Network, features: Features) -> Network:
@@ -236,19 +312,19 @@ def _with(network: Network, features: Features) -> Network:
     return replace(network, predictor=predictor, params=params, penalty=penalty)
 
 
-def _approached(wider: Network, dictionary: Dictionary, data: Observations) -> Network:
+def _approached(wider: Network, straight: dict[int, int], dictionary: Dictionary, data: Observations) -> Network:
     """Fit the straight terms and the likeliest columns under a mild decay: from afar, one Newton step overshoots."""
     predictor, part, outputs = wider.predictor, wider.evaluate(data), wider.predictor.n_outputs
-    straight, products = (component.features for component in predictor.components[-2:])
+    rows = np.array(list(straight), int)
     likely = np.flatnonzero(dictionary.allowed & (dictionary.needed | np.isin(dictionary.orders, (1, 2))))
-    components = Component(straight), Component(products.take(likely))
+    components = Component(Columns(rows, 0 * rows)), Component(dictionary.products.take(likely))
     small, x = Predictor(components, outputs, predictor.origin).precomputed(part.rows.x)
     objective = Objective(wider.family, replace(part.rows, x=x, offset=part.outputs))
     penalty = np.repeat([0, *_APPROACH_DECAYS], outputs * np.array([1, len(straight), len(likely)]))
     start = Evaluation(objective, small, np.zeros((1, small.n_params)))
     found = minimise(start, penalty, _APPROACH_STEPS, 0.01, LINEAR_DAMPING).evaluation.params[0]
-    params, (own, others) = wider.params.copy(), predictor.output_rows[-2:]
-    predictor.split(params)[-1][np.r_[0, own, others.start + likely]] += small.split(found)[0]
+    params, places = wider.params.copy(), [0, *straight.values(), *(predictor.output_rows[-1].start + likely)]
+    predictor.split(params)[-1][places] += small.split(found)[0]
     return replace(wider, params=params)
 
 

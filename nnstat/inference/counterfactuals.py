@@ -1,28 +1,36 @@
 """A network on rows of which a few inputs are changed, at the cost of the features that read those inputs.
 
 Features enter each component linearly, through its first layer or the output layer. So a change replaces a few terms
-of that layer's sums, and the gradient by the weights of all the other features needs only the total of the deltas.
+of that layer's sums, and one backward pass gives the slopes by every input. The gradient by the weights of features
+that feed the outputs needs only each sum's seeds, so many sums meet those features in one product.
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy import sparse
 
 from nnstat.arrays import Floats, Integers
-from nnstat.families.readout import Readout
 from nnstat.fitting.network import Network
+from nnstat.inference.linearisation import each_output
 from nnstat.predictor.features import Features
-from nnstat.predictor.forward import Forward
-from nnstat.predictor.layout import join
+from nnstat.predictor.layout import Predictor
 
-_BATCH = 16  # items whose deltas meet the features in one product
+_BATCH = 32  # sums whose seeds meet the features in one product
+_CENTRAL_STEP = 1e-5  # of a standardised input
 
 
 class Reading(Protocol):
     """What is averaged: k values of the outputs (m, n), with slopes by the outputs (m, k, n) and extras (e, k, n)."""
+
+    @property
+    def is_affine(self) -> bool: ...
+
+    def on_rows(self, x: Floats) -> Self: ...
 
     def values(self, outputs: Floats) -> Floats: ...
 
@@ -31,151 +39,327 @@ class Reading(Protocol):
     def extra_slopes(self, outputs: Floats) -> Floats: ...
 
 
-class Move(NamedTuple):
-    """Other values (inputs, n) or (inputs, 1) for the changed inputs, and each row's weight (q, n) in q sums."""
+class Outputs(NamedTuple):
+    """The reading that is the standardised outputs, in which no class is a reference and no response has units."""
 
+    n_extras: int
+    is_affine: bool = True
+
+    def on_rows(self, x: Floats) -> "Outputs":
+        return self
+
+    def values(self, outputs: Floats) -> Floats:
+        return outputs
+
+    def slopes(self, outputs: Floats) -> Floats:
+        return each_output(outputs)
+
+    def extra_slopes(self, outputs: Floats) -> Floats:
+        return np.zeros((self.n_extras, *outputs.shape))
+
+
+class Reach(NamedTuple):
+    """Some rows of x, and by the place of each component that reads them: which of its features do, and those."""
+
+    rows: Integers
+    read: dict[int, tuple[Integers, Features]]
+
+    @classmethod
+    def of(cls, predictor: Predictor, rows: Integers) -> "Reach":
+        """What some rows reach in a predictor."""
+        found = ((each.features, each.features.reading(rows)) for each in predictor.components)
+        return cls(rows, {k: (places, own.take(places)) for k, (own, places) in enumerate(found) if len(places)})
+
+
+class Move(NamedTuple):
+    """Other values (inputs, n) or (inputs, 1) for some inputs, and each row's weight (q, n) in q sums.
+
+    If `is_slope`, the inputs are a direction, and the one sum is of derivatives along it.
+    """
+
+    reach: Reach
     inputs: Floats
     weights: Floats
+    is_slope: bool = False
 
 
+@dataclass(eq=False)
 class _Component:
-    """One component on the rows: its layers, its features, and their sums in the layer that reads them."""
+    """One component on the rows x. `places` tells where each of its layers lies among the predictor's."""
 
-    def __init__(self, definition: Features, layers: list[Floats], features: Floats) -> None:
-        self.definition, self.layers, self.features = definition, layers, features
-        self.entry = layers[0][1:] if len(layers) > 1 else layers[0]
-        self.sums = self.entry.T @ features
-        self.units, self.share = self.onward(self.sums)
+    definition: Features
+    layers: list[Floats]
+    places: list[tuple[int, slice]]
+    x: Floats
+
+    @cached_property
+    def is_idle(self) -> bool:
+        """Whether it adds nothing, as a correction's dictionary mostly does."""
+        return len(self.layers) == 1 and not self.entry.any()
+
+    @property
+    def entry(self) -> Floats:
+        """The weights that leave the features."""
+        return self.layers[0][1:] if len(self.layers) > 1 else self.layers[0]
+
+    @cached_property
+    def features(self) -> Floats:
+        return self.definition.values(self.x)
+
+    @cached_property
+    def sums(self) -> Floats:
+        sums = self.entry.T @ self.features
+        return sums + self.layers[0][0][:, None] if len(self.layers) > 1 else sums
+
+    @cached_property
+    def state(self) -> tuple[list[Floats], Floats]:
+        return ([], np.zeros(())) if self.is_idle else self.onward(self.sums)
+
+    @cached_property
+    def slopes(self) -> list[Floats]:
+        return _slopes(self.state[0])
 
     def onward(self, sums: Floats) -> tuple[list[Floats], Floats]:
-        """The units of each hidden layer, and what the component adds to the outputs."""
+        """From the first sums: the units of each hidden layer, and what the component adds to the outputs."""
         units: list[Floats] = []
-        for layer, reader in zip(self.layers, self.layers[1:]):
-            units.append(np.tanh(sums + layer[0][:, None]))
-            sums = reader[-len(units[-1]) :].T @ units[-1]
+        for layer in self.layers[1:]:
+            units.append(np.tanh(sums))
+            sums = layer[-len(sums) :].T @ units[-1]
+            if layer is not self.layers[-1]:
+                sums += layer[0][:, None]
         return units, sums
 
-    def backward(self, units: list[Floats], seeds: Floats) -> list[Floats]:
-        """From seeds (b, m, n): the deltas (b, targets, n) of the first sums, then the gradients of later layers."""
-        gradients: list[Floats] = []
-        for values, layer in zip(units[::-1], self.layers[::-1]):
-            by_units = (seeds @ values.T).swapaxes(1, 2)
-            gradients.insert(0, np.hstack([seeds.sum(axis=2)[:, None], by_units]) if gradients else by_units)
-            weights = layer[-len(values) :]
-            seeds = (weights * seeds if weights.shape[1] == 1 else weights @ seeds) * (1 - values**2)
-        return [seeds, *gradients]
+    def tangents(self, first: Floats) -> tuple[list[Floats], list[Floats]]:
+        """From a change in the first sums: that in each layer's sums, and in each hidden layer's units."""
+        sums, units = [first], []
+        for layer, slopes in zip(self.layers[1:], self.slopes):
+            units.append(sums[-1] * slopes)
+            sums.append(layer[-len(slopes) :].T @ units[-1])
+        return sums, units
+
+    def backward(self, slopes: list[Floats], seeds: Floats, extra: Sequence[Floats] = ()) -> list[Floats]:
+        """From seeds (b, m, n): each layer's deltas (b, targets, n), with any `extra` added to the hidden ones'."""
+        deltas = [seeds]
+        for depth in reversed(range(len(slopes))):
+            deltas.insert(0, _times(self.layers[depth + 1][-len(slopes[depth]) :], deltas[0]))
+            deltas[0] *= slopes[depth]
+            if extra:
+                deltas[0] += extra[depth]
+        return deltas
+
+    def add(self, layers: list[Floats], deltas: list[Floats], sources: list[Floats]) -> None:
+        """Add the gradient of a component with hidden layers to a gradient's layers (b, sources, targets)."""
+        for (depth, rows), delta, values in zip(self.places, deltas, sources):
+            layers[depth][:, rows] += _met(delta, values)
+            if depth >= 0:
+                layers[depth][:, 0] += delta.sum(axis=2)
+
+    def add_entry(self, layers: list[Floats], places: Integers, change: Floats) -> None:
+        """Add to the gradient by the weights that leave some features."""
+        depth, rows = self.places[0]
+        layers[depth][:, rows.start + places] += change
 
 
-class _Change(NamedTuple):
-    """A component's features that read the changed inputs, and its first sums without them."""
+@dataclass(eq=False)
+class _Sum:
+    """Values (b,), the part of their gradient (b, P) that is found, and the seeds (b, m, n) that give the rest."""
 
-    places: Integers
-    features: Features
-    rest: Floats
+    values: Floats
+    gradient: Floats
+    seeds: Floats | None = None
 
 
 class Baseline:
-    """A network on some standardised rows x, with any offset (m, n) on the outputs."""
+    """A reading of a network on some standardised rows x, with any offset (m, n) on the outputs."""
 
-    def __init__(self, network: Network, x: Floats, offset: Floats | None = None) -> None:
-        self.network, self.x, self._scratch = network, x, x.copy()
-        flat, matrix = network.predictor.precomputed(x)
-        pieces = zip(network.predictor.components, network.predictor.parts(network.all_params)[1], flat.components)
-        self._components = [_Component(c.features, layers, f.features.values(matrix)) for c, layers, f in pieces]
-        self.outputs = Forward(flat, network.all_params, matrix).outputs + (0 if offset is None else offset)
+    def __init__(self, network: Network, reading: Reading, x: Floats, offset: Floats | None = None) -> None:
+        self.network, self.reading, self.x = network, reading, x
+        predictor, depth, self._components = network.predictor, 0, []
+        bias, owned, _ = predictor.parts(network.all_params)
+        for component, layers, rows in zip(predictor.components, owned, predictor.output_rows):
+            places = [(depth + k, slice(1, None)) for k in range(len(component.hidden))]
+            self._components.append(_Component(component.features, layers, [*places, (-1, rows)], x))
+            depth += len(places)
+        if predictor.output_zero is not None:
+            bias = bias - predictor.output_zero @ predictor.split(network.params)[-1]
+        self._levels = [_indicators(x[term.row], term.n_levels) for term in predictor.random]
+        self.outputs = bias[:, None] + np.zeros(x.shape[1]) + sum(each.state[1] for each in self._components)
+        self.outputs += self._intercepts(self._levels) + (0 if offset is None else offset)
 
-    def sums(self, reading: Reading, rows: Integers, items: Iterable[Sequence[Move]], gradients: bool) -> Floats:
-        """The q sums of each item in turn, over its moves: (sums, k, 1 + P) for the reading and its gradient.
+    def sums(self, items: Iterable[Sequence[Move]], gradients: bool) -> list[Floats]:
+        """The q sums of each item over its moves: (q, k, 1 + P) for the reading and its gradient, or (q, k, 1).
 
-        `rows` are the inputs that change. The gradient is by the weights, the extras and the random intercepts.
+        The gradient is by the weights, the extras and the random intercepts.
         """
-        changes = [self._change(component, rows) for component in self._components]
-        found, waiting = [], iter(items)
+        found, waiting = [], ((len(moves[0].weights), self._sum(moves, gradients)) for moves in items)
         while batch := list(islice(waiting, _BATCH)):
-            totals = [_added(self._move(reading, rows, changes, move, gradients) for move in moves) for moves in batch]
-            values, *parts = (np.concatenate(part) for part in zip(*totals))
-            gradient = [self._gradient(changes, parts).reshape(*values.shape, -1)] if gradients else []
-            found.append(np.concatenate([values[..., None], *gradient], axis=-1))
-        self._scratch[rows] = self.x[rows]
-        return np.concatenate(found)
+            if seeded := [each for _, each in batch if each.seeds is not None]:
+                rest = self._by_seeds(np.concatenate([each.seeds for each in seeded]))
+                for each, own in zip(seeded, np.split(rest, np.cumsum([len(each.values) for each in seeded]))):
+                    each.gradient += own
+            for count, each in batch:
+                table = np.column_stack([each.values, each.gradient]) if gradients else each.values[:, None]
+                found.append(table.reshape(count, -1, table.shape[1]))
+        return found
 
-    @staticmethod
-    def _change(component: _Component, rows: Integers) -> _Change | None:
-        places = component.definition.reading(rows)
-        if not len(places):
-            return None
-        rest = component.sums - component.entry[places].T @ component.features[places]
-        return _Change(places, component.definition.take(places), rest)
+    def _sum(self, moves: Sequence[Move], gradients: bool) -> _Sum:
+        count = len(moves[0].weights) * self._seeds.shape[0]
+        width = self.network.n_estimates + len(self.network.intercepts)
+        total = _Sum(np.zeros(count), np.zeros((count, width if gradients else 0)))
+        for move in moves:
+            seeds = (self._add_slope if move.is_slope else self._add_move)(total, move)
+            if seeds is not None:
+                total.seeds = seeds if total.seeds is None else total.seeds + seeds
+        return total
 
-    def _move(
-        self, reading: Reading, rows: Integers, changes: list[_Change | None], move: Move, gradients: bool
-    ) -> list[Floats]:
-        """The weighted values (q, k); then, for each of the q * k, the pieces from which `_gradient` is made."""
-        outputs, states = self.outputs.copy(), []
-        for component, change in zip(self._components, changes):
-            if change is None:
-                states.append((self.x[:0], component.units))
+    @cached_property
+    def _scratch(self) -> Floats:
+        return self.x.copy()
+
+    @cached_property
+    def _direction(self) -> Floats:
+        return np.zeros(self.x.shape)
+
+    @cached_property
+    def _seeds(self) -> Floats:
+        """The reading's derivatives (k, m, n) by the outputs."""
+        return self.reading.on_rows(self.x).slopes(self.outputs).swapaxes(0, 1)
+
+    @cached_property
+    def _deltas(self) -> list[list[Floats]]:
+        return [each.backward(each.slopes, self._seeds) for each in self._components]
+
+    @cached_property
+    def _bends(self) -> list[list[Floats]]:
+        """The derivative of each hidden layer's deltas by its own sums."""
+        pairs = zip(self._components, self._deltas)
+        return [[-2 * units * delta for units, delta in zip(each.state[0], deltas)] for each, deltas in pairs]
+
+    def _add_move(self, total: _Sum, move: Move) -> Floats | None:
+        (rows, read), x, wanted = move.reach, self._scratch, total.gradient.size > 0
+        x[rows] = move.inputs
+        outputs, changes, units = self.outputs.copy(), {}, {}
+        for k, (places, features) in read.items():
+            component = self._components[k]
+            if component.is_idle and not wanted:
                 continue
-            is_constant = move.inputs.shape[1] == 1 and change.features.is_separable
-            x = self._scratch[:, :1] if is_constant else self._scratch
-            x[rows] = move.inputs
-            features = change.features.values(x)
-            units, share = component.onward(change.rest + component.entry[change.places].T @ features)
-            outputs += share - component.share
-            states.append((features, units))
-        levels = self._levels(rows, move.inputs, outputs)
-        if isinstance(reading, Readout) and reading.given:
-            self._scratch[rows] = move.inputs
-            reading = reading.on_rows(self._scratch)
-        found = [move.weights @ reading.values(outputs).T]
-        if not gradients:
-            return found
+            is_constant = move.inputs.shape[1] == 1 and features.is_separable
+            changes[k] = features.values(x[:, :1] if is_constant else x) - component.features[places]
+            if not component.is_idle:
+                units[k], share = component.onward(component.sums + _times(component.entry[places].T, changes[k]))
+                outputs += share - component.state[1]
+        levels = [
+            _indicators(x[term.row], term.n_levels) - before if term.row in rows else None
+            for term, before in zip(self.network.predictor.random, self._levels)
+        ]
+        outputs += self._intercepts(levels)
+        reading = self.reading.on_rows(x)
+        total.values += (move.weights @ reading.values(outputs).T).ravel()
+        x[rows] = self.x[rows]
+        if not wanted:
+            return None
         seeds = (reading.slopes(outputs).swapaxes(0, 1) * move.weights[:, None, None]).reshape(-1, *outputs.shape)
-        by_extras = np.einsum("ekn,qn->qke", reading.extra_slopes(outputs), move.weights).reshape(len(seeds), -1)
-        by_levels = [(seeds.reshape(-1, seeds.shape[2]) @ each).reshape(*seeds.shape[:2], -1) for each in levels]
-        found.append(np.hstack([by_extras, *(each.swapaxes(1, 2).reshape(len(seeds), -1) for each in by_levels)]))
-        found.append(seeds.sum(axis=2))
-        for component, (features, units) in zip(self._components, states):
-            deltas, *later = component.backward(units, seeds)
-            met = deltas.sum(axis=2, keepdims=True) if features.shape[1] == 1 else deltas
-            found += [deltas, met @ features.T, *later]
-        return found
+        self._add_extras(total, reading.extra_slopes(outputs), move.weights)
+        self._add_levels(total.gradient, seeds, levels)
+        layers = self.network.predictor.split(total.gradient)
+        for k, component in enumerate(self._components):
+            own = units.get(k, component.state[0])
+            deltas = component.backward(_slopes(own) if k in units else component.slopes, seeds)
+            if own:
+                component.add(layers, deltas, [component.features, *own])
+            if k in changes:
+                component.add_entry(layers, read[k][0], _met(deltas[0], changes[k]))
+        return seeds
 
-    def _levels(self, rows: Integers, inputs: Floats, outputs: Floats) -> list[sparse.csr_array]:
-        """Each random term's indicators (n, levels) after a move, whose change of intercepts is added to `outputs`."""
-        predictor, found = self.network.predictor, []
-        for term, where in zip(predictor.random, predictor.random_slices):
-            indicators = _indicators(self.x[term.row], term.n_levels)
-            if term.row in rows:
-                codes = np.broadcast_to(inputs[np.searchsorted(rows, term.row)], outputs.shape[1:])
-                before, indicators = indicators, _indicators(codes, term.n_levels)
-                outputs += ((indicators - before) @ self.network.all_params[where].reshape(term.n_levels, -1)).T
-            found.append(indicators)
-        return found
+    def _add_slope(self, total: _Sum, move: Move) -> Floats | None:
+        (rows, read), wanted = move.reach, total.gradient.size > 0
+        self._direction[rows] = move.inputs * move.weights
+        layers, tangents = self.network.predictor.split(total.gradient) if wanted else [], {}
+        for k, (places, features) in read.items():
+            component = self._components[k]
+            if component.is_idle and not wanted:
+                continue
+            changes = features.tangents(self.x, self._direction)
+            by_entry = _met(self._deltas[k][0], changes)
+            total.values += np.sum(by_entry * component.entry[places], axis=(1, 2))
+            if wanted:
+                component.add_entry(layers, places, by_entry)
+                tangents[k] = component.tangents(_times(component.entry[places].T, changes))
+        self._direction[rows] = 0
+        seeds = None
+        if self.reading.on_rows(self.x) is not self.reading:
+            total.values += self._across("values", move, 0).sum(axis=1)
+        if wanted and not self.reading.is_affine:
+            change = sum(sums[-1] for sums, _ in tangents.values())
+            seeds = self._across("slopes", move, change).swapaxes(0, 1)
+            self._add_extras(total, self._across("extra_slopes", move, change), np.ones((1, self.x.shape[1])))
+        for k, component in enumerate(self._components if wanted else ()):
+            if not component.slopes or seeds is None and k not in tangents:
+                continue
+            sums, units = tangents.get(k, ([], []))
+            extra = [bend * change for bend, change in zip(self._bends[k], sums)]
+            deltas = component.backward(component.slopes, 0 * self._seeds if seeds is None else seeds, extra)
+            component.add(layers, deltas, [component.features, *component.state[0]])
+            for (depth, where), delta, change in zip(component.places[1:], self._deltas[k][1:], units):
+                layers[depth][:, where] += _met(delta, change)
+        return seeds
 
-    def _gradient(self, changes: list[_Change | None], parts: list[Floats]) -> Floats:
-        pieces = iter(parts)
-        by_others, by_bias = next(pieces), next(pieces)
-        hidden, output = [], [by_bias[:, None]]
-        for component, change in zip(self._components, changes):
-            deltas, by_changed, *later = islice(pieces, 1 + len(component.layers))
-            first = (deltas.reshape(-1, deltas.shape[2]) @ component.features.T).reshape(*deltas.shape[:2], -1)
-            if change is not None:
-                first[..., change.places] = by_changed
-            if later:
-                first = np.concatenate([deltas.sum(axis=2, keepdims=True), first], axis=2)
-            *inner, last = first.swapaxes(1, 2), *later
-            hidden += inner
-            output.append(last)
-        by_output, zero = np.hstack(output), self.network.predictor.output_zero
-        if zero is not None:
-            by_output -= zero[:, None] * by_bias[:, None]
-        return np.hstack([join([*hidden, by_output]), by_others])
+    def _across(self, method: str, move: Move, change: Floats | int) -> Floats:
+        """The weighted derivative of one of the reading's methods along a slope, which makes this weighted change."""
+        rows, direction, sides = move.reach.rows, move.inputs * move.weights, []
+        lengths = np.linalg.norm(direction, axis=0)
+        steps = _CENTRAL_STEP / np.where(lengths > 0, lengths, 1)
+        for step in (steps, -steps):
+            self._scratch[rows] = self.x[rows] + step * direction
+            sides.append(getattr(self.reading.on_rows(self._scratch), method)(self.outputs + step * change))
+        self._scratch[rows] = self.x[rows]
+        return (sides[0] - sides[1]) / (2 * steps)
+
+    def _intercepts(self, levels: Sequence[sparse.csr_array | None]) -> Floats | int:
+        """What the random terms add to the outputs, given each one's indicators (n, levels) or their change."""
+        params, pairs = self.network.all_params, zip(levels, self.network.predictor.random_slices)
+        return sum((each @ params[where].reshape(each.shape[1], -1)).T for each, where in pairs if each is not None)
+
+    def _add_levels(self, gradient: Floats, seeds: Floats, levels: Sequence[sparse.csr_array | None]) -> None:
+        for each, where in zip(levels, self.network.predictor.random_slices):
+            if each is not None:
+                by_level = (seeds.reshape(-1, seeds.shape[2]) @ each).reshape(*seeds.shape[:2], -1)
+                gradient[:, len(self.network.family.extras) :][:, where] += by_level.swapaxes(1, 2).reshape(
+                    len(seeds), -1
+                )
+
+    def _add_extras(self, total: _Sum, slopes: Floats, weights: Floats) -> None:
+        if len(slopes):
+            by_extras = np.einsum("ekn,qn->qke", slopes, weights).reshape(-1, len(slopes))
+            total.gradient[:, len(self.network.params) : self.network.n_estimates] += by_extras
+
+    def _by_seeds(self, seeds: Floats) -> Floats:
+        """The gradient by the bias, the random intercepts and the features that feed the outputs, as they stand."""
+        predictor = self.network.predictor
+        gradient = np.zeros((len(seeds), self.network.n_estimates + len(self.network.intercepts)))
+        output, by_bias = predictor.split(gradient)[-1], seeds.sum(axis=2)
+        output[:, 0] = by_bias
+        for component, rows in zip(self._components, predictor.output_rows):
+            if len(component.layers) == 1:
+                output[:, rows] = _met(seeds, component.features)
+        if predictor.output_zero is not None:
+            output -= predictor.output_zero[:, None] * by_bias[:, None]
+        self._add_levels(gradient, seeds, self._levels)
+        return gradient
 
 
-def _added(lists: Iterable[list[Floats]]) -> list[Floats]:
-    first, *others = lists
-    return [sum(parts[1:], parts[0]) for parts in zip(first, *others)]
+def _slopes(units: list[Floats]) -> list[Floats]:
+    return [np.subtract(1, squares, out=squares) for squares in map(np.square, units)]
+
+
+def _times(matrix: Floats, values: Floats) -> Floats:
+    # matmul leaves BLAS, and is slow, when the inner dimension is 1.
+    return matrix * values if matrix.shape[-1] == 1 else matrix @ values
+
+
+def _met(deltas: Floats, sources: Floats) -> Floats:
+    """The gradient (b, sources, targets) of a layer from its deltas (b, targets, n)."""
+    return (deltas.reshape(-1, deltas.shape[2]) @ sources.T).reshape(*deltas.shape[:2], len(sources)).swapaxes(1, 2)
 
 
 def _indicators(codes: Floats, levels: int) -> sparse.csr_array:

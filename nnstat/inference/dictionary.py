@@ -12,6 +12,7 @@ from nnstat.predictor.features import Features
 _DEGREES = np.array([2, 1, 3, 4, 5, 6, 7, 8])  # the first degree is nearly the input itself, so a parabola comes first
 _SPREADS = 2.5  # mean absolute deviations, within which the tamed input is nearly straight
 _LEAST_NEW = 0.003  # of a polynomial's size, that must be left by those before it
+_STEP = 1e-5  # of a standardised input, for a central difference
 GENTLE = 3  # how many of an input's curves are gentle
 
 _UNNOTICED = 1.0  # the prior variance of a variable's own first curve, in squared standard errors
@@ -59,11 +60,27 @@ class Polynomials(Features):
         """Each curve's place among those of its input, from 1."""
         return 1 + np.arange(len(self)) - np.repeat(self._runs[:-1], np.diff(self._runs))
 
+    @cached_property
+    def _batches(self) -> list[tuple[Integers, Floats]]:
+        """The places (inputs, curves) of the inputs with equally many curves, and the coefficients that those use."""
+        counts, batches = np.diff(self._runs), []
+        for count in set(counts.tolist()):
+            places = self._runs[:-1][counts == count, None] + np.arange(count)
+            coefficients = self.coefficients[places]
+            batches.append((places, coefficients[..., : 1 + np.flatnonzero(coefficients.any(axis=(0, 1)))[-1]]))
+        return batches
+
     def values(self, x: Floats) -> Floats:
-        values, runs = np.empty((len(self), x.shape[1])), self._runs
-        basis = _basis(x[self.rows[runs[:-1]]], self.shapes[runs[:-1]])
-        for place, (start, stop) in enumerate(zip(runs, runs[1:])):
-            np.matmul(self.coefficients[start:stop], basis[:, place], out=values[start:stop])
+        return self._shifted(x, 0)
+
+    def tangents(self, x: Floats, moves: Floats) -> Floats:
+        return (self._shifted(x, _STEP) - self._shifted(x, -_STEP)) * (moves[self.rows] / (2 * _STEP))
+
+    def _shifted(self, x: Floats, shift: float) -> Floats:
+        values = np.empty((len(self), x.shape[1]))
+        for places, coefficients in self._batches:
+            basis = _basis(x[self.rows[places[:, 0]]] + shift, self.shapes[places[:, 0]], coefficients.shape[2])
+            values[places] = coefficients @ basis.swapaxes(0, 1)
         return values
 
     def take(self, places: Integers) -> Self:
@@ -72,15 +89,18 @@ class Polynomials(Features):
 
 def _tamed(x: Floats, shapes: Floats) -> Floats:
     centre, spread, middle, reach = shapes.T[:, :, None]
-    distance = x - centre
-    return np.clip((distance / np.sqrt(spread**2 + distance**2) - middle) / reach, -1, 1)
+    tamed = x - centre
+    tamed /= np.sqrt(np.square(tamed) + spread**2)
+    tamed -= middle
+    tamed *= 1 / reach
+    return tamed.clip(-1, 1, out=tamed)
 
 
-def _basis(x: Floats, shapes: Floats) -> Floats:
-    basis = np.empty((2 + len(_DEGREES), *x.shape))
+def _basis(x: Floats, shapes: Floats, size: int = 2 + len(_DEGREES)) -> Floats:
+    basis = np.empty((size, *x.shape))
     basis[0], basis[1], basis[2] = x, 1, _tamed(x, shapes)
     twice = 2 * basis[2]
-    for degree in range(3, len(basis)):
+    for degree in range(3, size):
         np.multiply(twice, basis[degree - 1], out=basis[degree])
         basis[degree] -= basis[degree - 2]
     return basis
@@ -98,12 +118,12 @@ def _orthonormal(gram: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Products(Features):
-    """Products of atoms, of which the first is the constant.
+    """Products of two atoms, of which the first is the constant.
 
     Attributes
     ----------
     atoms
-    terms : (features, factors)
+    terms : (features, 2)
         Places among the atoms.
     """
 
@@ -117,12 +137,17 @@ class Products(Features):
         return np.zeros(len(self.terms), int)
 
     def values(self, x: Floats) -> Floats:
-        atoms = self.atoms.values(x)
-        values = atoms[self.terms[:, 0]]
-        for factors in self.terms.T[1:]:
-            which = np.flatnonzero(factors)
-            values[which] *= atoms[factors[which]]
+        atoms, (first, second) = self.atoms.values(x), self.terms.T
+        values, start = atoms[first], np.count_nonzero(second.cumsum() == 0)  # curves come first, and are no product
+        values[start:] *= atoms[second[start:]]
         return values
+
+    def tangents(self, x: Floats, moves: Floats) -> Floats:
+        tangents, (first, second) = self.atoms.tangents(x, moves), self.terms.T
+        if not second.any():
+            return tangents[first]
+        atoms = self.atoms.values(x)
+        return tangents[first] * atoms[second] + atoms[first] * tangents[second]
 
     def reading(self, rows: Integers) -> Integers:
         reads = np.zeros(len(self.atoms), bool)

@@ -15,7 +15,7 @@ from nnstat.design.tables import some
 from nnstat.fitting.network import Network
 from nnstat.inference.averages import Averager
 from nnstat.inference.corrected_errors import on_outputs
-from nnstat.inference.correction import Correction, correct
+from nnstat.inference.correction import Correction, Functionals, correct
 from nnstat.inference.counterfactuals import Reading
 from nnstat.inference.delta import pooled
 from nnstat.inference.dictionary import Focus
@@ -135,20 +135,20 @@ class Inquiry:
             return _NOTHING, np.zeros(0)
         correction = self.correction_for(question.foci)
         values, gradients = self.linearised(question, reading, correction.network)
-        estimates, _, unknown = correction.corrected(np.nan_to_num(values), gradients, question.foci)
-        return estimates.without(unknown | np.isnan(values)), values
+        [found] = correction.corrected([Functionals(np.nan_to_num(values), gradients, question.foci)])
+        return found.estimates.without(found.unknown | np.isnan(values)), values
 
     def step(self, question: Question, reading: Reading, rows: Observations) -> Callable[[Network, Any], Floats]:
         """What gives the correction of a refit's numbers, from its residuals on some rows and their multipliers."""
         correction = self.correction_for(question.foci)
         wider = correction.network
-        rho = correction.representers(self.linearised(question, reading, wider)[1], question.foci)[0]
-        changes = joined(rows, lambda block: on_outputs(wider, rho, wider.evaluate(block)), jacobian_width(wider))
+        rho = correction.step(Functionals(*self.linearised(question, reading, wider), question.foci)).rho
+        changes = joined(rows, lambda block: next(on_outputs([rho], wider.evaluate(block))), jacobian_width(wider))
 
         def step(network: Network, times: Any) -> Floats:
-            part, by_extras = network.evaluate(rows), rho[len(wider.params) : wider.n_estimates]
+            part = network.evaluate(rows)
             extras = network.family.extra_scores(part.outputs, part.rows.y) @ (rows.weights * times)
-            return np.tensordot(changes, part.score * times) + extras @ by_extras
+            return np.tensordot(changes, part.score * times) + rho.extras @ extras
 
         return step
 

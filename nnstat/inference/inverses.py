@@ -7,7 +7,7 @@ from scipy.linalg import lapack
 
 from nnstat.arrays import Floats, Integers
 
-_RANK_TOLERANCE = 1e-13  # on a matrix scaled to a unit diagonal
+RANK_TOLERANCE = 1e-13  # on a matrix scaled to a unit diagonal
 _LEAST_DIAGONAL = 1e-8  # smaller columns are not scaled up any further, so that rounding is not taken for information
 
 
@@ -20,17 +20,18 @@ class Inverse:
     lengths: Floats
 
 
-def invert(matrix: Floats) -> Inverse:
+def invert(matrix: Floats, tolerance: float = RANK_TOLERANCE) -> Inverse:
     """Invert by pivoted Cholesky, which finds the rank far faster than eigenvalues do. Overwrites `matrix`."""
-    lengths, order, lower = _pivoted_cholesky(matrix)
+    lengths, order, lower = _pivoted_cholesky(matrix, tolerance)
     size, rank = lower.shape
     root, null_space = np.zeros((size, rank)), np.zeros((size, size - rank))
     if rank:
         root[order[:rank]] = lapack.dtrtri(lower[:rank], lower=1)[0].T
-    null_space[order[rank:]] = np.eye(size - rank)
-    null_space -= root @ lower[rank:].T
+    if rank < size:
+        null_space[order[rank:]] = np.eye(size - rank)
+        null_space = np.linalg.qr(null_space - root @ lower[rank:].T)[0] / lengths[:, None]
     root /= lengths[:, None]
-    return Inverse(root, np.linalg.qr(null_space)[0] / lengths[:, None], lengths)
+    return Inverse(root, null_space, lengths)
 
 
 def square_root(matrix: Floats) -> Floats:
@@ -39,10 +40,10 @@ def square_root(matrix: Floats) -> Floats:
     return lower[np.argsort(order)] * lengths[:, None]
 
 
-def _pivoted_cholesky(matrix: Floats) -> tuple[Floats, Integers, Floats]:
+def _pivoted_cholesky(matrix: Floats, tolerance: float = RANK_TOLERANCE) -> tuple[Floats, Integers, Floats]:
     diagonal = np.diag(matrix)
     lengths = np.sqrt(np.maximum(diagonal, _LEAST_DIAGONAL * np.median(diagonal) + 1e-200))
     matrix /= lengths
     matrix /= lengths[:, None]
-    lower, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=_RANK_TOLERANCE, lower=1, overwrite_a=1)
+    lower, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=tolerance, lower=1, overwrite_a=1)
     return lengths, pivots - 1, np.tril(lower[:, :rank])

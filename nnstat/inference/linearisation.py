@@ -5,6 +5,7 @@ The estimates are the weights and the family's extras. Random intercepts are eli
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +20,7 @@ from nnstat.fitting.network import Network
 from nnstat.inference.inverses import Inverse, invert
 from nnstat.predictor.forward import Forward
 
+_MOST_WIDTH = 500  # keeps blocks of rows long beside the square matrix that each of them makes
 _LEAST_INFORMATION = 0.01  # a standard error of 10 on an extra's unconstrained scale
 
 
@@ -95,9 +97,9 @@ class Linearisation:
         return (slice(None), self.root) if np.all(moving) else (moving, self.root[moving])
 
     def whitened(self, forward: Forward, seeds: Floats) -> Floats:
-        """`root.T` times the `jacobian`, (k, r * n)."""
+        """`root.T` times the `jacobian`, (k, r * n), in the root's precision."""
         moving, root = self._moving
-        return root.T @ self.jacobian(forward, seeds)[moving]
+        return root.T @ self.jacobian(forward, seeds)[moving].astype(root.dtype, copy=False)
 
     def scores(self, part: BlockEvaluation, seeds: Floats | None = None) -> Floats:
         """Each row's score (P, n), or that for another score (m, n) on the outputs."""
@@ -120,17 +122,25 @@ def jacobian_width(network: Network) -> int:
     return network.n_estimates * network.predictor.n_outputs
 
 
+def each_output(outputs: Floats) -> Floats:
+    """The seeds (m, m, n) that pick each of the outputs (m, n) in turn."""
+    return np.broadcast_to(np.eye(len(outputs))[:, :, None], (len(outputs), *outputs.shape))
+
+
 def observed_gram(part: BlockEvaluation, scales: Floats | float = 1.0) -> Floats:
     """J'WJ with the deviance's own second derivative by the outputs for W, in place of its expectation."""
     weights = part.family.observed_information(part.outputs, part.rows.y) * part.rows.weights / scales
-    identity = np.broadcast_to(np.eye(len(weights))[:, :, None], weights.shape)
-    return part.jacobian(identity) @ part.jacobian(weights).T
+    return part.jacobian(each_output(part.outputs)) @ part.jacobian(weights).T
 
 
-def _gram_of(network: Network, moving: Flags, block: Observations) -> Floats:
+def _gram_of(network: Network, moving: Flags | slice, block: Observations) -> tuple[Any, ...]:
+    """J'WJ of the moving weights; then any random intercepts' products with those, and with themselves."""
     part = network.evaluate(block)
-    jacobian = part.jacobian(part.root)[moving]
-    return jacobian @ jacobian.T
+    jacobian = part.jacobian(root := part.root)[moving]
+    if not network.predictor.random:
+        return (jacobian @ jacobian.T,)
+    by_level = part.forward.random_jacobian(root).tocsr()
+    return jacobian @ jacobian.T, by_level @ jacobian.T, by_level @ by_level.T
 
 
 def curvature(
@@ -138,18 +148,19 @@ def curvature(
 ) -> tuple[Floats, Intercepts | None]:
     """A without the weights' decay, and how any random intercepts were eliminated from it.
 
-    If only some weights are `moving`, the entries of the others may be left at zero.
+    If only some weights are `moving`, the entries of the others are left at zero.
     """
     family, size = network.family, len(network.params)
-    if network.predictor.random:
-        matrix, cross, own = data.sum(lambda block: network.evaluate(block).arrow())
-    elif moving is not None and not moving.all():
-        matrix = np.zeros((size, size))
-        matrix[np.ix_(moving, moving)] = data.sum(partial(_gram_of, network, moving), int(moving.sum()))
-    elif observed:
+    if observed and not network.predictor.random:
         matrix = data.sum(lambda block: observed_gram(network.evaluate(block)), jacobian_width(network))
     else:
-        matrix = data.sum(lambda block: (part := network.evaluate(block)).gram(part.root), jacobian_width(network))
+        kept = slice(None) if moving is None or moving.all() else moving
+        width = min(jacobian_width(network), _MOST_WIDTH * network.predictor.n_outputs)
+        matrix, *by_level = data.sum(partial(_gram_of, network, kept), width)
+        if not isinstance(kept, slice):
+            places = np.where(kept, np.cumsum(kept), 0)  # of each weight, behind a first one of zeros
+            matrix = np.pad(matrix, (1, 0))[places][:, places]
+            by_level[:1] = [np.pad(cross, [(0, 0), (1, 0)])[:, places] for cross in by_level[:1]]
     border = np.zeros((0, network.predictor.n_params))
     if len(family.extras):
         is_joint = observed and not family.has_glm_errors
@@ -160,6 +171,7 @@ def curvature(
         matrix = np.block([[matrix, border[:, :size].T], [border[:, :size], corner]])
     if not network.predictor.random:
         return matrix, None
+    cross, own = by_level
     arrow = Arrow(network.predictor, matrix, np.hstack([cross, border[:, size:].T]), own, single=False)
     matrix, coupling, inverse = arrow.eliminated(network.intercept_penalty)
     return matrix, Intercepts(coupling, inverse)

@@ -106,8 +106,7 @@ def _independent_parts(data: Observations, robust: Robust, linear: Posterior) ->
     outputs, nobs = linear.network.predictor.n_outputs, data.counts.sum()
     if robust.kind == "nonrobust":
         return nobs * outputs - linear.edf
-    bandwidth = max(2 * (robust.maxlags + 1) / 3, 1)  # the sum of Bartlett's squared weights
-    return robust.count or (nobs - linear.edf / outputs) / bandwidth
+    return robust.count or (nobs - linear.edf / outputs) / robust.bandwidth
 
 
 def _extended(linear: Network, sample: Observations, most: int) -> Network:

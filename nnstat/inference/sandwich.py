@@ -41,6 +41,17 @@ class Robust:
     crossed: Integers | None = None
     column: str | None = None
 
+    @property
+    def cells(self) -> Integers:
+        """The codes of the rows that share a cluster in both ways."""
+        assert self.clusters is not None and self.crossed is not None
+        return pd.factorize(self.clusters.astype(np.int64) * (self.crossed.max() + 1) + self.crossed)[0]
+
+    @property
+    def bandwidth(self) -> float:
+        """The sum of Bartlett's squared weights: how many rows of a series are worth one independent row."""
+        return max(2 * (self.maxlags + 1) / 3, 1)
+
     def on(self, rows: Integers | slice, counts: Floats) -> "Robust":
         """The same kind for some of the rows, which have these counts."""
         if self.clusters is None:
@@ -60,8 +71,7 @@ def robust_meat(
     """The covariance of the score with its small-sample factor: statsmodels', less what a jackknife has done."""
     if robust.clusters is not None and robust.crossed is not None:  # Cameron, Gelbach and Miller (2011)
         rows, total = data.whole("Two-way clustering"), np.zeros((len(local.root),) * 2)
-        both = pd.factorize(robust.clusters.astype(np.int64) * (robust.crossed.max() + 1) + robust.crossed)[0]
-        for sign, codes in [(1, robust.clusters), (1, robust.crossed), (-1, both)]:
+        for sign, codes in [(1, robust.clusters), (1, robust.crossed), (-1, robust.cells)]:
             way = replace(robust, clusters=codes, crossed=None, count=_count(codes, rows.counts))
             total += sign * robust_meat(local, replace(rows, clusters=codes), way, edf, is_flexible)
         return total

@@ -16,7 +16,7 @@ from nnstat.design.columns import Coded, Column, take
 from nnstat.families.readout import Readout
 from nnstat.fitting.network import Network
 from nnstat.inference.averages import Averager
-from nnstat.inference.counterfactuals import Baseline, Move, Reading
+from nnstat.inference.counterfactuals import Baseline, Move, Outputs, Reach, Reading
 from nnstat.inference.dictionary import GENTLE, Polynomials
 from nnstat.inference.inputs import Inputs
 from nnstat.inference.population import Population, sizes
@@ -33,22 +33,6 @@ class Averages(NamedTuple):
 
     found: Floats
     is_leading: Flags
-
-
-@dataclass(frozen=True)
-class _Outputs:
-    """The reading that is the outputs themselves."""
-
-    n_extras: int
-
-    def values(self, outputs: Floats) -> Floats:
-        return outputs
-
-    def slopes(self, outputs: Floats) -> Floats:
-        return np.broadcast_to(np.eye(len(outputs))[:, :, None], (len(outputs), *outputs.shape))
-
-    def extra_slopes(self, outputs: Floats) -> Floats:
-        return np.zeros((self.n_extras, *outputs.shape))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,37 +56,42 @@ class Shapes:
         pairs = zip(map(population.levels, names), found)
         return [_flat(_centred(each) if levels else each) for levels, each in pairs]
 
-    def bends(self, name: str) -> tuple[Averages, Averages]:
-        """The line in a number's partial dependence, and the gentle curves beyond that. The parabola leads."""
-        (values, below), (rows, baseline) = self.population.observed(name), self._tiled
+    def bends(self, names: list[str]) -> list[tuple[Averages, Averages]]:
+        """The line in each number's partial dependence, and the gentle curves beyond that. The parabola leads."""
+        found = self._tiled[1].sums(([self._along(name)] for name in names), gradients=True)
+        return [(_flat(each[:1]), _flat(each[1:], np.arange(1, len(each)) == 1)) for each in found]
+
+    def interactions(self, pairs: list[tuple[str, str]]) -> list[Averages]:
+        """Differences in differences between each row's values of two variables and other values, by their products."""
+        exchanges = {name: self._exchange(name) for name in {name for pair in pairs for name in pair}}
+        found = self._plain[1].sums((self._corners({name: exchanges[name] for name in pair}) for pair in pairs), True)
+        is_straight = {
+            name: (np.arange(len(scores)) == 0) | bool(self.population.variable(name).levels)
+            for name, (_, scores) in exchanges.items()
+        }
+        return [_flat(each, np.outer(is_straight[a], is_straight[b]).ravel()) for each, (a, b) in zip(found, pairs)]
+
+    def _along(self, name: str) -> Move:
+        """A few rows at each point of a grid, weighted by a line and by curves in it."""
+        (values, below), rows = self.population.observed(name), self._tiled[0]
         places = np.searchsorted(below, np.linspace(0.01, 0.99, _CURVE_POINTS))
         if len(np.unique(places)) <= GENTLE:  # most rows share a few values
             places = np.searchsorted(np.arange(len(values)), np.linspace(0, len(values) - 1, _CURVE_POINTS))
-        grid, shares = values[places], np.full(_CURVE_POINTS, 1 / _CURVE_POINTS)
-        x = np.vstack([np.ones(_CURVE_POINTS), standard_score(grid, shares)])
-        weights = np.vstack([x[1], Polynomials.learn(x, shares, np.array([1]), GENTLE).values(x)])
-        inputs, count = self._inputs(name), len(rows) // _CURVE_POINTS
+        grid, count = values[places], len(rows) // _CURVE_POINTS
+        inputs, reach = self._inputs(name)
         moved = inputs.at(rows.columns, {name: grid.repeat(count)})
         is_defined = np.tile(np.isfinite(moved).all(axis=0).reshape(-1, count).all(axis=0), _CURVE_POINTS)
-        move = Move(np.where(is_defined, moved, 0), weights.repeat(count, axis=1) * is_defined / len(rows))
-        found = baseline.sums(self._reading, inputs.rows, [[move]], gradients=True)
-        return _flat(found[:1]), _flat(found[1:], np.arange(1, len(weights)) == 1)
+        weights = _line_and_curves(grid, GENTLE).repeat(count, axis=1) * is_defined / len(rows)
+        return Move(reach, np.where(is_defined, moved, 0), weights)
 
-    def interaction(self, first: str, second: str) -> Averages:
-        """Differences in differences between each row's values of two variables and other values, by their products."""
-        (rows, baseline), inputs = self._plain, self._inputs(first, second)
-        (a, by_a), (b, by_b) = self._exchange(first), self._exchange(second)
+    def _corners(self, exchanges: dict[str, tuple[list[Column], Floats]]) -> list[Move]:
+        """The four ways to give each row its own or another value of two variables."""
+        rows, (inputs, reach) = self._plain[0], self._inputs(*exchanges)
+        (first, (a, by_a)), (second, (b, by_b)) = exchanges.items()
         corners = [inputs.at(rows.columns, {first: a[i], second: b[j]}) for i in (0, 1) for j in (0, 1)]
         is_defined = np.isfinite(corners).all(axis=(0, 1))
         weights = (by_a[:, None] * by_b).reshape(-1, len(rows)) * is_defined * sizes(rows) / sizes(rows).sum()
-        if not weights.any():
-            return self._nothing
-        moves = [Move(np.where(is_defined, corner, 0), sign * weights) for corner, sign in zip(corners, (1, -1, -1, 1))]
-        is_straight = [
-            (np.arange(len(by)) == 0) | bool(self.population.variable(name).levels)
-            for name, by in [(first, by_a), (second, by_b)]
-        ]
-        return _flat(baseline.sums(self._reading, inputs.rows, [moves], gradients=True), np.outer(*is_straight).ravel())
+        return [Move(reach, np.where(is_defined, at, 0), sign * weights) for at, sign in zip(corners, (1, -1, -1, 1))]
 
     def _exchange(self, name: str) -> tuple[list[Column], Floats]:
         """Each row's value of a variable and another, and the difference (q, n) between them in a few scores."""
@@ -113,9 +102,8 @@ class Shapes:
             ends = [np.asarray(own), np.roll(np.asarray(own), 1)]
             if np.mean(ends[0] == ends[1]) > 0.5:  # most rows share a value
                 ends[1] = values[np.arange(count) * len(values) // count]
-            x = np.vstack([np.ones(2 * count), standard_score(np.concatenate(ends), np.full(2 * count, 0.5 / count))])
-            curve = Polynomials.learn(x, np.full(2 * count, 0.5 / count), np.array([1]), 1).values(x)
-            scores = np.vstack([np.clip(x[1], -3, 3), curve])
+            scores = _line_and_curves(np.concatenate(ends), 1)
+            scores[0] = np.clip(scores[0], -3, 3)
             return list(ends), scores[:, :count] - scores[:, count:]
         levels = len(variable.levels)
         codes = own.codes.astype(int) if isinstance(own, Coded) else (own == variable.levels[1]).astype(int)
@@ -127,19 +115,16 @@ class Shapes:
             scores = standard_score(means, np.full(levels, 1 / levels))[None]
         return [take(table, codes), take(table, others)], scores[:, codes] - scores[:, others]
 
-    def _inputs(self, *names: str) -> Inputs:
-        return Inputs.holding(names, self.population.design, self.network.scaling)
+    def _inputs(self, *names: str) -> tuple[Inputs, Reach]:
+        inputs = Inputs.holding(names, self.population.design, self.network.scaling)
+        return inputs, Reach.of(self.network.predictor, inputs.rows)
 
     @property
-    def _reading(self) -> _Outputs:
-        return _Outputs(len(self.network.family.extras))
-
-    @property
-    def _nothing(self) -> Averages:
-        return _flat(np.zeros((0, 1, 1 + self.network.n_estimates + len(self.network.intercepts))))
+    def _reading(self) -> Outputs:
+        return Outputs(len(self.network.family.extras))
 
     def _with_baseline(self, rows: Observations) -> tuple[Observations, Baseline]:
-        return rows, Baseline(self.network, self.network.scaling.standardise(rows.exog))
+        return rows, Baseline(self.network, self._reading, self.network.scaling.standardise(rows.exog))
 
     @cached_property
     def _plain(self) -> tuple[Observations, Baseline]:
@@ -149,6 +134,13 @@ class Shapes:
     def _tiled(self) -> tuple[Observations, Baseline]:
         fair = self.population.fair
         return self._with_baseline(fair[np.tile(np.arange(min(len(fair), _CURVE_ROWS)), _CURVE_POINTS)])
+
+
+def _line_and_curves(values: Floats, count: int) -> Floats:
+    """The standard score of some values, and at most so many curves that are orthonormal to it."""
+    shares = np.full(len(values), 1 / len(values))
+    x = np.vstack([np.ones(len(values)), standard_score(values, shares)])
+    return np.vstack([x[1], Polynomials.learn(x, shares, np.array([1]), count).values(x)])
 
 
 def _centred(levels: Floats) -> Floats:

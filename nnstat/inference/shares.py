@@ -13,7 +13,7 @@ from nnstat.arrays import Floats
 from nnstat.data.observations import Observations
 from nnstat.design.columns import Coded, Column, gaps, take
 from nnstat.fitting.network import Network
-from nnstat.inference.counterfactuals import Baseline, Move
+from nnstat.inference.counterfactuals import Baseline, Move, Outputs, Reach
 from nnstat.inference.inputs import Inputs
 from nnstat.inference.population import Population, sizes
 
@@ -22,24 +22,18 @@ _VALUES = 40
 _LEVELS = 100
 
 
-class _Outputs:
-    """The standardised outputs, in which no class is a reference and no response has units."""
-
-    def values(self, outputs: Floats) -> Floats:
-        return outputs
-
-
 def variance_shares(network: Network, population: Population) -> pd.DataFrame:
     """The straight, curved and interacting share of each variable. They add up to 1, unless the fit is flat."""
     design, rows = population.design, population.subsample(_ROWS).fair
-    baseline, weights = Baseline(network, network.scaling.standardise(rows.exog)), sizes(rows) / sizes(rows).sum()
+    baseline = Baseline(network, Outputs(0), network.scaling.standardise(rows.exog))
+    weights = sizes(rows) / sizes(rows).sum()
     table, each_row = np.zeros((len(design.variables), 3)), np.eye(len(rows))
     for place, name in enumerate(design.variables):
         values, shares = _representatives(population.fair_members, name)
         inputs = Inputs.holding([name], design, network.scaling)
-        moves = ([Move(inputs.at(rows.columns, {name: take(values, [k])}), each_row)] for k in range(len(shares)))
-        found = baseline.sums(_Outputs(), inputs.rows, moves, gradients=False)  # type: ignore[arg-type]
-        crossed = found.reshape(len(shares), len(rows), -1).transpose(2, 1, 0)
+        reach, settings = Reach.of(network.predictor, inputs.rows), (take(values, [k]) for k in range(len(shares)))
+        moves = ([Move(reach, inputs.at(rows.columns, {name: value}), each_row)] for value in settings)
+        crossed = np.array(baseline.sums(moves, gradients=False))[..., 0].transpose(2, 1, 0)
         crossed = np.nan_to_num(crossed - (crossed @ shares)[..., None])
         curve = weights @ crossed
         straight = own = np.sum(curve**2 @ shares)

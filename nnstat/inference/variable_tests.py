@@ -1,15 +1,15 @@
 """Whether each variable matters, is curved, and interacts: Wald tests on corrected averages."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations, compress
+from itertools import combinations, compress, groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from nnstat.arrays import Integers
-from nnstat.inference.correction import Corrected, Correction
+from nnstat.inference.correction import Corrected, Correction, Functionals
 from nnstat.inference.dictionary import Focus
 from nnstat.inference.estimates import Test, strongest
 from nnstat.inference.population import Population
@@ -17,7 +17,7 @@ from nnstat.inference.screening import Pair
 from nnstat.inference.shapes import Averages, Shapes
 
 _SHARES = (3, 1, 1, 1)  # of a term test's level: for the average effect, the trend, curves and interactions
-_AT_ONCE = 600  # averages whose covariance is found in one pass over the rows
+_AT_ONCE = 128  # averages that share a covariance matrix
 _ROUNDING = 1e-9  # a smaller gradient is that of an average which the model holds at zero
 
 
@@ -50,13 +50,13 @@ class VariableTests:
         written = [pair for term in population.design.terms for pair in combinations(term.variables, 2)]
         pairs = list({frozenset(pair): pair for pair in [*written, *self.correction.dictionary.pairs]}.values())
         pairs = [pair for pair in pairs if set(pair) <= set(names)]
-        bends = [shapes.bends(name) for name in numbers]
+        bends = shapes.bends(numbers)
         asked: list[tuple[Averages, Focus | None]] = [
             *zip(shapes.effects(names, set(self.bending)), map(_overall, names))
         ]
         asked += [(trend, _overall(name)) for name, (trend, _) in zip(numbers, bends)]
         asked += [(curves, None) for _, curves in bends]
-        asked += [(shapes.interaction(*pair), None) for pair in pairs]
+        asked += [(each, None) for each in shapes.interactions(pairs)]
         tests, unknown = zip(*self._tested(asked)) if asked else ((), ())
         found = iter(tests)
         effects, trends, curves = (dict(zip(keys, found)) for keys in (names, numbers, numbers))
@@ -88,40 +88,43 @@ class VariableTests:
         """Whether the effect of one variable depends on another."""
         shapes = self._shapes
         own = zip(shapes.effects([first, second], set()), map(_overall, (first, second)))
-        *effects, (test, _) = self._tested([*own, (shapes.interaction(first, second), None)])
+        *effects, (test, _) = self._tested([*own, (shapes.interactions([(first, second)])[0], None)])
         return Test() if any(is_unknown for _, is_unknown in effects) else test
 
-    def _tested(self, asked: list[tuple[Averages, Focus | None]]) -> Iterator[tuple[Test, bool]]:
+    def _tested(self, asked: list[tuple[Averages, Focus | None]]) -> list[tuple[Test, bool]]:
         """The joint test of each set of averages, and whether the data cannot tell any of them from other inputs'."""
-        asked = [(_free(averages), focus) for averages, focus in asked]
-        ends = np.cumsum([len(averages.found) for averages, _ in asked]) // _AT_ONCE
-        for batch in np.split(np.arange(len(asked)), np.flatnonzero(np.diff(ends)) + 1):
-            sets = [asked[place] for place in batch]
-            found = np.vstack([averages.found for averages, _ in sets])
-            if not len(found):
-                yield from [(Test(), False)] * len(sets)
-                continue
-            foci = [focus for averages, focus in sets for _ in averages.found]
-            corrected = self.correction.corrected(found[:, 0], found[:, 1:].T, foci)
-            places = np.split(np.arange(len(found)), np.cumsum([len(averages.found) for averages, _ in sets])[:-1])
-            for own, (averages, focus) in zip(places, sets):
+        sets = [(_free(averages), focus) for averages, focus in asked]
+        ends = np.cumsum([len(averages.found) for averages, _ in sets]) // _AT_ONCE
+        kept = [place for place, (averages, _) in enumerate(sets) if len(averages.found)]
+        batches = [list(batch) for _, batch in groupby(kept, lambda place: (ends[place], sets[place][1] is None))]
+        functionals = (_stacked([sets[place] for place in batch]) for batch in batches)
+        found = [(Test(), False)] * len(sets)
+        for batch, corrected in zip(batches, self.correction.corrected(functionals)):
+            start = 0
+            for place in batch:
+                (table, is_leading), focus = sets[place]
+                own, start = start + np.arange(len(table)), start + len(table)
                 test = self._joint(corrected, own, are_levels=focus is not None)
-                if averages.is_leading.any() and not averages.is_leading.all():
-                    test = strongest([test, self._joint(corrected, own[averages.is_leading], are_levels=False)]).among(
-                        2
-                    )
-                yield test, bool(len(own)) and np.isnan(test.pvalue)
+                if is_leading.any() and not is_leading.all():
+                    test = strongest([test, self._joint(corrected, own[is_leading], are_levels=False)]).among(2)
+                found[place] = test, bool(np.isnan(test.pvalue))
+        return found
 
     def _joint(self, corrected: Corrected, places: Integers, are_levels: bool) -> Test:
         estimates, noise = corrected.estimates[places], self.correction.noise
         if are_levels and not noise.robust.count:  # their variances rest on different rows, so degrees of freedom pool
             pooled = (len(places) / len(noise.scales) + 1) / 2
             estimates = replace(estimates, df=np.minimum(estimates.df * pooled, noise.spare))
-        return estimates.test(corrected.vague[np.ix_(places, places)])
+        return estimates.test(corrected.vague[np.ix_(places, places)], corrected.tolerance)
 
 
 def _overall(name: str) -> Focus:
     return Focus((name,), is_overall=True)
+
+
+def _stacked(sets: list[tuple[Averages, Focus | None]]) -> Functionals:
+    found = np.vstack([averages.found for averages, _ in sets])
+    return Functionals(found[:, 0], found[:, 1:].T, [focus for averages, focus in sets for _ in averages.found])
 
 
 def _free(averages: Averages) -> Averages:
