@@ -15,35 +15,30 @@ from nnstat.arrays import Floats
 from nnstat.blocks import computing
 from nnstat.data.base import Data, joined
 from nnstat.data.observations import Observations
-from nnstat.design import Design, NewRows, Sample
+from nnstat.design import Design, Sample
 from nnstat.design.response import Transform
 from nnstat.families import Family
 from nnstat.families.readout import Readout
 from nnstat.families.transformed import response_quantity
 from nnstat.fitting.fit import Fit
 from nnstat.fitting.network import Network
-from nnstat.inference import curves, hypotheses, questions, residuals
-from nnstat.inference.distribution import Distribution
+from nnstat.inference import curves, hypotheses, questions
 from nnstat.inference.effects import Heading, MarginalEffects, change_readout, effects_heading
 from nnstat.inference.estimates import Estimates
 from nnstat.inference.influence import Influence, influence
 from nnstat.inference.inquiry import Inquiry
 from nnstat.inference.linearity import linearity_test
-from nnstat.inference.observations import observation_sizes
 from nnstat.inference.population import Population
 from nnstat.inference.posterior import Posterior, find_posterior
-from nnstat.inference.prediction import Prediction, linked_predictions
 from nnstat.inference.predictive import Predictive
 from nnstat.inference.questions import Question
 from nnstat.inference.shares import variance_shares
 from nnstat.inference.statistics import Statistics, fit_statistics
 from nnstat.inference.terms import classical_test, term_table
 from nnstat.options import FitOptions
-from nnstat.predictor.layout import FIRST_INPUT, KIND_NAMES
 from nnstat.specification import Specification
 
 _REJECTED = 0.001  # a p-value of the linearity test
-
 _STRETCH_ROWS = 2000
 _NEEDED = 0.01  # the p-value at which effects are let change with time
 
@@ -104,10 +99,13 @@ class Analysis:
 
     def without_data(self) -> "Analysis":
         """The same fit, holding what its summary and its intervals need, and no row."""
-        robust = replace(self.settings.robust, clusters=None, crossed=None)
-        bare = replace(self.specification, kept_sample=None)
-        analysis = Analysis(bare, self.fit, replace(self.settings, robust=robust), self.use_t)
-        return analysis.knowing({name: getattr(self, name) for name in self.COMPUTED})
+        return self.on(None).knowing({name: getattr(self, name) for name in self.COMPUTED})
+
+    def on(self, sample: Sample | None) -> "Analysis":
+        """What is known so far, with some of the rows or none, for results that have a value for each row."""
+        settings = replace(self.settings, robust=replace(self.settings.robust, clusters=None, crossed=None))
+        rows = replace(self.specification, kept_sample=None) if sample is None else self.specification.on(sample)
+        return replace(self, specification=rows, settings=settings).knowing(self.computed)
 
     @property
     def design(self) -> Design:
@@ -148,11 +146,6 @@ class Analysis:
         local = replace(self, specification=specification.on(specification.sample))
         vars(local.specification)["standardiser"] = specification.standardiser
         return local.knowing({name: getattr(self, name) for name in self.COMPUTED if name != "findings"})
-
-    def on(self, sample: Sample) -> "Analysis":
-        """What is known so far, with some of the rows, for results that have a value for each row."""
-        settings = replace(self.settings, robust=replace(self.settings.robust, clusters=None, crossed=None))
-        return replace(self, specification=self.specification.on(sample), settings=settings).knowing(self.computed)
 
     @cached_property
     def population(self) -> Population:
@@ -238,55 +231,6 @@ class Analysis:
         """The standard errors of `params`."""
         return pd.Series(np.linalg.norm(self.params_factor(), axis=1), self.params.index)
 
-    @property
-    def matrices(self) -> list[pd.DataFrame]:
-        """Each layer of the predictor, sources by targets. The last is the whole output layer."""
-        unit_map = self.network.unit_map
-        weights = np.where(self.network.is_absorbed, 0.0, unit_map.to_raw(self.network.params))
-        layers = zip(unit_map.split(weights), unit_map.layers)
-        return [pd.DataFrame(values, layer.row_names, layer.targets) for values, layer in layers]
-
-    @property
-    def penalty(self) -> float | pd.Series:
-        """The number that was used, or the estimated decay of each term and each kind of weight."""
-        network, decays = self.network, self.fit.decay
-        if decays is None:
-            return float(network.penalty.max(initial=0))
-        predictor, terms = network.predictor, {c: term.name for term in self.design.terms for c in term.columns}
-        by_column, names = [terms[column] for column in range(len(terms))], dict[int, str]()
-        stacks = [component for component in predictor.components[1:] if component.hidden]
-        for component, where in zip(predictor.components, predictor.group_slices):
-            prefix = f"network {stacks.index(component) + 1}: " if component in stacks else ""
-            inputs = component.features.group_names(network.scaling, by_column)
-            own = {FIRST_INPUT + group: name for group, name in inputs.items()} | KIND_NAMES
-            names |= {where.start + group: prefix + name for group, name in own.items() if group < component.n_groups}
-        names |= {predictor.group_slices[-1].stop + k: f"random({name})" for k, name in enumerate(self.random_effects)}
-        present = [group for group in names if group in predictor.groups]
-        return pd.Series(decays[present], [names[group] for group in present])
-
-    @property
-    def random_effects(self) -> dict[str, Any]:
-        """Each random term's intercepts by level, on the linear predictor's scale."""
-        network, family, found = self.network, self.family, {}
-        for random, where in zip(network.predictor.random, network.predictor.random_slices):
-            term = next(t for t in self.design.terms if network.scaling.first_columns[random.row - 1] in t.columns)
-            values = network.all_params[where].reshape(random.n_levels, -1) @ family.output_map.T
-            frame = pd.DataFrame(
-                values, pd.Index(term.levels, name=term.name, tupleize_cols=False), family.output_names
-            )
-            found[term.name] = frame.iloc[:, 0] if family.n_outputs == 1 else frame
-        return found
-
-    @property
-    def random_variances(self) -> dict[str, Any]:
-        """Each random term's variance, on the linear predictor's scale."""
-        network, family, found = self.network, self.family, {}
-        for name, where in zip(self.random_effects, network.predictor.random_slices):
-            variance = self.posterior.scale * network.inflation / network.all_penalty[where.start]
-            variances = pd.Series(variance * np.sum(family.output_map**2, axis=1), family.output_names)
-            found[name] = float(variances.iloc[0]) if family.n_outputs == 1 else variances
-        return found
-
     # The fit
 
     @cached_property
@@ -321,7 +265,7 @@ class Analysis:
 
     def readout(self, which: Any, inflation: float = 1.0) -> Readout:
         """What `which` names. "response" is the mean in the units of the data's column, at an inflated dispersion."""
-        if (transform := self._transform(which)) is None:
+        if (transform := self.transform(which)) is None:
             return Readout(self.family, "mean" if which == "response" else which)
         spread = self.fit.spread
         if spread and (spread.columns >= len(self.design.columns)).any():
@@ -333,12 +277,12 @@ class Analysis:
         given = response_quantity(self.family, transform, inflation * self.predictive.scales[:, None], multiples)
         return Readout(self.family, which, given=given)
 
-    def _noisier(self, readout: Readout, share: float) -> Readout:
+    def noisier_readout(self, readout: Readout, share: float) -> Readout:
         """A retransformed readout with the dispersion one standard error higher, for a share of the spread's edf."""
         count = 1 + share * (self.fit.spread.edf if self.fit.spread else 0)
         return replace(readout, given=self.readout(readout.which, np.exp(np.sqrt(2 * count / self.nobs))).given)
 
-    def _transform(self, which: Any) -> Transform | None:
+    def transform(self, which: Any) -> Transform | None:
         """What must be undone to give `which`."""
         if which != "response":
             return None
@@ -351,81 +295,10 @@ class Analysis:
         scales = np.diag(self.posterior.residual_covariance)[: len(self.family.responses)] * self.family.deviance_units
         return Predictive(self.posteriors, scales, self.df, self.nobs, self.fit.spread)
 
-    def _new_observations(self, data: Any, rows: NewRows, weights: Any, trials: Any) -> tuple[Any, ...]:
-        """The arguments of `Predictive.scatter` for some rows."""
-        source = self.specification.sample if data is None else data
-        sizes = observation_sizes(self.design, self.family, source, rows, weights, trials)
-        return rows.exog, rows.offset, self._spread_rows(data, rows), *sizes
-
-    def _spread_rows(self, data: Any, rows: NewRows) -> Floats | None:
-        """The design of the spread at the complete rows, if it has columns of its own."""
-        design, spread = self.specification.spread_design, self.fit.spread
-        if design is None or spread is None or (spread.columns < len(self.design.columns)).all():
-            return None
-        if data is None:
-            return self.specification.sample.spread_exog
-        own = design.read(data)
-        exog = np.asarray(own.restore(own.exog))
-        return exog if rows.complete is None else exog[rows.complete]
-
-    @computing()
-    def predict(self, data: Any, which: Any, offset: Any, exposure: Any) -> Any:
-        """A prediction for each row of new data, or by default of the model's own."""
-        if which == "class" and not self.family.levels:
-            raise ValueError("which='class' needs a response of classes.")
-        readout, rows = (
-            self.readout("mean" if which == "class" else which),
-            self.specification.rows(data, offset, exposure),
-        )
-        values = self.network.predict(rows.exog, rows.offset, readout)
-        if which == "class":
-            return rows.restore(pd.Index(self.family.levels).to_numpy()[residuals.likeliest(values)])
-        return rows.restore(values[0]) if len(values) == 1 else rows.restore(values.T, readout.names)
-
-    @computing()
-    def prediction(self, data: Any, which: Any, offset: Any, exposure: Any, weights: Any, trials: Any) -> Prediction:
-        """Predictions with their uncertainty."""
-        readout, rows = self.readout(which), self.specification.rows(data, offset, exposure)
-        new, transform = self._new_observations(data, rows, weights, trials), self._transform(which)
-        linked = linked_predictions(self.posteriors, readout, rows.exog, rows.offset)
-        if transform:
-            moved = readout.link(self.network.predict(rows.exog, rows.offset, self._noisier(readout, 1)))
-            linked = linked[0], np.hypot(linked[1], moved - linked[0])
-        if which not in ("mean", "response") or not self.family.has_limits(new[-1]):
-            return Prediction(rows, readout, *linked, self.df, None)
-        means = linked_predictions(self.posteriors, self.readout("mean"), *new[:2]) if transform else linked
-        return Prediction(rows, readout, *linked, self.df, partial(self.predictive.block_law, new, means, transform))
-
-    @computing()
-    def distribution(
-        self, data: Any, which: Any, offset: Any, exposure: Any, weights: Any, trials: Any
-    ) -> Distribution:
-        """The predictive distribution of each row."""
-        if which not in ("mean", "response"):
-            raise ValueError(f"which must be 'mean', for the response as it is modelled, or 'response', not {which!r}.")
-        rows, predictive = self.specification.rows(data, offset, exposure), self.predictive
-        scatter = predictive.scatter(*self._new_observations(data, rows, weights, trials))
-        return Distribution(predictive.law(scatter, self._transform(which)), rows, self.family)
-
     @computing()
     def quantile_residuals(self) -> Floats:
         """Residuals (responses, n) of the model's rows that are standard normal if the model is right."""
         return joined(self.specification.data, self.predictive.quantile_residuals)
-
-    def by_row(self, values: Floats) -> Any:
-        """Values (responses, n) of the model's own rows, with their labels."""
-        rows = self.specification.rows(None)
-        return rows.restore(values[0]) if len(values) == 1 else rows.restore(values.T, self.family.responses)
-
-    @computing()
-    def residuals(self, kind: residuals.Kind) -> Any:
-        """A residual for each of the model's rows."""
-        network = self.network
-        values = joined(self.data, lambda block: residuals.residuals(network, block, kind))
-        if kind == "pearson" and self.family.is_quadratic:
-            values /= np.sqrt(self.statistics.scales)[:, None]
-        rows = self.specification.rows(None)
-        return rows.restore(values[0]) if len(values) == 1 else rows.restore(values.T, self.family.mean_names)
 
     @computing()
     def influence(self) -> Influence:
@@ -464,7 +337,7 @@ class Analysis:
 
         A modelled log dispersion is taken to be as uncertain as the mean is in units of the noise, with variance 2.
         """
-        network, noisier = self.network, self._noisier(readout, 0)
+        network, noisier = self.network, self.noisier_readout(readout, 0)
         moves = self.inquiry.values(question, noisier, network) - self.inquiry.values(question, readout, network)
         stretch = 1.0
         if self.fit.spread:
@@ -480,9 +353,8 @@ class Analysis:
         """The effects of some variables, or by default of all, and what is averaged for them."""
         population, readout = self.population, change_readout(self.readout(which), method)
         names, relative = population.chosen(variables), method.endswith("ex")
-        return questions.effects(
-            population, readout.names, names, at, by, relative, self.inquiry.bending, count
-        ), readout
+        question = questions.effects(population, readout.names, names, at, by, relative, self.inquiry.bending, count)
+        return question, readout
 
     @computing()
     def effects(

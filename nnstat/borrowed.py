@@ -12,6 +12,7 @@ from nnstat.analysis import Analysis
 from nnstat.arrays import Floats, finite_matrix
 from nnstat.design import Design, NewRows
 from nnstat.design.build import constant_weights
+from nnstat.design.sample import total_offset
 from nnstat.inference.population import CENTRES, Centred
 
 OPTIMISERS = ["pinv", "qr", "irls", "newton", "nm", "bfgs", "lbfgs", "powell", "cg", "ncg", "basinhopping", "minimize"]
@@ -46,8 +47,8 @@ def chosen_rows(design: Design, data: Any, exog: Any, transform: bool, offset: A
     given = {name: values for name, values in {"offset": offset, "exposure": exposure}.items() if values is not None}
     if set(given) != set(design.offsets):
         raise ValueError(f"With transform=False, give {' and '.join(design.offsets) or 'no offset or exposure'}.")
-    shifts = [np.log(values) if name == "exposure" else values for name, values in given.items()]
-    total = finite_matrix(sum(map(np.asarray, shifts), np.zeros(len(matrix))), "The offset")[:, 0] if shifts else None
+    total = total_offset(**{name: np.asarray(values) + np.zeros(len(matrix)) for name, values in given.items()})
+    total = None if total is None else finite_matrix(total, "The offset")[:, 0]
     index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(len(matrix))
     return NewRows(pd.DataFrame(index=range(len(matrix))), matrix, total, index, None, isinstance(data, pd.DataFrame))
 

@@ -1,12 +1,13 @@
 """Results with a value for each row, as lazy Dask collections. Each partition gets the code that rows in memory do."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from nnstat import predictions
 from nnstat.analysis import Analysis
 from nnstat.passes import is_dask, lazily
 
@@ -26,21 +27,25 @@ def per_row(analysis: Analysis, data: Any, function: PerRow, *extras: Any) -> An
         raise ValueError("With a Dask DataFrame, an offset, exposure or weight must be a number or a column's name.")
     if data is None:
         pilot = analysis.specification.sample
-        example, bare = function(analysis.local.on(pilot.take(np.arange(1))), None), _bare(analysis)
+        example, bare = function(analysis.local.on(pilot.take(np.arange(1))), None), analysis.on(None)
         return pilot.partitions.lazily(lambda sample: function(bare.on(sample), None), example)
     from dask.dataframe.dispatch import make_meta
 
     if not isinstance(make_meta(data), pd.DataFrame | pd.Series):
         raise ValueError("New data on Dask must be a DataFrame.")
-    example, bare = function(analysis, make_meta(data)), _bare(analysis)  # the example computes what the rest need
+    example, bare = function(analysis, make_meta(data)), analysis.on(None)  # the example computes what the rest need
     return lazily(data, lambda partition: function(bare, partition), example)
 
 
-def prediction(analysis: Analysis, data: Any, predict: PerRow, *extras: Any) -> Any:
-    """The prediction that a function gives, or if the rows are on Dask, a lazy one."""
+def prediction(analysis: Analysis, data: Any, which: Any, *extras: Any) -> Any:
+    """`predictions.prediction`, or if the rows are on Dask, a lazy one."""
+
+    def found(each: Analysis, rows: Any) -> Any:
+        return predictions.prediction(each, rows, which, *extras)
+
     if not is_lazy(analysis, data):
-        return predict(analysis, data)
-    return LazyPrediction(lambda part: per_row(analysis, data, lambda each, rows: part(predict(each, rows)), *extras))
+        return found(analysis, data)
+    return LazyPrediction(lambda part: per_row(analysis, data, lambda each, rows: part(found(each, rows)), *extras))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +77,3 @@ class LazyPrediction:
         if not names:
             raise ValueError("An interval for an observation needs a numeric response, and a binomial's trials.")
         return frame[names]
-
-
-def _bare(analysis: Analysis) -> Analysis:
-    """The analysis without its rows, and with what has been computed from them so far."""
-    robust = replace(analysis.settings.robust, clusters=None, crossed=None)
-    specification = replace(analysis.specification, kept_sample=None)
-    bare = replace(analysis, specification=specification, settings=replace(analysis.settings, robust=robust))
-    return bare.knowing(analysis.computed)

@@ -20,13 +20,14 @@ from nnstat.blocks import computing
 from nnstat.borrowed import OPTIMISERS
 from nnstat.data.partitioned import refuse_partitions
 from nnstat.design.empty_levels import empty_levels
+from nnstat.design.marks import MARKS
 from nnstat.design.variance import with_variance
 from nnstat.families import takes_trials
 from nnstat.fitting.network import Network
 from nnstat.fitting.spread import Spread
 from nnstat.inference.likelihood import Likelihood
 from nnstat.inference.linearisation import Linearisation
-from nnstat.options import MARKS, FitOptions, ModelOptions, read_options, read_robust, whole_number
+from nnstat.options import FitOptions, ModelOptions, read_options, read_robust, whole_number
 from nnstat.results import NeuralNetResults
 from nnstat.specification import Specification
 

@@ -11,11 +11,11 @@ import pandas as pd
 from nnstat.arrays import Floats
 from nnstat.data.partitioned import count_clusters, refuse_partitions
 from nnstat.design import EXTRAS, Sample
+from nnstat.design.marks import MARKS
 from nnstat.inference.posterior import ScaleRule
 from nnstat.inference.sandwich import Robust
 
 MOST_WEIGHTS = 12_000  # the covariance of this many takes 1.2 GB
-MARKS = ("linear", "curve", "random")
 _DEFAULTS = {
     "variance": "auto",
     "hidden": "auto",
@@ -26,6 +26,7 @@ _DEFAULTS = {
     "skip": False,
     "average": True,
 }
+_SWITCHES = ("scale_responses", "skip", "average")
 _COV_KWDS = {"nonrobust": (), "HC0": (), "HC1": (), "HC2": (), "HC3": (), "cluster": ("groups",), "HAC": ("maxlags",)}
 
 
@@ -47,8 +48,13 @@ class ModelOptions:
         count += columns * outputs if self.skip and self.hidden else 0
         if count <= MOST_WEIGHTS:
             return
-        causes = [f"{columns:,} input columns" + (f" ({widest_width:,} from {widest_term})" * (widest_width > 1))]
-        causes += [f"hidden={self.hidden}"] * bool(self.hidden) + [f"{outputs:,} outputs"] * (outputs > 1)
+        causes = [f"{columns:,} input columns"]
+        if widest_width > 1:
+            causes[0] += f" ({widest_width:,} from {widest_term})"
+        if self.hidden:
+            causes.append(f"hidden={self.hidden}")
+        if outputs > 1:
+            causes.append(f"{outputs:,} outputs")
         raise ValueError(
             f"The network would have {count:,} weights, and the limit is {MOST_WEIGHTS:,}. It has "
             f"{' and '.join(causes)}: use fewer units, inputs or levels."
@@ -70,16 +76,14 @@ def read_options(given: Mapping[str, Any]) -> tuple[ModelOptions, Any, Any, dict
     if unknown := [name for name in given if name not in (*_DEFAULTS, *EXTRAS, *MARKS)]:
         raise TypeError(f"Unknown option {unknown[0]!r}. The options are {', '.join([*_DEFAULTS, *EXTRAS, *MARKS])}.")
     values = _DEFAULTS | dict(given)
-    for name in ("scale_responses", "skip", "average"):
+    for name in _SWITCHES:
         if not isinstance(values[name], bool | np.bool_):
             raise ValueError(f"{name} must be True or False, not {values[name]!r}.")
     hidden, penalty = _hidden(values["hidden"]), _penalty(values["penalty"])
     if hidden == () and penalty is None:
         penalty = 0.0
-    options = ModelOptions(
-        hidden, penalty, bool(values["scale_responses"]), bool(values["skip"]), bool(values["average"])
-    )
-    options = replace(options, variance=_variance(values["variance"]))
+    switches = {name: bool(values[name]) for name in _SWITCHES}
+    options = ModelOptions(hidden, penalty, variance=_variance(values["variance"]), **switches)
     return options, values["family"], values["link"], {name: given.get(name) for name in EXTRAS}
 
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from statsmodels.base.model import GenericLikelihoodModelResults
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
-from nnstat import saving
+from nnstat import predictions, saving, weights
 from nnstat.analysis import Analysis
 from nnstat.arrays import Floats
 from nnstat.blocks import computing
@@ -249,12 +249,12 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         return self._residuals("deviance")
 
     def _residuals(self, kind: residuals.Kind) -> Any:
-        return per_row(self.analysis, None, lambda analysis, _: analysis.residuals(kind))
+        return per_row(self.analysis, None, lambda analysis, _: predictions.own_residuals(analysis, kind))
 
     @property
     def resid_quantile(self) -> Any:
         """The normal score of each row's place in its fitted distribution, with seeded draws for counts and classes."""
-        return per_row(self.analysis, None, lambda analysis, _: analysis.by_row(analysis.quantile_residuals()))
+        return per_row(self.analysis, None, lambda analysis, _: predictions.quantile_residuals(analysis))
 
     @computing()
     def pred_table(self, threshold: float = 0.5) -> pd.DataFrame:
@@ -311,7 +311,9 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         """
         data = chosen_rows(self.analysis.design, data, exog, transform, offset, exposure)
         settings = "linear" if linear else which, offset, exposure
-        return per_row(self.analysis, data, lambda each, rows: each.predict(rows, *settings), offset, exposure)
+        return per_row(
+            self.analysis, data, lambda each, rows: predictions.predict(each, rows, *settings), *settings[1:]
+        )
 
     def get_prediction(
         self,
@@ -348,8 +350,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
             Its ``summary_frame(alpha=0.05)`` has a row for each row of the data.
         """
         data = chosen_rows(self.analysis.design, data, exog, transform, offset, exposure)
-        scale, extras = "linear" if linear else which, (offset, exposure, weights, trials)
-        return prediction(self.analysis, data, lambda each, rows: each.prediction(rows, scale, *extras), *extras)
+        return prediction(self.analysis, data, "linear" if linear else which, offset, exposure, weights, trials)
 
     def get_distribution(
         self,
@@ -379,7 +380,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         """
         if is_lazy(self.analysis, data):
             raise ValueError("get_distribution needs rows in memory: give it a partition, as map_partitions does.")
-        return self.analysis.distribution(data, which, offset, exposure, weights, trials)
+        return predictions.distribution(self.analysis, data, which, offset, exposure, weights, trials)
 
     def get_margeff(
         self,
@@ -590,39 +591,27 @@ class NeuralNetResults(GenericLikelihoodModelResults):
     @property
     def layers(self) -> list[pd.DataFrame]:
         """The weight matrices, sources by targets, with the biases in row 0. Averaged networks stand side by side."""
-        *hidden, output = self.analysis.matrices
-        depths = [
-            [each for each in hidden if each.columns[0].startswith(f"h{k + 1}_")] for k in range(len(self.hidden))
-        ]
-        layers = [pd.concat(frames, axis=1).fillna(0.0) for frames in depths]
-        return [*layers, output[~self._skips] if self.hidden else output]
+        return weights.layers(self.analysis.network)
 
     @property
     def skip_weights(self) -> pd.DataFrame | None:
         """The weights that pass a network's hidden units by, or None: those of ``skip=True``, and of curves."""
-        return self.analysis.matrices[-1][self._skips] if self.hidden and self._skips.any() else None
-
-    @property
-    def _skips(self) -> Floats:
-        network = self.analysis.network
-        owners = zip(network.predictor.components, network.unit_map.output_widths)
-        flags = [np.full(width, not component.hidden) for component, width in owners]
-        return np.concatenate([np.zeros(int(network.predictor.origin is None), bool), *flags])
+        return weights.skip_weights(self.analysis.network)
 
     @property
     def penalty(self) -> float | pd.Series:
         """The weight decay: the number that was used, or the estimate for each term and each kind of weight."""
-        return self.analysis.penalty
+        return weights.penalty(self.analysis)
 
     @property
     def random_effects(self) -> dict[str, Any]:
         """For each random term, a Series of intercepts by level; with several outputs, a frame. Not among `params`."""
-        return self.analysis.random_effects
+        return weights.random_effects(self.analysis)
 
     @property
     def random_variances(self) -> dict[str, Any]:
         """For each random term, the variance of its intercepts on the linear predictor's scale."""
-        return self.analysis.random_variances
+        return weights.random_variances(self.analysis)
 
     @cached_property
     def cov_params_default(self) -> pd.DataFrame:

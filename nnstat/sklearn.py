@@ -205,9 +205,8 @@ class NeuralNetClassifier(ClassifierMixin, _NeuralNet):
         """The chance of each class, in the order of `classes_`."""
         mean = self._mean(X)
         chances = np.zeros((len(mean), len(self.classes_)))
-        fitted = pd.Index(self.classes_).get_indexer(
-            list(self.results_.analysis.family.levels or ())
-        )  # those with weight
+        with_weight = list(self.results_.analysis.family.levels or ())
+        fitted = pd.Index(self.classes_).get_indexer(with_weight)
         chances[:, fitted] = np.hstack([1 - mean, mean]) if mean.shape[1] == 1 else mean
         return chances
 

@@ -15,6 +15,7 @@ from nnstat.data.partitioned import Partitioned, cluster_keys
 from nnstat.data.scaling import TermColumns
 from nnstat.data.standardiser import Standardiser, standardise
 from nnstat.design import Design, NewRows, Sample
+from nnstat.design.sample import total_offset
 from nnstat.families import Family, Outcome, read_family
 from nnstat.families.squares import squares_family
 from nnstat.fitting.fit import Fit
@@ -200,9 +201,8 @@ class Specification:
             rising = family.rising(rows.y, rows.weights) if any(term.monotone for term in terms) else np.ones(1)
             predictor = with_marks(predictor, terms, standard.scaling, rows.x, rows.weights, rising)
         empty, zeros = np.zeros(0), np.zeros(predictor.n_params)
-        return Network(predictor, standard.scaling, standard.family, self.design.columns, empty, empty).with_all(
-            zeros, zeros
-        )
+        network = Network(predictor, standard.scaling, standard.family, self.design.columns, empty, empty)
+        return network.with_all(zeros, zeros)
 
     def rows(self, data: Any, offset: Any = None, exposure: Any = None) -> NewRows:
         """New data, or by default the model's own rows, ready to predict."""
@@ -328,15 +328,5 @@ def _observations(family: Family, names: tuple[str, ...], levels: Any, sample: S
     endog, precisions = family.weighted(endog, sample.var_weights)
     weights = counts if precisions is None else counts * precisions
     weights = weights if trials is None else weights * trials
-    offsets = [sample.offset, None if sample.exposure is None else np.log(sample.exposure)]
-    offset = np.sum(present, axis=0) if (present := [values for values in offsets if values is not None]) else None
-    used = weights > 0
-    return Observations(
-        sample.exog,
-        endog,
-        weights,
-        counts if used.all() else counts * used,
-        offset,
-        trials,
-        spread_exog=sample.spread_exog,
-    )
+    counts, offset = counts if weights.all() else counts * (weights > 0), total_offset(sample.offset, sample.exposure)
+    return Observations(sample.exog, endog, weights, counts, offset, trials, spread_exog=sample.spread_exog)

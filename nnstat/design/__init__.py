@@ -1,14 +1,14 @@
 """The one door for users' data: frames, formulas and arrays become clean arrays, and results get their rows back."""
 
-from .build import from_arrays, from_formula, relearn
-from .design import Design
-from .formula import capture_environment
-from .newdata import NewRows
-from .partitions import Partitions
-from .response import Response, Transform
-from .sample import EXTRAS, Sample
-from .terms import Term
-from .variables import Variable
+from nnstat.design.build import from_arrays, from_formula, relearn
+from nnstat.design.design import Design
+from nnstat.design.formula import capture_environment
+from nnstat.design.newdata import NewRows
+from nnstat.design.partitions import Partitions
+from nnstat.design.response import Response, Transform
+from nnstat.design.sample import EXTRAS, Sample
+from nnstat.design.terms import Term
+from nnstat.design.variables import Variable
 
 __all__ = [
     "EXTRAS",

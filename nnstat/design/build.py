@@ -10,14 +10,13 @@ import pandas as pd
 from patsy import EvalEnvironment
 from statsmodels.tools.sm_exceptions import ValueWarning
 
-from ..arrays import Floats
-from ..passes import is_dask
-from .columns import Coded, Column, factorise, is_category, recode, refuse_identifier
-from .design import Design
-from .factors import learn_factor
-from .formula import Formula, Product, SizeCheck, parse
-from .inputs import Inputs, grouping_variables
-from .intake import (
+from nnstat.arrays import Floats
+from nnstat.design.columns import Coded, Column, factorise, is_category, recode, refuse_identifier
+from nnstat.design.design import Design
+from nnstat.design.factors import learn_factor
+from nnstat.design.formula import Formula, Product, SizeCheck, parse
+from nnstat.design.inputs import Inputs, grouping_variables
+from nnstat.design.intake import (
     keep_numbers_numeric,
     read_extras,
     read_inputs,
@@ -26,17 +25,18 @@ from .intake import (
     restore_dtypes,
     taken_as_they_are,
 )
-from .marks import marks_of_columns
-from .partitions import RowFilter
-from .pilot import Pilot
-from .response import learn_response
-from .sample import Sample, explaining
-from .selection import Selection
-from .sentinels import likely_codes
-from .tables import DataTable, RowIndex, array_table, as_matrix, frame_table, named_table
-from .terms import assemble, lay_out
-from .text import to_number
-from .variables import Variable
+from nnstat.design.marks import marks_of_columns
+from nnstat.design.partitions import RowFilter
+from nnstat.design.pilot import Pilot
+from nnstat.design.response import learn_response
+from nnstat.design.sample import Sample, explaining
+from nnstat.design.selection import Selection
+from nnstat.design.sentinels import likely_codes
+from nnstat.design.tables import DataTable, RowIndex, array_table, as_matrix, frame_table, named_table
+from nnstat.design.terms import assemble, lay_out
+from nnstat.design.text import to_number
+from nnstat.design.variables import Variable
+from nnstat.passes import is_dask
 
 Hidden = tuple[int, ...] | None
 

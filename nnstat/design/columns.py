@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arrays import Flags, Floats, Integers
-from . import text
-from .tables import plain, some
+from nnstat.arrays import Flags, Floats, Integers
+from nnstat.design import text
+from nnstat.design.tables import plain, some
 
 _DATE_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64, pd.Period)
 

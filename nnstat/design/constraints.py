@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from ..arrays import Floats
-from .tables import some
+from nnstat.arrays import Floats
+from nnstat.design.tables import some
 
 
 def read_constraints(constraints: Any, names: Sequence[str]) -> tuple[Floats, Floats]:

@@ -1,5 +1,6 @@
 """The recipe that turns data variables into a model's inputs."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
-from .columns import Column, all_finite, check_extras, find_missing, numbers, take
-from .factors import Factor
-from .newdata import NewRows, match_names, match_positions
-from .response import Response
-from .sample import explaining
-from .tables import DataTable, RowIndex, array_table, some
-from .terms import ColumnBlock, Term, assemble
-from .variables import Variable, variables_frame
+from nnstat.arrays import Floats
+from nnstat.design.columns import Column, all_finite, check_extras, find_missing, numbers, take
+from nnstat.design.factors import Factor
+from nnstat.design.newdata import NewRows, match_names, match_positions
+from nnstat.design.response import Response
+from nnstat.design.sample import explaining, total_offset
+from nnstat.design.tables import DataTable, RowIndex, array_table, some
+from nnstat.design.terms import ColumnBlock, Term, assemble
+from nnstat.design.variables import Variable, variables_frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,19 +105,17 @@ class Design:
     def shared(self) -> dict[str, int]:
         """The column of the design matrix for each variable that stands in it unchanged."""
         found: dict[str, int] = {}
-        start = 0
-        for block in self.blocks:
+        for start, block in self.block_at.items():
             factor = self.factors[block[0].factor]
             is_bare = len(block) == 1 and factor.expression is None and factor.levels is None and factor.role is None
             if is_bare and not self.variables[factor.variables[0]].has_gaps:
                 found.setdefault(factor.variables[0], start)
-            start += int(np.prod([part.width for part in block]))
         return found
 
     @cached_property
     def block_at(self) -> dict[int, ColumnBlock]:
         """Each block, by the position of its first column."""
-        widths = [int(np.prod([part.width for part in block])) for block in self.blocks]
+        widths = [math.prod(part.width for part in block) for block in self.blocks]
         return dict(zip(np.cumsum([0, *widths]).tolist(), self.blocks))
 
     @cached_property
@@ -148,9 +147,7 @@ class Design:
             exog = np.asarray(array if complete is None else array[complete], dtype=float)
         else:
             exog = self.evaluate(columns, len(table.index) if complete is None else complete.sum(), strict=True)
-        shifts = [np.log(values) if option == "exposure" else values for option, values in extras.items()]
-        total = np.sum(shifts, axis=0) if shifts else None
-        return NewRows(self.frame(columns, exog), exog, total, table.index, complete, labelled)
+        return NewRows(self.frame(columns, exog), exog, total_offset(**extras), table.index, complete, labelled)
 
     def matrix(self, variables: pd.DataFrame) -> Floats:
         """The design matrix of a frame of variables, without validation. It may be a view: do not write to it."""

@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 import patsy.builtins
 
-from . import transforms
-from .marks import KINDS
-from .tables import DataTable, no_column
-from .user_code import by_value, submodules
+from nnstat.design import transforms
+from nnstat.design.marks import MARKS
+from nnstat.design.tables import DataTable, no_column
+from nnstat.design.user_code import by_value, submodules
 
 _BUILTINS = vars(builtins) | {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
 _SMOOTH = "The network finds curves by itself: list the plain column, as in 'y ~ x', or write curve(x)."
@@ -33,7 +33,7 @@ _SPELLINGS = {
     "factor": "Write C(x) for a categorical input.",
     "relevel": "Write C(x, Treatment('level')) to choose the reference.",
 } | {name: f"Import numpy as np and write np.{name}(x)." for name in ("log", "log2", "log10", "log1p", "exp", "sqrt")}
-_SPELLINGS |= {kind: f"{kind}() marks a whole term on the right of '~', as in {kind}(np.log(x))." for kind in KINDS}
+_SPELLINGS |= {kind: f"{kind}() marks a whole term on the right of '~', as in {kind}(np.log(x))." for kind in MARKS}
 _SEES_MISSING = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num", "ffill", "bfill"}
 
 
@@ -96,7 +96,7 @@ class Expression:
             advice = " Powers are written I(x**2)." if "^" in self.name else ""
             if "|" in self.name:
                 advice = " A random intercept is written random(g); there are no random slopes."
-            if (called := self.name.partition("(")[0]) in KINDS:
+            if (called := self.name.partition("(")[0]) in MARKS:
                 advice = f" Your own {called} hides the mark of that name: rename it, or pass eval_env=-1."
             raise ValueError(f"Cannot evaluate {self.name}: {str(error).rstrip('.')}.{advice}") from error
 

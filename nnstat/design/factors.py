@@ -8,12 +8,23 @@ import numpy as np
 import pandas as pd
 import patsy.builtins
 
-from ..arrays import Floats
-from .columns import Coded, Column, all_finite, drop_unused, factorise, gaps, known_codes, numbers, recode, take
-from .expressions import Expression
-from .formula import Source
-from .tables import plain, some, unlabelled
-from .variables import Variable
+from nnstat.arrays import Floats
+from nnstat.design.columns import (
+    Coded,
+    Column,
+    all_finite,
+    drop_unused,
+    factorise,
+    gaps,
+    known_codes,
+    numbers,
+    recode,
+    take,
+)
+from nnstat.design.expressions import Expression
+from nnstat.design.formula import Source
+from nnstat.design.tables import plain, some, unlabelled
+from nnstat.design.variables import Variable
 
 _Marked = type(patsy.builtins.C(None))
 

@@ -11,9 +11,9 @@ from patsy.infix_parser import ParseNode
 from patsy.parse_formula import parse_formula
 from patsy.tokens import python_tokenize
 
-from .expressions import Expression, is_bare, resolve
-from .marks import KINDS, Mark, read_mark
-from .tables import DataTable
+from nnstat.design.expressions import Expression, is_bare, resolve
+from nnstat.design.marks import MARKS, Mark, read_mark
+from nnstat.design.tables import DataTable
 
 Source = str | Expression  # a column's name, or code
 SizeCheck = Callable[[int, str, int], None]
@@ -173,7 +173,7 @@ class _Algebra(Evaluator):
     def _split_mark(self, code: str) -> tuple[str, str, str] | None:
         """The kind, the terms and the settings of code that is a mark."""
         kind = code.partition("(")[0]
-        if kind not in KINDS or kind == code or callable(self.env.namespace.get(kind)):
+        if kind not in MARKS or kind == code or callable(self.env.namespace.get(kind)):
             return None
         depth, comma = 0, len(code) - 1
         for _, token, origin in python_tokenize(code):

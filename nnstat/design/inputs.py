@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import patsy
 
-from ..arrays import Integers
-from .columns import Coded, Column, refuse_identifier
-from .factors import Factor, Learnt, learn_factor, learn_groups
-from .formula import Product, Source
-from .marks import Mark
-from .terms import reference_level, uses_dummies
-from .variables import Variable
+from nnstat.arrays import Integers
+from nnstat.design.columns import Coded, Column, refuse_identifier
+from nnstat.design.factors import Factor, Learnt, learn_factor, learn_groups
+from nnstat.design.formula import Product, Source
+from nnstat.design.marks import Mark
+from nnstat.design.terms import reference_level, uses_dummies
+from nnstat.design.variables import Variable
 
 MOST_DUMMIES = 100  # an unmarked factor with more levels is better shrunk, and far quicker, as a random term
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from ..arrays import Floats
-from .columns import Coded, Column, factorise, is_category, merge_spellings, normalise
-from .design import read_extra
-from .expressions import Expression
-from .formula import Formula, Source, variables_of
-from .inputs import grouping_variables
-from .readings import text_variables, with_given_dtypes
-from .selection import Selection
-from .tables import DataTable, RowIndex
-from .text import refuse_missing_marks
+from nnstat.arrays import Floats
+from nnstat.design.columns import Coded, Column, factorise, is_category, merge_spellings, normalise
+from nnstat.design.design import read_extra
+from nnstat.design.expressions import Expression
+from nnstat.design.formula import Formula, Source, variables_of
+from nnstat.design.inputs import grouping_variables
+from nnstat.design.readings import text_variables, with_given_dtypes
+from nnstat.design.selection import Selection
+from nnstat.design.tables import DataTable, RowIndex
+from nnstat.design.text import refuse_missing_marks
 
 _TEXT = ("string", "mixed", "mixed-integer")
 

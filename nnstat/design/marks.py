@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .tables import no_column
+from nnstat.design.tables import no_column
 
-KINDS = ("linear", "curve", "random")
+MARKS = ("linear", "curve", "random")
 
 
 @dataclass(frozen=True)

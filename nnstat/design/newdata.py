@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Flags, Floats
-from .tables import DataTable, array_table, as_matrix, named_table, some, unlabelled
+from nnstat.arrays import Flags, Floats
+from nnstat.design.tables import DataTable, array_table, as_matrix, named_table, some, unlabelled
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Flags
-from ..passes import fold, lazily
-from .columns import check_extras, find_missing, take
-from .design import Design, read_extra
-from .formula import Formula, Source, variables_of
-from .response import response_matrix
-from .sample import Sample
-from .tables import DataTable, RowIndex, frame_table, no_column
+from nnstat.arrays import Flags
+from nnstat.design.columns import check_extras, find_missing, take
+from nnstat.design.design import Design, read_extra
+from nnstat.design.formula import Formula, Source, variables_of
+from nnstat.design.response import response_matrix
+from nnstat.design.sample import Sample
+from nnstat.design.tables import DataTable, RowIndex, frame_table, no_column
+from nnstat.passes import fold, lazily
 
 _CHUNK_CELLS = 2**21  # of the design matrix, so that a worker needs little more memory than the partition itself
 

@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arrays import Integers
-from ..passes import fold
-from .columns import holds_numbers
-from .design import Design
-from .formula import Formula
-from .inputs import MOST_DUMMIES
-from .partitions import Partitions, RowFilter
-from .sample import Sample
-from .selection import check_missing, describe_dropped
-from .tables import DataTable, unlabelled
-from .witnesses import MANY_LEVELS, witnesses
+from nnstat.arrays import Integers
+from nnstat.design.columns import holds_numbers
+from nnstat.design.design import Design
+from nnstat.design.formula import Formula
+from nnstat.design.inputs import MOST_DUMMIES
+from nnstat.design.partitions import Partitions, RowFilter
+from nnstat.design.sample import Sample
+from nnstat.design.selection import check_missing, describe_dropped
+from nnstat.design.tables import DataTable, unlabelled
+from nnstat.design.witnesses import MANY_LEVELS, witnesses
+from nnstat.passes import fold
 
 MOST_ROWS = 250_000
 _LEAST_ROWS, _MOST_CELLS = 20_000, 2**24  # a wide design gets fewer rows

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .columns import Coded, Column, all_finite, factorise
-from .expressions import Expression
-from .factors import as_column
+from nnstat.design.columns import Coded, Column, all_finite, factorise
+from nnstat.design.expressions import Expression
+from nnstat.design.factors import as_column
 
 _MOST_TRIALS = 32  # every subset of five variables
 _CANNOT_OVERFLOW = {"I", "C", "astype", "isin", "len", "startswith", "endswith", "zfill"}

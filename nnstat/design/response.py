@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
-from .columns import Coded, Column
-from .expressions import Expression
-from .factors import Factor, Learnt, is_row_wise
-from .variables import Variable
+from nnstat.arrays import Floats
+from nnstat.design.columns import Coded, Column
+from nnstat.design.expressions import Expression
+from nnstat.design.factors import Factor, Learnt, is_row_wise
+from nnstat.design.variables import Variable
 
 
 class _Function(NamedTuple):

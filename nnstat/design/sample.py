@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Integers
-from .tables import DataTable, RowIndex, unlabelled
-from .variables import variables_frame
+from nnstat.arrays import Floats, Integers
+from nnstat.design.tables import DataTable, RowIndex, unlabelled
+from nnstat.design.variables import variables_frame
 
-EXTRAS = ("freq_weights", "var_weights", "offset", "exposure", "entry", "spread_exog")
+EXTRAS = ("freq_weights", "var_weights", "offset", "exposure", "entry")
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,9 @@ class Sample:
         rows = np.arange(len(self.exog))[rows]
         exog = self.exog.T.take(rows, axis=1).T
         columns = {name: None if name in self.shared else self._column(name)[rows] for name in self.variables}
-        extras = {option: values[rows] for option in EXTRAS if (values := getattr(self, option)) is not None}
+        extras = {
+            name: values[rows] for name in (*EXTRAS, "spread_exog") if (values := getattr(self, name)) is not None
+        }
         variables = variables_frame(columns, exog, self.shared)
         return replace(
             self, exog=exog, endog=self.endog[rows], variables=variables, rows=self.rows.take(rows), **extras
@@ -106,6 +108,13 @@ class Sample:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Sample":
         return self.take(np.arange(len(self.exog)))  # unlike a stored one, it can still find the caller's columns
+
+
+def total_offset(offset: Floats | None = None, exposure: Floats | None = None) -> Floats | None:
+    """What is added to the linear predictor, if anything is."""
+    if exposure is None:
+        return offset
+    return np.log(exposure) if offset is None else offset + np.log(exposure)
 
 
 @contextlib.contextmanager

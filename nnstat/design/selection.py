@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Flags, Floats, Integers
-from .columns import Coded, Column, check_extras, drop_unused, find_missing, gaps, take
-from .tables import RowIndex
+from nnstat.arrays import Flags, Floats, Integers
+from nnstat.design.columns import Coded, Column, check_extras, drop_unused, find_missing, gaps, take
+from nnstat.design.tables import RowIndex
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from ..arrays import Floats
+from nnstat.arrays import Floats
 
 _CODE = re.compile(r"9+[789]?(\.9+|\.25)?|8{3,}|7{3,}|3276[78]|65535|214748364[78]")  # the last are integers' limits
 _FILL_VALUE = 1e20  # as in gridded data

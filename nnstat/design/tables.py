@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Integers
-from ..passes import is_dask
+from nnstat.arrays import Integers
+from nnstat.passes import is_dask
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ import patsy
 from patsy.contrasts import code_contrast_matrix
 from patsy.redundancy import pick_contrasts_for_term
 
-from ..arrays import Floats
-from .factors import Learnt
-from .formula import SizeCheck
-from .marks import Mark
-from .tables import some
+from nnstat.arrays import Floats
+from nnstat.design.factors import Learnt
+from nnstat.design.formula import SizeCheck
+from nnstat.design.marks import Mark
+from nnstat.design.tables import some
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from .tables import some
+from nnstat.design.tables import some
 
 AS_THEY_ARE = "If these are categories, give the column the dtype 'category' or use C() in the formula."
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from ..arrays import Floats
+from nnstat.arrays import Floats
 
 State = dict[str, Any]
 

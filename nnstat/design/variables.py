@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
-from .columns import Coded, Column, factorise, gaps, known_codes, numbers, recode, take
-from .tables import unlabelled
+from nnstat.arrays import Floats
+from nnstat.design.columns import Coded, Column, factorise, gaps, known_codes, numbers, recode, take
+from nnstat.design.tables import unlabelled
 
 
 @dataclass(frozen=True)

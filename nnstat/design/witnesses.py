@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Integers
-from .columns import Coded, Column, factorise, holds_numbers, numbers
-from .expressions import Expression
-from .factors import as_column
-from .formula import Formula, Product, Source
-from .tables import unlabelled
+from nnstat.arrays import Integers
+from nnstat.design.columns import Coded, Column, factorise, holds_numbers, numbers
+from nnstat.design.expressions import Expression
+from nnstat.design.factors import as_column
+from nnstat.design.formula import Formula, Product, Source
+from nnstat.design.tables import unlabelled
 
 _MEMBERS = 8  # of each level, so that no column of the design is constant by chance
 _OUTCOME_MEMBERS = 100  # or a few rows of a rare event would seem to be separated from the rest

@@ -5,7 +5,7 @@ from typing import Any
 
 from statsmodels.genmod import families as sm
 
-from nnstat.families.base import LINKS, Family, Outcome
+from nnstat.families.base import LINKS, Family
 from nnstat.families.beta import Beta
 from nnstat.families.binomial import Binomial
 from nnstat.families.fixed_tweedie import FixedTweedie
@@ -16,6 +16,7 @@ from nnstat.families.inverse_gaussian import InverseGaussian
 from nnstat.families.multinomial import Multinomial
 from nnstat.families.negative_binomial import NegativeBinomial
 from nnstat.families.ordinal import Ordinal
+from nnstat.families.outcome import Outcome
 from nnstat.families.poisson import Poisson
 from nnstat.families.student import Student
 from nnstat.families.survival import Survival

@@ -15,7 +15,9 @@ from statsmodels.genmod.families import links
 
 from nnstat.arrays import Flags, Floats, Integers, standard_score
 from nnstat.families.information import Information, diagonal
-from nnstat.families.laws import Law
+from nnstat.families.laws import Law, Scatter
+from nnstat.families.outcome import Outcome
+from nnstat.families.quantity import Quantity
 
 LINKS = {
     "identity": links.Identity,
@@ -29,62 +31,6 @@ LINKS = {
 _STEP = 1e-4  # of a central difference
 
 
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """The left side of a model, as a family reads it.
-
-    Attributes
-    ----------
-    names
-    values : (columns, n)
-        Numbers, or the codes of `levels`.
-    levels
-        The classes of a categorical response, else None.
-    ordered
-        Whether those classes run from the lowest to the highest.
-    entry : (n,), optional
-        When each row came under observation.
-    """
-
-    names: tuple[str, ...]
-    values: Floats
-    levels: tuple[Any, ...] | None = None
-    ordered: bool = False
-    entry: Floats | None = None
-
-    @property
-    def label(self) -> str:
-        """The response as a message names it."""
-        return " + ".join(self.names)
-
-    @property
-    def is_binary(self) -> bool:
-        """Whether it is one column of zeros and ones, with some of each."""
-        values = self.values
-        return len(values) == 1 and bool(((values == 0) | (values == 1)).all() and np.ptp(values) > 0)
-
-    def require_one_column(self, family: str) -> None:
-        """Refuse several responses."""
-        if len(self.names) > 1:
-            raise ValueError(f"family={family!r} takes one response, not {list(self.names)}. Fit a model to each.")
-
-    def require_numbers(self, family: str) -> None:
-        """Refuse classes, other than False and True."""
-        if self.levels and not (self.is_binary and isinstance(self.levels[0], bool | np.bool_)):
-            raise ValueError(
-                f"family={family!r} cannot model {self.label!r}, which has the {len(self.levels)} categories "
-                f"{list(self.levels[:5])}. Leave family out, or give a numeric response."
-            )
-
-    def require(self, family: str, is_inside: Floats, needs: str) -> None:
-        """Refuse the first value outside a family's range, by name."""
-        if not is_inside.all():
-            row, column = np.argwhere(~is_inside.T)[0]
-            raise ValueError(
-                f"family={family!r} needs {needs}, but {self.names[column]!r} has {self.values[column, row]:g}."
-            )
-
-
 class Canonical(NamedTuple):
     """A problem whose outputs have lost a `shift` (m,), and then taken a signed `permutation` (m, m)."""
 
@@ -92,70 +38,6 @@ class Canonical(NamedTuple):
     y: Floats
     shift: Floats
     permutation: Floats
-
-
-class Scatter(NamedTuple):
-    """What the distribution of new observations is made from.
-
-    Attributes
-    ----------
-    outputs : (m, n)
-    mean, error : (k, n)
-        The predicted mean and its standard error.
-    scales : (k, n) or (k, 1)
-        The dispersion over the variance weight.
-    weights, trials : (n,)
-    growth
-        What a count's variance under the family adds to its dispersion.
-    df
-        The degrees of freedom of the dispersion's estimate.
-    fitted_share
-        The share of the observations that the weights used up, by which a maximum-likelihood dispersion is too small.
-    """
-
-    outputs: Floats
-    mean: Floats
-    error: Floats
-    scales: Floats
-    weights: Floats | float
-    trials: Floats | None
-    growth: float
-    df: float
-    fitted_share: float = 0.0
-
-    @property
-    def exact(self) -> "Scatter":
-        """The same, as if the fit had no error."""
-        return self._replace(error=np.zeros(self.mean.shape), df=np.inf)
-
-
-class Quantity(NamedTuple):
-    """One number for each row that a family offers to predictions, effects and curves.
-
-    Attributes
-    ----------
-    label
-        What it is, after "effects on".
-    link
-        To the scale on which its intervals are symmetric.
-    linked
-        From outputs (m, n) to that link (n,), with its derivatives by the outputs (m, n) and any by the extras (e, n).
-    ratio_name
-        What the exponentials of its effects are called, if they mean anything.
-    bounds
-    name
-        Of its column, if not the response's.
-    on_rows
-        If it depends on more than the outputs: what gives the quantity for rows with these standardised inputs.
-    """
-
-    label: str
-    link: links.Link
-    linked: Callable[[Floats], tuple[Floats, Floats, Floats | None]]
-    ratio_name: str | None = None
-    bounds: tuple[float, float] = (-np.inf, np.inf)
-    name: str | None = None
-    on_rows: Callable[[Floats], "Quantity"] | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -380,12 +262,12 @@ class Family(ABC):
         return replace(self, extras=extras)
 
     def reported_extras(self, extras: Floats) -> Floats:
-        """Extras as `params` shows them."""
-        return extras
+        """Extras as `params` shows them. By default they are held as the logarithms of those."""
+        return np.exp(extras)
 
     def unconstrained_extras(self, reported: Floats) -> Floats:
         """The inverse of `reported_extras`."""
-        return reported
+        return np.log(reported)
 
     @property
     def bias_shares(self) -> Floats:

@@ -8,10 +8,11 @@ from scipy.special import digamma, gammaln
 from statsmodels.genmod.families import links
 
 from nnstat.arrays import Floats
-from nnstat.families.base import Family, Outcome, Scatter
+from nnstat.families.base import Family
 from nnstat.families.dispersed import Dispersed
 from nnstat.families.information import Diagonal
-from nnstat.families.laws import Continuous, Law
+from nnstat.families.laws import Continuous, Law, Scatter
+from nnstat.families.outcome import Outcome
 from nnstat.families.special import trigamma
 
 _EDGE = 1e-12
@@ -23,6 +24,8 @@ class Beta(Dispersed):
     name = "beta"
     bounds = (0, 1)
     output_variance = 2.0
+    extra_names = ("precision",)
+    extra_bounds = -np.inf, 20.0
 
     @classmethod
     def read(cls, response: Outcome, link: links.Link | None) -> Family:
@@ -90,22 +93,7 @@ class Beta(Dispersed):
     def law(self, scatter: Scatter) -> Law:
         mean = scatter.mean
         most = mean * (1 - mean)
-        variance = np.maximum(most - scatter.error**2, 0) / (
-            1 + np.exp(self.extras[0]) * scatter.weights * (1 - scatter.fitted_share)
-        )
+        own = np.exp(self.extras[0]) * scatter.weights * (1 - scatter.fitted_share)
+        variance = np.maximum(most - scatter.error**2, 0) / (1 + own)
         precision = np.maximum(most / (variance + scatter.error**2) - 1, 1e-3)
         return Continuous(stats.beta, mean * precision, (1 - mean) * precision)
-
-    @property
-    def extra_names(self) -> tuple[str, ...]:
-        return ("precision",)
-
-    @property
-    def extra_bounds(self) -> tuple[float, float]:
-        return -np.inf, 20.0
-
-    def reported_extras(self, extras: Floats) -> Floats:
-        return np.exp(extras)
-
-    def unconstrained_extras(self, reported: Floats) -> Floats:
-        return np.log(reported)

@@ -4,9 +4,9 @@ import numpy as np
 from statsmodels.genmod import families as sm
 
 from nnstat.arrays import Flags, Floats
-from nnstat.families.base import Outcome, Scatter
 from nnstat.families.glm import GLM
-from nnstat.families.laws import Law, WithZeros, gamma_law
+from nnstat.families.laws import Law, Scatter, WithZeros, gamma_law
+from nnstat.families.outcome import Outcome
 
 
 class FixedTweedie(GLM):
@@ -14,6 +14,7 @@ class FixedTweedie(GLM):
 
     name = "tweedie"
     statsmodels = sm.Tweedie
+    shows_spread = False  # a run of exact zeros would pass for a dispersion of nothing
 
     def check_range(self, response: Outcome) -> None:
         if self.base.var_power >= 2:
@@ -22,10 +23,6 @@ class FixedTweedie(GLM):
 
     def occurrences(self, endog: Floats) -> dict[str, Flags]:
         return {f"{name} above 0": values > 0 for name, values in zip(self.responses, endog)}
-
-    @property
-    def shows_spread(self) -> bool:
-        return False  # a run of exact zeros would pass for a dispersion of nothing
 
     def law(self, scatter: Scatter) -> Law:
         """A gamma distribution beside the chance of zero, with the right mean and variance, at any power."""

@@ -6,9 +6,10 @@ import numpy as np
 from statsmodels.genmod import families as sm
 
 from nnstat.arrays import Floats
-from nnstat.families.base import Canonical, Outcome, Scatter
+from nnstat.families.base import Canonical
 from nnstat.families.glm import GLM
-from nnstat.families.laws import Law, gamma_law
+from nnstat.families.laws import Law, Scatter, gamma_law
+from nnstat.families.outcome import Outcome
 
 
 class Gamma(GLM):

@@ -8,9 +8,9 @@ import numpy as np
 from statsmodels.genmod import families as sm
 
 from nnstat.arrays import Floats
-from nnstat.families.base import Outcome, Scatter
 from nnstat.families.glm import GLM
-from nnstat.families.laws import Law, Symmetric
+from nnstat.families.laws import Law, Scatter, Symmetric
+from nnstat.families.outcome import Outcome
 
 
 class Gaussian(GLM):
@@ -59,15 +59,12 @@ class LeastSquares(Gaussian):
     """Gaussian responses with the identity link, fitted on their standardised scale."""
 
     is_quadratic = is_canonical = True
+    is_reversible = True
 
     def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
         endog = endog if offset is None else endog - offset
         spread = self.response_spread(endog, shares, options["scale_responses"])
         return replace(self, location=endog @ shares * options["has_bias"], spread=spread)
-
-    @property
-    def is_reversible(self) -> bool:
-        return True
 
     def encode(self, endog: Floats) -> Floats:
         return (endog - self.location[:, None]) / self.spread[:, None]

@@ -8,8 +8,9 @@ import numpy as np
 from statsmodels.genmod import families as sm
 
 from nnstat.arrays import Floats, spread_of
-from nnstat.families.base import Canonical, Family, Outcome
+from nnstat.families.base import Canonical, Family
 from nnstat.families.information import Diagonal, Information
+from nnstat.families.outcome import Outcome
 
 _KEY_ROWS = 2000
 

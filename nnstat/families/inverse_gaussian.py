@@ -3,9 +3,9 @@
 from scipy import stats
 from statsmodels.genmod import families as sm
 
-from nnstat.families.base import Outcome, Scatter
 from nnstat.families.glm import GLM
-from nnstat.families.laws import Continuous, Law
+from nnstat.families.laws import Continuous, Law, Scatter
+from nnstat.families.outcome import Outcome
 
 
 class InverseGaussian(GLM):

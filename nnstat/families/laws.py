@@ -2,12 +2,47 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
 from nnstat.arrays import Floats
+
+
+class Scatter(NamedTuple):
+    """What the distribution of new observations is made from.
+
+    Attributes
+    ----------
+    outputs : (m, n)
+    mean, error : (k, n)
+        The predicted mean and its standard error.
+    scales : (k, n) or (k, 1)
+        The dispersion over the variance weight.
+    weights, trials : (n,)
+    growth
+        What a count's variance under the family adds to its dispersion.
+    df
+        The degrees of freedom of the dispersion's estimate.
+    fitted_share
+        The share of the observations that the weights used up, by which a maximum-likelihood dispersion is too small.
+    """
+
+    outputs: Floats
+    mean: Floats
+    error: Floats
+    scales: Floats
+    weights: Floats | float
+    trials: Floats | None
+    growth: float
+    df: float
+    fitted_share: float = 0.0
+
+    @property
+    def exact(self) -> "Scatter":
+        """The same, as if the fit had no error."""
+        return self._replace(error=np.zeros(self.mean.shape), df=np.inf)
 
 
 class Law(ABC):

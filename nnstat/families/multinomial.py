@@ -6,17 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import helmert
-from scipy.special import xlogy
 from statsmodels.genmod.families import links
 
 from nnstat.arrays import Floats, Integers, standard_score
-from nnstat.families.base import Canonical, Family, Outcome, Scatter
+from nnstat.families.base import Canonical, Family
+from nnstat.families.classes import ClassFamily
 from nnstat.families.information import Classes, drop_class
-from nnstat.families.laws import Categorical, Law
+from nnstat.families.outcome import Outcome
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Multinomial(Family):
+class Multinomial(ClassFamily):
     """Classes, with outputs in orthonormal sum-to-zero coding so that no class is special to the penalty.
 
     Attributes
@@ -26,12 +26,10 @@ class Multinomial(Family):
     """
 
     name = "multinomial"
-    is_canonical = has_deviance = True
     takes_offset = has_order = False
-    bounds = (0, 1)
-    default_loss = "log_loss"
+    mean_label = "the chance of each class"
+    ratio_name = "Relative risk ratios"
 
-    levels: tuple[Any, ...]
     ranks: Integers
 
     @classmethod
@@ -47,11 +45,6 @@ class Multinomial(Family):
         ranks, outputs = np.arange(len(levels)), cls.unscaled(len(levels) - 1)
         return cls(responses=response.names, levels=levels, link=links.Logit(), ranks=ranks, **outputs)
 
-    def observe(self, response: Outcome) -> tuple[Floats, None]:
-        if response.levels:
-            return response.values, None
-        return np.searchsorted(np.array(self.levels, float), response.values).astype(float), None
-
     def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
         codes, count = self.strata(endog), len(self.levels)
         sizes, distance = np.bincount(codes, shares, count), np.zeros(count)
@@ -64,14 +57,8 @@ class Multinomial(Family):
     def summary_score(self, endog: Floats, shares: Floats) -> Floats:
         return standard_score(self.ranks[self.strata(endog)], shares)
 
-    def strata(self, endog: Floats) -> Integers:
-        return endog[0].astype(int)
-
     def encode(self, endog: Floats) -> Floats:
-        return (endog == np.arange(len(self.ranks))[:, None]).astype(float)
-
-    def observed(self, endog: Floats) -> Floats:
-        return self.encode(endog)
+        return self.observed(endog)
 
     def canonical(self, y: Floats, shares: Floats, has_bias: bool) -> Canonical:
         ranked = replace(self, ranks=np.arange(len(self.ranks)))
@@ -126,33 +113,14 @@ class Multinomial(Family):
         rest = others @ chances
         return np.log(chances / rest), self.coding.T[:, :, None] - (self.coding.T[:, None] * others) @ chances / rest
 
-    def variance(self, mean: Floats) -> Floats:
-        return np.maximum(mean * (1 - mean), np.finfo(float).eps)
-
-    def mean_deviances(self, observed: Floats, mean: Floats) -> Floats:
-        if len(mean) == 1:  # the second of two classes
-            observed, mean = np.vstack([1 - observed, observed]), np.vstack([1 - mean, mean])
-        return -2 * xlogy(observed, mean).sum(axis=0, keepdims=True)
-
-    def law(self, scatter: Scatter) -> Law:
-        return Categorical(scatter.mean)
-
     def _logits(self, outputs: Floats) -> Floats:
         logits = self.coding.astype(outputs.dtype) @ outputs
         logits -= logits.max(axis=-2, keepdims=True)
         return logits
 
     @property
-    def mean_names(self) -> tuple[Any, ...]:
-        return self.levels
-
-    @property
     def output_names(self) -> tuple[Any, ...]:
         return self.levels[1:]
-
-    @property
-    def mean_label(self) -> str:
-        return "the chance of each class"
 
     def mean_lines(self, keys: list[str], target: str, extras: list[str]) -> list[str]:
         first, *others = keys
@@ -162,7 +130,3 @@ class Multinomial(Family):
             f"P[{first}] = 1/total",
             *(f"P[{key}] = exp(eta[{key}])/total" for key in others),
         ]
-
-    @property
-    def ratio_name(self) -> str:
-        return "Relative risk ratios"

@@ -9,7 +9,8 @@ from scipy.special import betaln, digamma, zeta
 from statsmodels.genmod import families as sm
 
 from nnstat.arrays import Floats
-from nnstat.families.base import Family, Outcome
+from nnstat.families.base import Family
+from nnstat.families.outcome import Outcome
 from nnstat.families.poisson import Poisson
 from nnstat.families.special import of_counts
 
@@ -21,6 +22,8 @@ class NegativeBinomial(Poisson):
 
     name = "negative_binomial"
     statsmodels = sm.NegativeBinomial
+    may_be_overdispersed = False
+    extra_bounds = np.log(ALPHA_RANGE[0]), np.log(ALPHA_RANGE[1])
 
     @classmethod
     def read(cls, response: Outcome, link: sm.links.Link | None) -> Family:
@@ -29,10 +32,6 @@ class NegativeBinomial(Poisson):
     @classmethod
     def usual_base(cls, link: sm.links.Link | None) -> sm.Family:
         return sm.NegativeBinomial(link, alpha=1.0, check_link=False)
-
-    @property
-    def may_be_overdispersed(self) -> bool:
-        return False
 
     def _shortfall(self, mean: Floats, y: Floats) -> Floats:
         size = 1 / self.base.alpha
@@ -60,10 +59,6 @@ class NegativeBinomial(Poisson):
     def extra_names(self) -> tuple[str, ...]:
         return ("alpha",)[: len(self.extras)]
 
-    @property
-    def extra_bounds(self) -> tuple[float, float]:
-        return np.log(ALPHA_RANGE[0]), np.log(ALPHA_RANGE[1])
-
     def with_extras(self, extras: Floats) -> Self:
         if not len(extras):
             return self
@@ -71,12 +66,6 @@ class NegativeBinomial(Poisson):
         base.alpha = float(np.exp(extras[0]))
         base.variance = sm.varfuncs.NegativeBinomial(base.alpha)
         return replace(self, base=base, extras=extras)
-
-    def reported_extras(self, extras: Floats) -> Floats:
-        return np.exp(extras)
-
-    def unconstrained_extras(self, reported: Floats) -> Floats:
-        return np.log(reported)
 
     @property
     def notes(self) -> list[str]:

@@ -6,13 +6,14 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, logit, ndtr, ndtri, xlogy
+from scipy.special import expit, logit, ndtr, ndtri
 from statsmodels.genmod.families import links
 
-from nnstat.arrays import Flags, Floats, Integers
-from nnstat.families.base import Family, Outcome, Scatter
+from nnstat.arrays import Flags, Floats
+from nnstat.families.base import Family
+from nnstat.families.classes import ClassFamily
 from nnstat.families.information import Diagonal
-from nnstat.families.laws import Categorical, Law
+from nnstat.families.outcome import Outcome
 
 _FAR = 1e3  # stands for the infinite thresholds at either end
 _LEAST_CHANCE = 1e-300
@@ -20,28 +21,22 @@ _MOST_GRADES = 100
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Ordinal(Family):
+class Ordinal(ClassFamily):
     """Cumulative logit or probit. The thresholds are held about their middle, as the logarithms of their gaps.
 
     The predictor's bias moves them all, and `params` shows it as part of them.
     """
 
     name = "ordinal"
-    has_deviance = is_canonical = absorbs_bias = True
-    bounds = (0, 1)
-    default_loss = "log_loss"
-
-    levels: tuple[Any, ...]
+    absorbs_bias = True
+    extra_bounds = -15.0, 4.0
+    mean_label = "the chance of each grade"
 
     @classmethod
     def read(cls, response: Outcome, link: links.Link | None) -> Family:
         link = cls.checked_link(link, links.Logit, links.Probit)
         response.require_one_column(cls.name)
-        if (
-            response.levels
-            and not response.ordered
-            and not all(isinstance(each, int | float) for each in response.levels)
-        ):
+        if response.levels and not (response.ordered or all(isinstance(each, int | float) for each in response.levels)):
             raise ValueError(
                 f"family='ordinal' needs the order of {response.label!r}, whose categories {list(response.levels[:5])} "
                 "have none. Give it by pd.Categorical(values, categories=[lowest, ..., highest], ordered=True)."
@@ -56,19 +51,8 @@ class Ordinal(Family):
         extras = np.zeros(max(len(levels) - 2, 0))
         return cls(responses=response.names, levels=levels, link=link, extras=extras, **cls.unscaled(1))
 
-    def observe(self, response: Outcome) -> tuple[Floats, None]:
-        if response.levels:
-            return response.values, None
-        return np.searchsorted(np.array(self.levels, float), response.values).astype(float), None
-
     def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
         return self.with_extras(np.log(np.diff(self._marginal_thresholds(endog, shares))))
-
-    def strata(self, endog: Floats) -> Integers:
-        return endog[0].astype(int)
-
-    def observed(self, endog: Floats) -> Floats:
-        return (endog == np.arange(len(self.levels))[:, None]).astype(float)
 
     def null_outputs(self, y: Floats, weights: Floats) -> Floats:
         return np.mean(self.thresholds - self._marginal_thresholds(y, weights), keepdims=True)
@@ -186,21 +170,11 @@ class Ordinal(Family):
         rest = (1 - np.eye(len(chances))) @ chances  # a sum of the others is exact even where a chance rounds to 1
         return np.log(chances / rest), self.mean_slope(outputs) / (chances * rest)
 
-    def variance(self, mean: Floats) -> Floats:
-        return np.maximum(mean * (1 - mean), np.finfo(float).eps)
-
-    def law(self, scatter: Scatter) -> Law:
-        return Categorical(scatter.mean)
-
     # Labels
 
     @property
     def extra_names(self) -> tuple[str, ...]:
         return tuple(f"{lower}/{upper}" for lower, upper in pairwise(self.levels))
-
-    @property
-    def extra_bounds(self) -> tuple[float, float]:
-        return -15.0, 4.0
 
     @property
     def bias_shares(self) -> Floats:
@@ -214,16 +188,12 @@ class Ordinal(Family):
 
     def mean_lines(self, keys: list[str], target: str, extras: list[str]) -> list[str]:
         noise = f"cut - eta[{self.responses[0]!r}]"
-        chance = f"logistic({noise})" if self._is_logit else f"Phi({noise})"
+        chance = f"logistic({noise})" if self._is_logit else f"normal_cdf({noise})"
         return [
-            *([] if self._is_logit else ["# Phi is the standard normal distribution function"]),
             f"thresholds = [{', '.join(extras)}]",
             f"at_most = [0, *({chance} for cut in thresholds), 1]",
             *(f"P[{key}] = at_most[{code + 1}] - at_most[{code}]" for code, key in enumerate(keys)),
         ]
-
-    def mean_deviances(self, observed: Floats, mean: Floats) -> Floats:
-        return -2 * xlogy(observed, mean).sum(axis=0, keepdims=True)
 
     def occurrences(self, endog: Floats) -> dict[str, Flags]:
         name, last = self.responses[0], len(self.levels) - 1
@@ -240,11 +210,3 @@ class Ordinal(Family):
     @property
     def facts(self) -> dict[str, float]:
         return {}
-
-    @property
-    def mean_names(self) -> tuple[Any, ...]:
-        return self.levels
-
-    @property
-    def mean_label(self) -> str:
-        return "the chance of each grade"

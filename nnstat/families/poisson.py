@@ -6,10 +6,10 @@ import numpy as np
 from statsmodels.genmod import families as sm
 
 from nnstat.arrays import Flags, Floats
-from nnstat.families.base import Family, Scatter
+from nnstat.families.base import Family
 from nnstat.families.count_laws import Counts
 from nnstat.families.glm import GLM
-from nnstat.families.laws import Law
+from nnstat.families.laws import Law, Scatter
 
 
 class Poisson(GLM):

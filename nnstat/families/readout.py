@@ -10,7 +10,8 @@ from scipy.special import expit
 from statsmodels.genmod.families import links
 
 from nnstat.arrays import Floats
-from nnstat.families.base import Family, Quantity
+from nnstat.families.base import Family
+from nnstat.families.quantity import Quantity
 
 
 @dataclass(frozen=True, eq=False)

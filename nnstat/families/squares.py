@@ -7,9 +7,10 @@ from scipy.special import betaln
 from statsmodels.genmod import families as sm
 
 from nnstat.arrays import Floats, weighted_quantiles
-from nnstat.families.base import Family, Outcome
+from nnstat.families.base import Family
 from nnstat.families.gamma import Gamma
 from nnstat.families.information import Diagonal
+from nnstat.families.outcome import Outcome
 
 NAME = "dispersion"
 DF_RANGE = (0.5, 1000.0)
@@ -45,6 +46,8 @@ class StudentSquares(Family):
 
     name = "student squares"
     is_continuous = True
+    extra_names = ("df",)
+    extra_bounds = np.log(DF_RANGE[0]), np.log(DF_RANGE[1])
 
     @classmethod
     def read(cls, response: Outcome, link: sm.links.Link | None) -> Family:
@@ -75,14 +78,6 @@ class StudentSquares(Family):
 
     def information(self, outputs: Floats, y: Floats) -> Diagonal:
         return Diagonal(np.full_like(outputs, (2 + 6 * np.exp(-self.extras[0])) ** -0.5))
-
-    @property
-    def extra_names(self) -> tuple[str, ...]:
-        return ("df",)
-
-    @property
-    def extra_bounds(self) -> tuple[float, float]:
-        return np.log(DF_RANGE[0]), np.log(DF_RANGE[1])
 
 
 def squares_family(family: Family) -> Family:

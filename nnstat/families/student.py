@@ -9,10 +9,11 @@ from scipy.special import betaln, digamma, zeta
 from statsmodels.genmod.families import links
 
 from nnstat.arrays import Floats, spread_of, weighted_quantiles
-from nnstat.families.base import Family, Outcome, Scatter
+from nnstat.families.base import Family
 from nnstat.families.dispersed import Dispersed
 from nnstat.families.information import Diagonal
-from nnstat.families.laws import Law, Symmetric
+from nnstat.families.laws import Law, Scatter, Symmetric
+from nnstat.families.outcome import Outcome
 from nnstat.families.squares import DF_RANGE
 
 _SEARCH_DF, _WILD_DF = 8.0, 1.5  # under these, a ninth and two fifths of the rows may be gross errors
@@ -33,6 +34,7 @@ class Student(Dispersed):
     name = "student"
     has_long_tails = True
     output_variance = 0.5
+    extra_names = "df", "sigma"
 
     least_df: float = DF_RANGE[0]
 
@@ -86,9 +88,8 @@ class Student(Dispersed):
         df, precision, residuals = self._parts(outputs, y)
         shares = 1 - 1 / (1 + precision[0] / df * residuals[0] ** 2)
         total, first, bend = weights.sum(), shares @ weights, (df + 1) * (shares * (1 - shares)) @ weights
-        constant = df**2 / 4 * (zeta(2, (df + 1) / 2) - zeta(2, df / 2)) + df / 2 * (
-            digamma((df + 1) / 2) - digamma(df / 2)
-        )
+        halves = np.array([df / 2, (df + 1) / 2])
+        (constant,) = df**2 / 4 * np.diff(zeta(2, halves)) + df / 2 * np.diff(digamma(halves))
         by_df = total * constant + df / 2 * np.log1p(-shares) @ weights + df * first - bend / 2
         information = -np.array([[by_df, df * first - bend], [df * first - bend, -2 * bend]])
         score, near = self.score(outputs, y), df / (df + precision * residuals**2)
@@ -103,15 +104,13 @@ class Student(Dispersed):
 
     def after_search(self, fitted_share: float) -> Self | None:
         least = max(DF_RANGE[0], _DF_PER_SHARE * fitted_share)
-        return (
-            replace(self, least_df=least) if least < self.least_df and self.extras[0] <= np.log(self.least_df) else None
-        )
+        is_held = least < self.least_df and self.extras[0] <= np.log(self.least_df)
+        return replace(self, least_df=least) if is_held else None
 
     def for_another_search(self, fitted: Family) -> Self | None:
-        is_wild = self.least_df > _WILD_DF > np.exp(fitted.extras[0])
-        return (
-            replace(self, least_df=_WILD_DF, extras=np.array([np.log(_WILD_DF), fitted.extras[1]])) if is_wild else None
-        )
+        if not self.least_df > _WILD_DF > np.exp(fitted.extras[0]):
+            return None
+        return replace(self, least_df=_WILD_DF, extras=np.array([np.log(_WILD_DF), fitted.extras[1]]))
 
     def log_precision(self, extras: Floats) -> float:
         return float(np.log((np.exp(extras[0]) + 1) / (np.exp(extras[0]) + 3)) - 2 * extras[1])
@@ -122,13 +121,8 @@ class Student(Dispersed):
 
     def law(self, scatter: Scatter) -> Law:
         df, scale = self.reported_extras(self.extras)
-        return Symmetric(
-            scatter.mean, np.sqrt(scale**2 / (scatter.weights * (1 - scatter.fitted_share)) + scatter.error**2), df
-        )
-
-    @property
-    def extra_names(self) -> tuple[str, ...]:
-        return "df", "sigma"
+        noise = scale**2 / (scatter.weights * (1 - scatter.fitted_share))
+        return Symmetric(scatter.mean, np.sqrt(noise + scatter.error**2), df)
 
     @property
     def extra_bounds(self) -> tuple[Floats, Floats]:

@@ -17,10 +17,12 @@ from scipy.special import ndtri
 from statsmodels.genmod.families import links
 
 from nnstat.arrays import Flags, Floats, Integers, standard_score, weighted_quantiles
-from nnstat.families.base import Family, Outcome, Quantity, Scatter
+from nnstat.families.base import Family
 from nnstat.families.information import Diagonal, Information, Pair
-from nnstat.families.laws import Law
+from nnstat.families.laws import Law, Scatter
 from nnstat.families.lifetimes import Lifetimes, exposures
+from nnstat.families.outcome import Outcome
+from nnstat.families.quantity import Quantity
 
 _MOST_INTERVALS = 20
 _LEAST_EXPOSURE = 1e-8  # in expected events, so that an event at the moment of entry has some information
@@ -43,6 +45,7 @@ class Survival(Family):
     is_canonical = absorbs_bias = is_censored = True
     bounds = (0, np.inf)
     default_loss = "log_score"
+    ratio_name = "Hazard ratios"
 
     edges: Floats = field(default_factory=lambda: np.arange(2.0))
     leads: Floats = field(default_factory=lambda: np.zeros(1))
@@ -175,11 +178,9 @@ class Survival(Family):
 
     def pearson(self, outputs: Floats, y: Floats) -> Floats:
         information = self.information(outputs, y)
-        return (
-            information.whitened(self.score(outputs, y))
-            if isinstance(information, Pair)
-            else super().pearson(outputs, y)
-        )
+        if isinstance(information, Pair):
+            return information.whitened(self.score(outputs, y))
+        return super().pearson(outputs, y)
 
     def extra_scores(self, outputs: Floats, y: Floats) -> Floats:
         return y[0] * self._basis.T[:, self._intervals(y)] - self._sums(outputs, y, self._basis.T)
@@ -333,10 +334,6 @@ class Survival(Family):
     @property
     def mean_label(self) -> str:
         return f"the mean of {self.responses[0]}, restricted to {self.edges[-1]:g}"
-
-    @property
-    def ratio_name(self) -> str:
-        return "Hazard ratios"
 
 
 @cache

@@ -10,8 +10,9 @@ from statsmodels.genmod.families import links
 
 from nnstat.arrays import Floats
 from nnstat.design.response import Transform
-from nnstat.families.base import Family, Quantity, Scatter
-from nnstat.families.laws import Law
+from nnstat.families.base import Family
+from nnstat.families.laws import Law, Scatter
+from nnstat.families.quantity import Quantity
 
 _NODES, _WEIGHTS = hermegauss(19)
 _MOST_TAIL = 0.01  # of a mean, from beyond the chance of one in a billion
@@ -43,10 +44,8 @@ class Transformed(Law):
     def _expected(self, power: int) -> Floats:
         terms = self._transform.undo(self._fitted.ppf(ndtr(_NODES)[:, None, None])) ** power
         terms *= _WEIGHTS[:, None, None] / _WEIGHTS.sum()
-        if (
-            self.is_discrete
-            or (np.abs(terms[[0, 1, -2, -1]]).sum(axis=0) > _MOST_TAIL * np.abs(terms).sum(axis=0)).any()
-        ):
+        sizes = np.abs(terms)
+        if self.is_discrete or (sizes[[0, 1, -2, -1]].sum(axis=0) > _MOST_TAIL * sizes.sum(axis=0)).any():
             raise ValueError(
                 f"The mean of {self._transform.variable!r} cannot be had from this model, whose distribution has too "
                 "long a tail or is not continuous. get_distribution(data, which='response') has the median."
@@ -78,10 +77,8 @@ def response_quantity(
     def value(outputs: Floats) -> Floats:
         if multiples and x is None:
             raise ValueError("This cannot take which='response' under a modelled spread. Fit with variance='constant'.")
-        mean, weights = (
-            family.mean(outputs),
-            1 / multiples(x, family.linear(outputs)) if multiples and x is not None else 1.0,
-        )
+        mean = family.mean(outputs)
+        weights = 1 / multiples(x, family.linear(outputs)) if multiples and x is not None else 1.0
         law = family.law(Scatter(outputs, mean, 0 * mean, scales / weights, weights, None, 0.0, np.inf))
         means = Transformed(law, law, transform).mean[0]
         return np.log(means) if isinstance(link, links.Log) else means

@@ -9,11 +9,12 @@ from scipy.special import digamma
 from statsmodels.genmod.families import links
 
 from nnstat.arrays import Flags, Floats, Integers
-from nnstat.families.base import Family, Outcome, Scatter
+from nnstat.families.base import Family
 from nnstat.families.compound_poisson import CompoundPoisson, series
 from nnstat.families.dispersed import Dispersed
 from nnstat.families.information import Diagonal
-from nnstat.families.laws import Law
+from nnstat.families.laws import Law, Scatter
+from nnstat.families.outcome import Outcome
 from nnstat.families.special import of_counts, trigamma
 
 _POWER_RANGE = (1.01, 1.99)
@@ -34,6 +35,11 @@ class Tweedie(Dispersed):
     bounds = (0, np.inf)
     output_variance = 2.0
     has_deviance = True
+    estimates_scale = True
+    shows_spread = False  # a run of exact zeros would pass for a dispersion of nothing
+    has_glm_errors = True
+    extra_names = "power", "dispersion"
+    extra_bounds = np.array([_POWER_RANGE[0], -15]), np.array([_POWER_RANGE[1], np.inf])
 
     @classmethod
     def read(cls, response: Outcome, link: links.Link | None) -> Family:
@@ -143,18 +149,6 @@ class Tweedie(Dispersed):
         return scores @ weights, -(hessian @ weights)[[[0, 1], [1, 2]]], np.array([score * outputs, score])
 
     @property
-    def estimates_scale(self) -> bool:
-        return True
-
-    @property
-    def shows_spread(self) -> bool:
-        return False  # a run of exact zeros would pass for a dispersion of nothing
-
-    @property
-    def has_glm_errors(self) -> bool:
-        return True
-
-    @property
     def deviance_units(self) -> Floats:
         return self.reported_extras(self.extras)[1:]
 
@@ -174,16 +168,6 @@ class Tweedie(Dispersed):
         return CompoundPoisson(
             scatter.mean, dispersion / scatter.weights * scatter.mean**power + scatter.error**2, power
         )
-
-    # Labels
-
-    @property
-    def extra_names(self) -> tuple[str, ...]:
-        return "power", "dispersion"
-
-    @property
-    def extra_bounds(self) -> tuple[Floats, Floats]:
-        return np.array([_POWER_RANGE[0], -15]), np.array([_POWER_RANGE[1], np.inf])
 
     def reported_extras(self, extras: Floats) -> Floats:
         return np.array([extras[0], np.exp(extras[1] + (2 - extras[0]) * self.location[0])])

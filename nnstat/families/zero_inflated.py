@@ -8,11 +8,13 @@ from scipy.special import betaln, expit, gammaln
 from statsmodels.genmod.families import links
 
 from nnstat.arrays import Floats
-from nnstat.families.base import Family, Outcome, Quantity, Scatter
+from nnstat.families.base import Family
 from nnstat.families.count_laws import Counts
 from nnstat.families.information import Pair
-from nnstat.families.laws import Law, WithZeros
+from nnstat.families.laws import Law, Scatter, WithZeros
 from nnstat.families.negative_binomial import ALPHA_RANGE, alpha_bends, alpha_scores
+from nnstat.families.outcome import Outcome
+from nnstat.families.quantity import Quantity
 from nnstat.families.special import of_counts
 
 _FARTHEST = 30  # log odds, and log rates, whose exponentials are still safe in single precision
@@ -24,6 +26,7 @@ class ZeroInflatedPoisson(Family):
     name = "zero_inflated_poisson"
     bounds = (0, np.inf)
     default_loss = "log_score"
+    ratio_name = "Rate ratios"
 
     @classmethod
     def read(cls, response: Outcome, link: links.Link | None) -> Family:
@@ -143,10 +146,6 @@ class ZeroInflatedPoisson(Family):
         return [f"# {zero} is the log odds of an excess zero", f"{target} = exp({count})*logistic(-{zero})"]
 
     @property
-    def ratio_name(self) -> str:
-        return "Rate ratios"
-
-    @property
     def output_names(self) -> tuple[Any, ...]:
         return self.responses[0], "inflate" if self.responses[0] != "inflate" else "inflate_"
 
@@ -155,6 +154,8 @@ class ZeroInflatedNegativeBinomial(ZeroInflatedPoisson):
     """The count's variance is ``mean + alpha * mean**2``. The extra is the logarithm of alpha."""
 
     name = "zero_inflated_negative_binomial"
+    extra_names = ("alpha",)
+    extra_bounds = np.log(ALPHA_RANGE[0]), np.log(ALPHA_RANGE[1])
 
     @classmethod
     def read(cls, response: Outcome, link: links.Link | None) -> Family:
@@ -189,20 +190,6 @@ class ZeroInflatedNegativeBinomial(ZeroInflatedPoisson):
         rate, chance, share = self._parts(outputs)
         by_odds = chance * (1 - share) * alpha_scores(rate, 0 * y, self._alpha)
         return np.vstack([by_odds * rate / (1 + self._alpha * rate), by_odds])[None]
-
-    @property
-    def extra_names(self) -> tuple[str, ...]:
-        return ("alpha",)
-
-    @property
-    def extra_bounds(self) -> tuple[float, float]:
-        return np.log(ALPHA_RANGE[0]), np.log(ALPHA_RANGE[1])
-
-    def reported_extras(self, extras: Floats) -> Floats:
-        return np.exp(extras)
-
-    def unconstrained_extras(self, reported: Floats) -> Floats:
-        return np.log(reported)
 
 
 def _softplus(values: Floats) -> Floats:

@@ -10,8 +10,7 @@ from scipy.special import ndtri
 from nnstat.arrays import Floats
 from nnstat.data.observations import Observations
 from nnstat.design.response import Transform
-from nnstat.families.base import Scatter
-from nnstat.families.laws import Law
+from nnstat.families.laws import Law, Scatter
 from nnstat.families.readout import Readout
 from nnstat.families.transformed import Transformed
 from nnstat.fitting.spread import Spread

@@ -1,18 +1,18 @@
 """The fitted function as lines of Python."""
 
-import keyword
 import math
-import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
 import numpy as np
 
 from nnstat.analysis import Analysis
+from nnstat.design.expressions import is_bare
 from nnstat.families import Family
 from nnstat.options import whole_number
 from nnstat.report.markup import one_line
 from nnstat.report.tables import WIDTH
+from nnstat.weights import matrices, random_effects
 
 _INVERSE_LINKS = {
     "identity": ("", ""),
@@ -24,24 +24,8 @@ _INVERSE_LINKS = {
     "sqrt": ("(", ")**2"),
 }
 _FUNCTIONS = {"": ("", ""), "logistic": ("logistic(", ")"), "cos": ("cos(", ")")}
-_OWN_NAMES = {
-    *[
-        "X",
-        "Y",
-        "P",
-        "eta",
-        "random",
-        "total",
-        "exp",
-        "log",
-        "cos",
-        "sum",
-        "map",
-        "logistic",
-        "normal_cdf",
-        "inverse_link",
-    ]
-}
+_OWN_NAMES = {"X", "Y", "P", "eta", "random", "total"}
+_OWN_NAMES |= {"exp", "log", "cos", "sum", "map", "zip", "logistic", "normal_cdf", "inverse_link"}
 
 
 def equation(analysis: Analysis, digits: int | None = None) -> str:
@@ -58,8 +42,8 @@ def equation(analysis: Analysis, digits: int | None = None) -> str:
         from zero that leading digits cancel.
     """
     digits = _enough_digits(analysis) if digits is None else whole_number(digits, "digits", 1)
-    design, family, (*hidden, output) = analysis.design, analysis.family, analysis.matrices
-    network = analysis.network
+    design, family, network = analysis.design, analysis.family, analysis.network
+    *hidden, output = matrices(network)
     taken = _OWN_NAMES.union(*(layer.columns for layer in hidden), design.offsets)
 
     def symbols(names: Iterable[str]) -> list[str]:
@@ -79,7 +63,7 @@ def equation(analysis: Analysis, digits: int | None = None) -> str:
     sums = [_terms(weights, sources, digits) for weights in output.to_numpy().T]
     if network.predictor.random:
         lines.append("random = {}")
-    for term, intercepts in analysis.random_effects.items():
+    for term, intercepts in random_effects(analysis).items():
         table = intercepts.to_numpy().reshape(len(intercepts), -1)
         for name, values, terms in zip(family.output_names, table.T, sums):
             target = f"random[{term!r}]" if len(sums) == 1 else f"random[{term!r}, {_key(name)}]"
@@ -117,8 +101,7 @@ def _enough_digits(analysis: Analysis) -> int:
 
 
 def _symbol(name: str, table: str, taken: Collection[str]) -> str:
-    is_plain = name.isidentifier() and not keyword.iskeyword(name) and unicodedata.is_normalized("NFKC", name)
-    return name if is_plain and name not in taken else f"{table}[{name!r}]"
+    return name if is_bare(name) and name not in taken else f"{table}[{name!r}]"
 
 
 def _key(level: object) -> str:
@@ -127,7 +110,7 @@ def _key(level: object) -> str:
 
 def _terms(weights: Iterable[float], sources: Sequence[str], digits: int) -> list[str]:
     return [
-        f"{'-' if weight < 0 else '+'} {abs(weight):.{digits}g}" + f"*{source}" * bool(source)
+        f"{'-' if weight < 0 else '+'} {abs(weight):.{digits}g}" + (f"*{source}" if source else "")
         for weight, source in zip(weights, sources)
     ]
 

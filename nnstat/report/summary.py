@@ -11,6 +11,7 @@ from nnstat.report import markup
 from nnstat.report.notes import notes
 from nnstat.report.structure import Structure
 from nnstat.report.tables import PAGE_WIDTH, TESTS, FrameSummary, NeuralNetSummary, Table, estimate_headings
+from nnstat.weights import matrices, penalty, random_effects, random_variances
 
 MOST_ROWS = 60
 _PAGE_ROWS = 20  # a longer table has its long factors folded
@@ -120,17 +121,12 @@ def _sections(
 def _page_sized(section: Section) -> Table:
     """The table with its long factors folded if it would fill a page, and cut if it still would."""
     frame, footers = section.frame, []
-    if (
-        section.owners is not None
-        and len(frame) > _PAGE_ROWS
-        and (folded := _folded(frame, section.owners)) is not None
-    ):
+    may_fold = section.owners is not None and len(frame) > _PAGE_ROWS
+    if may_fold and (folded := _folded(frame, section.owners)) is not None:
         frame = folded
         footers.append("Long factors take one row: summary(fold=False) lists their levels.")
-    if len(frame) > MOST_ROWS:
-        footers.insert(
-            0, f"... and {len(frame) - MOST_ROWS:,} more rows: see {section.source}, or summary(fold=False)."
-        )
+    if (more := len(frame) - MOST_ROWS) > 0:
+        footers.insert(0, f"... and {more:,} more rows: see {section.source}, or summary(fold=False).")
     return Table.of_frame(frame.iloc[:MOST_ROWS], section.title, " ".join(footers))
 
 
@@ -182,9 +178,8 @@ def _facts(analysis: Analysis, structure: Structure) -> dict[str, Any]:
         facts["Curves"] = str(len(structure.curved))
     if analysis.fit.spread:
         facts["Spread"] = "modelled"
-    facts["Penalty"] = (
-        "estimated" if analysis.fit.decay is not None else f"{analysis.penalty:g}" if analysis.penalty else "none"
-    )
+    decay = penalty(analysis)
+    facts["Penalty"] = "estimated" if isinstance(decay, pd.Series) else f"{decay:g}" if decay else "none"
     facts["Covariance Type"] = f"HAC ({robust.maxlags} lags)" if robust.kind == "HAC" else robust.kind
     facts |= {"Converged": "yes" if analysis.fit.converged else "NO", "No. Observations": analysis.nobs}
     if specification.n_dropped:
@@ -262,7 +257,7 @@ def _linearity(analysis: Analysis) -> list[Section]:
 
 def _random_terms(analysis: Analysis) -> list[Section]:
     rows = {}
-    for (name, variances), intercepts in zip(analysis.random_variances.items(), analysis.random_effects.values()):
+    for (name, variances), intercepts in zip(random_variances(analysis).items(), random_effects(analysis).values()):
         for output, variance in pd.Series(variances).items():
             label = f"{name} ({output})" if np.ndim(variances) else name
             rows[label] = {"levels": len(intercepts), "variance": variance, "std dev": np.sqrt(variance)}
@@ -272,7 +267,7 @@ def _random_terms(analysis: Analysis) -> list[Section]:
 
 def _repeats_weights(effects: pd.DataFrame, analysis: Analysis) -> bool:
     """Whether the effects are just the coefficients, as in OLS without transforms."""
-    slopes = np.sort(analysis.matrices[-1].drop(index="Intercept", errors="ignore"), axis=None)
+    slopes = np.sort(matrices(analysis.network)[-1].drop(index="Intercept", errors="ignore"), axis=None)
     return len(slopes) == len(effects) and np.allclose(np.sort(effects["effect"]), slopes, rtol=1e-6, atol=0)
 
 

@@ -172,7 +172,7 @@ def test_a_default_fit_finds_the_curve_and_can_be_written_and_stored(family):
     results = formula(f"{MODELS[family]} ~ u + v", data, family=family).fit()
     assert results.converged and results.aic < results.linear.aic - 10
     assert stats.kstest(results.resid_quantile, "norm").pvalue > 0.001
-    names = {"logistic": expit, "Phi": ndtr, "exp": math.exp, "eta": {}, "P": {}, "u": new.u[0], "v": new.v[0]}
+    names = {"logistic": expit, "normal_cdf": ndtr, "exp": math.exp, "eta": {}, "P": {}, "u": new.u[0], "v": new.v[0]}
     exec(results.equation(17), names)
     written = list(names["P"].values()) or names[MODELS[family].split()[0]]
     assert_allclose(written, results.predict(new[:1]).squeeze(), rtol=1e-8)

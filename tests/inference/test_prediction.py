@@ -11,7 +11,7 @@ from scipy import stats
 
 from nnstat import NeuralNetRegression
 from nnstat.families import Outcome, read_family
-from nnstat.families.base import Scatter
+from nnstat.families.laws import Scatter
 
 families = sm.families
 

@@ -66,26 +66,15 @@ def make_room_below(figure: Figure) -> None:
 
 def legend(where: Figure | Axes, handles: Sequence[Artist], labels: Sequence[str]) -> None:
     """A legend above a figure of our own, in as many columns as fit, or inside one of the caller's axes."""
-    labels = [
-        " " + label if label.startswith("_") else label for label in labels
-    ]  # matplotlib before 3.10 hides such labels
+    labels = [" " + label if label.startswith("_") else label for label in labels]  # hidden before matplotlib 3.10
     if labels and isinstance(where, Figure):
         widths = [0.55 + 0.075 * len(label) for label in labels]
-        most_columns = (
-            len(labels) if sum(widths) < where.get_figwidth() else max(1, int(where.get_figwidth() / max(widths)))
-        )
+        room = where.get_figwidth()
+        most_columns = len(labels) if sum(widths) < room else max(1, int(room / max(widths)))
         rows = math.ceil(len(labels) / most_columns)
         where.set_figheight(where.get_figheight() + 0.22 * rows)
-        where.legend(
-            handles,
-            labels,
-            loc="outside upper center",
-            ncols=math.ceil(len(labels) / rows),
-            frameon=False,
-            handlelength=1.6,
-            handletextpad=0.5,
-            columnspacing=1.2,
-        )
+        style: dict[str, Any] = {"frameon": False, "handlelength": 1.6, "handletextpad": 0.5, "columnspacing": 1.2}
+        where.legend(handles, labels, loc="outside upper center", ncols=math.ceil(len(labels) / rows), **style)
     elif labels:
         where.legend(handles, labels, frameon=False, fontsize="small")
 

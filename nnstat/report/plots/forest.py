@@ -97,13 +97,10 @@ def plot_forest(
     figure, (axis,) = canvas.panels(1, ax, (4.3 + 0.07 * max(map(len, labels)), max(height, 1.2)))
     handles, places = [], np.arange(len(rows))
     for order, (table, marker) in enumerate(zip(tables, _MARKERS)):
-        values, lower, upper = np.array(
-            [table.loc[[key]].iloc[0] if key in table.index else [np.nan] * 3 for key in rows]
-        ).T
-        y, paint = (
-            places + 0.6 / len(named) * (order - (len(named) - 1) / 2),
-            COLOURS[order] if len(named) != 2 or not order else GREY,
-        )
+        found = [table.loc[[key]].iloc[0] if key in table.index else [np.nan] * 3 for key in rows]
+        values, lower, upper = np.array(found).T
+        y = places + 0.6 / len(named) * (order - (len(named) - 1) / 2)
+        paint = COLOURS[order] if len(named) != 2 or not order else GREY
         axis.hlines(y, lower, upper, paint, linewidth=0.8 if order else 1.3)
         handles += axis.plot(
             values, y, marker, color=paint, markersize=3.5 if order else 4.5, mfc="w" if order else paint

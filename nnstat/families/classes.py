@@ -1,0 +1,49 @@
+"""What ordered and unordered classes share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import xlogy
+
+from nnstat.arrays import Floats, Integers
+from nnstat.families.base import Family
+from nnstat.families.laws import Categorical, Law, Scatter
+from nnstat.families.outcome import Outcome
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ClassFamily(Family):
+    """A response that is observed as the codes of its levels, and whose mean is the chance of each."""
+
+    is_canonical = has_deviance = True
+    bounds = (0, 1)
+    default_loss = "log_loss"
+
+    levels: tuple[Any, ...]
+
+    def observe(self, response: Outcome) -> tuple[Floats, None]:
+        if response.levels:
+            return response.values, None
+        return np.searchsorted(np.array(self.levels, float), response.values).astype(float), None
+
+    def strata(self, endog: Floats) -> Integers:
+        return endog[0].astype(int)
+
+    def observed(self, endog: Floats) -> Floats:
+        return (endog == np.arange(len(self.levels))[:, None]).astype(float)
+
+    def variance(self, mean: Floats) -> Floats:
+        return np.maximum(mean * (1 - mean), np.finfo(float).eps)
+
+    def mean_deviances(self, observed: Floats, mean: Floats) -> Floats:
+        if len(mean) == 1:  # the second of two classes
+            observed, mean = np.vstack([1 - observed, observed]), np.vstack([1 - mean, mean])
+        return -2 * xlogy(observed, mean).sum(axis=0, keepdims=True)
+
+    def law(self, scatter: Scatter) -> Law:
+        return Categorical(scatter.mean)
+
+    @property
+    def mean_names(self) -> tuple[Any, ...]:
+        return self.levels
