@@ -11,6 +11,7 @@ Effects and curves are corrected in each refit as in the fit: by the fit's repre
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import cycle
 from typing import Any
 
@@ -31,6 +32,7 @@ from nnstat.fitting.network import Network
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING, START_DAMPING
 from nnstat.inference.delta import critical_value
+from nnstat.inference.effects import effects_heading
 from nnstat.inference.linearisation import curvature
 from nnstat.inference.prediction import MEAN_COLUMNS
 from nnstat.inference.questions import Question
@@ -63,7 +65,8 @@ def bootstrap(analysis: Analysis, nrep: int, random_state: Any, n_jobs: int | No
     seeds = generator(random_state).integers(2**63, size=nrep)
     arguments = ((network, rows, seed) for network, seed in zip(cycle(networks), seeds))
     refits = run_jobs(_refit, arguments, n_jobs, disp, total=nrep, desc="Bootstrapping", unit=" fits")
-    return Bootstrap(analysis, tuple(refits), seeds)
+    refitted, noise = zip(*refits)
+    return Bootstrap(analysis, refitted, seeds, np.divide(noise, np.mean(noise)))
 
 
 def _opened(network: Network, information: Floats) -> Network:
@@ -90,8 +93,11 @@ def resampled(rows: Rows, rng: np.random.Generator) -> Rows:
     return replace(rows, weights=rows.weights * times, counts=rows.counts * times)[np.flatnonzero(times)]
 
 
-def _refit(network: Network, rows: Rows, seed: int) -> Network:
-    """The network for one resample. The scaling stays, so a level or a class that is not drawn keeps its place."""
+def _refit(network: Network, rows: Rows, seed: int) -> tuple[Network, float]:
+    """The network for one resample, and a number in proportion to its dispersion.
+
+    The scaling stays, so a level or a class that is not drawn keeps its place.
+    """
     predictor, rows = network.predictor, resampled(rows, np.random.default_rng(seed))
     haste = np.clip(len(rows) * predictor.n_params / _CHEAP_CELLS, 1, predictor.n_params)
     penalty = np.concatenate([_DECAY_SHARE * network.penalty, network.intercept_penalty])
@@ -99,7 +105,8 @@ def _refit(network: Network, rows: Rows, seed: int) -> Network:
     with computing():
         start = Evaluation(Objective(network.family, rows), predictor, network.all_params[None])
         found = converge(start, penalty, _STEPS, _TOLERANCE * haste, damping, polish=False).evaluation
-    return replace(network, family=found.objective.family).with_all(found.params[0])
+    noise = max(found.deviance[0] / rows.nobs, 1e-300) if network.family.has_scale else 1.0
+    return replace(network, family=found.objective.family).with_all(found.params[0]), noise
 
 
 def _table(values: Floats, draws: Floats, alpha: float) -> Floats:
@@ -116,13 +123,14 @@ def _table(values: Floats, draws: Floats, alpha: float) -> Floats:
 class Bootstrap:
     """Refits to resampled data, as `NeuralNetResults.bootstrap` returns them.
 
-    Its methods take the arguments of those of the results. Estimates are the original fit's; standard errors and
+    Its methods take the main arguments of those of the results. Estimates are the original fit's; standard errors and
     percentile intervals come from the refits. Weights are not offered, since units have no identity across refits.
     """
 
     analysis: Analysis
     networks: tuple[Network, ...]
     seeds: Integers
+    _dispersions: Floats  # each refit's, over their mean
 
     def __repr__(self) -> str:
         return f"<Bootstrap of {self.nrep} refits: see get_prediction, get_margeff and partial_dependence>"
@@ -132,19 +140,20 @@ class Bootstrap:
         """The number of refits."""
         return len(self.networks)
 
-    def evaluate(self, function: Callable[[Network], Floats]) -> tuple[Floats, Floats]:
-        """A function's value at the fit, and at each refit."""
-        return function(self.analysis.network), np.array([function(network) for network in self.networks])
+    def evaluate(self, function: Callable[[Readout, Network], Floats], readout: Readout) -> tuple[Floats, Floats]:
+        """A function's value at the fit, and at each refit, whose readout has its own extras and dispersion."""
+        draws = []
+        for network, dispersion in zip(self.networks, self._dispersions):
+            given = self.analysis.readout(readout.which, dispersion).given if readout.given else None
+            family = readout.family.with_extras(network.family.extras)
+            draws.append(function(replace(readout, family=family, given=given), network))
+        return function(readout, self.analysis.network), np.array(draws)
 
     def _values(self, question: Question, readout: Readout, debias: bool) -> tuple[Floats, Floats]:
         """The fit's answer to a question, and each refit's."""
         analysis, inquiry = self.analysis, self.analysis.inquiry
         values = analysis.answer(question, readout, debias)[0].values
-        own, draws = self.evaluate(
-            lambda network: inquiry.values(
-                question, replace(readout, family=readout.family.with_extras(network.family.extras)), network
-            )
-        )
+        own, draws = self.evaluate(partial(inquiry.values, question), readout)
         if debias and not inquiry.is_parametric and len(values):
             rows = analysis.data.whole("The bootstrap")[analysis.specification.standardiser.order]
             step = inquiry.step(question, readout, rows)
@@ -173,8 +182,8 @@ class Bootstrap:
         """Effects averaged over the original rows, whose ``summary_frame(alpha=0.05)`` has their intervals."""
         question, readout = self.analysis.effects_question(at, method, which, by, variables)
         (values, draws), index = self._values(question, readout, debias), question.index
-        is_logarithmic, note = which == "linear" or method.startswith("ey"), self.analysis.population.note
-        return BootstrapEffects(pd.Series(values, index), pd.DataFrame(draws, columns=index), note, is_logarithmic)
+        ratios, note = effects_heading(readout, at, method).ratios, self.analysis.population.note
+        return BootstrapEffects(pd.Series(values, index), pd.DataFrame(draws, columns=index), note, bool(ratios))
 
     @computing()
     def partial_dependence(
@@ -215,9 +224,7 @@ class BootstrapPrediction:
 
         def on_block(block: slice) -> Floats:
             exog, offset = rows.exog[block], None if rows.offset is None else rows.offset[block]
-            draws = self._refits.evaluate(
-                lambda net: net.predict(exog, offset, replace(self._readout, family=net.family)).T
-            )
+            draws = self._refits.evaluate(lambda readout, net: net.predict(exog, offset, readout).T, self._readout)
             return _table(*draws, alpha).reshape(len(exog), len(columns))
 
         return rows.restore(np.vstack(list(map(on_block, row_blocks(len(rows.exog))))), columns, labelled=True)

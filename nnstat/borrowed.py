@@ -123,9 +123,14 @@ def _is_ols(analysis: Analysis) -> bool:
     return _is_least_squares(analysis) and rows.offset is None and bool((rows.weights == 1).all())
 
 
+def _is_normal(analysis: Analysis) -> bool:
+    return analysis.family.reports_rsquared and analysis.family.n_outputs == 1
+
+
 _Need = tuple[Callable[[Analysis], bool], str]
 _OLS: _Need = _is_ols, "is right only for a linear gaussian fit without penalty, weights or offset"
 _WLS: _Need = _is_least_squares, "is right only for a linear gaussian fit without penalty"
+_NORMAL: _Need = _is_normal, "is right only for one gaussian response"
 _OWN: _Need = lambda analysis: False, "works only on statsmodels' own models"
 _PLOT, _ROBUST = "plot_effects(residuals=True)", "fit(cov_type=...)"
 _BORROWERS: dict[str, tuple[_Need, str]] = {
@@ -136,6 +141,7 @@ _BORROWERS: dict[str, tuple[_Need, str]] = {
     "plot_ccpr": (_WLS, _PLOT),
     "abline_plot": (_WLS, _PLOT),
     "anova_lm": (_WLS, "wald_test_terms(), or nnstat.compare"),
+    "outlier_test": (_NORMAL, "resid_quantile, which is standard normal under any family"),
     "anova_single": (_OWN, "wald_test_terms()"),
     "t_test_pairwise": (_OWN, "get_margeff(), or contrast()"),
     "lm_test_glm": (_OWN, "linearity_test()"),

@@ -48,7 +48,7 @@ class ModelOptions:
         count += columns * outputs if self.skip and self.hidden else 0
         if count <= MOST_WEIGHTS:
             return
-        causes = [f"{columns:,} input columns"]
+        causes = [f"{columns:,} input {'column' if columns == 1 else 'columns'}"]
         if widest_width > 1:
             causes[0] += f" ({widest_width:,} from {widest_term})"
         if self.hidden:

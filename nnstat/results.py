@@ -274,6 +274,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
 
     def get_influence(self) -> Influence:
         """The leverage, studentised residual and Cook's distance of each row."""
+        check_borrower(self.analysis)
         return self.analysis.influence()
 
     # Predictions, effects and tests

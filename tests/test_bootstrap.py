@@ -128,3 +128,17 @@ def test_the_seed_matters_and_the_order_of_the_rows_does_not(data):
 
     assert_frame_equal(draws(data[::-1], 0), draws(data, 0), rtol=1e-3)
     assert not np.allclose(draws(data, 1), draws(data, 0), rtol=1e-3)
+
+
+def test_a_retransformed_mean_varies_with_each_refits_dispersion(data):
+    data = data.assign(cost=np.exp(data.x + 2 * np.random.default_rng(1).normal(size=N)))
+    fit = model("np.log(cost) ~ x", data, hidden=0).fit()
+    frame = fit.bootstrap(300).get_prediction({"x": 0}, which="response").summary_frame()
+    expected = np.std(fit.resid + fit.resid**2 / 2) / np.sqrt(N)  # the log mean is the bias plus half the scale
+    assert frame.mean_se.item() / frame["mean"].item() == pytest.approx(expected, rel=0.15)
+
+
+def test_any_effect_on_a_logarithmic_scale_has_ratios(data):
+    fit = model("time + I(z > -1) ~ x", data, family="survival", hidden=0).fit()
+    ours, theirs = (each.get_margeff(which=("linear", 2)).summary_frame(exp=True) for each in [fit.bootstrap(39), fit])
+    assert_allclose(ours.ratio, theirs.ratio)

@@ -200,6 +200,12 @@ def test_those_that_take_a_fit_for_ols_refuse_any_other(data, network, name):
             ON_OLS[name](fit)
 
 
+def test_the_outlier_test_refuses_residuals_that_are_not_normal(data):
+    for fit in [linear("events ~ a", data, family="poisson").fit(), linear("g ~ a", data).fit()]:
+        with pytest.raises(NotImplementedError, match="resid_quantile"):
+            outliers_influence.outlier_test(fit)
+
+
 def test_unweighted_tests_refuse_a_weighted_fit(data):
     with pytest.raises(NotImplementedError, match="weights"):
         ON_OLS["reset_ramsey"](linear("y ~ a", data, var_weights="time").fit())

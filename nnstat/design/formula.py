@@ -81,7 +81,7 @@ def variables_of(source: Source) -> tuple[str, ...]:
 def parse(
     text: str, table: DataTable, env: EvalEnvironment, reserved: Collection[str], check_size: SizeCheck
 ) -> Formula:
-    """Parse a formula. Its `.` stands for the columns that are not in the response, marked, or `reserved`."""
+    """Parse a formula. Its `.` stands for the columns that are not in the response, marked, in C(), or `reserved`."""
     if not isinstance(text, str):
         raise ValueError(f"formula must be text such as 'y ~ x1 + x2', not a {type(text).__name__}.")
     try:
@@ -96,7 +96,7 @@ def parse(
             raise ValueError("linear(), curve() and random() mark inputs, so they belong on the right of '~'.")
         responses = [term.factors[0].source for term in left]
         taken = {name for source in responses for name in variables_of(source)} | set(reserved)
-        taken.update(algebra.marked_variables(tree.args[1]))
+        taken.update(algebra.marked_variables(tree.args[1]), algebra.categorical_variables(tree.args[1]))
         algebra.dot = [name for name in table.names if name not in taken]
         right = algebra.eval(tree.args[1])
     except (PatsyError, ValueError) as error:
@@ -158,6 +158,14 @@ class _Algebra(Evaluator):
                 for term in map(_product, self._leaf(node).terms):
                     if len(term.sources) == 1 or term.is_random:
                         yield from term.variables
+
+    def categorical_variables(self, tree: ParseNode) -> Iterator[str]:
+        """The variables that C() adds as terms of their own. Beside those, the plain columns would be collinear."""
+        for node in _summands(tree):
+            if node.type == "PYTHON_EXPR" and node.token.extra.startswith("C("):
+                source = self._leaf(node).terms[0].factors[0].source
+                if isinstance(source, Expression) and source.only_marks_categorical:
+                    yield from source.variables
 
     def _leaf(self, node: ParseNode) -> IntermediateExpr:
         code = node.token.extra
@@ -221,6 +229,14 @@ def _nodes(tree: ParseNode) -> Iterator[ParseNode]:
         node = waiting.pop()
         waiting += node.args
         yield node
+
+
+def _summands(tree: ParseNode) -> Iterator[ParseNode]:
+    while tree.type in ("+", "-") and len(tree.args) == 2:
+        if tree.type == "+":
+            yield tree.args[1]
+        tree = tree.args[0]
+    yield tree
 
 
 def _with_mark(term: Term, mark: Mark | None) -> Term:

@@ -101,6 +101,13 @@ def test_dot(build, data):
     assert build("y ~ . ** 2", data[["y", "x", "w"]])[0].columns == ("x", "w", "x:w")
 
 
+def test_dot_does_not_repeat_a_column_that_c_adds(build, data):
+    data = data[["y", "x", "k"]]
+    for right in ". + C(k)", "C(k) + .", ". - k + C(k)":
+        assert build(f"y ~ {right}", data)[0].columns == build("y ~ x + C(k)", data)[0].columns
+    assert "k" in build("y ~ . + C(k):x", data)[0].columns
+
+
 def test_names_are_unique(build, data):
     design, _ = build("y ~ . + np.log(x)", data[["y", "x"]].assign(**{"np.log(x)": data.z, "Intercept": data.w}))
     assert design.columns == ("x", "np.log(x)", "Intercept.1", "np.log(x).1")
