@@ -32,16 +32,21 @@ class Standardiser:
 
     def rows(self, data: Observations) -> Rows:
         """The standardised rows, in order."""
-        x = np.empty((1 + len(self.scaling.groups), len(self.order)))
+        x, count = np.empty((1 + len(self.scaling.groups), len(data))), len(self.order)
 
         def fill(block: slice) -> None:
-            x[:, block] = self.scaling.standardise(data.exog[self.order[block]])
+            x[:, block] = self.scaling.standardise(data.exog[block])
 
-        list(map_blocks(fill, row_blocks(len(self.order))))
+        def reorder(row: int) -> None:  # one input at a time, which misses the cache far less than whole rows do
+            x[row, :count] = x[row].take(self.order)
+
+        list(map_blocks(fill, row_blocks(len(data))))
+        list(map_blocks(reorder, range(1, len(x))))
         y = self.family.encode(data.endog[:, self.order])
         offset = self.family.encode_offset(None if data.offset is None else data.offset[self.order])
         clusters = None if data.clusters is None else pd.factorize(data.clusters[self.order])[0]
-        return Rows(x, y, data.weights[self.order], data.counts[self.order], offset, clusters)
+        weights, counts = data.weights[self.order], data.counts[self.order]
+        return Rows(np.ascontiguousarray(x[:, :count]), y, weights, counts, offset, clusters)
 
 
 def standardise(data: Observations, terms: Sequence[TermColumns], family: Family, **options: Any) -> Standardiser:

@@ -1,6 +1,6 @@
 """Amounts with exact zeros, whose variance is ``dispersion * mean**power`` for an estimated power from 1 to 2."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Self
 
@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import digamma
 from statsmodels.genmod.families import links
 
-from nnstat.arrays import Flags, Floats, Integers
+from nnstat.arrays import Floats, Integers
+from nnstat.blocks import row_blocks
 from nnstat.families.base import Family
 from nnstat.families.compound_poisson import CompoundPoisson, series
 from nnstat.families.dispersed import Dispersed
@@ -18,6 +19,7 @@ from nnstat.families.outcome import Outcome
 from nnstat.families.special import of_counts, trigamma
 
 _POWER_RANGE = (1.01, 1.99)
+_SERIES_ROWS = 1000  # whose terms stay in cache
 
 
 class Tweedie(Dispersed):
@@ -78,12 +80,13 @@ class Tweedie(Dispersed):
         common = y[1:] * np.exp((1 - power) * outputs - float(self.extras[1]))
         return common * np.exp(outputs) / (2 - power), common * y[:1] / (power - 1)
 
-    def _series(self, y: Floats) -> tuple[Flags, Floats, tuple[Floats, Floats, Floats]]:
-        """The positive rows, the logarithm of their response over the gamma scale at a mean of 1, and their series."""
-        (power, log_dispersion), positive = self.extras, y[0] > 0
-        amounts, precisions = y[:, positive].astype(float)
-        logs, shape = np.log(amounts * precisions / (power - 1)) - log_dispersion, (2 - power) / (power - 1)
-        return positive, logs, series(shape * logs + np.log(precisions / (2 - power)) - log_dispersion, shape)
+    def _series(self, y: Floats) -> Iterator[tuple[Integers, Floats, tuple[Floats, Floats, Floats]]]:
+        """Some positive rows, the logarithm of their response over the gamma scale at a mean of 1, and their series."""
+        (power, log_dispersion), positive = self.extras, np.flatnonzero(y[0] > 0)
+        for block in row_blocks(len(positive), _SERIES_ROWS):
+            amounts, precisions = y[:, positive[block]].astype(float)
+            logs, shape = np.log(amounts * precisions / (power - 1)) - log_dispersion, (2 - power) / (power - 1)
+            yield positive[block], logs, series(shape * logs + np.log(precisions / (2 - power)) - log_dispersion, shape)
 
     def deviances(self, outputs: Floats, y: Floats) -> Floats:
         rate, amount = self._exponents(outputs, y)
@@ -92,9 +95,9 @@ class Tweedie(Dispersed):
         return 2 * (rate + amount - saturated)
 
     def loglike(self, outputs: Floats, y: Floats) -> Floats:
-        positive, _, (total, _, _) = self._series(y)
         constants = np.zeros(y.shape[-1])
-        constants[positive] = total - np.log(y[0, positive]) - self.location
+        for rows, _, (total, _, _) in self._series(y):
+            constants[rows] = total - np.log(y[0, rows]) - self.location
         return constants - np.add(*self._exponents(outputs, y))
 
     def score(self, outputs: Floats, y: Floats) -> Floats:
@@ -115,31 +118,35 @@ class Tweedie(Dispersed):
         by_power = rate * by_rate + amount * by_amount
         bend = rate * (by_rate**2 + below**-2) + amount * (by_amount**2 + above**-2)
         scores, hessian = np.array([-by_power, rate + amount]), np.array([-bend, by_power, -rate - amount])
+        for rows, logs, (_, numbers, shares) in self._series(y):
+            of_series = self._series_derivatives(logs, numbers, shares)
+            scores[:, rows] += of_series[:2]
+            hessian[:, rows] += of_series[2:]
+        return scores, hessian
 
-        positive, logs, (_, numbers, shares) = self._series(y)
+    def _series_derivatives(self, logs: Floats, numbers: Floats, shares: Floats) -> list[Floats]:
+        """What the series of positive rows adds to those five."""
+        above, below = self.extras[0] - 1, 2 - self.extras[0]
         shape = below / above
-        digammas, trigammas = of_counts(
-            lambda j: np.array([j * digamma(shape * j + 1), j**2 * trigamma(shape * j + 1)]), numbers
-        )
-        digammas, trigammas = digammas - 1 / shape, trigammas + shape**-2  # shifted by one, to be finite at j = 0
-        number, digamma_mean, trigamma_mean = (
-            np.einsum("jn,jn->n", shares, each) for each in (numbers, digammas, trigammas)
-        )
+
+        def mean(*factors: Floats) -> Floats:
+            return np.einsum(",".join(["jn"] * (1 + len(factors))) + "->n", shares, *factors)
+
+        # Shifted by one, to be finite at j = 0.
+        digammas = of_counts(lambda j: j * digamma(shape * j + 1) - 1 / shape, numbers)
+        trigamma_mean = mean(of_counts(lambda j: j**2 * trigamma(shape * j + 1) + shape**-2, numbers))
+        number, digamma_mean = mean(numbers), mean(digammas)
         slope = 1 / below - shape / above - logs / above**2
         slope_change = (2 * logs + 2 + below) / above**3 + below**-2
         deviations = numbers - number
         moves = slope * deviations + (digammas - digamma_mean) / above**2
-        variances = [
-            np.einsum("jn,jn,jn->n", shares, *pair)
-            for pair in [(moves, moves), (moves, deviations), (deviations, deviations)]
+        return [
+            number * slope + digamma_mean / above**2,
+            -number / above,
+            mean(moves, moves) + number * slope_change - 2 * digamma_mean / above**3 - trigamma_mean / above**4,
+            number / above**2 - mean(moves, deviations) / above,
+            mean(deviations, deviations) / above**2,
         ]
-        scores[:, positive] += [number * slope + digamma_mean / above**2, -number / above]
-        hessian[:, positive] += [
-            variances[0] + number * slope_change - 2 * digamma_mean / above**3 - trigamma_mean / above**4,
-            number / above**2 - variances[1] / above,
-            variances[2] / above**2,
-        ]
-        return scores, hessian
 
     def extra_scores(self, outputs: Floats, y: Floats) -> Floats:
         return self._derivatives(outputs, y)[0]
