@@ -111,13 +111,13 @@ class Symmetric(Continuous):
 
     def __init__(self, centre: Floats, scale: Floats, df: float) -> None:
         self._standard = (stats.t, df) if np.isfinite(df) else (stats.norm,)
-        self._centre, self._scale = centre, scale
+        self.scale, self.df = scale, df
         super().__init__(*self._standard, loc=centre, scale=scale)
         self.mean = centre
 
     def ppf(self, q: Floats) -> Floats:
         kind, *shapes = self._standard
-        return self._centre + self._scale * kind.ppf(q, *shapes)  # one inversion for all the rows
+        return self.mean + self.scale * kind.ppf(q, *shapes)  # one inversion for all the rows
 
 
 def gamma_law(mean: Floats, variance: Floats) -> Law:

@@ -11,12 +11,13 @@ from statsmodels.genmod.families import links
 from nnstat.arrays import Floats
 from nnstat.design.response import Transform
 from nnstat.families.base import Family
-from nnstat.families.laws import Law, Scatter
+from nnstat.families.laws import Law, Scatter, Symmetric
 from nnstat.families.quantity import Quantity
 
 _NODES, _WEIGHTS = hermegauss(19)
 _MOST_TAIL = 0.01  # of a mean, from beyond the chance of one in a billion
 _STEP = 1e-4
+_LOG_BASES = {"log": 1.0, "log2": np.log(2), "log10": np.log(10)}
 
 
 class Transformed(Law):
@@ -42,6 +43,9 @@ class Transformed(Law):
         return self._transform.undo(self._law.ppf(q if self._transform.increasing else 1 - q))
 
     def _expected(self, power: int) -> Floats:
+        rate = _LOG_BASES.get(str(self._transform.function))
+        if rate and power == 1 and isinstance(self._fitted, Symmetric) and np.isinf(self._fitted.df):  # the lognormal
+            return self._transform.undo(self._fitted.mean + rate / 2 * self._fitted.scale**2)
         terms = self._transform.undo(self._fitted.ppf(ndtr(_NODES)[:, None, None])) ** power
         terms *= _WEIGHTS[:, None, None] / _WEIGHTS.sum()
         sizes = np.abs(terms)
