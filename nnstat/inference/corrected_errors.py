@@ -21,7 +21,6 @@ from nnstat.data.observations import Observations
 from nnstat.fitting.block import BlockEvaluation
 from nnstat.fitting.network import Network
 from nnstat.fitting.noise import dispersion, pearson_sums
-from nnstat.inference.inverses import square_root
 from nnstat.inference.linearisation import Linearisation, each_output, jacobian_width
 from nnstat.inference.overdispersion import dispersion_line, row_dispersions
 from nnstat.inference.posterior import ScaleRule
@@ -163,11 +162,14 @@ class Noise:
         second, shared = (
             _by_clusters(influences, replace(rows, clusters=c), width, outputs) for c in (robust.crossed, robust.cells)
         )
-        factor = square_root(np.nan_to_num(first[0] + second[0] - shared[0]))
         # The difference can fall below either way alone, even to nothing, and no estimate is surer for a second way.
-        meat = factor @ factor.T
-        short = np.maximum(np.maximum(np.diag(first[0]), np.diag(second[0])) - np.diag(meat), 0)
-        return meat + np.diag(short), first[1], np.maximum(first[2], second[2])
+        meat = np.nan_to_num(first[0] + second[0] - shared[0])
+        errors = np.sqrt(np.max([np.diag(each) for each in (first[0], second[0], meat)], axis=0))
+        values, vectors = np.linalg.eigh(np.nan_to_num(meat / np.outer(errors, errors), posinf=0, neginf=0))
+        correlations = (vectors * np.maximum(values, 0)) @ vectors.T
+        correlations += np.diag(np.maximum(1 - np.diag(correlations), 0))
+        errors /= np.sqrt(np.diag(correlations))
+        return correlations * np.outer(errors, errors), first[1], np.maximum(first[2], second[2])
 
 
 def _alone(residuals: _Residuals, rho: Representers, scales: Floats, block: Observations) -> _Influences:

@@ -30,18 +30,16 @@ from nnstat.inference.corrected_errors import Noise, Representers, find_noise
 from nnstat.inference.dictionary import Dictionary, Focus
 from nnstat.inference.estimates import Estimates
 from nnstat.inference.inverses import RANK_TOLERANCE, invert
-from nnstat.inference.linearisation import Intercepts, Linearisation, curvature
+from nnstat.inference.linearisation import Intercepts, Linearisation, curvature, forward_width, widened
 from nnstat.inference.posterior import ScaleRule
 from nnstat.inference.sandwich import Robust
-from nnstat.inference.thinning import thinned
-from nnstat.predictor.features import Columns, Features
+from nnstat.inference.thinning import enough_rows, thinned
+from nnstat.predictor.features import Columns
 from nnstat.predictor.layout import Component, Predictor
 
 _FLAT = 1e-10  # of the information about a bias: the precision of a flat prior
-_GRAM_OPERATIONS = 5e9  # beyond these, and beyond so many rows for each weight, the Gram matrix comes from a sample
-_ROWS_PER_WEIGHT = 25
+_GRAM_OPERATIONS = 5e9  # beyond which a weighted sample of the rows stands in for them
 _MOST_HIDDEN_WEIGHTS = 600
-_MOST_ROWS = 200_000
 _MOST_VAGUE = 1e-4  # of a variance; a greater share comes with a representer whose terms cancel beyond single precision
 _SINGLE_TOLERANCE = 1e-9
 _APPROACH_STEPS = 8
@@ -138,8 +136,8 @@ class Correction:
     flat: Flags
     noise: Noise
 
-    def step(self, asked: Functionals) -> Step:
-        """Solve for the representers, and take the step."""
+    def step(self, asked: Functionals, is_rough: bool = False) -> Step:
+        """Solve for the representers, and take the step. If `is_rough`, single precision may do for the noise."""
         size, gradients, groups = self.network.n_estimates, asked.gradients, dict[Focus | None, list[int]]()
         for place, focus in enumerate(asked.foci):
             groups.setdefault(focus, []).append(place)
@@ -162,14 +160,17 @@ class Correction:
         values = asked.values + self.gradient @ rho + by_rho @ rho[self.added] + by_whitened @ whitened
         values -= self.network.params[self.added] @ reduced[self.added]
         assumed, vague = gradients.T @ rho, doubts[self.flat].T @ doubts[self.flat]
-        # Tests of shapes free every column, which makes theirs by far the largest product with the Jacobian.
-        is_single = list(groups) == [None] and (np.diag(vague) <= _MOST_VAGUE * np.diag(assumed)).all()
+        is_single = is_rough and (np.diag(vague) <= _MOST_VAGUE * np.diag(assumed)).all()
         representers = Representers.of(self.network, rho, np.float32 if is_single else np.float64)
         return Step(values, representers, assumed, doubts.T @ doubts, vague, doubts[size:] ** 2)
 
-    def corrected(self, batches: Iterable[Functionals]) -> list[Corrected]:
+    def corrected(self, batches: Iterable[Functionals], is_rough: bool = False) -> list[Corrected]:
         """Correct each batch of functionals, with the covariance within it."""
-        steps, scale, found = list(map(self.step, batches)), self.noise.scale * self.network.inflation, []
+        steps, scale, found = (
+            [self.step(each, is_rough) for each in batches],
+            self.noise.scale * self.network.inflation,
+            [],
+        )
         for step, meat in zip(steps, self.noise.meats([step.rho for step in steps]) if steps else ()):
             covariance, vague = meat.covariance + scale * step.prior, np.diag(step.vague)
             if not self.network.family.has_scale:
@@ -217,11 +218,10 @@ def correct(
 ) -> Correction:
     """Widen a fit whose stacks of units have these shares in it, and eliminate its core."""
     network, straight = _unflattened(fitted, design)
-    network = wider = _with(network, dictionary.products)
+    network = wider = widened(network, dictionary.products)
     size, outputs = wider.n_estimates, wider.predictor.n_outputs
     decays, stand_ins = _member_decays(wider, shares)
-    width = np.count_nonzero(stand_ins)
-    enough = int(max(min(_GRAM_OPERATIONS / (outputs * width**2), _MOST_ROWS), _ROWS_PER_WEIGHT * width / outputs))
+    enough = enough_rows(int(np.count_nonzero(stand_ins)), outputs, _GRAM_OPERATIONS)
     rows: Data[Observations] = data
     is_small = len(data.head(enough)) == len(data)  # rows on Dask have only their pilot at hand
     if is_small:
@@ -236,7 +236,7 @@ def correct(
         [decays * np.where(stand_ins, stand_ins, 1), np.zeros(len(wider.family.extras)), wider.intercept_penalty]
     )
     prior[size:] *= ~_fixed_effects(fitted, design)
-    gradient, information = data.sum(partial(_score, network))
+    gradient, information = data.sum(partial(_score, network), forward_width(network))
     gradient[: len(wider.params)] -= decays * wider.params
     gradient[size:] -= prior[size:] * wider.intercepts
     if (signs := fitted.predictor.signs) is not None:  # a weight that its sign holds at zero is in balance there
@@ -246,15 +246,14 @@ def correct(
     prior[flat] = _FLAT * information
     network = replace(network, penalty=prior[: len(wider.params)], intercept_penalty=prior[size:])
 
-    matrix, intercepts = curvature(network, rows, moving=stand_ins > 0)
+    matrix, intercepts, _ = curvature(network, rows, moving=stand_ins > 0)
     is_free = np.diag(matrix)[len(stand_ins) :] != 0  # an extra at its bound is not
     core = np.setdiff1d(np.flatnonzero(np.append(stand_ins, is_free)), added)
     root = invert(matrix[np.ix_(core, core)] + np.diag(prior[core])).root
     overlap, own = matrix[added[:, None], core] @ root, matrix[columns, columns]
     local = Linearisation(network, np.zeros((size, root.shape[1])), intercepts)
     local.root[core] = root
-    # Sums within clusters or windows need every row, and others do as well with the sample.
-    if not is_small and (robust.count or robust.kind == "HAC"):
+    if not is_small and robust.needs_every_row:
         rows = data
     noise = find_noise(local, gradient, rows, robust, rule, is_small=is_small or rows is not data)
     parts = root, overlap, own - overlap @ overlap.T, np.diag(own).copy(), intercepts
@@ -291,7 +290,7 @@ def _unflattened(network: Network, design: Design) -> tuple[Network, dict[int, i
     """
     rows = network.scaling.rows_of([column for term in design.terms if term.mark is None for column in term.columns])
     lacking = np.setdiff1d(rows, list(_straight_terms(network.predictor)))
-    network = _with(network, Columns(lacking, 0 * lacking))
+    network = widened(network, Columns(lacking, 0 * lacking))
     terms = _straight_terms(network.predictor)
     straight = {row: terms[row] for row in rows.tolist()}
     network.predictor.split(network.penalty)[-1][list(straight.values())] = 0
@@ -301,15 +300,6 @@ def _unflattened(network: Network, design: Design) -> tuple[Network, dict[int, i
 def _straight_terms(predictor: Predictor) -> dict[int, int]:
     plain = [(features.rows.tolist(), own) for features, own in predictor.direct if isinstance(features, Columns)]
     return {row: place for rows, own in plain for place, row in enumerate(rows, own.start)}
-
-
-def _with(network: Network, features: Features) -> Network:
-    """The same function, with weights of zero on more features. They come last in the output layer."""
-    predictor = replace(
-        network.predictor, components=(*network.predictor.components, Component(features, prior="flat"))
-    )
-    params, penalty = (np.pad(part, (0, predictor.n_weights - len(part))) for part in (network.params, network.penalty))
-    return replace(network, predictor=predictor, params=params, penalty=penalty)
 
 
 def _approached(wider: Network, straight: dict[int, int], dictionary: Dictionary, data: Observations) -> Network:

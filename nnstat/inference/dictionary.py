@@ -189,8 +189,8 @@ class Dictionary:
         Whether the response clearly depends on it.
     tied : name to (columns,)
         Whether it clearly predicts the variable.
-    pairs
-        The variables whose interaction the columns are ready to test.
+    pairs, whole_pairs
+        The variables whose interaction is tested, and those of them that have the products of their curves too.
     size
         The number of observations that each output can draw on.
     """
@@ -203,6 +203,7 @@ class Dictionary:
     needed: Flags
     tied: dict[str, Flags]
     pairs: list[tuple[str, str]]
+    whole_pairs: list[tuple[str, str]]
     size: float
 
     def looseness(self, focus: Focus | None) -> Floats:

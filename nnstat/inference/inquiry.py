@@ -94,7 +94,7 @@ class Inquiry:
         """Whether the effect of one variable depends on another."""
         if len(self.population.chosen([first, second])) < 2:
             raise ValueError(f"An interaction is of two variables, not of {first!r} with itself. See shape_tests.")
-        is_ready = any({first, second} == set(pair) for pair in self.correction().dictionary.pairs)
+        is_ready = any({first, second} == set(pair) for pair in self.correction().dictionary.whole_pairs)
         correction = self.correction(() if is_ready else [(min(first, second), max(first, second))])
         return VariableTests(correction, self.population, self.bending).interaction(first, second)
 
@@ -108,8 +108,7 @@ class Inquiry:
             notes.append(
                 f"The data cannot tell {some(inseparable, 8)} apart from other inputs, so no effect is given. {advice}"
             )
-        is_allowed_for = self.robust.kind in ("HAC", "cluster")
-        if not is_allowed_for and (correlation := serial_correlation(self.network, self.data)):
+        if not self.robust.needs_every_row and (correlation := serial_correlation(self.network, self.data)):
             notes.append(
                 f"The residuals are serially correlated ({correlation:.2f} from each row to the next), so the standard "
                 "errors may be too small. Fit with cov_type='HAC' if the rows are in order of time, or with "

@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 from nnstat.arrays import Floats, Integers
 
 RANK_TOLERANCE = 1e-13  # on a matrix scaled to a unit diagonal
+_PANEL = 64  # columns of a root in one product
 _LEAST_DIAGONAL = 1e-8  # smaller columns are not scaled up any further, so that rounding is not taken for information
 
 
@@ -32,6 +33,29 @@ def invert(matrix: Floats, tolerance: float = RANK_TOLERANCE) -> Inverse:
         null_space = np.linalg.qr(null_space - root @ lower[rank:].T)[0] / lengths[:, None]
     root /= lengths[:, None]
     return Inverse(root, null_space, lengths)
+
+
+class Whitener:
+    """The product of a root's transpose with columns, in the root's precision.
+
+    A root from `invert` is a triangle whose rows are shuffled. Taken in panels, its zeros cost nothing.
+    """
+
+    def __init__(self, root: Floats) -> None:
+        size, rank = root.shape
+        firsts = np.argmax(np.column_stack([root != 0, np.ones(size, bool)]), axis=1)
+        self._order = np.argsort(firsts, kind="stable")[: np.count_nonzero(firsts < rank)]
+        ends = [*range(0, rank, _PANEL), rank]
+        counts = np.searchsorted(firsts[self._order], ends[1:])
+        self._panels = [root[self._order[:count], start:end].T for count, start, end in zip(counts, ends, ends[1:])]
+        self._rank, self._dtype = rank, root.dtype
+
+    def __call__(self, columns: Floats) -> Floats:
+        ordered = columns.astype(self._dtype, copy=False)[self._order]
+        whitened = np.empty((self._rank, columns.shape[1]), self._dtype)
+        for start, panel in zip(range(0, self._rank, _PANEL), self._panels):
+            np.matmul(panel, ordered[: panel.shape[1]], out=whitened[start : start + _PANEL])
+        return whitened
 
 
 def square_root(matrix: Floats) -> Floats:

@@ -3,24 +3,29 @@
 The estimates are the weights and the family's extras. Random intercepts are eliminated: they follow the estimates.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from nnstat.arrays import Flags, Floats
+from nnstat.blocks import jacobian_blocks
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.fitting.block import BlockEvaluation
 from nnstat.fitting.extras import is_free
 from nnstat.fitting.intercepts import Arrow, InterceptInverse
 from nnstat.fitting.network import Network
-from nnstat.inference.inverses import Inverse, invert
+from nnstat.inference.inverses import Inverse, Whitener, invert
+from nnstat.predictor.features import Features
 from nnstat.predictor.forward import Forward
+from nnstat.predictor.layout import Component
 
 _MOST_WIDTH = 500  # keeps blocks of rows long beside the square matrix that each of them makes
+_EXACT_OPERATIONS = 5e9  # beyond these, single precision serves the weights whose decay dwarfs its rounding
+_SINGLE_REACH = 1e3  # the most information that such a weight has, over its decay
 _LEAST_INFORMATION = 0.01  # a standard error of 10 on an extra's unconstrained scale
 
 
@@ -92,14 +97,12 @@ class Linearisation:
         return jacobian
 
     @cached_property
-    def _moving(self) -> tuple[Flags | slice, Floats]:
-        moving = np.count_nonzero(self.root, axis=1) > 0
-        return (slice(None), self.root) if np.all(moving) else (moving, self.root[moving])
+    def _whitener(self) -> Whitener:
+        return Whitener(self.root)
 
     def whitened(self, forward: Forward, seeds: Floats) -> Floats:
         """`root.T` times the `jacobian`, (k, r * n), in the root's precision."""
-        moving, root = self._moving
-        return root.T @ self.jacobian(forward, seeds)[moving].astype(root.dtype, copy=False)
+        return self._whitener(self.jacobian(forward, seeds))
 
     def scores(self, part: BlockEvaluation, seeds: Floats | None = None) -> Floats:
         """Each row's score (P, n), or that for another score (m, n) on the outputs."""
@@ -117,9 +120,26 @@ class Linearisation:
         return hats / np.where(counts > 0, counts, 1)[:, None, None]
 
 
+def forward_width(network: Network) -> int:
+    """How many features and units a forward pass has for each row."""
+    return (
+        sum(len(each.features) + sum(each.hidden) for each in network.predictor.components)
+        + network.predictor.n_outputs
+    )
+
+
 def jacobian_width(network: Network) -> int:
     """How many values the Jacobian has for each row."""
     return network.n_estimates * network.predictor.n_outputs
+
+
+def widened(network: Network, features: Features) -> Network:
+    """The same function, with weights of zero on more features. They come last in the output layer."""
+    predictor = replace(
+        network.predictor, components=(*network.predictor.components, Component(features, prior="flat"))
+    )
+    params, penalty = (np.pad(part, (0, predictor.n_weights - len(part))) for part in (network.params, network.penalty))
+    return replace(network, predictor=predictor, params=params, penalty=penalty)
 
 
 def each_output(outputs: Floats) -> Floats:
@@ -133,30 +153,52 @@ def observed_gram(part: BlockEvaluation, scales: Floats | float = 1.0) -> Floats
     return part.jacobian(each_output(part.outputs)) @ part.jacobian(weights).T
 
 
-def _gram_of(network: Network, moving: Flags | slice, block: Observations) -> tuple[Any, ...]:
-    """J'WJ of the moving weights; then any random intercepts' products with those, and with themselves."""
+def _gram_of(network: Network, moving: Flags | slice, limits: Floats | None, block: Observations) -> tuple[Any, ...]:
+    """The score and the moving weights' J'WJ; then any random intercepts' products with those and themselves."""
     part = network.evaluate(block)
     jacobian = part.jacobian(root := part.root)[moving]
+    gram = jacobian @ jacobian.T if limits is None else _mixed_gram(jacobian, limits[moving])
+    score = part.forward.vjp(part.score)
     if not network.predictor.random:
-        return (jacobian @ jacobian.T,)
+        return score, gram
     by_level = part.forward.random_jacobian(root).tocsr()
-    return jacobian @ jacobian.T, by_level @ jacobian.T, by_level @ by_level.T
+    return score, gram, by_level @ jacobian.T, by_level @ by_level.T
+
+
+def _mixed_gram(jacobian: Floats, limits: Floats) -> Floats:
+    """J J', in single precision between rows whose squared lengths are within their limits."""
+    strong = np.flatnonzero(~(np.einsum("pn,pn->p", jacobian, jacobian) < limits))
+    if 5 * len(strong) > len(jacobian):  # too many to gain by it
+        return jacobian @ jacobian.T
+    single = jacobian.astype(np.float32)
+    gram, exact = (single @ single.T).astype(float), jacobian[strong] @ jacobian.T
+    gram[strong], gram[:, strong] = exact, exact.T
+    return gram
+
+
+class Curvature(NamedTuple):
+    """A without the weights' decay, how any random intercepts were eliminated from it, and the estimates' score."""
+
+    matrix: Floats
+    intercepts: Intercepts | None
+    score: Floats
 
 
 def curvature(
     network: Network, data: Data[Observations], observed: bool = False, moving: Flags | None = None
-) -> tuple[Floats, Intercepts | None]:
-    """A without the weights' decay, and how any random intercepts were eliminated from it.
-
-    If only some weights are `moving`, the entries of the others are left at zero.
-    """
+) -> Curvature:
+    """Pass over the rows. If only some weights are `moving`, the matrix has zeros for the others."""
     family, size = network.family, len(network.params)
     if observed and not network.predictor.random:
-        matrix = data.sum(lambda block: observed_gram(network.evaluate(block)), jacobian_width(network))
+        score, matrix = data.sum(
+            lambda block: ((part := network.evaluate(block)).gradient(), observed_gram(part)), jacobian_width(network)
+        )
     else:
         kept = slice(None) if moving is None or moving.all() else moving
         width = min(jacobian_width(network), _MOST_WIDTH * network.predictor.n_outputs)
-        matrix, *by_level = data.sum(partial(_gram_of, network, kept), width)
+        is_large = len(data) * size * jacobian_width(network) > _EXACT_OPERATIONS
+        limits = _SINGLE_REACH * network.penalty / np.sqrt(len(jacobian_blocks(len(data), width))) if is_large else None
+        score, matrix, *by_level = data.sum(partial(_gram_of, network, kept, limits), width)
         if not isinstance(kept, slice):
             places = np.where(kept, np.cumsum(kept), 0)  # of each weight, behind a first one of zeros
             matrix = np.pad(matrix, (1, 0))[places][:, places]
@@ -164,22 +206,23 @@ def curvature(
     border = np.zeros((0, network.predictor.n_params))
     if len(family.extras):
         is_joint = observed and not family.has_glm_errors
-        score, corner, border = data.sum(lambda block: network.evaluate(block).extra_derivatives(is_joint))
+        by_extras, corner, border = data.sum(lambda block: network.evaluate(block).extra_derivatives(is_joint))
         # One that is at a bound, or so near that the likelihood is flat, has no error, and adds none to the others.
-        free = is_free(family, score) & (np.diag(corner) > _LEAST_INFORMATION)
+        free = is_free(family, by_extras) & (np.diag(corner) > _LEAST_INFORMATION)
         border, corner = border * free[:, None], corner * np.outer(free, free)
+        score = np.concatenate([score, by_extras])
         matrix = np.block([[matrix, border[:, :size].T], [border[:, :size], corner]])
     if not network.predictor.random:
-        return matrix, None
+        return Curvature(matrix, None, score)
     cross, own = by_level
     arrow = Arrow(network.predictor, matrix, np.hstack([cross, border[:, size:].T]), own, single=False)
     matrix, coupling, inverse = arrow.eliminated(network.intercept_penalty)
-    return matrix, Intercepts(coupling, inverse)
+    return Curvature(matrix, Intercepts(coupling, inverse), score)
 
 
 def linearise(network: Network, data: Data[Observations], observed: bool = False) -> tuple[Linearisation, Inverse]:
     """Invert A, which holds Fisher's information unless `observed`."""
-    matrix, intercepts = curvature(network, data, observed)
+    matrix, intercepts, _ = curvature(network, data, observed)
     matrix[np.diag_indices(len(network.penalty))] += network.penalty
     inverse = invert(matrix)
     return Linearisation(network, inverse.root, intercepts), inverse

@@ -6,6 +6,7 @@ Where there are too few rows or clusters to test them at once, they are tested i
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -15,12 +16,11 @@ from nnstat.arrays import Floats, Integers
 from nnstat.data.observations import Observations
 from nnstat.fitting.network import Network
 from nnstat.inference.inverses import invert
-from nnstat.inference.linearisation import Linearisation, curvature
+from nnstat.inference.linearisation import Linearisation, curvature, widened
 from nnstat.inference.population import sizes
 from nnstat.inference.posterior import Posterior, assumed_meat
 from nnstat.inference.sandwich import Robust, score_covariance
 from nnstat.predictor.features import Features
-from nnstat.predictor.layout import Component
 
 _BASIS_ROWS = 2000
 _LEAST_ROWS = 20_000
@@ -31,17 +31,36 @@ _MANY = 1e9  # degrees of freedom that make an F a chi-square
 _SHIFTS = np.array([-1.0, 0.0, 1.0])
 
 
+def _along(mixed: Floats, x: Floats) -> Floats:
+    return np.vstack([x[1:].repeat(len(_SHIFTS), axis=0), mixed @ x[1:]])
+
+
+class _Units(NamedTuple):
+    """Fixed units: one for each shift along each input, then one along each of some `mixed` directions."""
+
+    mixed: Floats
+    slopes: Floats
+    biases: Floats
+
+    def values(self, x: Floats) -> Floats:
+        sums = _along(self.mixed, x)
+        sums *= self.slopes[:, None]
+        sums += self.biases[:, None]
+        return np.tanh(sums, out=sums)
+
+
 @dataclass(frozen=True, eq=False)
 class _Components(Features):
-    """Combinations (components, units + 1 + inputs) of fixed units and of the inputs. They are never reported."""
+    """Combinations (components, units) of fixed units, less those (components, 1 + inputs) of x. None is reported."""
 
-    units: Floats
+    units: _Units
     combinations: Floats
+    linear_parts: Floats
     groups: Integers
 
     def values(self, x: Floats) -> Floats:
-        x = x[: self.units.shape[1]]
-        return self.combinations @ np.vstack([np.tanh(self.units @ x), x])
+        x = x[: self.linear_parts.shape[1]]
+        return self.combinations @ self.units.values(x) - self.linear_parts @ x
 
 
 def linearity_test(linear: Posterior, known: Observations, order: Integers, robust: Robust) -> ContrastResults:
@@ -76,7 +95,7 @@ def _f_test(score: Floats, covariance: Floats, parts: float) -> ContrastResults:
 
 def _efficient_score(linear: Posterior, network: Network, data: Observations, robust: Robust) -> tuple[Floats, Floats]:
     """The added inputs' score, less what the estimated weights take from it, and its covariance."""
-    matrix, intercepts = curvature(network, data)
+    matrix, intercepts, score = curvature(network, data)
     added = np.arange(len(linear.network.params), len(network.params))
     kept = np.setdiff1d(np.arange(len(matrix)), added)
     local = Linearisation(network, np.zeros((len(matrix), 0)), intercepts)
@@ -91,13 +110,7 @@ def _efficient_score(linear: Posterior, network: Network, data: Observations, ro
         meat = linear.scale * (matrix + np.diag(local.penalty))
     else:
         meat = assumed_meat(local, data, linear) + linear.scale * local.prior
-
-    def score(block: Observations) -> Floats:
-        part = network.evaluate(block)
-        by_extras = network.family.extra_scores(part.outputs, part.rows.y) @ block.weights
-        return np.concatenate([part.forward.vjp(part.score), by_extras])
-
-    total = data.sum(score) - local.penalty * np.pad(network.params, (0, len(network.family.extras)))
+    total = score - local.penalty * np.pad(network.params, (0, len(network.family.extras)))
     return efficient @ total, efficient @ meat @ efficient.T
 
 
@@ -118,13 +131,12 @@ def _extended(linear: Network, sample: Observations, most: int) -> Network:
         return linear
     # The inputs are in an order of their own, so these directions do not depend on the formula's.
     mixed = np.random.default_rng(0).normal(size=(min(3 * count, 120), inputs))
-    directions = np.vstack([np.repeat(np.eye(inputs), len(_SHIFTS), axis=0), mixed])
-    along = directions @ x[1:]
+    along = _along(mixed, x)
     centres = along @ shares
     spreads = np.maximum(np.sqrt((along - centres[:, None]) ** 2 @ shares), 1e-8)
-    units = np.column_stack([-centres / spreads - np.resize(_SHIFTS, len(directions)), directions / spreads[:, None]])
+    units = _Units(mixed, 1 / spreads, -centres / spreads - np.resize(_SHIFTS, len(along)))
     roots = np.sqrt(shares)
-    values, x = np.tanh(units @ x) * roots, x * roots
+    values, x = units.values(x) * roots, x * roots
     inverse = invert(x @ x.T).root
     linear_parts = values @ x.T @ inverse @ inverse.T
     values -= linear_parts @ x
@@ -134,8 +146,4 @@ def _extended(linear: Network, sample: Observations, most: int) -> Network:
     variances, vectors = linalg.eigh(values @ values.T, subset_by_index=[max(len(values) - count, 0), len(values) - 1])
     kept = variances > 1e-6
     mixtures = (vectors[:, kept] / np.sqrt(variances[kept])).T / lengths
-    combinations = np.hstack([mixtures, -mixtures @ linear_parts])
-    added = Component(_Components(units, combinations, np.zeros(len(mixtures), int)), prior="flat")
-    predictor = replace(linear.predictor, components=(*linear.predictor.components, added))
-    params, penalty = (np.pad(part, (0, predictor.n_weights - len(part))) for part in (linear.params, linear.penalty))
-    return replace(linear, predictor=predictor, params=params, penalty=penalty)
+    return widened(linear, _Components(units, mixtures, mixtures @ linear_parts, np.zeros(len(mixtures), int)))

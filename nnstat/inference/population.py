@@ -149,8 +149,13 @@ class Population:
         """A number's distinct values among the fair members, and the share of them that is at or below each."""
         rows = self.fair_members if len(self.fair_members) else self.fair
         present = ~gaps(rows.columns[name])
-        values, places = np.unique(rows.columns[name][present], return_inverse=True)
-        below = np.bincount(places, sizes(rows)[present]).cumsum()
+        column, weights = rows.columns[name][present], sizes(rows)[present]
+        if np.ptp(weights):
+            values, places = np.unique(column, return_inverse=True)
+            below = np.bincount(places, weights).cumsum()
+        else:  # a bare sort is ten times as quick
+            values, counts = np.unique(column, return_counts=True)
+            below = counts.cumsum()
         return values, below / below[-1]
 
     def nearest(self, name: str, values: Floats) -> Floats:

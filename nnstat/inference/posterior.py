@@ -1,4 +1,4 @@
-"""The covariance of a network's weights and its family's extras, in double precision and from all the rows.
+"""The covariance of a network's weights and its family's extras.
 
 With A = J'WJ + diag(penalty), it is ``scale * A^-1``: the classical covariance without a penalty, and the posterior
 one with it. Robust covariances are ``A^-1 (meat + scale * penalty) A^-1``, whose last term keeps the uncertainty that
@@ -17,12 +17,14 @@ from nnstat.fitting.network import Network
 from nnstat.fitting.noise import Dispersion, dispersion, pearson_sums
 from nnstat.fitting.spread import Spread
 from nnstat.inference.inverses import square_root
-from nnstat.inference.linearisation import Intercepts, Linearisation, jacobian_width, linearise
+from nnstat.inference.linearisation import Intercepts, Linearisation, forward_width, jacobian_width, linearise
 from nnstat.inference.overdispersion import dispersion_line, row_dispersions
 from nnstat.inference.sandwich import Robust, robust_meat
+from nnstat.inference.thinning import enough_rows, thinned
 
 ScaleRule = Dispersion | Literal["dev"]  # "dev" estimates the dispersion from the deviance
 
+_GRAM_OPERATIONS = 5e10  # for a penalised network, beyond which a weighted sample of the rows stands in for them
 _UNIDENTIFIED = 1e-4  # the share of a gradient's length that may lie in the null space
 
 
@@ -77,11 +79,6 @@ class Posterior:
         outside = np.linalg.norm(self.null_space.T @ gradients, axis=0)
         return outside <= _UNIDENTIFIED * np.linalg.norm(gradients / self.lengths[:, None], axis=0)
 
-    def variances(self, gradients: Floats) -> Floats:
-        """The variances of some functions, given their gradients (P, k) by the estimates."""
-        whitened = self.factor.T @ gradients
-        return np.einsum("kn,kn->n", whitened, whitened)
-
     @property
     def has_plain_noise(self) -> bool:
         """Whether the model takes the score's covariance to be the scale times J'WJ."""
@@ -109,9 +106,13 @@ def find_posterior(
     `spread` is one that the rows' weights do not hold.
     """
     # statsmodels' models with parameters of their own take the observed information.
-    local, inverse = linearise(network, data, observed=not (is_flexible or network.family.has_glm_errors))
-    edf, deviance = local.edf, float(data.sum(lambda block: network.evaluate(block).deviances().sum()))
-    scale, correlated = _noise(network, data, rule, edf, deviance)
+    rows = data
+    if network.predictor.hidden and network.penalty.any() and not (network.predictor.random or robust.needs_every_row):
+        size = enough_rows(network.n_estimates, network.predictor.n_outputs, _GRAM_OPERATIONS)
+        rows = thinned(network, data, size) if len(data) > 2 * size else data
+    local, inverse = linearise(network, rows, observed=not (is_flexible or network.family.has_glm_errors))
+    edf = local.edf
+    deviance, scale, correlated = _noise(network, data, rule, edf)
     is_overdispersed = is_flexible and rule == "clear" and scale > 1 and network.predictor.n_outputs == 1
     if line is None:
         line = dispersion_line(network, data, scale) if is_overdispersed else np.array([scale, 0])
@@ -132,9 +133,9 @@ def find_posterior(
     if robust.kind == "nonrobust" and found.has_plain_noise or not 0 < np.trace(correlated) < np.inf:
         return replace(found, factor=local.root * np.sqrt(scale))
     if robust.kind == "nonrobust":
-        meat = assumed_meat(local, data, found, spread)
+        meat = assumed_meat(local, rows, found, spread)
     else:
-        meat = robust_meat(local, data, robust, edf / len(network.family.responses), is_flexible)
+        meat = robust_meat(local, rows, robust, edf / len(network.family.responses), is_flexible)
         local = observed_bread(local, data)
     meat += scale * network.inflation * local.prior
     return replace(found, factor=local.root @ square_root(local.root.T @ meat @ local.root))
@@ -176,25 +177,23 @@ def observed_bread(local: Linearisation, data: Data[Observations]) -> Linearisat
     return linearise(local.network, data, observed=True)[0] if is_glm(local.network) else local
 
 
-def _noise(
-    network: Network, data: Data[Observations], rule: ScaleRule, edf: float, deviance: float
-) -> tuple[float, Floats]:
+def _noise(network: Network, data: Data[Observations], rule: ScaleRule, edf: float) -> tuple[float, float, Floats]:
+    """The deviance, the dispersion, and the covariance of the Pearson residuals."""
     family = network.family
+
+    def on_block(block: Observations) -> tuple[Floats, ...]:
+        part = network.evaluate(block)
+        residuals = family.pearson(part.outputs, part.rows.y) if len(family.responses) > 1 else block.endog[:0]
+        sums = pearson_sums(part) if isinstance(rule, str) and rule != "dev" else np.zeros(0)
+        return part.deviances().sum(), sums, (residuals * block.weights) @ residuals.T
+
+    deviance, sums, products = data.sum(on_block, forward_width(network))
     cells = min(family.n_outputs, len(family.mean_names)) * data.nobs
     if rule == "dev":
         scale = dispersion("estimate", np.array([deviance, 0]), cells, edf)
-    elif isinstance(rule, str):
-        scale = dispersion(rule, data.sum(lambda block: pearson_sums(network.evaluate(block))), cells, edf)
     else:
-        scale = rule
+        scale = dispersion(rule, sums, cells, edf)
     if len(family.responses) == 1:
-        return scale, scale * np.eye(family.n_outputs)
-
-    def cross_products(block: Observations) -> Floats:
-        part = network.evaluate(block)
-        residuals = family.pearson(part.outputs, part.rows.y)
-        return (residuals * block.weights) @ residuals.T
-
-    products = data.sum(cross_products)
+        return float(deviance), scale, scale * np.eye(family.n_outputs)
     sizes = np.diag(products) + 1e-300
-    return scale, scale * products / (np.sqrt(np.outer(sizes, sizes)) if scale == 1 else sizes.mean())
+    return float(deviance), scale, scale * products / (np.sqrt(np.outer(sizes, sizes)) if scale == 1 else sizes.mean())

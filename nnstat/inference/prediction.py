@@ -14,6 +14,7 @@ from nnstat.design import NewRows
 from nnstat.families.laws import Law
 from nnstat.families.readout import Readout
 from nnstat.inference.delta import critical_value, pooled
+from nnstat.inference.inverses import Whitener
 from nnstat.inference.linearisation import Linearisation
 from nnstat.inference.posterior import Posterior
 
@@ -99,13 +100,15 @@ def linked_predictions(
     """Predictions (k, n) on the link's scale and their standard errors, a block of rows at a time."""
     width = len(readout.names)
     linked, errors = np.empty((2, width, len(exog)))
+    whiteners = {posterior: Whitener(posterior.factor) for posterior in posteriors}
 
     def at_rows(block: slice, posterior: Posterior) -> tuple[Floats, Floats]:
         network, intercepts = posterior.network, posterior.intercepts
         forward, outputs = network.forward(exog[block], None if offset is None else offset[block])
         values, seeds, by_extras = readout.on_rows(forward.x).linked(outputs)
         gradients = Linearisation(network, posterior.factor, intercepts).jacobian(forward, seeds, by_extras)
-        variances = posterior.variances(gradients)
+        whitened = whiteners[posterior](gradients)
+        variances = np.einsum("kn,kn->n", whitened, whitened)
         if intercepts:
             variances += posterior.scale * intercepts.variances(network, forward, seeds)
         return values.ravel(), np.where(posterior.identified(gradients), variances, np.nan)

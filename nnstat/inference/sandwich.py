@@ -42,6 +42,11 @@ class Robust:
     column: str | None = None
 
     @property
+    def needs_every_row(self) -> bool:
+        """Whether it adds up scores within clusters or windows, for which no sample of the rows will do."""
+        return self.kind in ("cluster", "HAC")
+
+    @property
     def cells(self) -> Integers:
         """The codes of the rows that share a cluster in both ways."""
         assert self.clusters is not None and self.crossed is not None

@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import combinations, product
 
 import numpy as np
+import pandas as pd
 from scipy import linalg
 
 from nnstat.arrays import Flags, Floats, Integers
@@ -22,7 +23,7 @@ from nnstat.predictor.features import Columns, Mixtures, Stacked
 _ROWS = 5000
 _MOST_CURVES = 1000
 _MOST_LEADS = 120  # atoms whose products are screened against every input
-_MOST_PRODUCTS = 250  # of each kind: tied, and needed
+_MOST_PRODUCTS = 250  # of each kind: tied, and needed. Also of the columns that only widen a test
 _MOST_LEVELS = 5  # a term with more is one score in products
 _ALL_PAIRS = 6  # variables, up to which every pair is tested
 _PRODUCT_CELLS = 2**21
@@ -50,13 +51,18 @@ def choose_dictionary(
     tied = screen.tied_curves()
     terms: dict[tuple[int, ...], None] = dict.fromkeys((place,) for place in screen.useful_curves())
     needed = screen.needed_products()
-    pairs = list(dict.fromkeys([*screen.likeliest_pairs(), *filter(screen.are_free, asked)]))
+    likeliest, asked = screen.likeliest_pairs(), list(filter(screen.are_free, asked))
+    pairs, whole = (list(dict.fromkeys([*some, *asked])) for some in (likeliest, screen.strongest(likeliest)))
     for term, inputs in screen.tied_products():
         tied.setdefault(term, set()).update(inputs)
     terms |= dict.fromkeys([*sorted(needed), *tied])
     for first, second in pairs:
-        terms |= dict.fromkeys(_sorted_products(screen.leads[first], screen.leads[second]))
-    for first, second in filter(screen.are_free, asked):
+        leads = (
+            own if (first, second) in whole else own[screen.orders[own] == 0]
+            for own in map(screen.leads.__getitem__, (first, second))
+        )
+        terms |= dict.fromkeys(_sorted_products(*leads))
+    for first, second in asked:
         terms |= dict.fromkeys(_sorted_products(screen.free_rows[first], screen.free_rows[second]))
     table = np.zeros((len(terms), 2), int)
     for place, term in enumerate(terms):
@@ -79,6 +85,7 @@ def choose_dictionary(
         is_needed,
         by_name,
         pairs,
+        whole,
         size,
     )
 
@@ -166,7 +173,8 @@ class _Screen:
         fixed = network.with_all(np.r_[network.params, 0 * network.intercepts]).forward(self.rows.exog)[0].outputs
         target = (fixed - fixed.mean(axis=1, keepdims=True)) * weights + part.score
         columns = np.vstack([self.x[self.straight], self.curve_values[self.curves.orders <= GENTLE]])
-        gram = (columns * weights) @ columns.T
+        weighted = columns * np.sqrt(weights)
+        gram = weighted @ weighted.T
         ridge = np.full(len(gram), max(len(gram) / self.rows.counts.sum(), 1e-3) ** 2)
         ridge[: len(self.straight)] = 1e-8
         gram[np.diag_indices(len(gram))] += ridge * weights.sum()
@@ -256,10 +264,12 @@ class _Screen:
         return holds.T @ holds[:, self.atoms.rows[atoms]] == 0
 
     def useful_curves(self) -> Integers:
-        """Every input's gentle curves, and all those of an input along which the response bends more sharply."""
-        strengths, rows = self._strengths(self.residuals, self.curve_values).max(axis=0), self.curves.rows
-        is_sharp = np.isin(rows, rows[_clear(strengths, len(strengths))])
-        return np.array(self.curve_places, int)[is_sharp | (self.curves.orders <= GENTLE)]
+        """Every input's first curve, the gentle curves of those that bend most, and all of any that bends sharply."""
+        strengths, curves = self._strengths(self.residuals, self.curve_values).max(axis=0), self.curves
+        is_sharp = np.isin(curves.rows, curves.rows[_clear(strengths, len(strengths))])
+        ranked = pd.unique(curves.rows[np.argsort(-strengths, kind="stable")])
+        most = np.where(np.isin(curves.rows, ranked[: _MOST_PRODUCTS // (GENTLE - 1)]), GENTLE, 1)
+        return np.array(self.curve_places, int)[is_sharp | (curves.orders <= most)]
 
     def tied_curves(self) -> dict[tuple[int, ...], set[int]]:
         """The rows of x that each curve helps to predict. If one of an input's curves does, all of them count."""
@@ -289,8 +299,19 @@ class _Screen:
         names = list(self.free_rows)
         if len(names) <= _ALL_PAIRS:
             return list(combinations(names, 2))
+        partners = (self._by_names - np.eye(len(names))).argmax(axis=1)
+        return [(names[min(a, b)], names[max(a, b)]) for a, b in enumerate(partners)]
+
+    def strongest(self, pairs: list[Pair]) -> list[Pair]:
+        """As many of some pairs as can have every product of their leads. The others get their plain product."""
+        places = {name: place for place, name in enumerate(self.free_rows)}
+        ranked = sorted(dict.fromkeys(pairs), key=lambda pair: -self._by_names[places[pair[0]], places[pair[1]]])
+        return ranked[: _MOST_PRODUCTS // 4]
+
+    @cached_property
+    def _by_names(self) -> Floats:
+        """The strength of the strongest product of each two variables."""
         strengths = self._by_response + self._by_response.T
-        owned = [np.searchsorted(self._lead_atoms, self.leads[name]) for name in names]
+        owned = [np.searchsorted(self._lead_atoms, self.leads[name]) for name in self.free_rows]
         by_name = np.array([strengths[own].max(axis=0) for own in owned])
-        best = np.array([by_name[:, own].max(axis=1) for own in owned]) - np.eye(len(names))
-        return [(names[min(a, b)], names[max(a, b)]) for a, b in enumerate(best.argmax(axis=1))]
+        return np.array([by_name[:, own].max(axis=1) for own in owned])

@@ -8,6 +8,7 @@ from nnstat.arrays import Floats
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.fitting.network import Network
+from nnstat.inference.linearisation import forward_width
 
 _LEAST_CORRELATION = 0.2  # which can make a variance half as large again
 _LEAST_Z = 4.0
@@ -15,7 +16,7 @@ _LEAST_Z = 4.0
 
 def serial_correlation(network: Network, data: Data[Observations]) -> float | None:
     """The correlation of successive rows' scores, if it is plain and the rows are not sorted by the response."""
-    products, squares, spread, rises, falls = data.sum(partial(_sums, network))
+    products, squares, spread, rises, falls = data.sum(partial(_sums, network), forward_width(network))
     correlations = products / squares
     is_plain = (correlations > _LEAST_CORRELATION) & (products > _LEAST_Z * np.sqrt(spread))
     return float(correlations[is_plain].max()) if is_plain.any() and rises and falls else None

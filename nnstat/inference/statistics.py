@@ -1,8 +1,10 @@
 """Statistics of fit, in the data's own units."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from nnstat.arrays import Floats
 from nnstat.data.base import Data
@@ -44,12 +46,13 @@ def fit_statistics(
     Sums of squares are of the `plain` rows, which no modelled spread has weighted.
     """
     network, family = posterior.network, posterior.network.family
+    outputs, reader = data.transformed(partial(_with_outputs, network)), _reader(network)
     bare = data.transformed(lambda block: replace(block, exog=block.exog[:, :0], columns={}))
-    fitted, null_network = Likelihood(network, data, posterior.scale, pooled), _null_network(network, bare)
+    fitted, null_network = Likelihood(reader, outputs, posterior.scale, pooled), _null_network(network, bare)
     null = Likelihood(replace(null_network, family=family), bare, posterior.scale, pooled)
     deviance, null_deviance = (part.deviances * family.deviance_units for part in (fitted, null))
     llf, llnull = fitted.total(), replace(null, network=null_network).total()
-    ssr, unweighted, total = _squares(network, plain, centred)
+    ssr, unweighted, total = _squares(reader, outputs, centred) if plain is data else _squares(network, plain, centred)
     is_total = pooled or len(family.responses) == 1
     if not (family.is_continuous or family.is_censored):
         explained = 1 - llf / llnull
@@ -69,6 +72,19 @@ def fit_statistics(
         rsquareds=tuple((1 - ssr / total).tolist()),
         scales=tuple((np.diag(posterior.residual_covariance)[: len(deviance)] * family.deviance_units).tolist()),
     )
+
+
+def _with_outputs(network: Network, block: Observations) -> Observations:
+    """Rows with the network's outputs for their design, which spares evaluating it in every pass."""
+    return replace(block, exog=network.outputs(block.exog, block.offset).T, offset=None, columns={})
+
+
+def _reader(network: Network) -> Network:
+    """The network whose outputs are the design of `_with_outputs`."""
+    count = network.predictor.n_outputs
+    scaling = Scaling(np.zeros(count), sparse.eye_array(count, format="csr"), np.arange(count))
+    weights = np.eye(1 + count, count, -1).ravel()
+    return Network(Predictor.plain(count, (), count), scaling, network.family, (), weights, 0 * weights)
 
 
 def _squares(network: Network, data: Data[Observations], centred: bool) -> tuple[Floats, Floats, Floats]:

@@ -94,18 +94,20 @@ class VariableTests:
     def _tested(self, asked: list[tuple[Averages, Focus | None]]) -> list[tuple[Test, bool]]:
         """The joint test of each set of averages, and whether the data cannot tell any of them from other inputs'."""
         sets = [(_free(averages), focus) for averages, focus in asked]
+        has_two_forms = [0 < averages.is_leading.sum() < len(averages.found) for averages, _ in sets]
+        sets = [(averages if focus else _independent(averages), focus) for averages, focus in sets]
         ends = np.cumsum([len(averages.found) for averages, _ in sets]) // _AT_ONCE
         kept = [place for place, (averages, _) in enumerate(sets) if len(averages.found)]
-        batches = [list(batch) for _, batch in groupby(kept, lambda place: (ends[place], sets[place][1] is None))]
+        batches = [list(batch) for _, batch in groupby(kept, ends.__getitem__)]
         functionals = (_stacked([sets[place] for place in batch]) for batch in batches)
         found = [(Test(), False)] * len(sets)
-        for batch, corrected in zip(batches, self.correction.corrected(functionals)):
+        for batch, corrected in zip(batches, self.correction.corrected(functionals, is_rough=True)):
             start = 0
             for place in batch:
                 (table, is_leading), focus = sets[place]
                 own, start = start + np.arange(len(table)), start + len(table)
                 test = self._joint(corrected, own, are_levels=focus is not None)
-                if is_leading.any() and not is_leading.all():
+                if has_two_forms[place]:
                     test = strongest([test, self._joint(corrected, own[is_leading], are_levels=False)]).among(2)
                 found[place] = test, bool(np.isnan(test.pvalue))
         return found
@@ -125,6 +127,14 @@ def _overall(name: str) -> Focus:
 def _stacked(sets: list[tuple[Averages, Focus | None]]) -> Functionals:
     found = np.vstack([averages.found for averages, _ in sets])
     return Functionals(found[:, 0], found[:, 1:].T, [focus for averages, focus in sets for _ in averages.found])
+
+
+def _independent(averages: Averages) -> Averages:
+    """Without those that the earlier ones determine, as where the dictionary has only the plain product of a pair."""
+    gradients = averages.found[:, 1:]
+    left = np.abs(np.diag(np.linalg.qr(gradients.T, mode="r")))
+    is_new = np.flatnonzero(left > _ROUNDING * np.linalg.norm(gradients[: len(left)], axis=1))
+    return averages if len(left) < len(gradients) else Averages(averages.found[is_new], averages.is_leading[is_new])
 
 
 def _free(averages: Averages) -> Averages:

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from nnstat import NeuralNetRegression
-from nnstat.inference import correction
+from nnstat.inference import screening, thinning
 
 formula = NeuralNetRegression.from_formula
 SMALL = {"hidden": 2}
@@ -134,7 +134,9 @@ def test_which_variable_bends_and_which_interact():
     assert result.interaction_test("c", "b").pvalue < 1e-6 < 0.01 < result.interaction_test("a", "line").pvalue
 
 
-def test_a_product_is_found_among_many_inputs():
+@pytest.mark.parametrize("room", [250, 4])
+def test_a_product_is_found_among_many_inputs(room, monkeypatch):
+    monkeypatch.setattr(screening, "_MOST_PRODUCTS", room)
     data = pd.DataFrame(np.random.default_rng(3).normal(size=(600, 13)), columns=[*"abcdefghijkl", "y"])
     result = formula("y ~ .", data.assign(y=data.y + 0.4 * data.c * data.k), hidden=0).fit()
     assert result.shape_tests().query("interacts < 0.005").index.tolist() == ["c", "k"]
@@ -169,6 +171,34 @@ def test_contrasts_and_tests_on_effects_are_ols(fit, plots):
     assert pairs.wald_test(np.eye(3)).pvalue == pytest.approx(ols.f_test(products).pvalue)
 
 
+def test_a_named_pair_gets_every_product_however_many_the_inputs(monkeypatch):
+    data = pd.DataFrame(np.random.default_rng(4).normal(size=(400, 11)), columns=[*"abcdefghij", "y"])
+    monkeypatch.setattr(screening, "_MOST_PRODUCTS", 4)
+    result = formula("y ~ .", data, hidden=0).fit()
+    dictionary = result.analysis.inquiry.correction().dictionary
+    plain = next(pair for pair in dictionary.pairs if pair not in dictionary.whole_pairs)
+    assert result.analysis.inquiry.tests.interaction(*plain).df_constraint == 1
+    assert result.analysis.inquiry.correction([plain]).dictionary.whole_pairs[-1] == plain
+
+
+def test_the_dictionarys_tangents_are_its_slopes(fit):
+    inquiry = fit("crop ~ rain + heat + soil", **SMALL).analysis.inquiry
+    products = inquiry.correction().dictionary.products
+    x = inquiry.network.scaling.standardise(inquiry.population.fair.exog) * np.c_[[1, 0.9, 0.9, 0.9, 0.9]]
+    moves = np.random.default_rng(0).normal(size=x.shape) * np.c_[[0, 1, 1, 1, 1]]
+    slopes = (products.values(x + 1e-6 * moves) - products.values(x - 1e-6 * moves)) / 2e-6
+    assert products.terms[:, 1].any()
+    assert_allclose(products.tangents(x, moves), slopes, atol=1e-5)
+
+
+def test_two_way_errors_do_not_depend_on_what_else_is_asked(fit, plots):
+    how = {"cov_type": "cluster", "cov_kwds": {"groups": np.c_[plots.farm % 6, plots.index % 7]}}
+    result = fit("crop ~ rain + heat + dose + area + soil", how=how, **SMALL)
+    every, one = result.get_margeff(by="soil"), result.get_margeff(by="soil", variables="area")
+    assert_allclose(every.margeff_se["area"], one.margeff_se, rtol=1e-6)
+    assert np.linalg.eigvalsh(every.cov_params()).min() > -1e-10
+
+
 @settings(max_examples=6, deadline=None, derandomize=True)
 @given(
     response=st.sampled_from(["crop", "ripe", "grade", "crop + straw"]), by=st.sampled_from([None, "shaded", "farm"])
@@ -189,7 +219,7 @@ def test_a_sample_stands_in_for_very_many_rows(how, monkeypatch):
     data = confounded(5, 12_000, effect=0.2).assign(site=np.arange(12_000) % 300)
     data["rare"] = np.arange(12_000) < 12
     whole = formula("y ~ t + x + w + rare", data, **SMALL).fit(**how).get_margeff()
-    monkeypatch.setattr(correction, "_MOST_ROWS", 4000)
+    monkeypatch.setattr(thinning, "_MOST_ROWS", 4000)
     part = formula("y ~ t + x + w + rare", data, **SMALL).fit(**how).get_margeff()
     assert 0 < np.abs((part.margeff - whole.margeff) / whole.margeff_se).max() < 0.3
     assert_allclose(part.margeff_se, whole.margeff_se, rtol=0.15)

@@ -11,8 +11,9 @@ from statsmodels.stats.sandwich_covariance import S_hac_simple
 from statsmodels.tools.sm_exceptions import ValueWarning
 
 from nnstat import NeuralNetRegression, blocks
+from nnstat.inference import linearisation, thinning
 from nnstat.inference.delta import pooled
-from nnstat.inference.inverses import invert
+from nnstat.inference.inverses import Whitener, invert
 
 RESPONSES = [("crop", None), ("crop + straw", None), ("ripe", None), ("grade", None), ("weeds", "poisson")]
 RESPONSES += [("cost", "gamma"), ("sprouted + failed", "binomial"), ("weeds", "negative_binomial")]
@@ -161,3 +162,35 @@ def test_inverse_is_a_generalised_one(size, rank, seed):
     assert inverse.root.shape[1] == min(size, rank)
     assert_allclose(columns @ columns.T @ inverse.root @ inverse.root.T @ columns / units, columns / units, atol=1e-6)
     assert_allclose(columns.T @ inverse.null_space, 0, atol=1e-6)
+
+
+@given(size=st.integers(1, 200), rank=st.integers(0, 200), is_triangle=st.booleans())
+def test_a_whitener_is_the_product_with_the_root(size, rank, is_triangle):
+    rng = np.random.default_rng([size, rank])
+    root = rng.normal(size=(size, rank)) * (rng.random((size, 1)) < 0.9)
+    root, columns = invert(root @ root.T).root if is_triangle else root, rng.normal(size=(size, 3))
+    assert_allclose(Whitener(root)(columns), root.T @ columns, atol=1e-10 * np.abs(root).max(initial=0))
+
+
+def test_single_precision_leaves_a_penalised_covariance_as_it_is(fit, plots, monkeypatch):
+    def errors():
+        return fit("crop ~ rain + heat + soil", hidden=4, penalty=1.0).get_prediction(plots).se_mean
+
+    exact = errors()
+    monkeypatch.setattr(linearisation, "_EXACT_OPERATIONS", 0)
+    assert 0 < np.abs(errors() / exact - 1).max() < 1e-3
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC3"])
+def test_a_sample_gives_a_large_networks_covariance(cov_type, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = np.column_stack([rng.normal(size=(20_000, 2)), np.arange(20_000) < 15])
+    y = np.tanh(x[:, 0] - x[:, 1]) + rng.normal(size=len(x))
+
+    def errors(**options):
+        return NeuralNetRegression(y, x, **options).fit(cov_type=cov_type).get_prediction(x[:200]).se_mean
+
+    whole, unpenalised = errors(hidden=1, skip=True, penalty=0.1), errors(hidden=1, penalty=0)
+    monkeypatch.setattr(thinning, "_MOST_ROWS", 4000)
+    assert 0 < np.abs(errors(hidden=1, skip=True, penalty=0.1) / whole - 1).max() < 0.2
+    assert_allclose(errors(hidden=1, penalty=0), unpenalised, rtol=1e-12)
