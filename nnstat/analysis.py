@@ -456,10 +456,8 @@ class Analysis:
     @computing()
     def linearity_test(self) -> ContrastResults:
         """Whether the linear model misses anything."""
-        linear = self.linear.posterior
-        if self.settings.dispersion == "clear" and linear.scale > 1:  # GLM's one dispersion would be taken for a curve
-            linear = self.linear.posterior_of(linear.network, is_flexible=True)
-        return linearity_test(linear, self.pilot, self.specification.standardiser.order, self.settings.robust)
+        order = self.specification.standardiser.order
+        return linearity_test(self.linear.posterior, self.pilot, order, self.settings.robust)
 
     @cached_property
     @computing()

@@ -113,7 +113,7 @@ def find_posterior(
     local, inverse = linearise(network, rows, observed=not (is_flexible or network.family.has_glm_errors))
     edf = local.edf
     deviance, scale, correlated = _noise(network, data, rule, edf)
-    is_overdispersed = is_flexible and rule == "clear" and scale > 1 and network.predictor.n_outputs == 1
+    is_overdispersed = rule == "clear" and scale > 1 and network.predictor.n_outputs == 1
     if line is None:
         line = dispersion_line(network, data, scale) if is_overdispersed else np.array([scale, 0])
     space = inverse.null_space, inverse.lengths

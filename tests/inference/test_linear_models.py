@@ -127,6 +127,17 @@ def test_overdispersion_is_estimated_only_where_it_is_clear(fit):
     assert fit(formula.format("weeds"), hidden=0, family="poisson").scale > 2
 
 
+def test_overdispersed_counts_with_unequal_exposures_have_the_right_errors(fit):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=2000), "years": rng.lognormal(0, 1.2, 2000)})
+    mean = data.years * np.exp(1 + 0.3 * data.x)
+    data["y"] = rng.poisson(mean * rng.gamma(2, 0.5, 2000))
+    design = np.column_stack([np.ones(2000), data.x])
+    influences = np.linalg.solve(design.T * mean.to_numpy() @ design, design.T)
+    expected = np.sqrt(influences**2 @ (mean + mean**2 / 2))
+    assert_allclose(fit("y ~ x", data, hidden=0, family="poisson", exposure="years").bse, expected, rtol=0.15)
+
+
 def test_negative_binomial_alpha(fit, plots):
     ours = fit(f"weeds ~ {INPUTS}", hidden=0, family="negative_binomial")
     theirs = smf.negativebinomial(f"weeds ~ {INPUTS}", plots).fit(
