@@ -21,7 +21,7 @@ from nnstat.data.observations import Observations
 from nnstat.fitting.block import BlockEvaluation
 from nnstat.fitting.network import Network
 from nnstat.fitting.noise import dispersion, pearson_sums
-from nnstat.inference.linearisation import Linearisation, each_output, jacobian_width
+from nnstat.inference.linearisation import Linearisation, each_output, forward_width, jacobian_width
 from nnstat.inference.overdispersion import dispersion_line, row_dispersions
 from nnstat.inference.posterior import ScaleRule
 from nnstat.inference.sandwich import Robust, newey_west
@@ -216,38 +216,35 @@ def _by_clusters(
 
 
 def find_noise(
-    local: Linearisation, gradient: Floats, data: Data[Observations], robust: Robust, rule: ScaleRule, is_small: bool
+    local: Linearisation, gradient: Floats, data: Data[Observations], robust: Robust, rule: ScaleRule, in_memory: bool
 ) -> Noise:
-    """The noise left by the core's step. Leverages are found only for rows that are small, and so in memory."""
-    network, intercepts, size = local.network, local.intercepts, local.network.n_estimates
-    step = local.root @ (local.root.T @ (gradient[:size] if intercepts is None else intercepts.reduced(gradient)))
-    following = (
-        np.zeros(0) if intercepts is None else intercepts.inverse.solve(gradient[size:]) - intercepts.coupling @ step
-    )
-    residuals = _Residuals(network, np.concatenate([step[: len(network.params)], following]))
-    family, outputs, edf = network.family, network.family.n_outputs, local.edf
-    spare = data.nobs - edf / len(family.responses)
-    if is_small:
-        data = rows = data.whole("Leverages")
-        rough = None if robust.count else replace(local, root=local.root.astype(np.float32))
-        scores, squares, unseen = joined(rows, partial(_of_rows, residuals, rough), jacobian_width(network))
-        if robust.count:
-            scores, unseen = _stretched(local, rows, scores)
-    if not isinstance(rule, str):
-        scales = np.full(outputs, rule)
-    elif family.has_scale:
-        total = squares.sum(axis=1) if is_small else data.sum(lambda block: _of_rows(residuals, None, block)[1].sum(1))
-        scales = total / (spare if spare > 0.5 else np.nan)
-    else:
-        sums = data.sum(lambda block: pearson_sums(network.evaluate(block)))
-        scales = np.full(
-            outputs, dispersion("clear" if rule == "clear" else "estimate", sums, outputs * data.nobs, edf)
-        )
-    if is_small:
-        if rule == "clear" and outputs == 1 and scales[0] > 1:  # the largest counts weigh most, and are the noisiest
-            unseen *= np.sqrt(row_dispersions(network, rows, dispersion_line(network, rows, scales[0])) / scales[0])
-        data = replace(rows, columns={_SCORES: scores.T, _UNSEEN: unseen.T})
-    return Noise(residuals, data, robust, scales, spare)
+    """The noise left by the core's step. Leverages are found only for rows that are few, and so `in_memory`."""
+    network, intercepts = local.network, local.intercepts
+    step = local.root @ (local.root.T @ (gradient if intercepts is None else intercepts.reduced(gradient)))
+    step = step if intercepts is None else intercepts.completed(step, gradient)
+    residuals = _Residuals(network, np.delete(step, np.s_[len(network.params) : network.n_estimates]))
+    edf, outputs = local.edf, network.predictor.n_outputs
+    spare = data.nobs - edf / len(network.family.responses)
+
+    def dispersions(squares: Callable[[], Floats]) -> Floats:
+        if not isinstance(rule, str):
+            return np.full(outputs, rule)
+        if network.family.has_scale:
+            return squares() / (spare if spare > 0.5 else np.nan)
+        sums = data.sum(lambda block: pearson_sums(network.evaluate(block)), forward_width(network))
+        return np.full(outputs, dispersion("clear" if rule == "clear" else "estimate", sums, outputs * data.nobs, edf))
+
+    if not in_memory:
+        scales = dispersions(partial(data.sum, lambda block: _of_rows(residuals, None, block)[1].sum(axis=1)))
+        return Noise(residuals, data, robust, scales, spare)
+    rows, rough = data.whole("Leverages"), None if robust.count else replace(local, root=local.root.astype(np.float32))
+    scores, squares, unseen = joined(rows, partial(_of_rows, residuals, rough), jacobian_width(network))
+    scales = dispersions(lambda: squares.sum(axis=1))
+    if robust.count:
+        scores, unseen = _stretched(local, rows, scores)
+    if rule == "clear" and outputs == 1 and scales[0] > 1:  # the largest counts weigh most, and are the noisiest
+        unseen *= np.sqrt(row_dispersions(network, rows, dispersion_line(network, rows, scales[0])) / scales[0])
+    return Noise(residuals, replace(rows, columns={_SCORES: scores.T, _UNSEEN: unseen.T}), robust, scales, spare)
 
 
 def _of_rows(residuals: _Residuals, local: Linearisation | None, block: Observations) -> Floats:

@@ -39,6 +39,7 @@ from nnstat.predictor.layout import Component, Predictor
 
 _FLAT = 1e-10  # of the information about a bias: the precision of a flat prior
 _GRAM_OPERATIONS = 5e9  # beyond which a weighted sample of the rows stands in for them
+_SAMPLE_OPERATIONS = 2e9  # on that sample
 _MOST_HIDDEN_WEIGHTS = 600
 _MOST_VAGUE = 1e-4  # of a variance; a greater share comes with a representer whose terms cancel beyond single precision
 _SINGLE_TOLERANCE = 1e-9
@@ -154,7 +155,7 @@ class Correction:
                 rho[cells], doubts[cells] = solved, np.sqrt(ridge)[:, None] * solved
         rho[self.core] = self.root @ (whitened - overlap.T @ rho[self.added[used]])
         if self.intercepts is not None:
-            rho[size:] = self.intercepts.inverse.solve(gradients[size:]) - self.intercepts.coupling @ rho[:size]
+            rho = self.intercepts.completed(rho[:size], gradients)
         doubts += np.sqrt(self.prior)[:, None] * rho
         by_rho, by_whitened = self._returns
         values = asked.values + self.gradient @ rho + by_rho @ rho[self.added] + by_whitened @ whitened
@@ -221,14 +222,14 @@ def correct(
     network = wider = widened(network, dictionary.products)
     size, outputs = wider.n_estimates, wider.predictor.n_outputs
     decays, stand_ins = _member_decays(wider, shares)
-    enough = enough_rows(int(np.count_nonzero(stand_ins)), outputs, _GRAM_OPERATIONS)
+    enough = partial(enough_rows, int(np.count_nonzero(stand_ins)), outputs)
     rows: Data[Observations] = data
-    is_small = len(data.head(enough)) == len(data)  # rows on Dask have only their pilot at hand
+    is_small = len(data.head(enough(_GRAM_OPERATIONS))) == len(data)  # rows on Dask have only their pilot at hand
     if is_small:
         rows = data.head(len(data))
         network = wider if wider.family.is_quadratic else _approached(wider, straight, dictionary, rows)
     elif not fitted.predictor.random:  # whose levels a sample would leave with too few rows
-        rows = thinned(fitted, data, enough)
+        rows = thinned(fitted, data, enough(_SAMPLE_OPERATIONS))
 
     columns = slice(len(wider.params) - outputs * len(dictionary.orders), len(wider.params))
     added = np.arange(columns.start, columns.stop)
@@ -246,7 +247,7 @@ def correct(
     prior[flat] = _FLAT * information
     network = replace(network, penalty=prior[: len(wider.params)], intercept_penalty=prior[size:])
 
-    matrix, intercepts, _ = curvature(network, rows, moving=stand_ins > 0)
+    matrix, intercepts, _ = curvature(network, rows, moving=np.flatnonzero(stand_ins))
     is_free = np.diag(matrix)[len(stand_ins) :] != 0  # an extra at its bound is not
     core = np.setdiff1d(np.flatnonzero(np.append(stand_ins, is_free)), added)
     root = invert(matrix[np.ix_(core, core)] + np.diag(prior[core])).root
@@ -255,7 +256,7 @@ def correct(
     local.root[core] = root
     if not is_small and robust.needs_every_row:
         rows = data
-    noise = find_noise(local, gradient, rows, robust, rule, is_small=is_small or rows is not data)
+    noise = find_noise(local, gradient, rows, robust, rule, in_memory=is_small or rows is not data)
     parts = root, overlap, own - overlap @ overlap.T, np.diag(own).copy(), intercepts
     return Correction(network, dictionary, core, added, *parts, gradient, prior, flat, noise)
 

@@ -5,7 +5,7 @@ of that layer's sums, and one backward pass gives the slopes by every input. The
 that feed the outputs needs only each sum's seeds, so many sums meet those features in one product.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -16,6 +16,7 @@ from scipy import sparse
 
 from nnstat.arrays import Floats, Integers
 from nnstat.fitting.network import Network
+from nnstat.inference.layers import Layers, met, times, unit_slopes
 from nnstat.inference.linearisation import each_output
 from nnstat.predictor.features import Features
 from nnstat.predictor.layout import Predictor
@@ -84,83 +85,6 @@ class Move(NamedTuple):
 
 
 @dataclass(eq=False)
-class _Component:
-    """One component on the rows x. `places` tells where each of its layers lies among the predictor's."""
-
-    definition: Features
-    layers: list[Floats]
-    places: list[tuple[int, slice]]
-    x: Floats
-
-    @cached_property
-    def is_idle(self) -> bool:
-        """Whether it adds nothing, as a correction's dictionary mostly does."""
-        return len(self.layers) == 1 and not self.entry.any()
-
-    @property
-    def entry(self) -> Floats:
-        """The weights that leave the features."""
-        return self.layers[0][1:] if len(self.layers) > 1 else self.layers[0]
-
-    @cached_property
-    def features(self) -> Floats:
-        return self.definition.values(self.x)
-
-    @cached_property
-    def sums(self) -> Floats:
-        sums = self.entry.T @ self.features
-        return sums + self.layers[0][0][:, None] if len(self.layers) > 1 else sums
-
-    @cached_property
-    def state(self) -> tuple[list[Floats], Floats]:
-        return ([], np.zeros(())) if self.is_idle else self.onward(self.sums)
-
-    @cached_property
-    def slopes(self) -> list[Floats]:
-        return _slopes(self.state[0])
-
-    def onward(self, sums: Floats) -> tuple[list[Floats], Floats]:
-        """From the first sums: the units of each hidden layer, and what the component adds to the outputs."""
-        units: list[Floats] = []
-        for layer in self.layers[1:]:
-            units.append(np.tanh(sums))
-            sums = layer[-len(sums) :].T @ units[-1]
-            if layer is not self.layers[-1]:
-                sums += layer[0][:, None]
-        return units, sums
-
-    def tangents(self, first: Floats) -> tuple[list[Floats], list[Floats]]:
-        """From a change in the first sums: that in each layer's sums, and in each hidden layer's units."""
-        sums, units = [first], []
-        for layer, slopes in zip(self.layers[1:], self.slopes):
-            units.append(sums[-1] * slopes)
-            sums.append(layer[-len(slopes) :].T @ units[-1])
-        return sums, units
-
-    def backward(self, slopes: list[Floats], seeds: Floats, extra: Sequence[Floats] = ()) -> list[Floats]:
-        """From seeds (b, m, n): each layer's deltas (b, targets, n), with any `extra` added to the hidden ones'."""
-        deltas = [seeds]
-        for depth in reversed(range(len(slopes))):
-            deltas.insert(0, _times(self.layers[depth + 1][-len(slopes[depth]) :], deltas[0]))
-            deltas[0] *= slopes[depth]
-            if extra:
-                deltas[0] += extra[depth]
-        return deltas
-
-    def add(self, layers: list[Floats], deltas: list[Floats], sources: list[Floats]) -> None:
-        """Add the gradient of a component with hidden layers to a gradient's layers (b, sources, targets)."""
-        for (depth, rows), delta, values in zip(self.places, deltas, sources):
-            layers[depth][:, rows] += _met(delta, values)
-            if depth >= 0:
-                layers[depth][:, 0] += delta.sum(axis=2)
-
-    def add_entry(self, layers: list[Floats], places: Integers, change: Floats) -> None:
-        """Add to the gradient by the weights that leave some features."""
-        depth, rows = self.places[0]
-        layers[depth][:, rows.start + places] += change
-
-
-@dataclass(eq=False)
 class _Sum:
     """Values (b,), the part of their gradient (b, P) that is found, and the seeds (b, m, n) that give the rest."""
 
@@ -178,7 +102,7 @@ class Baseline:
         bias, owned, _ = predictor.parts(network.all_params)
         for component, layers, rows in zip(predictor.components, owned, predictor.output_rows):
             places = [(depth + k, slice(1, None)) for k in range(len(component.hidden))]
-            self._components.append(_Component(component.features, layers, [*places, (-1, rows)], x))
+            self._components.append(Layers(component.features, layers, [*places, (-1, rows)], x))
             depth += len(places)
         if predictor.output_zero is not None:
             bias = bias - predictor.output_zero @ predictor.split(network.params)[-1]
@@ -236,6 +160,7 @@ class Baseline:
         return [[-2 * units * delta for units, delta in zip(each.state[0], deltas)] for each, deltas in pairs]
 
     def _add_move(self, total: _Sum, move: Move) -> Floats | None:
+        """Add a move's values and any gradient, but for the part that follows from the seeds which it returns."""
         (rows, read), x, wanted = move.reach, self._scratch, total.gradient.size > 0
         x[rows] = move.inputs
         outputs, changes, units = self.outputs.copy(), {}, {}
@@ -246,7 +171,7 @@ class Baseline:
             is_constant = move.inputs.shape[1] == 1 and features.is_separable
             changes[k] = features.values(x[:, :1] if is_constant else x) - component.features[places]
             if not component.is_idle:
-                units[k], share = component.onward(component.sums + _times(component.entry[places].T, changes[k]))
+                units[k], share = component.onward(component.sums + times(component.entry[places].T, changes[k]))
                 outputs += share - component.state[1]
         levels = [
             _indicators(x[term.row], term.n_levels) - before if term.row in rows else None
@@ -264,14 +189,15 @@ class Baseline:
         layers = self.network.predictor.split(total.gradient)
         for k, component in enumerate(self._components):
             own = units.get(k, component.state[0])
-            deltas = component.backward(_slopes(own) if k in units else component.slopes, seeds)
+            deltas = component.backward(unit_slopes(own) if k in units else component.slopes, seeds)
             if own:
                 component.add(layers, deltas, [component.features, *own])
             if k in changes:
-                component.add_entry(layers, read[k][0], _met(deltas[0], changes[k]))
+                component.add_entry(layers, read[k][0], met(deltas[0], changes[k]))
         return seeds
 
     def _add_slope(self, total: _Sum, move: Move) -> Floats | None:
+        """Likewise for a slope, whose gradient is the derivative of the backward pass along it."""
         (rows, read), wanted = move.reach, total.gradient.size > 0
         self._direction[rows] = move.inputs * move.weights
         layers, tangents = self.network.predictor.split(total.gradient) if wanted else [], {}
@@ -280,19 +206,20 @@ class Baseline:
             if component.is_idle and not wanted:
                 continue
             changes = features.tangents(self.x, self._direction)
-            by_entry = _met(self._deltas[k][0], changes)
+            by_entry = met(self._deltas[k][0], changes)
             total.values += np.sum(by_entry * component.entry[places], axis=(1, 2))
             if wanted:
                 component.add_entry(layers, places, by_entry)
-                tangents[k] = component.tangents(_times(component.entry[places].T, changes))
+                tangents[k] = component.tangents(times(component.entry[places].T, changes))
         self._direction[rows] = 0
         seeds = None
-        if self.reading.on_rows(self.x) is not self.reading:
-            total.values += self._across("values", move, 0).sum(axis=1)
+        if self.reading.on_rows(self.x) is not self.reading:  # it reads the inputs too, through a modelled spread
+            total.values += self._across(lambda reading: reading.values, move, 0).sum(axis=1)
         if wanted and not self.reading.is_affine:
             change = sum(sums[-1] for sums, _ in tangents.values())
-            seeds = self._across("slopes", move, change).swapaxes(0, 1)
-            self._add_extras(total, self._across("extra_slopes", move, change), np.ones((1, self.x.shape[1])))
+            seeds = self._across(lambda reading: reading.slopes, move, change).swapaxes(0, 1)
+            by_extras = self._across(lambda reading: reading.extra_slopes, move, change)
+            self._add_extras(total, by_extras, np.ones((1, self.x.shape[1])))
         for k, component in enumerate(self._components if wanted else ()):
             if not component.slopes or seeds is None and k not in tangents:
                 continue
@@ -301,17 +228,19 @@ class Baseline:
             deltas = component.backward(component.slopes, 0 * self._seeds if seeds is None else seeds, extra)
             component.add(layers, deltas, [component.features, *component.state[0]])
             for (depth, where), delta, change in zip(component.places[1:], self._deltas[k][1:], units):
-                layers[depth][:, where] += _met(delta, change)
+                layers[depth][:, where] += met(delta, change)
         return seeds
 
-    def _across(self, method: str, move: Move, change: Floats | int) -> Floats:
+    def _across(
+        self, method: Callable[[Reading], Callable[[Floats], Floats]], move: Move, change: Floats | int
+    ) -> Floats:
         """The weighted derivative of one of the reading's methods along a slope, which makes this weighted change."""
         rows, direction, sides = move.reach.rows, move.inputs * move.weights, []
         lengths = np.linalg.norm(direction, axis=0)
         steps = _CENTRAL_STEP / np.where(lengths > 0, lengths, 1)
         for step in (steps, -steps):
             self._scratch[rows] = self.x[rows] + step * direction
-            sides.append(getattr(self.reading.on_rows(self._scratch), method)(self.outputs + step * change))
+            sides.append(method(self.reading.on_rows(self._scratch))(self.outputs + step * change))
         self._scratch[rows] = self.x[rows]
         return (sides[0] - sides[1]) / (2 * steps)
 
@@ -341,25 +270,11 @@ class Baseline:
         output[:, 0] = by_bias
         for component, rows in zip(self._components, predictor.output_rows):
             if len(component.layers) == 1:
-                output[:, rows] = _met(seeds, component.features)
+                output[:, rows] = met(seeds, component.features)
         if predictor.output_zero is not None:
             output -= predictor.output_zero[:, None] * by_bias[:, None]
         self._add_levels(gradient, seeds, self._levels)
         return gradient
-
-
-def _slopes(units: list[Floats]) -> list[Floats]:
-    return [np.subtract(1, squares, out=squares) for squares in map(np.square, units)]
-
-
-def _times(matrix: Floats, values: Floats) -> Floats:
-    # matmul leaves BLAS, and is slow, when the inner dimension is 1.
-    return matrix * values if matrix.shape[-1] == 1 else matrix @ values
-
-
-def _met(deltas: Floats, sources: Floats) -> Floats:
-    """The gradient (b, sources, targets) of a layer from its deltas (b, targets, n)."""
-    return (deltas.reshape(-1, deltas.shape[2]) @ sources.T).reshape(*deltas.shape[:2], len(sources)).swapaxes(1, 2)
 
 
 def _indicators(codes: Floats, levels: int) -> sparse.csr_array:

@@ -4,28 +4,25 @@ The estimates are the weights and the family's extras. Random intercepts are eli
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from nnstat.arrays import Flags, Floats
-from nnstat.blocks import jacobian_blocks
+from nnstat.arrays import Floats, Integers
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.fitting.block import BlockEvaluation
 from nnstat.fitting.extras import is_free
 from nnstat.fitting.intercepts import Arrow, InterceptInverse
 from nnstat.fitting.network import Network
+from nnstat.inference.gram import gram_sums
 from nnstat.inference.inverses import Inverse, Whitener, invert
 from nnstat.predictor.features import Features
 from nnstat.predictor.forward import Forward
 from nnstat.predictor.layout import Component
 
-_MOST_WIDTH = 500  # keeps blocks of rows long beside the square matrix that each of them makes
-_EXACT_OPERATIONS = 5e9  # beyond these, single precision serves the weights whose decay dwarfs its rounding
-_SINGLE_REACH = 1e3  # the most information that such a weight has, over its decay
 _LEAST_INFORMATION = 0.01  # a standard error of 10 on an extra's unconstrained scale
 
 
@@ -40,6 +37,10 @@ class Intercepts:
         """Gradients by the estimates and then the intercepts, as gradients by estimates that the intercepts follow."""
         size = self.coupling.shape[1]
         return gradients[:size] - self.coupling.T @ gradients[size:]
+
+    def completed(self, moves: Floats, gradients: Floats) -> Floats:
+        """A^-1 times gradients by the estimates and the intercepts, given the estimates' part of that."""
+        return np.concatenate([moves, self.inverse.solve(gradients[len(moves) :]) - self.coupling @ moves])
 
     def variances(self, network: Network, forward: Forward, seeds: Floats) -> Floats:
         """The variance (r * n,) of combinations of the outputs given the estimates, at unit dispersion.
@@ -153,29 +154,6 @@ def observed_gram(part: BlockEvaluation, scales: Floats | float = 1.0) -> Floats
     return part.jacobian(each_output(part.outputs)) @ part.jacobian(weights).T
 
 
-def _gram_of(network: Network, moving: Flags | slice, limits: Floats | None, block: Observations) -> tuple[Any, ...]:
-    """The score and the moving weights' J'WJ; then any random intercepts' products with those and themselves."""
-    part = network.evaluate(block)
-    jacobian = part.jacobian(root := part.root)[moving]
-    gram = jacobian @ jacobian.T if limits is None else _mixed_gram(jacobian, limits[moving])
-    score = part.forward.vjp(part.score)
-    if not network.predictor.random:
-        return score, gram
-    by_level = part.forward.random_jacobian(root).tocsr()
-    return score, gram, by_level @ jacobian.T, by_level @ by_level.T
-
-
-def _mixed_gram(jacobian: Floats, limits: Floats) -> Floats:
-    """J J', in single precision between rows whose squared lengths are within their limits."""
-    strong = np.flatnonzero(~(np.einsum("pn,pn->p", jacobian, jacobian) < limits))
-    if 5 * len(strong) > len(jacobian):  # too many to gain by it
-        return jacobian @ jacobian.T
-    single = jacobian.astype(np.float32)
-    gram, exact = (single @ single.T).astype(float), jacobian[strong] @ jacobian.T
-    gram[strong], gram[:, strong] = exact, exact.T
-    return gram
-
-
 class Curvature(NamedTuple):
     """A without the weights' decay, how any random intercepts were eliminated from it, and the estimates' score."""
 
@@ -185,24 +163,16 @@ class Curvature(NamedTuple):
 
 
 def curvature(
-    network: Network, data: Data[Observations], observed: bool = False, moving: Flags | None = None
+    network: Network, data: Data[Observations], observed: bool = False, moving: Integers | None = None
 ) -> Curvature:
-    """Pass over the rows. If only some weights are `moving`, the matrix has zeros for the others."""
+    """Pass over the rows. If only some weights are `moving`, the others' entries mean nothing."""
     family, size = network.family, len(network.params)
     if observed and not network.predictor.random:
         score, matrix = data.sum(
             lambda block: ((part := network.evaluate(block)).gradient(), observed_gram(part)), jacobian_width(network)
         )
     else:
-        kept = slice(None) if moving is None or moving.all() else moving
-        width = min(jacobian_width(network), _MOST_WIDTH * network.predictor.n_outputs)
-        is_large = len(data) * size * jacobian_width(network) > _EXACT_OPERATIONS
-        limits = _SINGLE_REACH * network.penalty / np.sqrt(len(jacobian_blocks(len(data), width))) if is_large else None
-        score, matrix, *by_level = data.sum(partial(_gram_of, network, kept, limits), width)
-        if not isinstance(kept, slice):
-            places = np.where(kept, np.cumsum(kept), 0)  # of each weight, behind a first one of zeros
-            matrix = np.pad(matrix, (1, 0))[places][:, places]
-            by_level[:1] = [np.pad(cross, [(0, 0), (1, 0)])[:, places] for cross in by_level[:1]]
+        score, matrix, *by_level = gram_sums(network, data, moving)
     border = np.zeros((0, network.predictor.n_params))
     if len(family.extras):
         is_joint = observed and not family.has_glm_errors

@@ -11,9 +11,9 @@ from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
 
 from nnstat.arrays import Flags, Floats, Integers
+from nnstat.blocks import map_blocks
 from nnstat.data.observations import Observations
 from nnstat.design import Design
 from nnstat.fitting.network import Network
@@ -57,11 +57,8 @@ def choose_dictionary(
         tied.setdefault(term, set()).update(inputs)
     terms |= dict.fromkeys([*sorted(needed), *tied])
     for first, second in pairs:
-        leads = (
-            own if (first, second) in whole else own[screen.orders[own] == 0]
-            for own in map(screen.leads.__getitem__, (first, second))
-        )
-        terms |= dict.fromkeys(_sorted_products(*leads))
+        leads = screen.leads if (first, second) in whole else screen.plain_leads
+        terms |= dict.fromkeys(_sorted_products(leads[first], leads[second]))
     for first, second in asked:
         terms |= dict.fromkeys(_sorted_products(screen.free_rows[first], screen.free_rows[second]))
     table = np.zeros((len(terms), 2), int)
@@ -217,6 +214,11 @@ class _Screen:
         }
 
     @cached_property
+    def plain_leads(self) -> dict[str, Integers]:
+        """The same without the curves."""
+        return {name: own[self.orders[own] == 0] for name, own in self.leads.items()}
+
+    @cached_property
     def _centred(self) -> Floats:
         values = self.atoms.values(self.x)
         return (values - (values @ self.rows.counts / self.rows.counts.sum())[:, None]).astype(np.float32)
@@ -254,7 +256,7 @@ class _Screen:
         """What the other inputs leave of each, with the rows' weights; nothing for the constant and for codes."""
         x, found = self.x[self.straight], np.zeros(self.x.shape)
         gram = (x * self.rows.counts) @ x.T
-        found[self.straight] = linalg.solve(gram + 1e-8 * gram[0, 0] * np.eye(len(x)), x * self.rows.counts)
+        found[self.straight] = np.linalg.inv(gram + 1e-8 * gram[0, 0] * np.eye(len(x))) @ (x * self.rows.counts)
         found[0] = 0
         return found
 
@@ -288,8 +290,9 @@ class _Screen:
         leads = np.sort(self._lead_atoms[np.argsort(-importance, kind="stable")[:_MOST_LEADS]])
         pairs = leads[np.argwhere(self._candidates(leads))]
         chunks = np.array_split(pairs, 1 + len(pairs) * len(self.rows) // _PRODUCT_CELLS)
-        products = (self._centred[first] * self._centred[second] for first, second in map(np.transpose, chunks))
-        strengths = np.hstack([self._strengths(self._unexplained, each) for each in products])
+        atoms, unexplained = self._centred, self._unexplained
+        found = map_blocks(lambda chunk: self._strengths(unexplained, atoms[chunk[:, 0]] * atoms[chunk[:, 1]]), chunks)
+        strengths = np.hstack(list(found))
         strengths *= self._are_apart(pairs[:, 0]) * self._are_apart(pairs[:, 1])
         for place in _clear(strengths.max(axis=0), len(pairs)):
             yield tuple(pairs[place].tolist()), _clear(strengths[:, place], len(pairs)).tolist()

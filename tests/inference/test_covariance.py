@@ -11,7 +11,7 @@ from statsmodels.stats.sandwich_covariance import S_hac_simple
 from statsmodels.tools.sm_exceptions import ValueWarning
 
 from nnstat import NeuralNetRegression, blocks
-from nnstat.inference import linearisation, thinning
+from nnstat.inference import gram, thinning
 from nnstat.inference.delta import pooled
 from nnstat.inference.inverses import Whitener, invert
 
@@ -177,7 +177,7 @@ def test_single_precision_leaves_a_penalised_covariance_as_it_is(fit, plots, mon
         return fit("crop ~ rain + heat + soil", hidden=4, penalty=1.0).get_prediction(plots).se_mean
 
     exact = errors()
-    monkeypatch.setattr(linearisation, "_EXACT_OPERATIONS", 0)
+    monkeypatch.setattr(gram, "_EXACT_OPERATIONS", 0)
     assert 0 < np.abs(errors() / exact - 1).max() < 1e-3
 
 
