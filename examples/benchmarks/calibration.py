@@ -1,6 +1,14 @@
 """Do the default fit's 95% intervals and 5% tests keep their word? A simulation, printed as a Markdown table.
 
 python examples/benchmarks/calibration.py --replications 200
+
+mean, obs: coverage of the mean and of an observation, at new rows.
+width, error: the width of the interval for the mean, and the mean absolute error. An exact interval about a normal
+    error is 4.9 times as wide as that.
+effect, effect of w: coverage of all the average effects, and of that of w alone.
+curve: pointwise coverage of the partial dependence on u.
+size, power: how often term tests reject for variables that do not, and do, matter.
+nonlinear, hidden: how often the linearity test rejects, and how often the fit has hidden units.
 """
 
 import argparse
@@ -195,7 +203,7 @@ def covered(values: Any, limits: Any) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--replications", type=int, default=200)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--only", default="", help="run only the cells whose response or truth contains this")
