@@ -39,22 +39,22 @@ class Curvature(Protocol):
 
 
 class Dense:
-    """J'WJ as matrices (B, P, P), with a note of whether they were accumulated in single precision."""
+    """J'WJ as matrices (B, P, P), in the precision in which they were accumulated."""
 
     def __init__(self, matrices: Floats, single: bool = False) -> None:
-        self.matrices = matrices
-        self._single = single
+        self.matrices = matrices.astype("float32") if single else matrices
 
     def factorise(self, ridge: Floats) -> "Cholesky":
-        return Cholesky(self.matrices, ridge, _SINGLE_PRECISION if self._single else 0.0)
+        return Cholesky(self.matrices, ridge)
 
 
 class Cholesky:
     """Lower Cholesky factors. Where rounding has left a matrix indefinite, its ridge is raised until it is not."""
 
-    def __init__(self, matrices: Floats, ridge: Floats, error: float) -> None:
-        step = matrices.shape[1] + 1
-        diagonals = matrices.reshape(len(matrices), -1)[:, ::step]
+    def __init__(self, matrices: Floats, ridge: Floats) -> None:
+        step, single = matrices.shape[1] + 1, matrices.dtype == np.float32
+        diagonals, error = matrices.reshape(len(matrices), -1)[:, ::step], _SINGLE_PRECISION * single
+        factorise, self._substitute = (lapack.spotrf, blas.strsv) if single else (lapack.dpotrf, blas.dtrsv)
         self._ridge = ridge + error * diagonals if error else ridge.copy()
         copies = matrices.copy()
         copies.reshape(len(matrices), -1)[:, ::step] += self._ridge
@@ -62,17 +62,17 @@ class Cholesky:
         self._inverse: Floats | None = None
         for index, lower in enumerate(self._lower):
             share = max(error, 1e-15)
-            while lapack.dpotrf(lower, 1, 0, 1)[1] and share < 1:
+            while factorise(lower, 1, 1, 1)[1] and share < 1:
                 share *= 10
                 self._ridge[index] = ridge[index] + share * diagonals[index]
                 lower[:] = matrices[index] + np.diag(self._ridge[index])
 
     def solve(self, vectors: Floats) -> Floats:
-        solutions = vectors.astype(float)
+        solutions = vectors.astype(self._lower.dtype)
         for lower, vector in zip(self._lower, solutions):
-            blas.dtrsv(lower, vector, 1, 0, 1, 0, 0, 1)
-            blas.dtrsv(lower, vector, 1, 0, 1, 1, 0, 1)
-        return solutions
+            self._substitute(lower, vector, 1, 0, 1, 0, 0, 1)
+            self._substitute(lower, vector, 1, 0, 1, 1, 0, 1)
+        return solutions.astype(float, copy=False)
 
     def data_shares(self) -> Floats:
         return 1 - self._ridge[0] * np.einsum("ij,ij->j", self.inverse, self.inverse)
@@ -85,7 +85,7 @@ class Cholesky:
     def inverse(self) -> Floats:
         """The inverse of the first factor."""
         if self._inverse is None:
-            self._inverse = np.triu(lapack.dtrtri(self._lower[0], lower=1)[0].T).T
+            self._inverse = lapack.get_lapack_funcs("trtri", (self._lower,))(self._lower[0], lower=1)[0]
         return self._inverse
 
 

@@ -1,13 +1,14 @@
 """The deviance and its derivatives at given weights, accumulated over blocks of rows."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from nnstat.arrays import Floats
-from nnstat.data.base import Data
+from nnstat.data.base import Data, joined
 from nnstat.data.rows import Rows
 from nnstat.fitting.block import BlockEvaluation
 from nnstat.fitting.curvature import Curvature, Dense, Kronecker
@@ -17,10 +18,11 @@ from nnstat.predictor.layout import Predictor
 
 _KEPT_CELLS = 2**23  # forward passes larger than this are recomputed rather than held
 _ALWAYS_EXACT = 110  # up to this many weights, forming J'WJ is cheaper than a few products with it
-_CHEAP = 4e7  # and so it is below this many operations
+_CHEAP = 2e7  # and so it is below this many operations
 _WIDEST_DENSE = 900
-_ROWS_PER_WEIGHT = 8  # a sample this large makes a good preconditioner
-_REMOTE_FACTOR = 16
+_ROWS_PER_WEIGHT = 6  # a sample this large makes a good preconditioner
+_TELLING_ROWS_PER_WEIGHT, _LEAST_TELLING, _MOST_TELLING = 100, 16_384, 131_072  # these can stand for many more
+_SLIGHT = 1e-3  # a mean square change in the outputs that leaves a GLM's curvature as it was, for a search
 _REGRESSION_DAMPING = {"float32": 1e-5, "float64": 1e-9}  # above the rounding in the units' cross-products
 
 
@@ -38,9 +40,11 @@ class Evaluation:
         computed = predictor.shapes[-1][0] if len(predictor.components) > 1 else 0
         keep = rows * (sum(predictor.hidden) + computed + 3 * outputs) <= _KEPT_CELLS
         self._blocks = objective.rows.local_blocks if keep else []
+        self._width = None if keep or not computed else computed  # so that a block's features stay in cache
         self._kept: dict[int, BlockEvaluation] = {}
         self._evaluate = partial(BlockEvaluation, predictor, objective.family, params=params)
         self._curvature: Curvature | None = None
+        self._curved_at = params
         self._gradient: Floats | None = None
         self.work = rows * outputs * size**2  # the operations in J'WJ
         self.is_dense = size <= _WIDEST_DENSE or len(params) > 1
@@ -54,12 +58,17 @@ class Evaluation:
             for part in self._kept.values():
                 part.forward.move_output_layer(change)
             output_weights += change.reshape(len(change), -1)
-        self.deviances = self.total(BlockEvaluation.deviances) if objective.rows.local_blocks else self._in_one_pass()
+        self.deviances = self.total(BlockEvaluation.deviances) if self.is_kept else self._in_one_pass()
         self.deviance = self.deviances[:, 0] if outputs == 1 else self.deviances.sum(axis=-1)
 
+    @property
+    def is_kept(self) -> bool:
+        """Whether the forward pass is held, so that further passes over the rows are cheap."""
+        return bool(self._blocks)
+
     def _in_one_pass(self) -> Floats:
-        """The deviances, and the derivatives that a step will need, since each pass reads remote rows anew."""
-        if self.predictor.hidden or self.predictor.random or not self.is_exact:
+        """The deviances, and the derivatives that a step will need, since each pass starts anew from the rows."""
+        if self.objective.rows.local_blocks or self.predictor.hidden or self.predictor.random or not self.is_exact:
             deviances, self._gradient = self.total(lambda part: (part.deviances(), part.gradient()))
             return deviances
         outputs = self.predictor.n_outputs
@@ -71,7 +80,22 @@ class Evaluation:
 
     def moved(self, params: Floats, regression: "OutputRegression | None" = None) -> "Evaluation":
         """Other weights for the same shape."""
-        return Evaluation(self.objective, self.predictor, params, regression)
+        moved = Evaluation(self.objective, self.predictor, params, regression)
+        if moved._curvature is None and self._curves_alike(params):
+            moved._curvature, moved._curved_at = self._curvature, self._curved_at
+        return moved
+
+    def _curves_alike(self, params: Floats) -> bool:
+        """Whether the curvature in hand serves at other weights. Without hidden layers only W can change."""
+        objective, curvature = self.objective, self._curvature
+        if curvature is None or self.predictor.hidden or len(params) > 1 or len(self.params) > 1:
+            return False
+        if objective.family.is_quadratic:
+            return True
+        if not (objective.is_single and isinstance(curvature, Dense)):
+            return False
+        step = (params - self._curved_at)[0]
+        return bool(step @ curvature.matrices[0] @ step < _SLIGHT * objective.information)
 
     def evaluate(self, rows: Rows) -> BlockEvaluation:
         """The networks on some of the rows. Those on a whole block are kept."""
@@ -88,7 +112,7 @@ class Evaluation:
         evaluate = self.evaluate if self._blocks else self._evaluate
         if len(self._blocks) == 1 and width is None:
             return function(evaluate(self._blocks[0]))
-        return self.objective.rows.sum(lambda rows: function(evaluate(rows)), width)
+        return self.objective.rows.sum(lambda rows: function(evaluate(rows)), width or self._width)
 
     @property
     def gradient(self) -> Floats:
@@ -97,6 +121,16 @@ class Evaluation:
             self._gradient = self.total(BlockEvaluation.gradient)
         return self._gradient
 
+    @cached_property
+    def row_deviances(self) -> Floats:
+        """The first network's deviance (n,) on one observation of each row."""
+
+        def on_block(rows: Rows) -> Floats:
+            unit = self.objective.family.deviances(self.evaluate(rows).outputs[0], rows.y)
+            return unit.sum(axis=0) * rows.weights / rows.counts
+
+        return joined(self.objective.rows, on_block, self._width)
+
     @property
     def sample(self) -> tuple[Data[Rows], int]:
         """The rows, and the number of seeds for each, that the curvature is built from."""
@@ -104,8 +138,6 @@ class Evaluation:
         if self.is_exact:
             return rows, self.predictor.n_outputs
         wanted = _ROWS_PER_WEIGHT * min(self.predictor.n_weights, _WIDEST_DENSE)
-        if self.is_dense and not rows.local_blocks:  # a better preconditioner spares passes over remote rows
-            wanted *= _REMOTE_FACTOR
         return rows.head(wanted), -(-wanted // len(rows)) if self.is_dense else 1
 
     @property
@@ -134,8 +166,26 @@ class Evaluation:
         return rows.sum(on_block, self.params.size * seeds)
 
     def product(self, vector: Floats) -> Floats:
-        """J'WJ v, exactly and without the matrix."""
-        return self.total(lambda part: part.weighted_vjp(part.forward.jvp(vector)))
+        """J'WJ v, without the matrix."""
+        return self._second_order(lambda part: part.weighted_vjp(part.forward.jvp(vector)))
+
+    def bending(self, velocity: Floats) -> Floats:
+        """J'W f_vv, where f_vv is the outputs' second derivative along a velocity."""
+        return self._second_order(lambda part: part.weighted_vjp(part.forward.second_derivative(velocity)))
+
+    def _second_order(self, function: Callable[[BlockEvaluation], Floats]) -> Floats:
+        """A sum that shapes a step but not where the steps end, and so can do without most of very many rows."""
+        if self._telling is None:
+            return self.total(function)
+        return self._telling.total(function) * self.objective.weight_over(self._telling.objective.rows)
+
+    @cached_property
+    def _telling(self) -> "Evaluation | None":
+        rows = self.objective.rows
+        size = min(max(_TELLING_ROWS_PER_WEIGHT * self.params.size, _LEAST_TELLING), _MOST_TELLING)
+        if self.is_exact or len(rows) < 2 * size:
+            return None
+        return Evaluation(replace(self.objective, rows=rows.head(size)), self.predictor, self.params)
 
     def layerwise_curvature(self, rows: Rows) -> Kronecker:
         """The Kronecker approximation to J'WJ, from some of the rows."""

@@ -88,7 +88,7 @@ def minimise(
     metric, regression, solver = np.full(len(penalty), information), None, Solver()
     for where, term in zip(predictor.random_slices, predictor.random):
         metric[where] /= term.n_levels
-    if predictor.hidden and objective.family.is_quadratic and predictor.signs is None:
+    if predictor.hidden and objective.family.is_quadratic and predictor.signs is None and evaluation.is_kept:
         metric[predictor.slices[-1]] *= _OUTPUT_DAMPING
         regression = OutputRegression(evaluation, penalty)
     loss = _loss(evaluation, penalty)
@@ -174,9 +174,7 @@ class Solver:
         predictor = evaluation.predictor
         if not predictor.hidden or not evaluation.is_dense or predictor.random or predictor.signs is not None:
             return evaluation.params + velocity
-        braking = self._factor.solve(
-            evaluation.total(lambda part: part.weighted_vjp(part.forward.second_derivative(velocity)))
-        )
+        braking = self._factor.solve(evaluation.bending(velocity))
         is_trusted = _dot(braking, braking) <= _MOST_BENDING * _dot(velocity, velocity)
         return evaluation.params + (velocity - braking * (0.5 * is_trusted)[:, None])
 

@@ -8,11 +8,13 @@ from nnstat.arrays import Floats
 from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING, Descent, minimise
+from nnstat.predictor.features import Columns
 from nnstat.predictor.forward import Forward
 from nnstat.predictor.layout import Predictor, join
 from nnstat.starts.basis import basis_weights
 from nnstat.starts.layer import choose_units
 
+_MOST_HALVINGS = 12
 START_ROWS = 4000
 _LINEAR_STEPS = 100
 
@@ -71,3 +73,25 @@ def with_output_layer(objective: Objective, predictor: Predictor, hidden: list[F
     if not objective.family.has_scale:
         output[1:] += 1e-4  # the units may separate the classes
     return np.concatenate([join(hidden), fit_linear(on_units, regression, output.ravel()).evaluation.params[0]])
+
+
+def on_more_rows(seen: Evaluation, objective: Objective) -> Evaluation:
+    """One network on more rows than it has seen, with its straight terms reined in if a far-out row needs that.
+
+    Under a log link such a row's mean can outweigh all the others, and Newton's steps bring it back by 1 at a time.
+    """
+    predictor = seen.predictor
+    evaluation = Evaluation(objective, predictor, seen.params.copy())
+    limit = seen.deviance[0] * objective.weight_over(seen.objective.rows) + objective.cells
+    for _ in range(_MOST_HALVINGS):
+        if objective.family.is_quadratic or evaluation.deviance[0] < limit:
+            break
+        params = evaluation.params.copy()
+        for features, rows in predictor.direct:
+            if isinstance(features, Columns):
+                predictor.split(params)[-1][:, rows] /= 2
+        trial = evaluation.moved(params)
+        if np.isfinite(evaluation.deviance[0]) and not trial.deviance[0] < evaluation.deviance[0]:
+            break
+        evaluation = trial
+    return evaluation

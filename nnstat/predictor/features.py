@@ -69,9 +69,17 @@ class Features(ABC):
     def values(self, x: Floats) -> Floats:
         """The features (features, n), in the precision of x."""
 
+    def write(self, x: Floats, out: Floats) -> Floats:
+        """Put the values in an array, and return it."""
+        out[...] = self.values(x)
+        return out
+
     def read(self, x: Floats) -> Floats:
         """The features under a row of ones."""
-        return np.vstack([x[:1], self.values(x)])
+        sources = np.empty((1 + len(self), x.shape[1]), x.dtype)
+        sources[0] = x[0]
+        self.write(x, sources[1:])
+        return sources
 
     def reading(self, rows: Integers) -> Integers:
         """The places of the features that change with some rows of x, which are those of whole terms."""
@@ -190,28 +198,36 @@ class Curves(Features):
         taken = self.take(np.flatnonzero(kept[self.groups]))
         return replace(taken, groups=(np.cumsum(kept) - 1)[taken.groups])
 
-    def _distances(self, x: Floats) -> Floats:
-        distances = x[self.rows]
-        distances -= self.centres.astype(x.dtype)[:, None]
-        return distances
+    @cached_property
+    def _recurring(self) -> Integers:
+        return np.flatnonzero(np.isfinite(self.periods))
 
     @cached_property
-    def _recurring(self) -> tuple[Integers, Floats]:
-        which = np.flatnonzero(np.isfinite(self.periods))
-        return which, 2 * np.pi / self.periods[which, None]
+    def _entry(self) -> tuple[Integers, Floats, Floats]:
+        """The rows of x that are read, the weights that give each unit's argument or angle, and that one's slope."""
+        rates = np.where(np.isfinite(self.periods), 2 * np.pi / self.periods, self.slopes)
+        read, places = np.unique(np.append(0, self.rows), return_inverse=True)
+        weights = np.zeros((len(self), len(read)))
+        weights[:, 0], weights[np.arange(len(self)), places[1:]] = -rates * self.centres, rates
+        return read, weights, rates
 
     def values(self, x: Floats) -> Floats:
-        values, (which, frequencies) = self._distances(x), self._recurring
-        values[which] = np.cos(frequencies * values[which]) - 1
-        values *= self.slopes.astype(x.dtype)[:, None]
-        return np.tanh(values, out=values)
+        return self.write(x, np.empty((len(self), x.shape[1]), x.dtype))
+
+    def write(self, x: Floats, out: Floats) -> Floats:
+        (read, weights, _), which = self._entry, self._recurring
+        np.matmul(weights.astype(x.dtype), x[read], out=out)
+        if len(which):
+            out[..., which, :] = (np.cos(out[..., which, :]) - 1) * self.slopes[which, None]
+        return np.tanh(out, out=out)
 
     def at_zero(self, origin: Floats) -> Floats:
         return np.full(len(self), -1.0)
 
     def tangents(self, x: Floats, moves: Floats) -> Floats:
-        tangents, (which, frequencies) = (1 - self.values(x) ** 2) * self.slopes[:, None], self._recurring
-        tangents[which] *= -frequencies * np.sin(frequencies * self._distances(x)[which])
+        (read, weights, rates), which = self._entry, self._recurring
+        tangents = (1 - self.values(x) ** 2) * self.slopes[:, None]
+        tangents[which] *= -rates[which, None] * np.sin(weights[which] @ x[read])
         return tangents * moves[self.rows]
 
     def sources(self, scaling: Scaling, columns: Sequence[str]) -> Sources:
@@ -255,7 +271,13 @@ class Stacked(Features):
         return np.concatenate([part.rows for part in self.parts])
 
     def values(self, x: Floats) -> Floats:
-        return np.vstack([part.values(x) for part in self.parts])
+        return self.read(x)[1:]
+
+    def write(self, x: Floats, out: Floats) -> Floats:
+        start = 0
+        for part in self.parts:
+            start += len(part.write(x, out[start : start + len(part)]))
+        return out
 
     def take(self, places: Integers) -> Features:
         ends = np.cumsum([len(part) for part in self.parts])

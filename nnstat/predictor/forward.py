@@ -52,7 +52,7 @@ class Forward:
             self.sources = [wire.features.read(x) if wire.features is not None else x for wire in wires]
             self.sources.append(self._room(batch if wires else (), -1))
             for features, rows in predictor.direct:
-                self.sources[-1][..., rows, :] = features.values(x)
+                features.write(x, self.sources[-1][..., rows, :])
         else:
             self.sources = [predictor.direct[0][0].read(x)]
         for depth, (_, reader, rows) in enumerate(wires):
@@ -111,23 +111,12 @@ class Forward:
     def vjp(self, seed: Floats) -> Floats:
         """J'u: the derivative (..., weights) of sum(seed * outputs), without forming the Jacobian."""
         deltas = self.deltas(seed[..., None, :])
-        return join([(d[..., 0, :] @ s.swapaxes(-1, -2)).swapaxes(-1, -2) for s, d in zip(self.sources, deltas)])
+        return join([sources @ delta[..., 0, :].swapaxes(-1, -2) for sources, delta in zip(self.sources, deltas)])
 
     def jvp(self, direction: Floats) -> Floats:
         """Jv: the derivative (..., m, n) of the outputs along a direction (..., P) of the parameters."""
         change = self._tangents(direction)[-1]
         return change + self._looked_up(direction) if direction.shape[-1] > self.predictor.n_weights else change
-
-    def input_jvp(self, moves: Floats) -> Floats:
-        """The derivative (m, n) of one network's outputs along a change (1 + inputs, n) or (1 + inputs, 1) in x."""
-        tangents = [np.zeros((layer.shape[1], self.x.shape[1])) for layer in self.layers]
-        for direct, rows in self.predictor.direct:
-            tangents[-1] += self.layers[-1][rows].T @ direct.tangents(self.x, moves)
-        for depth, (features, reader, _) in enumerate(self.predictor.wires):
-            if features is not None:
-                tangents[depth] += self.layers[depth][1:].T @ features.tangents(self.x, moves)
-            tangents[reader] += self._onward(self.layers, depth, self.slopes[depth] * tangents[depth])
-        return tangents[-1]
 
     def second_derivative(self, direction: Floats) -> Floats:
         """The second derivative (..., m, n) of the outputs along a direction. Needs a hidden layer."""

@@ -16,7 +16,7 @@ from nnstat.families import Family
 from nnstat.fitting.block import BlockEvaluation
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING, START_DAMPING
-from nnstat.fitting.start import null_evaluation
+from nnstat.fitting.start import null_evaluation, on_more_rows
 from nnstat.predictor.curves import curve_basis
 from nnstat.predictor.features import Curves
 from nnstat.predictor.layout import FIRST_INPUT, Component, RandomTerm
@@ -97,7 +97,11 @@ class _Selection:
         """Go on with other rows, in single precision if the noise allows."""
         single = self.candidate.allows_single
         objective = Objective(self.candidate.evaluation.objective.family, rows.astype("float32") if single else rows)
-        self.candidate, self.straight = self.candidate.on(objective).stepped(), self.straight.on(objective)
+        self.candidate, self.straight = (
+            replace(each, evaluation=on_more_rows(each.evaluation, objective), factor=None)
+            for each in (self.candidate, self.straight)
+        )
+        self.candidate = self.candidate.stepped()
 
     def admit(self, least_score: float) -> None:
         """Enter the blocks that the residuals ask for most, as many as there is room for."""

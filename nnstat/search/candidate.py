@@ -18,12 +18,19 @@ from nnstat.search.plan import Plan
 from nnstat.search.takeuchi import design_effect
 
 LEAST_NOISE = 1e-12  # as a share of the response's variance
-_SEARCH_TOLERANCE = 0.02  # in log-likelihood ratio
+_SEARCH_TOLERANCE = 1.0  # in log-likelihood ratio
 _ROUND_STEPS, _MOST_RETRIES = 3, 8
 _SINGLE_NOISE = 1e-4  # as a share of the variance
 _MOST_ROUNDS, _EDF_TOLERANCE = 50, 0.01
 _PINNED = 1e10  # of the information: a decay that holds a weight at zero
 _MOST_FITTED = 0.75  # the share of the degrees of freedom that an estimated decay may leave to the weights
+
+
+def is_noisy(evaluation: Evaluation) -> bool:
+    """Whether the residuals dwarf the rounding of single precision."""
+    objective = evaluation.objective
+    pearson = evaluation.total(noise.pearson_sums)[0]
+    return not objective.family.is_continuous or pearson > _SINGLE_NOISE * objective.information
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +175,7 @@ class Candidate:
         if not self.is_tuned:
             return candidate
         precisions = decay.bounded(self.precisions, evaluation, self.unexplained)
-        precisions = decay.updated(precisions, shares, evaluation.params[0], evaluation)
+        precisions = decay.updated(precisions, shares, evaluation.params[0], evaluation, self.plan.pooling)
         return replace(candidate, precisions=precisions)._short_of_interpolation()
 
     @property

@@ -2,11 +2,7 @@
 
 import numpy as np
 
-from nnstat.arrays import Floats
-from nnstat.data.base import joined
-from nnstat.data.rows import Rows
 from nnstat.fitting import extras
-from nnstat.fitting.evaluation import Evaluation
 from nnstat.search.candidate import LEAST_NOISE, Candidate
 
 _CHANCE_PER_INPUT, _CHANCE_PER_LOG_ROW = 0.6, 0.75
@@ -90,18 +86,12 @@ def windfall(candidate: Candidate, other: Candidate) -> float:
 
     A unit can be spent on one outlier, or on one far-out input, for a large gain that new data will not repeat.
     """
-    objective = candidate.evaluation.objective
     if not candidate.plan.recipe.windfall:
         return 0.0
-
-    def deviances(evaluation: Evaluation) -> Floats:
-        def on_block(rows: Rows) -> Floats:
-            unit = objective.family.deviances(evaluation.evaluate(rows).outputs[0], rows.y)
-            return unit.sum(axis=0) * rows.weights / rows.counts
-
-        return joined(evaluation.objective.rows, on_block)
-
-    saved, counts = deviances(other.evaluation) - deviances(candidate.evaluation), objective.pilot.counts
+    saved, counts = (
+        other.evaluation.row_deviances - candidate.evaluation.row_deviances,
+        other.evaluation.objective.pilot.counts,
+    )
     few = min(_FEW_ROWS, len(saved) // 4)
     best = np.argpartition(-saved, few)[: few + 1]
     best = best[np.argsort(-saved[best])]

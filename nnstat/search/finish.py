@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.fit import Fit
 from nnstat.fitting.objective import Objective
 from nnstat.search.plan import Plan
@@ -19,8 +18,7 @@ def finished(fit: Fit, rows: Any, plan: Plan) -> Fit:
     if fit.decay is not None and not predictor.hidden:  # cheap enough to estimate its decays again
         plan = replace(plan, shape=network, start=network.all_params, choose_size=False)
         return replace(fit_network(network.family, rows, plan), path=fit.path)
-    start = Evaluation(Objective(network.family, rows), predictor, network.all_params[None].copy())
-    descent = last_descent(start, network.all_penalty, plan)
+    descent = last_descent(Objective(network.family, rows), predictor, network.all_params, network.all_penalty, plan)
     network = replace(network, family=descent.evaluation.objective.family).with_all(descent.evaluation.params[0])
     converged = bool(descent.converged[0]) and not (fit.separated and not network.penalty.any())
     return replace(fit, networks=(network, *fit.networks[1:]), converged=converged, steps=descent.steps)

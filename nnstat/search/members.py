@@ -14,6 +14,7 @@ from nnstat.predictor.forward import Forward
 from nnstat.predictor.layout import FIRST_INPUT, Component, Predictor
 from nnstat.search.candidate import Candidate
 from nnstat.search.canonical import rounded
+from nnstat.search.criteria import margin, misfit
 from nnstat.search.growth import ROUNDS, deepened, linear_candidate, scattered, widened
 from nnstat.search.parts import Part, Sum, put_together, taken_apart
 from nnstat.search.recipe import View
@@ -23,12 +24,10 @@ from nnstat.search.subsamples import Subsamples
 from nnstat.search.views import Views, wide_factors
 
 _FIRST_UNITS, _SCATTERED_UNITS = 4, 16
-_LAST_ROUNDS, _MANY_ROWS = 4, 64_000
-_ROWS_PER_WEIGHT = 10
-_FADED, _FEW_TERMS = (
-    0.1,
-    20,
-)  # a term with fewer effective parameters has faded. Among many, chance leaves some with more
+_FIRST_ROUNDS, _MOST_ROUNDS, _MANY_ROWS = 4, 6, 64_000
+_ROWS_PER_WEIGHT = 8
+# A term with fewer effective parameters has faded. Among many terms, chance leaves some with more.
+_FADED, _FEW_TERMS = 0.1, 20
 _MOST_SCATTERED_WEIGHTS = 1200
 
 
@@ -70,10 +69,12 @@ def grow_member(view: View, views: Views, additive: Candidate) -> Member | None:
     rng = np.random.default_rng(list(view.encode()))  # rows and columns are in an order of their own
     features, held = views.features(view), views.held(view)
     predictor, rows = _beside(additive, features, held)
-    plan = replace(additive.plan, predictor=predictor, spent=_spent(view, held, additive))
+    pooling = additive.plan.recipe.pooling if view == "tamed" else 0
+    plan = replace(additive.plan, predictor=predictor, spent=_spent(view, held, additive), pooling=pooling)
     subsamples, family = Subsamples(rows), additive.evaluation.objective.family
     objective = subsamples.objective(family, subsamples.sizes[0])
-    width = int(np.clip(_MOST_SCATTERED_WEIGHTS // len(features), _FIRST_UNITS, _SCATTERED_UNITS))
+    most = min(_MOST_SCATTERED_WEIGHTS, additive.cells / _ROWS_PER_WEIGHT)  # or pooled decays let it interpolate
+    width = int(np.clip(most // len(features), _FIRST_UNITS, _SCATTERED_UNITS))
     hidden = (width, width // 2) if view == "tamed" else (1,)
     start = scattered(plan, objective, hidden, rng, has_mean=view == "residual")
     if not np.isfinite(start.evaluation.deviance[0]):
@@ -105,10 +106,19 @@ def finished(member: Member, views: Views, additive: Candidate) -> Member:
         part = Part(component, [first[np.append(True, is_kept)], *layers], priors[is_used])
         candidate = replace(candidate, plan=replace(candidate.plan, predictor=predictor))
         candidate = put_together(candidate, total._replace(frame=predictor, parts=[part]), _on(candidate, rows))
-    candidate = candidate.settled(_LAST_ROUNDS if candidate.n_rows <= _MANY_ROWS else 1)
+    candidate = _at_rest(candidate)
     if len(additive.evaluation.predictor.components) > 2:
         return _with_marks(replace(member, features=kept, candidate=candidate), additive)
     return replace(member, features=kept, candidate=candidate)
+
+
+def _at_rest(candidate: Candidate) -> Candidate:
+    """Settle until a round changes little beside the error that estimating the weights adds."""
+    for _ in range(_MOST_ROUNDS if candidate.n_rows <= _MANY_ROWS else 1):
+        before, candidate = candidate, candidate.settled(1)
+        if abs(misfit(before) - misfit(candidate)) + 2 * abs(before.edf - candidate.edf) < 2 * margin(candidate):
+            break
+    return candidate
 
 
 def _spent(view: View, held: Floats, additive: Candidate) -> float:
@@ -129,7 +139,7 @@ def _spent(view: View, held: Floats, additive: Candidate) -> float:
 def _settled_at_once(start: Candidate, subsamples: Subsamples) -> Candidate:
     enough = min(subsamples.sizes[-1], _ROWS_PER_WEIGHT * start.evaluation.params.size)
     candidate = subsamples.place(start, next(size for size in subsamples.sizes if size >= enough))
-    candidate = candidate.optimised(ROUNDS).settled(_LAST_ROUNDS)
+    candidate = candidate.optimised(ROUNDS).settled(_FIRST_ROUNDS)
     for size in subsamples.after(candidate):
         candidate = carried(candidate, subsamples, size)
     return candidate

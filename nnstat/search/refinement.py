@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import methodcaller
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.fit import Trial
 from nnstat.fitting.objective import PLENTY_ROWS, Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING, START_DAMPING, Descent
-from nnstat.search.candidate import Candidate
+from nnstat.fitting.start import on_more_rows
+from nnstat.predictor.layout import Predictor
+from nnstat.search.candidate import Candidate, is_noisy
 from nnstat.search.growth import ROUNDS
 from nnstat.search.parts import Sum
 from nnstat.search.plan import Plan
@@ -28,6 +31,7 @@ _CHEAP_WORK = 2e6  # operations in J'WJ
 _CHEAP_CELLS = 1e6  # the size of J, which is what a step costs under an estimated decay's few iterations
 _MANY_CELLS = 100_000  # beyond this, the limit grows with the rows, or more rows would mean more steps too
 _MANY_ROWS = 2_500_000  # likewise for the last descent
+_SEEN_ROWS = 16_000
 _CHEAP_NEWTON = 3e8
 _COLD_ROUNDS = 10
 MOST_STEPS, _LAST_STEPS = 2000, 50
@@ -85,16 +89,19 @@ def converged(candidate: Candidate, most: int | None = None) -> tuple[Candidate,
     return candidate, bool(descent.converged[0]), descent.steps
 
 
-def last_descent(start: Evaluation, penalty: Floats, plan: Plan) -> Descent:
+def last_descent(objective: Objective, predictor: Predictor, params: Floats, penalty: Floats, plan: Plan) -> Descent:
     """Minimise on more rows than the search saw. An estimated decay is a prior, which does not depend on how many."""
-    has_units = bool(start.predictor.hidden)
-    growth = max(1, len(start.objective.rows) / _MANY_ROWS)
+    has_units = not predictor.is_straight
+    growth = max(1, len(objective.rows) / _MANY_ROWS)
+    seen = Evaluation(objective.sampled(_SEEN_ROWS), predictor, params[None])
+    if has_units and plan.penalty is None and is_noisy(seen):
+        objective = replace(objective, rows=objective.rows.transformed(methodcaller("astype", "float32")))
     return converge(
-        start,
+        on_more_rows(seen, objective),
         penalty,
         _LAST_STEPS if plan.maxiter is None else plan.maxiter,
-        _LAST_TOLERANCE * growth * start.predictor.n_weights if has_units else _PENALISED[0],
-        START_DAMPING if has_units else LINEAR_DAMPING,
+        _LAST_TOLERANCE * growth * predictor.n_weights if has_units else _PENALISED[0],
+        START_DAMPING if predictor.hidden else LINEAR_DAMPING,
         balance=plan.balance,
         polish=not has_units,
         report=plan.report,
@@ -104,8 +111,9 @@ def last_descent(start: Evaluation, penalty: Floats, plan: Plan) -> Descent:
 def on_all_rows(solution: Solution, objective: Objective, plan: Plan) -> Solution:
     """Keep the form that plenty of rows chose, and move its weights to the minimum for all of them."""
     total, predictor = solution.total, solution.total.predictor
-    start = Evaluation(replace(objective, family=solution.family), predictor, total.params[None])
-    descent = last_descent(start, total.priors[predictor.groups], plan)
+    descent = last_descent(
+        replace(objective, family=solution.family), predictor, total.params, total.priors[predictor.groups], plan
+    )
     total, family = Sum.of(predictor, descent.evaluation.params[0], total.priors), descent.evaluation.objective.family
     return replace(solution, total=total, family=family, converged=bool(descent.converged[0]), steps=descent.steps)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnstat.fitting.fit import Trial
 from nnstat.search.candidate import Candidate
-from nnstat.search.criteria import criterion, gain, margin
+from nnstat.search.criteria import criterion, gain, margin, misfit
 from nnstat.search.growth import ROUNDS, deepened, stride, widened
 from nnstat.search.refinement import carried
 from nnstat.search.subsamples import Subsamples
@@ -40,7 +40,7 @@ class SizeSearch:
     def __init__(self, subsamples: Subsamples, name: str, rng: np.random.Generator) -> None:
         self.trials: list[Trial] = []
         self._subsamples, self._name, self._rng = subsamples, name, rng
-        self._was_paying = True
+        self._was_paying = self._may_deepen = True
 
     def run(self, start: Candidate) -> Candidate:
         """The best network, on all the rows."""
@@ -59,15 +59,17 @@ class SizeSearch:
     def _grow(self, candidate: Candidate) -> Candidate:
         """Grow on one sample."""
         is_sample = bool(self._subsamples.after(candidate)) and candidate.n_rows < _TELLING_ROWS
-        best, last_gain, recipe = self._record(candidate), np.inf, candidate.plan.recipe
+        best, last_gain, self._may_deepen = self._record(candidate), np.inf, True
         failures, patience = 0, 1 if candidate.plan.is_default else _PATIENCE
         while failures < patience and not self._subsamples.is_outgrown(best) and _may_grow(candidate, last_gain):
             candidate = self._next(self._subsamples.place(candidate), best, is_paying=not failures)
             last_gain = gain(candidate, best)
-            pays = last_gain > margin(candidate, sum(candidate.hidden)) * (_SAMPLE_CAUTION if is_sample else 1)
+            # A criterion that falls only because the decay has risen is no reason to grow further.
+            earned = min(last_gain, misfit(best) - misfit(candidate))
+            pays = earned > margin(candidate, sum(candidate.hidden)) * (_SAMPLE_CAUTION if is_sample else 1)
             failures = 0 if pays else failures + 1
             # Among others, a network that is somewhat too large does more good than one that is too small.
-            least = -recipe.overshoot * best.edf if candidate.plan.is_default else margin(candidate)
+            least = -candidate.plan.recipe.overshoot * best.edf if candidate.plan.is_default else margin(candidate)
             if pays or last_gain > least and not is_sample:
                 best = candidate
         self._was_paying = not failures
@@ -84,14 +86,16 @@ class SizeSearch:
             wider = widened(candidate, depth, step, self._rng)
         self._record(wider)
         is_rich = candidate.hidden[0] >= recipe.deep_units and candidate.cells >= _DEEP_CELLS * candidate.edf
-        if not (is_paying and is_rich and len(candidate.hidden) == 1):
+        if not (self._may_deepen and is_paying and is_rich and len(candidate.hidden) == 1):
             return wider
         deeper = deepened(candidate, MOST_UNITS, self._rng)
         if not np.isfinite(deeper.evaluation.deviance[0]):  # beside an offset, it may start outside the family's range
             return wider
         deeper = deeper.settled(1)
         deeper = self._record(widened(deeper, 1, max(1, candidate.hidden[0] // 2 - deeper.hidden[1]), self._rng))
-        return deeper if gain(deeper, wider) > margin(deeper, sum(deeper.hidden)) else wider
+        lead = gain(deeper, wider)
+        self._may_deepen = lead > 0  # having lost, it waits for more rows
+        return deeper if lead > margin(deeper, sum(deeper.hidden)) else wider
 
 
 def _may_grow(candidate: Candidate, last_gain: float) -> bool:

@@ -13,7 +13,7 @@ from nnstat.fitting.curvature import Factorisation
 from nnstat.fitting.evaluation import Evaluation
 
 _MOST_LEVERAGE = 0.8
-_LEAST_ROWS, _SAMPLE_CELLS = 500, 1_000_000
+_LEAST_ROWS, _MOST_ROWS, _SAMPLE_CELLS = 500, 32_000, 1_000_000
 
 
 def design_effect(evaluation: Evaluation, factor: Factorisation, edf: float, scale: float) -> float:
@@ -37,8 +37,10 @@ def _corrected_sum(squares: Floats, leverages: Floats) -> float:
 
 def _by_row(evaluation: Evaluation, factor: Factorisation, edf: float) -> float:
     rows = evaluation.sample[0]
-    if not evaluation.is_exact:
-        rows = rows.head(min(len(rows), max(_LEAST_ROWS, _SAMPLE_CELLS // evaluation.params.size)))
+    is_whole = evaluation.is_exact and len(rows) <= _MOST_ROWS
+    if not is_whole:
+        most = _MOST_ROWS if evaluation.is_exact else max(_LEAST_ROWS, _SAMPLE_CELLS // evaluation.params.size)
+        rows = rows.head(min(len(rows), most))
 
     def on_block(block: Rows) -> Floats:
         part = evaluation.evaluate(block)
@@ -49,7 +51,7 @@ def _by_row(evaluation: Evaluation, factor: Factorisation, edf: float) -> float:
 
     absorbed, leverage = rows.sum(on_block, evaluation.params.size)
     # The leverages add up to edf only over all the rows and under exact curvature.
-    return absorbed if evaluation.is_exact else absorbed * edf / (leverage * evaluation.predictor.n_outputs + 1e-300)
+    return absorbed if is_whole else absorbed * edf / (leverage * evaluation.predictor.n_outputs + 1e-300)
 
 
 def _by_cluster(evaluation: Evaluation, factor: Factorisation) -> float:

@@ -30,6 +30,7 @@ from nnstat.search.parts import taken_apart
 from nnstat.search.plan import Plan
 from nnstat.search.recipe import View
 
+_RIDGE = 1e-6
 _SAMPLE_ROWS = 8000
 _TAMING = (8, 1.2, 0.15)  # the units, steepness and evenness of `spaced_units`
 _FARTHEST_SHARE = 0.02  # normal scores level off here
@@ -74,9 +75,25 @@ class Views:
         if view == "residual":
             return total.params
         straight, *marked, curves = total.parts
-        trends = straight._replace(layers=[straight.layers[0] * self._is_long[:, None]])
+        trends = straight._replace(layers=[self._trends])
         parts = [trends, *marked, curves._replace(layers=[0 * curves.layers[0]])]
         return total._replace(bias=0 * total.bias, parts=parts).params
+
+    @cached_property
+    def _trends(self) -> Floats:
+        """The straight weights of the long-tailed inputs, held to their slopes in the plane nearest the additive model.
+
+        Among collinear inputs a straight weight may be huge and cancelled by curves, which no member could make up for.
+        """
+        straight, *_, curved = self._total.parts
+        if not self._is_long.any():
+            return 0 * straight.layers[0]
+        inputs, bends = self._x[1 : 1 + len(self._is_long)], curved.component.features.values(self._x)
+        weighted = inputs * self._shares
+        moments = weighted @ inputs.T
+        fitted = moments @ straight.layers[0] + weighted @ (bends.T @ curved.layers[0])
+        most = np.abs(np.linalg.solve(moments + _RIDGE * np.eye(len(inputs)), fitted)) * self._is_long[:, None]
+        return np.clip(straight.layers[0], -most, most)
 
     def _flags(self, rows: Integers) -> Flags:
         return np.isin(1 + np.arange(len(self._groups)), rows)

@@ -66,11 +66,11 @@ def test_precomputed_features_change_nothing(network):
 
 
 @given(networks(batches=[()]))
-def test_derivative_by_the_inputs(network):
-    shape, params, x, rng = network
+def test_derivative_of_the_features_by_the_inputs(network):
+    shape, _, x, rng = network
     moves = np.vstack([0 * x[0], rng.normal(size=x[1:].shape)])
-    expected = slope(lambda at: Forward(shape, params, at).outputs, x, moves)
-    assert_allclose(Forward(shape, params, x).input_jvp(moves), expected, atol=1e-6)
+    for features in (component.features for component in shape.components):
+        assert_allclose(features.tangents(x, moves), slope(features.values, x, moves), atol=1e-6)
 
 
 @given(networks(batches=[()]))

@@ -174,3 +174,13 @@ def test_the_ablation_switches_off_every_constant(monkeypatch, request):
     ablation = pytest.importorskip("ablation")
     named = {word for name in ablation.SWITCHES for word in name.split(", ")} | {"members"}
     assert {field.name for field in fields(Recipe)} <= named
+
+
+def test_a_long_tail_with_a_near_twin_does_not_spoil_the_members():
+    rng = np.random.default_rng(0)
+    here = np.where(rng.random(3000) < 0.1, 0, rng.normal(76, 2, 3000))
+    gap, other = rng.uniform(0, 0.1, 3000), rng.normal(size=3000)
+    data = pd.DataFrame({"start": here * np.where(np.arange(3000) < 10, -1, 1), "end": here + gap, "other": other})
+    data["y"] = 20 * gap + np.sin(2 * other) * (here > 76) + 0.5 * rng.normal(size=3000)
+    path = NeuralNetRegression.from_formula("y ~ .", data).fit().size_path
+    assert path.deviance.max() < 1.5 * len(data)
