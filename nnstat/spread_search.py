@@ -16,6 +16,8 @@ from nnstat.arrays import Flags, Floats, Integers, weighted_quantiles
 from nnstat.data.base import joined
 from nnstat.data.observations import Observations
 from nnstat.design import Design, Term
+from nnstat.fitting.block import BlockEvaluation
+from nnstat.fitting.curvature import Dense
 from nnstat.fitting.fit import Fit
 from nnstat.fitting.network import Network
 from nnstat.fitting.spread import Spread, spread_inputs
@@ -185,11 +187,26 @@ class SpreadSearch:
         rows = self.data[self.order]
         endog, weights = network.family.weighted(rows.endog, np.ones(len(self.order)) / self._used)
         rows = replace(rows, endog=endog, weights=rows.weights * weights)
+        if network.predictor.hidden and not network.predictor.random:
+            return np.minimum(_rough_leverages(network, rows)[:count], _MOST_LEVERAGE)
         local = linearise(network, rows)[0]
         hats = joined(
             rows[:count], lambda block: local.leverages(network.evaluate(block))[:, 0, 0], jacobian_width(network)
         )
         return np.minimum(hats, _MOST_LEVERAGE)
+
+
+def _rough_leverages(network: Network, rows: Observations) -> Floats:
+    """In the search's single precision, at a quarter of the cost of those that are reported."""
+    part = BlockEvaluation(
+        network.predictor,
+        network.family,
+        rows.standardised(network.scaling, network.family).astype("float32"),
+        network.params,
+    )
+    jacobian = part.jacobian(part.root)
+    whitened = Dense((jacobian @ jacobian.T)[None], single=True).factorise(network.penalty[None]).whiten(jacobian)
+    return np.einsum("pn,pn->n", whitened, whitened) / rows.safe_counts
 
 
 def trend_chances(squares: Floats, exog: Floats, counts: Floats) -> Floats:

@@ -2,9 +2,10 @@
 
 Usage: python examples/benchmarks/ablation.py FOLDER [--only NAME ...]
 
-Each figure is over the default's, so above 1 is worse. "Real" is the geometric mean of the test loss on the first fold
-of each real set of tables.py, and "Time" the time for those fits. The others are mean squared errors against a planted
-truth, over a few samples each.
+Each figure is over the default's, so above 1 is worse. The first three are geometric means of test losses: on the real
+sets of tables.py, on its TabArena sets of under 15,000 rows, and on the sets of held_out.py that are prone to outliers.
+"Time" is the time for the first two, and "Large" that for 100,000 rows. The others are mean squared errors against a
+planted truth, over a few samples each.
 """
 
 import argparse
@@ -16,9 +17,10 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+from held_out import cases
 from scipy.signal import lfilter
 from scipy.stats import gmean
-from tables import losses, predicted, real_sets
+from tables import losses, predicted, real_sets, tabarena_error, tabarena_sets
 from threadpoolctl import threadpool_limits
 
 from nnstat import NeuralNetRegression
@@ -26,6 +28,7 @@ from nnstat.search.recipe import Recipe
 from nnstat.specification import Specification
 
 DEFAULT, SAMPLES = Recipe(), 5
+HEAVY = ("Ecdat::Clothing", "Ecdat::Labour", "Ecdat::MedExp", "AER::Parade2005", "Ecdat::Doctor")
 SWITCHES = {
     "no networks": {"members": ()},
     **{f"no {view} member": {"members": tuple(v for v in DEFAULT.members if v != view)} for view in DEFAULT.members},
@@ -92,12 +95,38 @@ def serial(rng):
 PLANTED = {"Line": line, "Long tail": tail, "Outliers": outliers, "Levels": levels, "Copies": copied, "Serial": serial}
 
 
-def measure(recipe, sets):
+def cross_validated(folds, family):
+    """The mean test loss, and the seconds for a fit."""
+    means, seconds = zip(*(predicted(train, test, family) for train, test in folds))
+    each = [losses(test.y, mean, family) for (_, test), mean in zip(folds, means)]
+    return np.concatenate(each).mean(), np.mean(seconds)
+
+
+def heavy_sets():
+    for name, folds in cases():
+        if name in HEAVY:
+            data = pd.DataFrame(folds[0][0]).add_prefix("x").assign(y=folds[0][1])
+            yield [(data.iloc[train], data.iloc[test]) for *_, train, test in folds]
+
+
+def large_seconds():
+    rng = np.random.default_rng(0)
+    data = inputs(rng, 100_000)
+    data["y"] = np.tanh(data.a * data.b) + np.abs(data.c) + rng.normal(size=len(data))
+    return predicted(data, data[:1], "gaussian")[1]
+
+
+def measure(recipe, folder):
     with mock.patch.object(Specification, "fit", partialmethod(Specification.fit, recipe=recipe)):
-        means, seconds = zip(*(predicted(train, test, family) for train, test, family in sets))
-        real = gmean([np.mean(losses(test.y, mean, family)) for (_, test, family), mean in zip(sets, means)])
+        real, seconds = zip(*(cross_validated(folds, about.family) for about, folds in real_sets(folder)))
+        errors = []
+        for about, train, test, family in tabarena_sets(folder):
+            if about.rows < 15_000:
+                mean, spent = predicted(train, test, family)
+                errors, seconds = [*errors, tabarena_error(test.y, mean, family)], (*seconds, spent)
+        heavy = [cross_validated(folds, "gaussian")[0] for folds in heavy_sets()]
         planted = [np.mean([case(np.random.default_rng(seed)) for seed in range(SAMPLES)]) for case in PLANTED.values()]
-    return np.array([real, sum(seconds), *planted])
+        return np.array([gmean(real), gmean(errors), gmean(heavy), sum(seconds), large_seconds(), *planted])
 
 
 def main():
@@ -106,13 +135,12 @@ def main():
     parser.add_argument("--only", nargs="+", default=list(SWITCHES), choices=list(SWITCHES))
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    sets = [(*folds[0], about.family) for about, folds in real_sets(arguments.folder)]
-    default = measure(DEFAULT, sets)
-    print("| Switched off | Real | Time |", *(f"{name} |" for name in PLANTED))
-    print("|---" * (3 + len(PLANTED)) + "|")
+    default, columns = measure(DEFAULT, arguments.folder), ["Real", "TabArena", "Heavy", "Time", "Large", *PLANTED]
+    print("| Switched off |", *(f"{name} |" for name in columns))
+    print("|---" * (1 + len(columns)) + "|")
     for name in arguments.only:
-        real, *others = measure(replace(DEFAULT, **SWITCHES[name]), sets) / default
-        print(f"| {name} | {real:.3f} |", *(f"{ratio:.2f} |" for ratio in others), flush=True)
+        ratios = measure(replace(DEFAULT, **SWITCHES[name]), arguments.folder) / default
+        print(f"| {name} |", *(f"{ratio:.{3 if k < 2 else 2}f} |" for k, ratio in enumerate(ratios)), flush=True)
 
 
 if __name__ == "__main__":

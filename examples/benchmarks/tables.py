@@ -73,20 +73,28 @@ def real(folder, is_timed):
     report(times)
 
 
+def tabarena_sets(folder):
+    """Each set's line of the index, its training and test rows, and its family."""
+    for about in pd.read_csv(folder / "tabarena/index.csv").itertuples():
+        data = read(folder / f"tabarena/{about.name}.csv.gz")
+        is_test = data.pop("test")
+        yield about, data[~is_test], data[is_test], FAMILIES[about.task]
+
+
+def tabarena_error(y, mean, family):
+    if family == "gaussian":
+        return np.sqrt(np.mean((y - mean) ** 2))
+    return 1 - roc_auc_score(y, mean) if family == "binomial" else log_loss(y, mean)
+
+
 def tabarena(folder, is_timed):
     print("| Data | Rows | Over CatBoost |\n|---|---|---|")
     ratios, times = [], []
-    for about in pd.read_csv(folder / "tabarena/index.csv").itertuples():
-        data, family = read(folder / f"tabarena/{about.name}.csv.gz"), FAMILIES[about.task]
-        is_test = data.pop("test")
-        y, (mean, seconds) = data.y[is_test], predicted(data[~is_test], data[is_test], family)
-        if family == "gaussian":
-            error = np.sqrt(np.mean((y - mean) ** 2))
-        else:
-            error = 1 - roc_auc_score(y, mean) if family == "binomial" else log_loss(y, mean)
-        ratios.append(error / about.catboost)
+    for about, train, test, family in tabarena_sets(folder):
+        mean, seconds = predicted(train, test, family)
+        ratios.append(tabarena_error(test.y, mean, family) / about.catboost)
         if is_timed:
-            times.append([seconds, catboost_seconds(data[~is_test], family)])
+            times.append([seconds, catboost_seconds(train, family)])
         print(f"| {about.name} | {about.rows:,} | {ratios[-1]:.3f} |", flush=True)
     print(f"| **Geometric mean** | | **{gmean(ratios):.3f}** |\n| **Ahead on** | | **{sum(r <= 1 for r in ratios)}** |")
     report(times)

@@ -186,6 +186,8 @@ class Correction:
         used = np.flatnonzero(looseness * self.information)
         ridge, matrix = self.information[used] / looseness[used], self.remainder[used][:, used]
         matrix[np.diag_indices(len(used))] += ridge
+        if not len(used):  # which scipy 1.13 will not factorise
+            return _System(used, ridge, (matrix, used))
         return _System(used, ridge, linalg.lu_factor(matrix.T, overwrite_a=True, check_finite=False))
 
     @cached_property
