@@ -24,7 +24,6 @@ from nnstat.arrays import Floats, Integers
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
-
 PASS_ROWS = 16_384  # long enough for a numpy call to outlast a hand-over of the interpreter lock
 _JACOBIAN_CELLS = 2**20  # a block of the Jacobian that stays in cache
 

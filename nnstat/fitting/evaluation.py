@@ -21,6 +21,7 @@ _ALWAYS_EXACT = 110  # up to this many weights, forming J'WJ is cheaper than a f
 _CHEAP = 2e7  # and so it is below this many operations
 _WIDEST_DENSE = 900
 _ROWS_PER_WEIGHT = 6  # a sample this large makes a good preconditioner
+_REMOTE_FACTOR = 16
 _TELLING_ROWS_PER_WEIGHT, _LEAST_TELLING, _MOST_TELLING = 100, 16_384, 131_072  # these can stand for many more
 _SLIGHT = 1e-3  # a mean square change in the outputs that leaves a GLM's curvature as it was, for a search
 _REGRESSION_DAMPING = {"float32": 1e-5, "float64": 1e-9}  # above the rounding in the units' cross-products
@@ -138,6 +139,8 @@ class Evaluation:
         if self.is_exact:
             return rows, self.predictor.n_outputs
         wanted = _ROWS_PER_WEIGHT * min(self.predictor.n_weights, _WIDEST_DENSE)
+        if self.is_dense and not rows.local_blocks:  # a better preconditioner spares passes over remote rows
+            wanted *= _REMOTE_FACTOR
         return rows.head(wanted), -(-wanted // len(rows)) if self.is_dense else 1
 
     @property
@@ -183,7 +186,7 @@ class Evaluation:
     def _telling(self) -> "Evaluation | None":
         rows = self.objective.rows
         size = min(max(_TELLING_ROWS_PER_WEIGHT * self.params.size, _LEAST_TELLING), _MOST_TELLING)
-        if self.is_exact or len(rows) < 2 * size:
+        if self.is_exact or not self.objective.is_single or len(rows) < 2 * size:  # double precision wants every digit
             return None
         return Evaluation(replace(self.objective, rows=rows.head(size)), self.predictor, self.params)
 

@@ -88,7 +88,8 @@ def minimise(
     metric, regression, solver = np.full(len(penalty), information), None, Solver()
     for where, term in zip(predictor.random_slices, predictor.random):
         metric[where] /= term.n_levels
-    if predictor.hidden and objective.family.is_quadratic and predictor.signs is None and evaluation.is_kept:
+    is_spared = objective.is_single and not evaluation.is_kept  # a rough fit does without the further pass
+    if predictor.hidden and objective.family.is_quadratic and predictor.signs is None and not is_spared:
         metric[predictor.slices[-1]] *= _OUTPUT_DAMPING
         regression = OutputRegression(evaluation, penalty)
     loss = _loss(evaluation, penalty)
@@ -124,7 +125,7 @@ def minimise(
 class Solver:
     """Solves for the steps of one descent.
 
-    Where J'WJ is cheap it is factorised at every step. Otherwise conjugate gradients solve with exact products, and
+    Where J'WJ is cheap it is factorised at every step. Otherwise conjugate gradients solve with products, and
     one factor preconditions them until they have cost as much as a new one would. A `rough` solver, for one step,
     takes the cheapest preconditioner.
     """

@@ -91,19 +91,19 @@ def converged(candidate: Candidate, most: int | None = None) -> tuple[Candidate,
 
 def last_descent(objective: Objective, predictor: Predictor, params: Floats, penalty: Floats, plan: Plan) -> Descent:
     """Minimise on more rows than the search saw. An estimated decay is a prior, which does not depend on how many."""
-    has_units = not predictor.is_straight
+    is_flexible = not predictor.is_straight
     growth = max(1, len(objective.rows) / _MANY_ROWS)
     seen = Evaluation(objective.sampled(_SEEN_ROWS), predictor, params[None])
-    if has_units and plan.penalty is None and is_noisy(seen):
+    if is_flexible and plan.penalty is None and is_noisy(seen):
         objective = replace(objective, rows=objective.rows.transformed(methodcaller("astype", "float32")))
     return converge(
         on_more_rows(seen, objective),
         penalty,
         _LAST_STEPS if plan.maxiter is None else plan.maxiter,
-        _LAST_TOLERANCE * growth * predictor.n_weights if has_units else _PENALISED[0],
+        _LAST_TOLERANCE * growth * predictor.n_weights if is_flexible else _PENALISED[0],
         START_DAMPING if predictor.hidden else LINEAR_DAMPING,
         balance=plan.balance,
-        polish=not has_units,
+        polish=not is_flexible,
         report=plan.report,
     )
 
