@@ -36,7 +36,6 @@ SWITCHES = {
     "chance": {"chance": 0.0},
     "worth_a_member": {"worth_a_member": 0.0},
     "many_curves, worth_averaging": {"worth_averaging": np.inf},
-    "pooling": {"pooling": 0.0},
     "temperature": {"temperature": 1e-6},
     "overshoot": {"overshoot": 0.0},
     "deep_units": {"deep_units": 10**6},

@@ -175,7 +175,7 @@ class Candidate:
         if not self.is_tuned:
             return candidate
         precisions = decay.bounded(self.precisions, evaluation, self.unexplained)
-        precisions = decay.updated(precisions, shares, evaluation.params[0], evaluation, self.plan.pooling)
+        precisions = decay.updated(precisions, shares, evaluation.params[0], evaluation)
         return replace(candidate, precisions=precisions)._short_of_interpolation()
 
     @property

@@ -39,24 +39,21 @@ def takes_penalty(predictor: Predictor) -> Flags:
     return taken
 
 
-def updated(precisions: Floats, shares: Floats, params: Floats, evaluation: Evaluation, pooling: float = 0) -> Floats:
-    """One evidence update, given each parameter's value and its share of the effective parameters.
-
-    Each input of a network borrows `pooling` effective parameters from the rest.
-    """
+def updated(precisions: Floats, shares: Floats, params: Floats, evaluation: Evaluation) -> Floats:
+    """One evidence update, given each parameter's value and its share of the effective parameters."""
     predictor = evaluation.predictor
     groups, first = predictor.groups, predictor.components[0]
     inputs = slice(predictor.group_slices[0].start + FIRST_INPUT, predictor.group_slices[0].stop)
     sizes = np.bincount(groups, minlength=len(precisions))
     counts: Floats = np.bincount(groups, shares, len(precisions)) + 1e-9
     squares: Floats = np.bincount(groups, params**2, len(precisions)) + 1e-12
-    if (pooling or not first.hidden) and predictor.n_inputs:
+    if not first.hidden and predictor.n_inputs:
         # One weight says little about its own prior, so each input borrows from the rest: more when rows are few.
-        borrowed = pooling if first.hidden else max(1, 10 * predictor.n_inputs / evaluation.objective.rows.nobs)
+        borrowed = max(1, 10 * predictor.n_inputs / evaluation.objective.rows.nobs)
         squares[inputs] += borrowed * squares[inputs].sum() / counts[inputs].sum()
         counts[inputs] += borrowed
     change = np.clip(counts / squares / np.maximum(precisions, _RANGE[0]), 1 / _MOST_CHANGE, _MOST_CHANGE)
-    if first.hidden and not pooling:
+    if first.hidden:
         # The plain update fades an input slowly. This one has the same fixed point, and goes straight to it if the
         # group's weights are equally well determined (after Tipping and Faul, 2003).
         share = np.maximum(counts / np.maximum(sizes, 1), 0.3)

@@ -69,11 +69,10 @@ def grow_member(view: View, views: Views, additive: Candidate) -> Member | None:
     rng = np.random.default_rng(list(view.encode()))  # rows and columns are in an order of their own
     features, held = views.features(view), views.held(view)
     predictor, rows = _beside(additive, features, held)
-    pooling = additive.plan.recipe.pooling if view == "tamed" else 0
-    plan = replace(additive.plan, predictor=predictor, spent=_spent(view, held, additive), pooling=pooling)
+    plan = replace(additive.plan, predictor=predictor, spent=_spent(view, held, additive))
     subsamples, family = Subsamples(rows), additive.evaluation.objective.family
     objective = subsamples.objective(family, subsamples.sizes[0])
-    most = min(_MOST_SCATTERED_WEIGHTS, additive.cells / _ROWS_PER_WEIGHT)  # or pooled decays let it interpolate
+    most = min(_MOST_SCATTERED_WEIGHTS, additive.cells / _ROWS_PER_WEIGHT)
     width = int(np.clip(most // len(features), _FIRST_UNITS, _SCATTERED_UNITS))
     hidden = (width, width // 2) if view == "tamed" else (1,)
     start = scattered(plan, objective, hidden, rng, has_mean=view == "residual")

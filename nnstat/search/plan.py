@@ -45,8 +45,6 @@ class Plan:
         Whether the linear model has been rejected, and so may not be chosen.
     spent
         The effective parameters that went into the offset.
-    pooling
-        How many effective parameters the decay of each of a network's inputs borrows from the others'.
     """
 
     shape: Network
@@ -64,7 +62,6 @@ class Plan:
     spent: float = 0.0
     lags: int = 0
     must_bend: bool = False
-    pooling: float = 0.0
 
     @property
     def is_default(self) -> bool:

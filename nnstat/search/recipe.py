@@ -28,9 +28,6 @@ class Recipe:
     many_curves, worth_averaging
         From so many curves, and so many effective parameters for each value, the additive model is noisy enough to gain
         from networks that are no better than it is.
-    pooling
-        In the "tamed" member, how many effective parameters each term's decay borrows from the others'. It then fades
-        few terms, and keeps the many small effects that the other members lose.
     temperature
         A member's share falls by a factor of e when its criterion is worse by this for each effective parameter.
     overshoot
@@ -57,7 +54,6 @@ class Recipe:
     worth_a_member: float = 0.002
     many_curves: int = 4
     worth_averaging: float = 0.025
-    pooling: float = 10.0
     temperature: float = 3.0
     overshoot: float = 0.5
     deep_units: int = 8
