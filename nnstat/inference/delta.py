@@ -16,7 +16,7 @@ from scipy import special
 from nnstat.arrays import Floats
 from nnstat.inference.posterior import Posterior
 
-_TEMPERING = 0.35  # for each effective parameter
+_TEMPERING = 0.7  # for each effective parameter
 
 
 def pooled(
