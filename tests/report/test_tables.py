@@ -43,8 +43,9 @@ def test_it_is_a_statsmodels_summary():
 @given(names)
 def test_text_lines_up(name):
     lines = str(summary_with(name)).splitlines()
-    assert len({wcswidth(lines[place]) for place in [2, 4, 5]}) == 1
-    assert lines[4].startswith(markup.one_line(name))
+    rule = lines.index("-" * len(lines[0]))  # a blank title takes no line
+    assert len({wcswidth(lines[rule + step]) for step in [-1, 1, 2]}) == 1
+    assert lines[rule + 1].startswith(markup.one_line(name))
 
 
 @given(names)
