@@ -40,7 +40,7 @@ def test_it_is_a_statsmodels_summary():
     assert summary.tables[0].data == [["", "x", "pvalue"], ["x", "-1.5000", "0.250"], ["plain", "1.000e-09", "<0.001"]]
 
 
-@given(names)
+@given(names.filter(lambda name: wcswidth(markup.one_line(name)) <= 30))  # a longer label takes a line of its own
 def test_text_lines_up(name):
     lines = str(summary_with(name)).splitlines()
     rule = lines.index("-" * len(lines[0]))  # a blank title takes no line
