@@ -16,9 +16,10 @@ from scipy import sparse
 
 from nnstat.arrays import Floats, Integers
 from nnstat.fitting.network import Network
-from nnstat.inference.layers import Layers, met, times, unit_slopes
+from nnstat.inference.layers import Layers, met
 from nnstat.inference.linearisation import each_output
 from nnstat.predictor.features import Features
+from nnstat.predictor.forward import times, unit_slopes
 from nnstat.predictor.layout import Predictor
 
 _BATCH = 32  # sums whose seeds meet the features in one product

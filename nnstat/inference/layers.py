@@ -8,6 +8,7 @@ import numpy as np
 
 from nnstat.arrays import Floats, Integers
 from nnstat.predictor.features import Features
+from nnstat.predictor.forward import times, unit_slopes
 
 
 @dataclass(eq=False)
@@ -89,16 +90,6 @@ class Layers:
         """Add to the gradient by the weights that leave some features."""
         depth, rows = self.places[0]
         layers[depth][:, rows.start + places] += change
-
-
-def unit_slopes(units: list[Floats]) -> list[Floats]:
-    """The derivative of each hidden unit by its sum."""
-    return [np.subtract(1, squares, out=squares) for squares in map(np.square, units)]
-
-
-def times(matrix: Floats, values: Floats) -> Floats:
-    """A matrix product. matmul leaves BLAS, and is slow, when the inner dimension is 1."""
-    return matrix * values if matrix.shape[-1] == 1 else matrix @ values
 
 
 def met(deltas: Floats, sources: Floats) -> Floats:

@@ -19,9 +19,14 @@ from nnstat.arrays import Floats, Integers
 from nnstat.predictor.layout import Predictor, join
 
 
-def _times(matrix: Floats, values: Floats) -> Floats:
-    # matmul leaves BLAS, and is slow, when the inner dimension is 1.
+def times(matrix: Floats, values: Floats) -> Floats:
+    """A matrix product. matmul leaves BLAS, and is slow, when the inner dimension is 1."""
     return matrix * values if matrix.shape[-1] == 1 else matrix @ values
+
+
+def unit_slopes(units: list[Floats]) -> list[Floats]:
+    """The derivative of each hidden unit by its sum."""
+    return [np.subtract(1, squares, out=squares) for squares in map(np.square, units)]
 
 
 class Forward:
@@ -84,7 +89,7 @@ class Forward:
     def slopes(self) -> list[Floats]:
         """The derivative of each hidden unit by its input."""
         if self._slopes is None:
-            self._slopes = [np.subtract(1, squares, out=squares) for squares in map(np.square, self.units)]
+            self._slopes = unit_slopes(self.units)
         return self._slopes
 
     def deltas(self, seeds: Floats) -> list[Floats]:
@@ -94,7 +99,7 @@ class Forward:
         for depth in reversed(range(len(wires))):
             _, reader, rows = wires[depth]
             above = deltas[reader]
-            back = _times(self.layers[reader][..., rows, :], above.reshape(above.shape[:-2] + (-1,)))
+            back = times(self.layers[reader][..., rows, :], above.reshape(above.shape[:-2] + (-1,)))
             deltas[depth] = back = back.reshape(back.shape[:-1] + above.shape[-2:])
             back *= slopes[depth][..., None, :]
         return deltas
@@ -192,4 +197,4 @@ class Forward:
     def _onward(self, layers: list[Floats], depth: int, values: Floats) -> Floats:
         """Pass values on the units of a hidden layer through the weights that leave them."""
         _, reader, rows = self.predictor.wires[depth]
-        return _times(layers[reader][..., rows, :].swapaxes(-1, -2), values)
+        return times(layers[reader][..., rows, :].swapaxes(-1, -2), values)

@@ -29,8 +29,9 @@ _MOST_FITTED = 0.75  # the share of the degrees of freedom that an estimated dec
 def is_noisy(evaluation: Evaluation) -> bool:
     """Whether the residuals dwarf the rounding of single precision."""
     objective = evaluation.objective
-    pearson = evaluation.total(noise.pearson_sums)[0]
-    return not objective.family.is_continuous or pearson > _SINGLE_NOISE * objective.information
+    if not objective.family.is_continuous:
+        return True
+    return evaluation.total(noise.pearson_sums)[0] > _SINGLE_NOISE * objective.information
 
 
 @dataclass(frozen=True, eq=False)
