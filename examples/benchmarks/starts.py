@@ -59,7 +59,7 @@ def cost(runs):
 
 def main():
     warnings.simplefilter("ignore")  # runs are cut short on purpose
-    print("| Objective | Goal RMSE | Random successes | Random starts | MAXR | Search |\n|---|---|---|---|---|---|")
+    print("| Problem | Goal RMSE | Random successes | Random starts | MAXR | Search |\n|---|---|---|---|---|---|")
     for name, X, y, hidden in problems():
         model, rng = NeuralNetRegression(y, X, hidden=hidden, penalty=0), np.random.default_rng(0)
         starts = [random_start(X, y, hidden, rng) for _ in range(RESTARTS)]
