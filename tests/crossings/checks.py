@@ -87,6 +87,17 @@ def _unit(table, column):
     return np.fmax(errors, ROUNDING / SAME_FIT * values)
 
 
+def _determined(weights, column):
+    """The weights whose value in a column is settled once the likelihood is.
+
+    One without an error is not. Nor is the error of a family's parameter that is smaller than its error, such as a
+    large `df`: along so flat a likelihood the error changes faster than the estimate.
+    """
+    if column == "effect":
+        return weights.se.notna()
+    return weights.index.str.contains(":") | ~(weights.se > weights.effect.abs())
+
+
 def require_same_answers(actual, expected, claim, tolerance=SAME_FIT, without=()):
     """Require that two fits give the same tables, matched by label."""
     for name, table in expected.items():
@@ -98,7 +109,9 @@ def require_same_answers(actual, expected, claim, tolerance=SAME_FIT, without=()
         require(list(other.columns) == list(table.columns), f"{claim}: columns of {name}", list(other.columns))
         other = other if other.index.equals(table.index) else other.loc[table.index]
         for column in table:
-            require_close(other[column], table[column], f"{claim}: {name}, {column}", tolerance, _unit(table, column))
+            rows = _determined(table, column) if name == "weights" and tolerance > ROUNDING else slice(None)
+            unit = _unit(table, column)[rows]
+            require_close(other[column][rows], table[column][rows], f"{claim}: {name}, {column}", tolerance, unit)
 
 
 def require_same_fit(actual, expected, claim, reference, without=()):

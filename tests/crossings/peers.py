@@ -57,7 +57,7 @@ def the_linear_fit_is_statsmodels(case):
         require_close(np.sort(errors), np.sort(peer.bse), "statsmodels' errors", SAME_FIT, np.sort(peer.bse))
 
 
-@invariant(0.04)
+@invariant(0.03)
 def the_bootstrap_keeps_the_fits_estimates(case):
     only_if(case.crossing.covariance not in ("HAC", "two-way") and not case.is_unreliable)
     refits = case.fit.bootstrap(9, random_state=0, disp=False)
@@ -75,7 +75,7 @@ def the_bootstrap_keeps_the_fits_estimates(case):
         require(~(lower > upper), f"the bootstrap's limits of {name} are in order")
 
 
-@invariant(0.06)
+@invariant(0.03)
 def compare_reports_the_fits(case):
     only_if(case.crossing.covariance != "HAC")
     fit = case.fit
@@ -90,7 +90,7 @@ def compare_reports_the_fits(case):
     require_close(table.cv_diff["fit"], difference, "cv_diff is the losses' difference", unit=losses.abs().max())
 
 
-@invariant(0.12)
+@invariant(0.1)
 def plots_are_drawn(case):
     fit = case.fit
     variables = [name for name in case.crossing.variables if name != "school" and case.used[name].nunique() > 1]
@@ -123,7 +123,7 @@ def variance_shares_add_up(case):
     require_close(shares.to_numpy().sum(), 1, "the shares add up to one")
 
 
-@invariant(0.2)
+@invariant(0.06)
 def scikit_learn_estimators_are_the_fit(case):
     """The estimators take columns and no formula, so the crossing is stripped to what they can say."""
     crossing = case.crossing

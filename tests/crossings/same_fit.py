@@ -40,7 +40,7 @@ def _has_equal_rows_in_groups(case):
     return bool(groups) and len(case.used.drop_duplicates(columns)) < len(case.used.drop_duplicates(columns + groups))
 
 
-@invariant(0.3)
+@invariant(0.15)
 def order_of_rows_changes_nothing(case):
     # HAC errors are about the order, which they can read in either direction.
     if case.crossing.covariance == "HAC":
@@ -53,7 +53,7 @@ def order_of_rows_changes_nothing(case):
         _require_same_case(other, case, "rows reordered")
 
 
-@invariant(0.15)
+@invariant(0.08)
 def order_of_terms_and_names_of_levels_change_nothing(case):
     crossing = case.crossing
     only_if(len(crossing.terms) > 1)
@@ -64,7 +64,7 @@ def order_of_terms_and_names_of_levels_change_nothing(case):
     _require_same_case(other, case, "terms reordered", relabelled)
 
 
-@invariant(0.25)
+@invariant(0.12)
 def units_of_inputs_change_nothing(case):
     factors = {"x": 1e3, "z": 1 / 37, "income": 0.013}
     only_if(set(factors) & set(case.crossing.variables))
@@ -80,7 +80,7 @@ def units_of_inputs_change_nothing(case):
     require_same_fit(found, case.answers, "inputs in other units", case, without=["weights"])
 
 
-@invariant(0.4)
+@invariant(0.3)
 def units_of_the_response_change_nothing(case):
     crossing = case.crossing
     only_if(RESPONSES[crossing.response].has_units and crossing.link is None)
@@ -99,7 +99,7 @@ def units_of_the_response_change_nothing(case):
         require_similar_fit(found, case.answers, "response in other units")
 
 
-@invariant(0.8)
+@invariant(0.4)
 def frequency_weights_are_repeated_rows(case):
     weights = case.crossing.weights
     only_if("freq_weights" in weights)
@@ -108,7 +108,7 @@ def frequency_weights_are_repeated_rows(case):
     _require_same_case(other, case, "rows repeated")
 
 
-@invariant(0.4)
+@invariant(0.15)
 def rows_of_no_weight_are_absent(case):
     only_if(case.crossing.weights and case.crossing.covariance != "HAC")  # there a row also keeps its place in time
     extra = case.data.sample(7, random_state=0).set_axis(range(7))
@@ -116,13 +116,13 @@ def rows_of_no_weight_are_absent(case):
     _require_same_case(case.varied(pd.concat([extra, case.data])), case, "rows of weight 0 added")
 
 
-@invariant(0.5)
+@invariant(0.15)
 def incomplete_rows_are_absent(case):
     only_if(case.crossing.missing == "drop")
     _require_same_case(case.varied(case.data[case.is_complete & case.data.y.notna()]), case, "gaps dropped by hand")
 
 
-@invariant(0.6)
+@invariant(0.3)
 def exposure_is_a_log_offset(case):
     offsets = case.crossing.offsets
     only_if("exposure" in offsets)
@@ -148,7 +148,7 @@ IN_MEMORY = {
 }
 
 
-@invariant(0.6)
+@invariant(0.3)
 def containers_agree(case):
     only_if(case.crossing.container in IN_MEMORY)
     convert = IN_MEMORY[case.crossing.container]
@@ -158,7 +158,7 @@ def containers_agree(case):
     require_close(case.fit.predict(convert(rows)), case.fit.predict(rows), "predict reads another container alike")
 
 
-@invariant()
+@invariant(0.6)
 def dask_agrees_with_memory(case):
     only_if(case.crossing.container == "dask")
     rows = case.new_rows
@@ -187,7 +187,7 @@ def _reloaded(fit, remove_data):
     return nnstat.load(io.BytesIO(file.getvalue()))
 
 
-@invariant(0.3)
+@invariant(0.12)
 def a_reloaded_fit_is_the_original(case):
     copiers = [lambda fit: _reloaded(fit, False), lambda fit: pickle.loads(pickle.dumps(fit)), copy.deepcopy]
     loaded = copiers[stream(case.crossing.seed, "copier").integers(len(copiers))](case.fit)
@@ -196,7 +196,7 @@ def a_reloaded_fit_is_the_original(case):
     require(str(loaded.summary()) == str(case.fit.summary()), "reloaded: summary")
 
 
-@invariant(0.5)
+@invariant(0.25)
 def a_fit_without_its_data_is_the_original(case):
     loaded = _reloaded(case.fit, remove_data=True)
     rows = case.new_rows
@@ -208,7 +208,7 @@ def a_fit_without_its_data_is_the_original(case):
         require_close(loaded.predict(rows, which), case.fit.predict(rows, which), "without data: predict")
 
 
-@invariant(0.15)
+@invariant(0.04)
 def earlier_calls_change_nothing(case):
     """The case's own fit has answered other questions by now. A fresh one is asked in another order."""
     fresh = case.varied().fit
@@ -219,7 +219,7 @@ def earlier_calls_change_nothing(case):
     require(str(fresh.summary()) == str(case.fit.summary()), "a fresh fit: summary")
 
 
-@invariant(0.12)
+@invariant(0.04)
 def use_t_is_followed_whenever_it_is_set(case):
     fit = copy.deepcopy(case.fit)
     fit.summary()
@@ -230,7 +230,7 @@ def use_t_is_followed_whenever_it_is_set(case):
     require(str(fit.summary()) == str(expected.summary()), "use_t set late: summary")
 
 
-@invariant(0.2)
+@invariant(0.08)
 def a_robust_covariance_leaves_the_fit_alone(case):
     only_if(case.crossing.covariance == "nonrobust" or case.is_plain)  # clusters may change what is chosen
     names = ["HC0", "HC3"] + ["cluster"] * case.is_plain
@@ -243,7 +243,7 @@ def a_robust_covariance_leaves_the_fit_alone(case):
     require_same_fit(answers(robust, case.new_rows), direct.answers, "get_robustcov_results is fit(cov_type=)", case)
 
 
-@invariant(0.25)
+@invariant(0.12)
 def the_linear_model_is_the_fit_without_hidden_units(case):
     crossing = case.crossing
     only_if(crossing.hidden != 0 and set(crossing.marks) <= {"linear"} and not crossing.variance.startswith("~"))

@@ -1,0 +1,37 @@
+"""Crossings that once broke an invariant, as `--shrink` prints them.
+
+They are records and not seeds, since what a seed draws changes when a family or a mark is registered.
+"""
+
+from .draw import Crossing
+
+ONCE_BROKEN = {
+    "score beside random intercepts": (
+        "the_model_has_the_fits_likelihood",
+        Crossing(81, "poisson", "count", ("random(school)",), hidden=0),
+    ),
+    "an inflation that runs off to infinity": (
+        "predictions_agree",
+        Crossing(36, "zero_inflated_poisson", "count", ("x", "z", "visits", "region", "curve(income)"), 100, hidden=0),
+    ),
+    "a transform that learns from rows of no weight": (
+        "rows_of_no_weight_are_absent",
+        Crossing(61, "gaussian", "real", ("center(z)",), hidden=0, weights=("var_weights",)),
+    ),
+    "interactions and the reference level": (
+        "order_of_terms_and_names_of_levels_change_nothing",
+        Crossing(13, "gaussian", "positive", ("x", "region"), hidden=0),
+    ),
+    "a far row of no weight in the linearity test": (
+        "rows_of_no_weight_are_absent",
+        Crossing(34, "beta", "share", flaws=("far origin",), hidden=(3, 2), weights=("freq_weights",)),
+    ),
+    "quantile residuals of weighted counts": (
+        "residuals_are_sound",
+        Crossing(16, "poisson", "count", hidden=0, weights=("var_weights",)),
+    ),
+    "two-way errors and the order of rows": (
+        "order_of_rows_changes_nothing",
+        Crossing(5, "negative_binomial", "count", ("x", "region"), truth="curved", covariance="two-way"),
+    ),
+}
