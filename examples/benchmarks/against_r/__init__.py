@@ -1,0 +1,1 @@
+"""Textbook analyses of real data, fitted by nnstat and by R."""

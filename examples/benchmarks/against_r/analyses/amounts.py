@@ -1,0 +1,132 @@
+"""Positive amounts, amounts with zeros, shares, and numbers with outliers."""
+
+import statsmodels.api as sm
+
+from ..declaration import ITERATED, Allowance, Analysis, Departure
+
+ANALYSES = [
+    Analysis(
+        name="leuk",
+        source="Venables and Ripley",
+        data="MASS/leuk",
+        formula="time ~ ag * np.log(wbc)",
+        options={"family": "gamma"},
+        r="glm(time ~ ag * log(wbc), Gamma('log'), d)",
+        conventions={"log_likelihood": "gamma_log_likelihood(fit)"},
+    ),
+    Analysis(
+        name="poisons",
+        source="Davison and Hinkley",
+        data="boot/poisons",
+        formula="time ~ C(poison) + treat",
+        options={"family": sm.families.Gamma()},
+        r="glm(time ~ factor(poison) + treat, Gamma, d)",
+        conventions={"log_likelihood": "gamma_log_likelihood(fit)"},
+    ),
+    Analysis(
+        name="Transact",
+        source="Fox and Weisberg",
+        data="carData/Transact",
+        formula="time ~ t1 + t2",
+        options={"family": sm.families.Gamma(sm.families.links.Identity())},
+        r="glm(time ~ t1 + t2, Gamma('identity'), d)",
+        conventions={"log_likelihood": "gamma_log_likelihood(fit)"},
+    ),
+    Analysis(
+        name="Wool",
+        source="Fox and Weisberg",
+        data="carData/Wool",
+        formula="cycles ~ len + amp + load",
+        options={"family": sm.families.InverseGaussian(sm.families.links.Log())},
+        r="glm(cycles ~ len + amp + load, inverse.gaussian('log'), d)",
+        conventions={"log_likelihood": "inverse_gaussian_log_likelihood(fit)"},
+    ),
+    Analysis(
+        name="cats",
+        source="Venables and Ripley",
+        data="MASS/cats",
+        formula="Hwt ~ Sex + np.log(Bwt)",
+        options={"family": sm.families.InverseGaussian()},
+        r="glm(Hwt ~ Sex + log(Bwt), inverse.gaussian, d)",
+        conventions={"log_likelihood": "inverse_gaussian_log_likelihood(fit)"},
+    ),
+    Analysis(
+        name="fringe",
+        source="Wooldridge",
+        data="wooldridge/fringe",
+        formula="pension ~ exper + age + tenure + educ + depends + married + white + male",
+        options={"family": "tweedie"},
+        r="glmmTMB(pension ~ exper + age + tenure + educ + depends + married + white + male, d, glmmTMB::tweedie)",
+        conventions={"covariance": "vcov(tweedie_glm(fit))", "dispersion": "summary(tweedie_glm(fit))$dispersion"},
+        departure=Departure(
+            "Pensions rise steeply in the first years of tenure.",
+            "gam(pension ~ s(exper) + s(age) + s(tenure, k = 6) + s(educ, k = 6) + depends + married + white"
+            " + male, data = d, tw, method = 'REML')",
+        ),
+        allowance=ITERATED,
+    ),
+    Analysis(
+        name="charity",
+        source="Wooldridge",
+        data="wooldridge/charity",
+        formula="gift ~ mailsyear + np.log(giftlast) + propresp",
+        options={"family": sm.families.Tweedie(var_power=1.5)},
+        r="glm(gift ~ mailsyear + log(giftlast) + propresp, statmod::tweedie(1.5, 0), d)",
+        departure=Departure(
+            "The response rate is far from straight on the log scale.",
+            "gam(gift ~ s(mailsyear, k = 5) + s(log(giftlast)) + s(propresp), data = d, Tweedie(1.5), method = 'REML')",
+        ),
+        unexplained=("giftlast",),
+    ),
+    Analysis(
+        name="GasolineYield",
+        source="?betareg::GasolineYield",
+        data="betareg/GasolineYield",
+        formula="Q('yield') ~ C(batch) + temp",
+        options={"family": "beta"},
+        r="glmmTMB(yield ~ factor(batch) + temp, d, beta_family)",
+        departure=Departure(
+            "On the logit's scale, the slope of temperature differs between batches.",
+            "glmmTMB(yield ~ factor(batch) * temp + I(temp^2), d, beta_family)",
+        ),
+        allowance=ITERATED,
+        unexplained=("temp",),
+    ),
+    Analysis(
+        name="FoodExpenditure",
+        source="?betareg::FoodExpenditure",
+        data="betareg/FoodExpenditure",
+        formula="I(food / income) ~ income + persons",
+        options={"family": "beta"},
+        r="glmmTMB(I(food / income) ~ income + persons, d, beta_family)",
+        allowance=ITERATED,
+    ),
+    Analysis(
+        name="ReadingSkills",
+        source="?betareg::ReadingSkills",
+        data="betareg/ReadingSkills",
+        formula="accuracy ~ dyslexia * iq",
+        options={"family": "beta", "variance": "~ dyslexia + iq"},
+        r="glmmTMB(accuracy ~ dyslexia * iq, d, beta_family, dispformula = ~ dyslexia + iq)",
+        allowance=ITERATED,
+    ),
+    Analysis(
+        name="stackloss",
+        source="Venables and Ripley",
+        data="datasets/stackloss",
+        formula="Q('stack.loss') ~ .",
+        options={"family": "student"},
+        r="glmmTMB(stack.loss ~ Air.Flow + Water.Temp + Acid.Conc., d, t_family,"
+        " start = list(beta = c(-39, 0.8, 0.6, -0.1)))",
+        allowance=Allowance.everywhere("With 21 rows and one degree of freedom, the iterations converge slowly.", 1e-3),
+    ),
+    Analysis(
+        name="acme",
+        source="Davison and Hinkley",
+        data="boot/acme",
+        formula="acme ~ market",
+        options={"family": "student"},
+        r="glmmTMB(acme ~ market, d, t_family)",
+        allowance=ITERATED,
+    ),
+]
