@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from nnstat.arrays import Floats, Integers
+from nnstat.design.tables import has_long_integers, named_table, unlabelled
 from nnstat.model import NeuralNetRegression
 
 __all__ = ["NeuralNetClassifier", "NeuralNetRegressor"]
@@ -20,6 +21,20 @@ def _frequencies(sample_weight: Any) -> Floats:
     weights = np.asarray(sample_weight, dtype=float)
     is_relative = np.isfinite(weights).all() and (weights >= 0).all() and (weights % 1).any()
     return weights * (weights.sum() / np.sum(weights**2)) if is_relative else weights
+
+
+def _frame_with_labels(X: Any) -> pd.DataFrame | None:
+    """X as a pandas frame, if floats cannot stand for it: it has text, categories or long integers."""
+    if isinstance(X, np.ndarray):
+        return pd.DataFrame(X) if X.ndim == 2 and has_long_integers(X) else None
+    if isinstance(X, pd.DataFrame):  # whose names may repeat
+        columns = [unlabelled(column) for _, column in X.items()]
+    else:
+        table = named_table(X) if hasattr(X, "columns") else None
+        columns = [table[name] for name in table.names] if table else []
+    if all(pd.api.types.is_numeric_dtype(column.dtype) and not has_long_integers(column) for column in columns):
+        return None
+    return pd.DataFrame(dict(enumerate(columns)), copy=False)
 
 
 class _NeuralNet(BaseEstimator):
@@ -43,13 +58,11 @@ class _NeuralNet(BaseEstimator):
         """X under the names that the fit knows. A frame keeps its text and categories, which nnstat checks itself."""
         if self.missing not in ("raise", "keep"):
             raise ValueError(f"missing must be 'raise' or 'keep', not {self.missing!r}.")
-        has_factors = isinstance(X, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, X.dtypes))
+        frame = _frame_with_labels(X)
         checks = {"ensure_all_finite": "allow-nan" if self.missing == "keep" else True, "ensure_min_samples": 1 + reset}
-        X = validate_data(self, X, reset=reset, skip_check_array=has_factors, dtype=float, **checks)
+        X = validate_data(self, X, reset=reset, skip_check_array=frame is not None, dtype=float, **checks)
         names = getattr(self, "feature_names_in_", [f"x{j + 1}" for j in range(X.shape[1])])
-        if has_factors:
-            return X.set_axis(names, axis=1).reset_index(drop=True)
-        return pd.DataFrame(X, columns=names, copy=False)
+        return pd.DataFrame(X, columns=names, copy=False) if frame is None else frame.set_axis(names, axis=1)
 
     def _fit(self, inputs: pd.DataFrame, endog: Any, sample_weight: Any, **options: Any) -> Self:
         check_consistent_length(inputs, endog)
@@ -121,7 +134,7 @@ class NeuralNetRegressor(MultiOutputMixin, RegressorMixin, _NeuralNet):
         name = getattr(y, "name", None)
         values = validate_data(self, y=y, multi_output=True, y_numeric=True)
         X = self._inputs(X, reset=True)
-        names = [name] if isinstance(name, str) else getattr(y, "columns", None)
+        names = [name] if isinstance(name, str) and name else getattr(y, "columns", None)
         endog = values.astype(float) if names is None else pd.DataFrame(values.astype(float), columns=list(names))
         self._is_column = values.shape[1:] == (1,)
         return self._fit(X, endog, sample_weight)
@@ -185,7 +198,9 @@ class NeuralNetClassifier(ClassifierMixin, _NeuralNet):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the network. Sample weights count as repeats of their rows if all are whole, and otherwise as shares."""
-        name, kind = getattr(y, "name", None), getattr(y, "dtype", None)
+        name = getattr(y, "name", None)
+        y = unlabelled(y) if hasattr(y, "name") or hasattr(y, "null_count") else y  # a column of any library
+        kind = getattr(y, "dtype", None)
         y = validate_data(self, y=y)
         X = self._inputs(X, reset=True)
         check_classification_targets(y)
@@ -196,7 +211,7 @@ class NeuralNetClassifier(ClassifierMixin, _NeuralNet):
         classes = pd.Categorical.from_codes(codes, self.classes_)
         if isinstance(kind, pd.CategoricalDtype) and kind.ordered:
             classes = classes.reorder_categories(kind.categories[kind.categories.isin(self.classes_)], ordered=True)
-        self._fit(X, pd.Series(classes, name=name if isinstance(name, str) else "y"), sample_weight)
+        self._fit(X, pd.Series(classes, name=name if isinstance(name, str) and name else "y"), sample_weight)
         if not self.results_.analysis.family.levels:
             raise ValueError(f"family={self.family!r} has no classes: use NeuralNetRegressor.")
         return self

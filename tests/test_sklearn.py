@@ -3,6 +3,8 @@ import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_transformer
@@ -115,3 +117,40 @@ def test_importing_nnstat_leaves_the_slow_libraries_alone():
     script = "import sys, statsmodels.base.model; old = set(sys.modules); import nnstat; print(*set(sys.modules) - old)"
     imported = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout.split()
     assert "nnstat.storage" in imported and not slow.intersection(imported)
+
+
+@pytest.fixture
+def herds():
+    rng = np.random.default_rng(4)
+    d = pd.DataFrame({"x": rng.normal(size=150), "herd": rng.integers(0, 5, 150)})
+    return d, (d.x + d.herd % 2 + rng.normal(size=150)).to_numpy()
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Enum(list("abcde"))])
+def test_polars_labels_are_a_factor(herds, dtype):
+    X, y = herds
+    X = X.assign(herd=X.herd.map(dict(enumerate("abcde"))))
+    frame = pl.DataFrame(X.to_dict("list"), schema_overrides={"herd": dtype})
+    expected = NeuralNetRegressor(0).fit(X, y).predict(X)
+    np.testing.assert_allclose(NeuralNetRegressor(0).fit(frame, pl.Series(y)).predict(frame), expected)
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.DataFrame, lambda columns: pd.DataFrame(columns).to_numpy()])
+def test_long_ids_stay_apart(herds, container):
+    X, y = herds
+    short, long = (container({"x": X.x.round().astype(int).tolist(), "herd": list(X.herd + k)}) for k in (0, 2**62))
+    found = [NeuralNetRegressor(0, random=[1]).fit(each, y).predict(each) for each in (short, long)]
+    np.testing.assert_allclose(*found, atol=1e-6)
+
+
+@pytest.mark.parametrize("library", ["polars", "Arrow"])
+def test_ordered_classes_of_other_libraries_are_ordinal(herds, library):
+    X, y = herds
+    order = ["low", "mid", "high"]
+    grades = pd.Categorical.from_codes(np.digitize(y, [-0.5, 1]), order, ordered=True)
+    if library == "polars":
+        given = pl.Series(list(grades), dtype=pl.Enum(order))
+    else:
+        given = pd.Series(pd.arrays.ArrowExtensionArray(pa.array(grades)))
+    found = [NeuralNetClassifier(0).fit(X, each).predict_proba(X) for each in (given, pd.Series(grades))]
+    np.testing.assert_allclose(*found)

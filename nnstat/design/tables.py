@@ -11,6 +11,8 @@ import pandas as pd
 from nnstat.arrays import Integers
 from nnstat.passes import is_dask
 
+EXACT_INTEGERS = 2**53  # a double holds every integer below this
+
 
 @dataclass(frozen=True)
 class DataTable:
@@ -149,26 +151,64 @@ def _is_polars(data: Any) -> bool:
     return type(data).__module__.startswith("polars.")
 
 
+def has_long_integers(values: Any) -> bool:
+    """Whether an array or a Series has integers that floating point would round."""
+    return values.dtype.kind in "iu" and bool(((values >= EXACT_INTEGERS) | (values <= -EXACT_INTEGERS)).any())
+
+
 def unlabelled(values: Any) -> Any:
-    """A numpy array, or a pandas array where numpy has no such dtype."""
+    """A numpy array, or a pandas array where numpy has no such dtype. Categories of any library are a Categorical."""
     if isinstance(values, pd.Series | pd.Index):
-        return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+        return values.to_numpy() if isinstance(values.dtype, np.dtype) else unlabelled(values.array)
     if isinstance(values, pd.api.extensions.ExtensionArray):
-        return values
+        return _from_dictionary(values) if str(values.dtype).startswith("dictionary") else values
     if _is_polars(values) and hasattr(values, "dtype"):
-        kind = type(values.dtype).__name__
-        if kind in ("Categorical", "Enum"):
-            order = values.dtype.categories.to_list() if kind == "Enum" else None
-            return pd.Categorical(values.to_numpy(), order, ordered=kind == "Enum")
-        return values.to_numpy()
+        return _from_polars(values)
+    if type(values).__module__.startswith("pyarrow.") and hasattr(values, "null_count"):
+        return unlabelled(pd.arrays.ArrowExtensionArray(values))
     if np.ma.isMaskedArray(values):
         return np.where(np.ma.getmaskarray(values), np.array(None), np.asarray(values))
     try:
         array = np.asarray(values)
     except ValueError:  # ragged; the caller reports the shape
         return np.asarray(values, dtype=object)
-    # numpy would turn the NaN in a list of strings into the text "nan".
-    return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
+    # numpy would turn the NaN in a list of strings into the text "nan", and round the long integers beside one.
+    is_changed = array.dtype.kind in "US" or isinstance(values, list | tuple) and _may_be_rounded(array)
+    return np.asarray(values, dtype=object) if is_changed else array
+
+
+def _may_be_rounded(values: Any) -> bool:
+    return values.dtype.kind == "f" and bool((np.abs(values) >= np.float64(EXACT_INTEGERS)).any())
+
+
+def _from_polars(series: Any) -> Any:
+    kind = type(series.dtype).__name__
+    if kind in ("Categorical", "Enum"):
+        order = series.dtype.categories.to_list() if kind == "Enum" else None
+        return pd.Categorical(series.to_numpy(), order, ordered=kind == "Enum")
+    if kind in ("Int128", "UInt128"):
+        return np.array(series.to_list(), object)
+    if series.dtype.is_integer() and series.null_count():  # to_numpy would give floats
+        return pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
+    return series.to_numpy()
+
+
+def _from_dictionary(values: Any) -> pd.Categorical:
+    """An Arrow dictionary. Unless it is ordered, its order is only that in which the labels were met."""
+    array = values.__arrow_array__()
+    codes, distinct = pd.factorize(pd.arrays.ArrowExtensionArray(array.cast(array.type.value_type)), sort=True)
+    labels = pd.Categorical.from_codes(codes, pd.Index(distinct.tolist()))
+    if not array.type.ordered:
+        return labels
+    orders = [chunk.dictionary.drop_null().unique().to_pylist() for chunk in array.chunks]
+    order: list[Any] = max(orders, key=len, default=[])
+    for other in orders:
+        if other != list(filter(set(other).__contains__, order)):
+            raise ValueError(
+                f"An ordered Arrow column has chunks whose categories disagree: {some(order)} and {some(other)}. "
+                "Give it one order with pd.Categorical(values, categories=[lowest, ..., highest], ordered=True)."
+            )
+    return labels.set_categories(order, ordered=True)
 
 
 def named_table(data: Any) -> DataTable | None:
@@ -182,7 +222,9 @@ def named_table(data: Any) -> DataTable | None:
     if isinstance(data, Mapping):
         return _dict_table(data)
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
-        return _dict_table(dict(pd.DataFrame(list(data)).items()), indexed=False)
+        columns = dict(pd.DataFrame(list(data)).items())
+        exact = {name: [row.get(name) for row in data] for name in columns if _may_be_rounded(columns[name])}
+        return _dict_table(columns | exact, indexed=False)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return _dict_table({name: data[name] for name in data.dtype.names})
     return None
