@@ -28,13 +28,23 @@ def per_row(analysis: Analysis, data: Any, function: PerRow, *extras: Any) -> An
     if data is None:
         pilot = analysis.specification.sample
         example, bare = function(analysis.local.on(pilot.take(np.arange(1))), None), analysis.on(None)
-        return pilot.partitions.lazily(lambda sample: function(bare.on(sample), None), example)
+        return pilot.partitions.lazily(lambda sample: function(bare.on(sample), None), _typed(example, analysis))
     from dask.dataframe.dispatch import make_meta
 
     if not isinstance(make_meta(data), pd.DataFrame | pd.Series):
         raise ValueError("New data on Dask must be a DataFrame.")
     example, bare = function(analysis, make_meta(data)), analysis.on(None)  # the example computes what the rest need
-    return lazily(data, lambda partition: function(bare, partition), example)
+    return lazily(data, lambda partition, _: function(bare, partition), _typed(example, analysis))
+
+
+def _typed(example: Any, analysis: Analysis) -> Any:
+    """The example, in a dtype that suits every partition: one of classes must hold them all, and a missing one."""
+    if example.ndim == 2 or example.dtype.kind == "f":
+        return example
+    levels = pd.Index(analysis.family.levels)
+    if levels.dtype.kind in "biu":
+        return example.astype(pd.array(levels.tolist()).dtype)
+    return example.astype(levels.dtype if levels.inferred_type == "string" else pd.CategoricalDtype(levels))
 
 
 def prediction(analysis: Analysis, data: Any, which: Any, *extras: Any) -> Any:

@@ -51,20 +51,22 @@ def fold(
     return total
 
 
-def lazily(frame: Any, function: Callable[[Any], Any], example: Any) -> Any:
-    """A lazy Series or frame of a function of each partition. `example` is something that the function gave."""
-    return frame.map_partitions(_Shipped(function), meta=example.iloc[:0], enforce_metadata=False)
+def lazily(frame: Any, function: Callable[[Any, int], Any], example: Any) -> Any:
+    """A lazy Series or frame of a function of each partition and its position, with the dtypes of an example."""
+    meta = example.iloc[:0]
+    return frame.map_partitions(_Shipped(function, meta.dtypes), meta=meta, enforce_metadata=False)
 
 
 class _Shipped:
     """A function as bytes, which Dask can name by their hash without looking inside."""
 
-    def __init__(self, function: Callable[[Any], Any]) -> None:
-        self.code = cloudpickle.dumps(function)
+    def __init__(self, function: Callable[[Any, int], Any], dtypes: Any) -> None:
+        self.code = cloudpickle.dumps((function, dtypes))
 
-    def __call__(self, partition: Any) -> Any:
+    def __call__(self, partition: Any, partition_info: Any = None) -> Any:
+        function, dtypes = pickle.loads(self.code)
         with computing():
-            return pickle.loads(self.code)(partition)
+            return function(partition, partition_info["number"]).astype(dtypes)
 
 
 def _on_partition(code: bytes, partition: Any, position: int) -> Any:

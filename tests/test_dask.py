@@ -2,6 +2,8 @@
 
 import contextlib
 import copy
+import datetime
+import itertools
 import logging
 import os
 import pickle
@@ -14,7 +16,7 @@ import pytest
 from distributed import Client
 from numpy.testing import assert_allclose
 
-from nnstat import NeuralNetRegression, compare
+from nnstat import NeuralNetRegression, blocks, compare
 from nnstat.data import partitioned
 from nnstat.design import partitions, pilot
 
@@ -253,3 +255,169 @@ def test_a_lost_worker_costs_time_and_not_the_result(data, rows, tmp_path):
         armed.touch()
         assert_same(unfitted.fit(), model("y ~ fragile(a) + g", data, hidden=0).fit())
     assert not armed.exists()
+
+
+BY_SITE = {"cov_type": "cluster", "cov_kwds": {"groups": "site"}}
+_ORDERS = itertools.count()
+
+
+def reordered(partition):
+    """Another order in every pass, as a shuffle gives."""
+    return partition.sample(frac=1, random_state=next(_ORDERS))
+
+
+def restless(frame, count=3):
+    return dd.from_pandas(frame, count).map_partitions(reordered, meta=frame[:0])
+
+
+def of_parts(*parts):
+    """Partitions that keep their own dtypes, as files may."""
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_delayed([dask.delayed(part) for part in parts], meta=parts[0][:0], verify_meta=False)
+
+
+def pilot_of(formula, rows):
+    sample = model(formula, rows, hidden=0).specification.sample
+    return sorted(map(tuple, np.hstack([sample.exog, sample.endog])))
+
+
+def test_the_same_rows_give_the_same_pilot(data):
+    frames = [dd.from_pandas(data, 1), dd.from_pandas(data[::-1].reset_index(), 11), restless(data)]
+    first, *others = (pilot_of("y ~ a + flag + g", each) for each in frames)
+    assert others == [first, first]
+
+
+@pytest.mark.parametrize("copies", [30, 1500])
+def test_equal_rows_are_sampled_one_by_one(data, copies):
+    tiled = pd.concat([data[: ROWS // copies]] * copies, ignore_index=True)
+    counts = pd.Series(pilot_of("y ~ a", dd.from_pandas(tiled, 30))).value_counts()
+    assert len(counts) > 0.95 * ROWS / copies and 850 < counts.sum() < 1300
+
+
+def test_other_columns_follow_their_rows(data):
+    sample = model("y ~ a + g", restless(data), hidden=0).specification.sample
+    assert (sample.align("site", "groups") == data.set_index("y").site[sample.endog[:, 0]]).all()
+
+
+def test_other_columns_of_equal_rows_stay_together(data):
+    few = data[::8].assign(twice=2 * data.site)
+    sample = model("late ~ g", restless(few), hidden=0).specification.sample
+    sites = sample.align("site", "groups")
+    assert sorted(zip(sample.endog[:, 0], sites)) == sorted(zip(few.late, few.site))
+    assert (sample.align("twice", "by") == 2 * sites).all()
+
+
+def test_groups_on_files_that_are_fused(data, tmp_path):
+    dd.from_pandas(data[:900], 9).to_parquet(tmp_path)
+    rows = dd.read_parquet(tmp_path)
+    rows = rows[rows.b > 0.5]
+    there, here = (model("y ~ a * b", each, hidden=0).fit(**BY_SITE) for each in (rows, rows.compute()))
+    assert_same(there, here)
+    assert_allclose(there.get_margeff(by="g").margeff, here.get_margeff(by="g").margeff, rtol=1e-6)
+    assert there.linearity_test().pvalue == pytest.approx(here.linearity_test().pvalue, rel=1e-4)
+    assert len(there.resid_quantile.compute()) == here.nobs
+
+
+@pytest.mark.parametrize(
+    "start, dtype",
+    [(0, "float64"), (0, "str"), (0, "category"), (0, "Int64"), (0, "object"), (2**62, "uint64"), (2**62, "str")],
+)
+def test_a_label_is_one_whatever_its_dtype(data, start, dtype):
+    whole = data[:900].assign(site=data.site[:900] % 12 + start)
+    rows = of_parts(whole[:300], whole[300:600].astype({"site": dtype}), whole[600:])
+    there, here = (model("y ~ a * g", each, hidden=0).fit(**BY_SITE) for each in (rows, whole))
+    assert_same(there, here)
+    assert_allclose(there.get_margeff(by="site").margeff, here.get_margeff(by="site").margeff, rtol=1e-6)
+    assert_allclose(*(model("y ~ a + C(site)", each, hidden=0).fit().params for each in (rows, whole)), rtol=1e-6)
+    assert_same(*(model("y ~ a + random(site)", each, hidden=0).fit() for each in (rows, whole)), rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda d: d[:200],
+        lambda d: d.assign(y=np.nan),
+        lambda d: d.assign(y=d.y.to_numpy()[::-1]),
+        lambda d: d.assign(a=d.a.mask(d.index == 10, 0)),
+        lambda d: d.assign(site=d.site.to_numpy()[::-1]),
+    ],
+)
+def test_files_that_have_changed_are_refused(data, tmp_path, change):
+    dd.from_pandas(data, 2).to_parquet(tmp_path)
+    fit = model("y ~ a", dd.read_parquet(tmp_path), hidden=0).fit(**BY_SITE)
+    dd.from_pandas(change(data), 2).to_parquet(tmp_path)
+    for action in lambda: fit.llf, lambda: fit.resid, lambda: fit.get_margeff(by="w"):
+        with pytest.raises(ValueError, match="files have changed"):
+            action()
+
+
+def test_rounding_that_varies_by_pass_is_no_change(data):
+    def jittered(partition):
+        return partition.assign(a=partition.a * (1 + next(_ORDERS) % 3 * 2e-16))
+
+    rows = dd.from_pandas(data, 2).map_partitions(jittered, meta=data[:0])
+    assert_same(*(model("y ~ a", each, hidden=0).fit(**BY_SITE) for each in (rows, data)))
+
+
+@pytest.mark.parametrize("formula, family", [("y ~ a + kind", None), ("kind ~ a", None), ("w ~ a", "ordinal")])
+def test_unknown_categories_are_sorted(data, formula, family):
+    name = "w" if family else "kind"
+    falling = data.sort_values(name, ascending=False, ignore_index=True)
+    frames = (each.astype({name: "category"}) for each in (dd.from_pandas(falling, 7), falling))
+    assert_same(*(model(formula, each, hidden=0, family=family).fit() for each in frames), rtol=1e-4)
+
+
+def test_categories_that_files_declare_are_kept(data, tmp_path):
+    declared = data.astype({"kind": pd.CategoricalDtype(list("wuv"))}).sort_values("kind", ignore_index=True)
+    dd.from_pandas(declared, 4).to_parquet(tmp_path)
+    assert_same(*(model("y ~ kind", each, hidden=0).fit() for each in (dd.read_parquet(tmp_path), declared)))
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["no", "yes"],
+        [False, True],
+        [3, 2**60 + 1],
+        [0.5, 1.5],
+        [datetime.date(2020, 1, day) for day in (1, 2)],
+        pd.date_range("2020", periods=2),
+    ],
+)
+def test_lazy_classes_go_to_parquet(data, tmp_path, levels):
+    classes = data[["a", "b"]].assign(kind=pd.Categorical.from_codes((data.y > 0).astype(int), levels))
+    classes.iloc[:2000, 1] = np.nan
+    rows = dd.from_pandas(classes, 3)
+    fit = model("kind ~ a + b", rows, hidden=0).fit()
+    for place, lazy in enumerate([fit.predict(rows, which="class"), fit.predict(which="class")]):
+        assert lazy.compute().dtype == lazy.dtype
+        lazy.to_frame("kind").to_parquet(tmp_path / str(place))
+        found = pd.read_parquet(tmp_path / str(place)).kind
+        assert found.dropna().tolist() == fit.predict(classes, which="class").dropna().tolist()
+
+
+@pytest.mark.parametrize("formula, option", [("y ~ a", "weights"), ("late ~ b", "trials")])
+def test_lazy_predictions_read_a_column_that_the_model_did_not(data, formula, option):
+    there, here = (model(formula, each, hidden=0).fit() for each in (restless(data), data))
+    found, expected = (fit.get_prediction(**{option: "years"}).summary_frame() for fit in (there, here))
+    assert_allclose(found.compute().sort_index(), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("place", ["memory", "divided", "copies"])
+def test_quantile_residuals_of_equal_rows_are_independent(monkeypatch, place):
+    monkeypatch.setattr(blocks, "PASS_ROWS", 4000)
+    tiled = pd.DataFrame({"x": np.tile([0, 0, 1, 1], 4000), "events": np.tile([0, 1, 0, 0, 0, 0, 0, 1], 2000)})
+    rows = {"memory": tiled, "divided": dd.from_pandas(tiled, 2), "copies": of_parts(*[tiled[:4000]] * 4)}[place]
+    fit = model("events ~ x", rows, hidden=0, family="poisson").fit()
+    first, again = (np.asarray(fit.resid_quantile) for _ in range(2))
+    assert (first == again).all() and len(np.unique(first)) == len(tiled)
+    stretches = first[tiled.events == 0].reshape(4, -1)
+    assert np.abs(np.corrcoef(stretches) - np.eye(4)).max() < 0.07
+
+
+def test_quantile_residuals_follow_their_rows(data):
+    fit = model("count ~ a", restless(data), hidden=0, family="poisson").fit()
+    first, again = (fit.resid_quantile.compute().sort_index() for _ in range(2))
+    assert first.equals(again)
+    last = fit.resid_quantile.partitions[2].compute()
+    assert last.equals(first[last.index])

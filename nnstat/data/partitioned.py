@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from nnstat import blocks
 from nnstat.arrays import Floats, Integers
 from nnstat.data.base import Block, Data
 from nnstat.design import Partitions, Sample
+from nnstat.design.contents import label_hashes
 
 _CLUSTER_CELLS = 2**22  # of the sums of clusters, in one pass
 
@@ -115,7 +115,7 @@ def refuse_partitions(purpose: str) -> NoReturn:
 
 def cluster_keys(sample: Sample, column: str) -> Integers:
     """Codes for clusters that every partition agrees on without a table: 63 bits of each label's hash."""
-    return (pd.util.hash_array(sample.align(column, "groups")) >> np.uint64(1)).astype(np.int64)
+    return (label_hashes(sample.align(column, "groups"), column) >> np.uint64(1)).astype(np.int64)
 
 
 def count_clusters(partitions: Partitions, column: str) -> int:

@@ -1,23 +1,33 @@
 """The rows of a Dask DataFrame, which become samples where they lie, a few at a time."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nnstat.arrays import Flags
+from nnstat.arrays import Flags, Floats
 from nnstat.design.columns import check_extras, find_missing, take
+from nnstat.design.contents import Hashes, label_hashes, row_hashes, row_keys, uniforms
 from nnstat.design.design import Design, read_extra
 from nnstat.design.formula import Formula, Source, variables_of
 from nnstat.design.response import response_matrix
-from nnstat.design.sample import Sample
+from nnstat.design.sample import EXTRAS, Sample
 from nnstat.design.tables import DataTable, RowIndex, frame_table, no_column
 from nnstat.passes import fold, lazily
 
 _CHUNK_CELLS = 2**21  # of the design matrix, so that a worker needs little more memory than the partition itself
+_SCALING_ROWS = 2000
+_WILD = 100.0
+_DRIFT = 1e-6  # in a signature, for each row: a column that Dask computes may be rounded otherwise in the next pass
+
+CHANGED = (
+    "The rows of the Dask DataFrame are not those from which the model was made: its files have changed, or it "
+    "computes other values each time. Make the model again, from files that stay as they are or from data.persist()."
+)
 
 
 @dataclass(frozen=True)
@@ -105,19 +115,72 @@ class RowFilter:
 
 
 @dataclass(frozen=True, eq=False)
+class Signature:
+    """A few sums over the rows, which change with their values but not with their order or their partitions.
+
+    They are moments of one combination of all that the model reads, so they also change if values move between rows.
+    """
+
+    coefficients: list[Floats]
+    centre: float
+
+    @classmethod
+    def like(cls, pilot: Sample) -> "Signature":
+        """The one in which each column of these rows has about the same part."""
+        generator = np.random.default_rng(0)
+        coefficients = []
+        centre = 0.0
+        for matrix in _matrices(pilot):
+            rows = np.nan_to_num(matrix[:: 1 + len(matrix) // _SCALING_ROWS])
+            spreads = np.abs(rows - rows[0]).mean(axis=0)
+            spreads = np.where(spreads > 0, spreads, np.maximum(np.abs(rows[0]), 1))
+            coefficients.append(generator.uniform(1, 2, len(spreads)) / spreads)
+            centre += np.median(rows @ coefficients[-1])
+        return cls(coefficients, centre)
+
+    def sums(self, sample: Sample, others: tuple[str, ...]) -> Floats:
+        """A row of three sums for the model's columns, the first being the count, and one for each other column."""
+        combined = sum(map(np.matmul, _matrices(sample), self.coefficients))
+        scores = np.fmin(np.fmax(combined - self.centre, -_WILD), _WILD)  # neither NaN nor one row may hide the rest
+        sums = [[len(scores), scores.sum(), scores @ scores]]
+        for name in others:
+            labels = uniforms(label_hashes(sample.rows.align(name, name, sample.table), name, rounded=True))
+            sums.append([len(scores), labels.sum(), labels @ scores])
+        return np.array(sums)
+
+
+def _matrices(sample: Sample) -> list[Floats]:
+    extras = [values[:, None] for name in EXTRAS if (values := getattr(sample, name)) is not None]
+    return [sample.exog, sample.endog, *extras]
+
+
+@dataclass(frozen=True, eq=False)
 class _Reader:
     """What a worker needs to turn its rows into samples."""
 
     filter: RowFilter
     design: Design
+    known_divisions: bool
 
-    def samples(self, partition: pd.DataFrame) -> Iterator[Sample]:
+    def samples(self, partition: pd.DataFrame, position: int) -> Iterator[Sample]:
         used = np.flatnonzero(self.filter.masks(partition)[-1])
         size = max(_CHUNK_CELLS // (1 + len(self.design.columns)), 256)
+        keys = cache(partial(self._keys, partition, position))
+
+        def keys_of(rows: Any, complete: RowIndex) -> Hashes:
+            return complete.pick(keys()[rows])
+
         for start in range(0, len(used), size):
             rows = slice(start, start + size) if len(used) == len(partition) else used[start : start + size]
             if (sample := self._sample(partition.iloc[rows])) is not None:
-                yield sample
+                yield replace(sample, find_keys=partial(keys_of, rows, sample.rows))
+
+    def _keys(self, partition: pd.DataFrame, position: int) -> Hashes:
+        hashes = row_hashes(partition.rename(columns=str), self.filter.columns)
+        if self.known_divisions:  # no label is then in two partitions, and none depends on the order of the rows
+            return row_keys(hashes + label_hashes(partition.index, "index"))
+        # Dask numbers anew the partitions that are picked from a frame, so their contents tell them apart too.
+        return row_keys(hashes + hashes.sum(), position)
 
     def _sample(self, frame: pd.DataFrame) -> Sample | None:
         design, response, table = self.design, self.design.response, frame_table(frame)
@@ -146,36 +209,56 @@ class Partitions:
     """The rows that a model uses, in a Dask DataFrame.
 
     `fetched` holds the pilot's values of any other columns that have been asked for, such as cluster groups. From then
-    on every sample has those columns too.
+    on every sample has those columns too. A pass that does not meet the rows that the first one met is refused.
     """
 
     frame: Any
     filter: RowFilter
     design: Design
     fetched: Mapping[str, Any]
+    signature: Signature
     _parts: dict[tuple[str, ...], list[Any]] = field(default_factory=dict, init=False)
+    _first_sums: dict[str | None, Floats] = field(default_factory=dict, init=False)
+
+    @property
+    def _reader(self) -> _Reader:
+        return _Reader(self.filter, self.design, self.frame.known_divisions)
 
     def fold(self, function: Callable[[Sample], Any], combine: Callable[[list[Any]], Any], disp: bool | None) -> Any:
         """Combine a function of each sample, in the order of the rows. `combine` is applied again to its answers."""
-        reader, more = _Reader(self.filter, self.design), tuple(self.fetched)
+        reader = self._reader
+        signature = self.signature
+        more = tuple(self.fetched)
         if more not in self._parts:
             self._parts[more] = self.filter.project(self.frame, more).to_delayed()
 
+        def combine_signed(signed: list[tuple[Any, Floats]]) -> tuple[Any, Floats]:
+            answers = [answer for answer, _ in signed if answer is not None]
+            return combine(answers) if answers else None, np.sum([sums for _, sums in signed], axis=0)
+
         def on_partition(partition: pd.DataFrame, position: int) -> Any:
             total = None
-            for answer in map(function, reader.samples(partition)):
-                total = answer if total is None else combine([total, answer])
+            for sample in reader.samples(partition, position):
+                signed = function(sample), signature.sums(sample, more)
+                total = signed if total is None else combine_signed([total, signed])
             return total
 
-        return fold(self._parts[more], on_partition, combine, disp)
+        answer, sums = fold(self._parts[more], on_partition, combine_signed, disp) or (None, np.zeros((1, 3)))
+        for name, found in zip([None, *more], sums):
+            first = self._first_sums.setdefault(name, found)
+            if found[0] != first[0] or np.abs(found - first).max() > _DRIFT * first[0]:
+                raise ValueError(CHANGED)
+        return answer
 
     def lazily(self, function: Callable[[Sample], Any], example: Any) -> Any:
         """A lazy Series or frame of a function of each sample, which gave `example` for the pilot."""
         from dask.dataframe.dispatch import make_meta
 
-        reader, empty = _Reader(self.filter, self.design), example.iloc[:0].set_axis(make_meta(self.frame).index)
+        self.fold(lambda sample: None, list, None)  # no partition can tell by itself whether the rows have changed
+        reader = self._reader
+        empty = example.iloc[:0].set_axis(make_meta(self.frame).index)
 
-        def on_partition(partition: pd.DataFrame) -> Any:
-            return pd.concat([function(sample) for sample in reader.samples(partition)] or [empty])
+        def on_partition(partition: pd.DataFrame, position: int) -> Any:
+            return pd.concat([function(sample) for sample in reader.samples(partition, position)] or [empty])
 
-        return lazily(self.filter.project(self.frame), on_partition, empty)
+        return lazily(self.filter.project(self.frame, self.fetched), on_partition, empty)

@@ -1,4 +1,7 @@
-"""A pilot of a Dask DataFrame: a fair sample of its rows with the witnesses of the rest, held at the driver."""
+"""A pilot of a Dask DataFrame: a fair sample of its rows with the witnesses of the rest, held at the driver.
+
+Rows are known by their contents. Another pass may bring them in another order, or in other partitions.
+"""
 
 import math
 from collections import Counter
@@ -10,12 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nnstat.arrays import Integers
+from nnstat.arrays import Flags
 from nnstat.design.columns import holds_numbers
+from nnstat.design.contents import Hashes, occurrences, row_hashes, row_keys, stacked, uniforms
 from nnstat.design.design import Design
 from nnstat.design.formula import Formula
 from nnstat.design.inputs import MOST_DUMMIES
-from nnstat.design.partitions import Partitions, RowFilter
+from nnstat.design.partitions import CHANGED, Partitions, RowFilter, Signature
 from nnstat.design.sample import Sample
 from nnstat.design.selection import check_missing, describe_dropped
 from nnstat.design.tables import DataTable, unlabelled
@@ -24,7 +28,8 @@ from nnstat.passes import fold
 
 MOST_ROWS = 250_000
 _LEAST_ROWS, _MOST_CELLS = 20_000, 2**24  # a wide design gets fewer rows
-_PLACE_BITS = 40  # a row's place is its partition, shifted by so many bits, and its position there
+_SKETCH_ROWS = 4096  # whose hashes show how often rows repeat
+_MOST_REPEATS = 0.01  # the share of repeated rows up to which they may be sampled all or none
 
 
 class _Survey(NamedTuple):
@@ -33,7 +38,12 @@ class _Survey(NamedTuple):
     n_incomplete: int
     n_used: int
     gaps: Counter[str]
-    witnesses: pd.DataFrame  # indexed by place
+    witnesses: pd.DataFrame
+    least_hashes: Hashes
+
+    @property
+    def has_repeats(self) -> bool:
+        return bool(np.mean(occurrences(self.least_hashes) > 0) > _MOST_REPEATS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +53,7 @@ class Pilot:
     Attributes
     ----------
     rows
-        The fair sample and the witnesses, indexed by their places.
+        The fair sample, and then the witnesses that it lacks.
     is_plain
         Which of them are not there just to show the levels of a long factor.
     """
@@ -52,7 +62,7 @@ class Pilot:
     filter: RowFilter
     survey: _Survey
     rows: pd.DataFrame
-    is_plain: Any
+    is_plain: Flags
 
     @classmethod
     def draw(
@@ -61,7 +71,7 @@ class Pilot:
         """Make two passes: one to count the rows and find the witnesses, and one to sample."""
         parts = chosen.project(frame).to_delayed()
         find = partial(witnesses, parsed=parsed, labels=labels, long_factors=True)
-        survey = fold(parts, partial(_survey, chosen, find), partial(_merged, find))
+        survey = fold(parts, partial(_survey, chosen, find), partial(_merged, chosen, find))
         if not survey.n_chosen:
             raise ValueError("subset chooses no rows." if survey.n_rows else "The data have no rows.")
         if survey.n_incomplete:
@@ -69,10 +79,12 @@ class Pilot:
         if not survey.n_used:
             raise ValueError(f"Every row has zero weight in {' or '.join(chosen.weights) or 'its trials'}.")
         size = min(max(_MOST_CELLS // _width(survey.witnesses, parsed, labels, pools), _LEAST_ROWS), MOST_ROWS)
-        fair = fold(parts, partial(_sampled, chosen, size / survey.n_used), _stacked)
-        rows = _stacked([fair, survey.witnesses[~survey.witnesses.index.isin(fair.index)]]).sort_index()
-        short = survey.witnesses.index[witnesses(survey.witnesses, parsed, labels, long_factors=False)]
-        return cls(frame, chosen, survey, rows, rows.index.isin(fair.index) | rows.index.isin(short))
+        fair = fold(parts, partial(_sampled, chosen, size / survey.n_used, survey.has_repeats), stacked)
+        shown = survey.witnesses
+        is_short = np.isin(np.arange(len(shown)), witnesses(shown, parsed, labels, long_factors=False))
+        is_new = ~np.isin(row_keys(row_hashes(shown, chosen.columns)), row_keys(row_hashes(fair, chosen.columns)))
+        is_plain = np.concatenate([np.ones(len(fair), bool), is_short[is_new]])
+        return cls(frame, chosen, survey, stacked([fair, shown[is_new]]), is_plain)
 
     @property
     def dropped(self) -> str:
@@ -81,17 +93,30 @@ class Pilot:
 
     def table(self, fetched: dict[str, Any]) -> DataTable:
         """The pilot's rows. A column that they lack is read from the partitions on first use, and put in `fetched`."""
-        frame, rows = self.frame, self.rows
-        names = [str(label) for label in frame.columns]
+        rows = self.rows
+        names = [str(label) for label in self.frame.columns]
 
         def fetch(position: int) -> Any:
             name = names[position]
             if name not in rows and name not in fetched:
-                parts = frame[[frame.columns[position]]].to_delayed()
-                fetched[name] = fold(parts, partial(_at_places, rows.index.to_numpy()), _stacked).iloc[:, 0]
+                fetched[name] = self._fetch(name, fetched)
             return rows[name] if name in rows else fetched[name]
 
         return DataTable(names, fetch, pd.RangeIndex(len(rows)), False)
+
+    def _fetch(self, name: str, fetched: dict[str, Any]) -> pd.Series:
+        """Another column, from rows that hold all that the pilot's do. Where more rows do, those are a fair choice."""
+        known = [*self.filter.columns, *fetched]
+        hashes = row_hashes(self.rows.assign(**fetched), known)
+        wanted = pd.Series(hashes).value_counts()
+        parts = self.filter.project(self.frame, [*fetched, name]).to_delayed()
+        found = fold(parts, partial(_matches, known, name, wanted), partial(_merged_matches, wanted))
+        if len(found) < len(hashes):
+            raise ValueError(CHANGED)
+        # Equal rows take the values in an order that is random, and that the partitions have no part in.
+        found = found.iloc[np.argsort(row_keys(row_hashes(found, ["hash", "value"])))]
+        places = pd.Index(row_keys(found["hash"].to_numpy())).get_indexer(row_keys(hashes))
+        return found["value"].iloc[places].reset_index(drop=True)
 
     def completed(self, design: Design, sample: Sample) -> tuple[Design, Sample]:
         """A design and a sample that were made from the pilot, made to stand for all the rows."""
@@ -101,52 +126,63 @@ class Pilot:
         if not is_plain.all() and max(dummies, default=0) <= MANY_LEVELS:
             sample = sample.take(np.flatnonzero(is_plain))
         design = replace(design, row_counts=(survey.n_rows, survey.n_used))
-        partitions = Partitions(self.frame, self.filter, design, fetched)
+        partitions = Partitions(self.frame, self.filter, design, fetched, Signature.like(sample))
         counts: dict[str, Any] = {"n_dropped": survey.n_incomplete, "dropped": self.dropped}
         return design, replace(sample, table=self.table(fetched), partitions=partitions, **counts)
 
 
-def _placed(partition: pd.DataFrame, position: int) -> pd.DataFrame:
-    start = position << _PLACE_BITS
-    return partition.set_axis(pd.RangeIndex(start, start + len(partition))).rename(columns=str)
-
-
 def _survey(chosen: RowFilter, find: Any, partition: pd.DataFrame, position: int) -> _Survey:
-    frame = _placed(partition, position)
+    frame = partition.rename(columns=str)
     inside, gaps, complete, used = chosen.masks(frame)
     frame = frame if used.all() else frame[used]
     counts = len(partition), int(inside.sum()), int((inside & ~complete).sum()), len(frame)
-    return _Survey(*counts, Counter(gaps), frame.iloc[find(frame)])
+    hashes = row_hashes(frame, chosen.columns)
+    return _Survey(*counts, Counter(gaps), _witnesses(find, frame, hashes), _least(hashes))
 
 
-def _merged(find: Any, surveys: list[_Survey]) -> _Survey:
-    *counts, gaps, frames = zip(*surveys)
-    frame = _stacked(list(frames))
+def _merged(chosen: RowFilter, find: Any, surveys: list[_Survey]) -> _Survey:
+    *counts, gaps, frames, least = zip(*surveys)
+    frame = stacked(frames)
     n_rows, n_chosen, n_incomplete, n_used = map(sum, counts)
-    return _Survey(n_rows, n_chosen, n_incomplete, n_used, sum(gaps, Counter()), frame.iloc[find(frame)])
+    shown = _witnesses(find, frame, row_hashes(frame, chosen.columns))
+    return _Survey(n_rows, n_chosen, n_incomplete, n_used, sum(gaps, Counter()), shown, _least(np.concatenate(least)))
 
 
-def _sampled(chosen: RowFilter, rate: float, partition: pd.DataFrame, position: int) -> pd.DataFrame:
-    frame = _placed(partition, position)
-    frame = frame[np.random.default_rng(position).random(len(frame)) < rate]
-    return frame[chosen.masks(frame)[-1]]
+def _witnesses(find: Any, frame: pd.DataFrame, hashes: Hashes) -> pd.DataFrame:
+    """In the order of the keys, so that the contents decide which rows are chosen."""
+    frame = frame.reset_index(drop=True).iloc[np.argsort(row_keys(hashes))]
+    return frame.iloc[find(frame)]
 
 
-def _at_places(places: Integers, partition: pd.DataFrame, position: int) -> pd.DataFrame:
-    return _placed(partition, position).loc[places[places >> _PLACE_BITS == position]]
+def _least(hashes: Hashes) -> Hashes:
+    return np.sort(hashes)[:_SKETCH_ROWS].copy()
 
 
-def _stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    """The frames end to end. Each partition of a Parquet file may have categories of its own."""
-    frames = [frame for frame in frames if len(frame)] or frames[:1]
-    stacked = pd.concat(frames)
-    for name in stacked:
-        if isinstance(frames[0][name].dtype, pd.CategoricalDtype) and stacked[name].dtype != frames[0][name].dtype:
-            columns = [frame[name].astype("category") for frame in frames]
-            if columns[0].cat.ordered:
-                raise ValueError(f"{name!r} is ordered, but its partitions have different categories: give it a dtype.")
-            stacked[name] = pd.api.types.union_categoricals(columns)
-    return stacked
+def _sampled(chosen: RowFilter, rate: float, has_repeats: bool, partition: pd.DataFrame, position: int) -> pd.DataFrame:
+    """A row's contents decide whether it is taken, except that equal rows must be drawn one by one."""
+    frame = partition.rename(columns=str)
+    used = chosen.masks(frame)[-1]
+    frame = frame if used.all() else frame[used]
+    hashes = row_hashes(frame, chosen.columns)
+    is_repeated = has_repeats | pd.Index(hashes).duplicated(keep=False)
+    keys = pd.util.hash_array(hashes)
+    keys[is_repeated] = row_keys(hashes[is_repeated], position)
+    return frame[uniforms(keys) < rate].reset_index(drop=True)
+
+
+def _matches(known: list[str], name: str, wanted: pd.Series, partition: pd.DataFrame, position: int) -> pd.DataFrame:
+    """A column's values in rows whose hashes are wanted, each with a random key."""
+    frame = partition.rename(columns=str)
+    found = pd.DataFrame({"hash": row_hashes(frame, known), "value": unlabelled(frame[name])})
+    found = found[found["hash"].isin(wanted.index)]
+    return _merged_matches(wanted, [found.assign(key=row_keys(row_hashes(found, ["hash", "value"]), position))])
+
+
+def _merged_matches(wanted: pd.Series, matches: list[pd.DataFrame]) -> pd.DataFrame:
+    """Of each hash, as many as are wanted: those with the least keys."""
+    found = stacked(matches).sort_values("key")
+    hashes = found["hash"].to_numpy()
+    return found[occurrences(hashes) < wanted.reindex(hashes).to_numpy()]
 
 
 def _width(frame: pd.DataFrame, parsed: Formula, labels: Collection[str], pools: bool) -> int:

@@ -1,7 +1,8 @@
 """The rows on which a model is fitted."""
 
 import contextlib
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from nnstat.arrays import Floats, Integers
+from nnstat.design.contents import Hashes
 from nnstat.design.tables import DataTable, RowIndex, unlabelled
 from nnstat.design.variables import variables_frame
 
@@ -38,6 +40,8 @@ class Sample:
         The design of a modelled spread, if it has columns that `exog` lacks.
     partitions : Partitions or None
         Where the rows are, if they are on Dask. The sample is then a pilot of them.
+    find_keys : callable or None
+        For a part of the rows on Dask, gives each row a random key that no other row of any part has.
     """
 
     exog: Floats
@@ -56,11 +60,20 @@ class Sample:
     dropped: str = ""
     partitions: Any = None
     spread_exog: Floats | None = None
+    find_keys: Callable[[], Hashes] | None = None
 
     @property
     def index(self) -> pd.Index:
         """The labels of the rows."""
         return self.rows.index
+
+    @property
+    def keys(self) -> Hashes:
+        """A random key for each row, which is the same every time. Those of equal rows are independent too."""
+        if self.find_keys is not None:
+            return self.find_keys()
+        seed = zlib.crc32(self.endog.tobytes())  # so that other responses get other keys
+        return np.random.default_rng(seed).integers(2**64, size=len(self.endog), dtype=np.uint64)
 
     def explaining_drops(self) -> contextlib.AbstractContextManager[None]:
         """A context in which a refusal also says which rows were dropped, since it may follow from that."""

@@ -8,6 +8,7 @@ import pandas as pd
 
 from nnstat.arrays import Integers
 from nnstat.design.columns import Coded, Column, factorise, holds_numbers, numbers
+from nnstat.design.contents import occurrences
 from nnstat.design.expressions import Expression
 from nnstat.design.factors import as_column
 from nnstat.design.formula import Formula, Product, Source
@@ -18,12 +19,13 @@ _OUTCOME_MEMBERS = 100  # or a few rows of a rare event would seem to be separat
 MANY_LEVELS = 1000  # beyond this a factor is a random term, and two rows a level show that it is no identifier
 _MOST_LEVELS = 200_000
 _FEW_VALUES = 50  # numbers with so few may be classes or steps
+_FIRST_ROWS = 250  # which show whether a number has few values, and are kept so that they show it again
 
 
 def witnesses(frame: pd.DataFrame, parsed: Formula, labels: Collection[str], long_factors: bool) -> Integers:
     """The positions of those rows. `labels` are the columns whose numbers are categories.
 
-    The witnesses of some frames' witnesses are those of the frames together.
+    Earlier rows are preferred. The witnesses of some frames' witnesses are those of the frames together.
     """
     if frame.empty:
         return np.zeros(0, int)
@@ -33,7 +35,7 @@ def witnesses(frame: pd.DataFrame, parsed: Formula, labels: Collection[str], lon
             is_direct = source.only_marks_categorical
             columns[source] = columns[source.variables[0]] if is_direct else _evaluated(source, frame)
     outcomes = _outcomes([columns[source] for source in parsed.responses], len(frame))
-    found = [_first_members(outcomes, _OUTCOME_MEMBERS if outcomes.any() else 1)]
+    found = [np.arange(min(len(frame), _FIRST_ROWS)), _first_members(outcomes, _OUTCOME_MEMBERS)]
     factors = [column.codes for column in columns.values() if isinstance(column, Coded)]
     for column in columns.values():
         for values in column.reshape(len(frame), -1).T if isinstance(column, np.ndarray) else ():
@@ -114,7 +116,7 @@ def _outcomes(responses: list[Column | None], n_rows: int) -> Integers:
 
 def _few_values(values: Any) -> Integers | None:
     """Codes for the first few distinct values of a number that seems to have few; any others share one."""
-    if len(np.unique(values[:1000])) > _FEW_VALUES:
+    if len(np.unique(values[:_FIRST_ROWS])) > _FEW_VALUES:
         return None
     return np.minimum(pd.factorize(values)[0], 2 * _FEW_VALUES)
 
@@ -124,4 +126,4 @@ def _crossed(first: Integers, second: Any) -> Integers:
 
 
 def _first_members(codes: Integers, count: int) -> Integers:
-    return np.flatnonzero(pd.Series(codes).groupby(codes, sort=False).cumcount().to_numpy() < count)
+    return np.flatnonzero(occurrences(codes) < count)

@@ -1,14 +1,16 @@
 """The one distribution of new observations, behind their intervals, quantile residuals and the log score."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from nnstat.arrays import Floats
+from nnstat.data.base import joined
 from nnstat.data.observations import Observations
+from nnstat.design.contents import Hashes, row_keys, uniforms
 from nnstat.design.response import Transform
 from nnstat.families.laws import Law, Scatter
 from nnstat.families.readout import Readout
@@ -91,16 +93,20 @@ class Predictive:
         """The law of rows that are as a `Specification` gives them. The family's `log_score` takes it."""
         return self.law(self._own_scatter(block))
 
-    def quantile_residuals(self, block: Observations) -> Floats:
+    def normal_scores(self, rows: Observations, keys: Hashes) -> Floats:
         """Residuals (responses, n) that are standard normal under the fitted model (Dunn and Smyth, 1996).
 
-        A count, a class or a censored time stands for a range of chances, in which a seeded draw is made. A value that
-        the model cannot give, such as a count that is not whole, has NaN.
+        A count, a class or a censored time stands for a range of chances, in which a draw is made from the row's key.
+        A value that the model cannot give, such as a count that is not whole, has NaN.
         """
+        return joined(replace(rows, columns={"keys": keys}), self._block_scores)
+
+    def _block_scores(self, block: Observations) -> Floats:
         network = self.posteriors[0].network
         values = Readout(network.family, "mean").linked(network.forward(block.exog, block.offset)[1])[0]
         law = self.law(self._own_scatter(block, (values, 0 * values)).exact)
         least, most = network.family.chance_range(law, block.endog)
-        above = least + (most - least) * np.random.default_rng(len(block)).random(least.shape)
+        draws = np.array([uniforms(row_keys(block.columns["keys"], response)) for response in range(len(least))])
+        above = least + (most - least) * draws
         is_impossible = law.is_discrete and np.isneginf(network.family.log_score(law, block.endog))
         return np.where(is_impossible, np.nan, -ndtri(np.clip(above, 1e-16, 1 - 1e-16)))
