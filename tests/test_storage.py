@@ -1,4 +1,5 @@
 import copy
+import datetime
 import enum
 import gc
 import inspect
@@ -18,6 +19,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from dateutil import tz
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal, assert_series_equal
 from scipy import stats
@@ -382,3 +384,67 @@ def test_version_1_functions_need_their_python(python):
     else:
         with pytest.raises(ValueError, match="function of your own.*another version of Python"):
             nnstat.load(case(f"python {python}"))
+
+
+PARIS = tz.gettz("Europe/Paris")
+
+
+def saved_bytes(fit):
+    file = io.BytesIO()
+    fit.save(file)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("zone", [PARIS, tz.tzutc(), tz.tzoffset("east", 7200), tz.tzlocal()], ids=repr)
+@pytest.mark.parametrize("dtype", [None, object])
+def test_an_index_names_no_class_of_its_time_zone(data, zone, dtype):
+    times = pd.date_range("2020", periods=N, tz=zone)
+    index = times if dtype is None else pd.Index(times.to_pydatetime(), dtype)
+    content = saved_bytes(NeuralNetRegression.from_formula("y ~ x", data.set_axis(index), hidden=0).fit())
+    assert b"dateutil." not in content
+    assert list(nnstat.load(io.BytesIO(content)).resid.index) == list(times)
+
+
+@pytest.mark.parametrize(
+    "term", ["I(x * start.hour)", "I(x * start.astimezone(PARIS).hour)", "I(x * hours[start])", "late(x)"]
+)
+def test_a_constant_names_no_class_of_its_time_zone(data, term):
+    start = datetime.datetime(2020, 7, 1, 5, tzinfo=tz.gettz("Asia/Tokyo"))
+    hours = {start: 3}
+
+    def late(x):
+        return x * hours[start] * start.astimezone(PARIS).hour
+
+    fit = NeuralNetRegression.from_formula(f"y ~ {term}", data, hidden=0).fit()
+    content = saved_bytes(fit)
+    assert b"dateutil." not in content
+    assert_allclose(nnstat.load(io.BytesIO(content)).predict(data), fit.predict(data))
+
+
+class Trickle(io.RawIOBase):
+    """Takes and gives a little at a time, and takes nothing beyond its capacity."""
+
+    def __init__(self, capacity=10**9, when_full=0):
+        self.held = io.BytesIO()
+        self.capacity = capacity
+        self.when_full = when_full
+
+    def write(self, content):
+        return self.held.write(content[:500]) if self.held.tell() < self.capacity else self.when_full
+
+    def read(self, size=-1):
+        return self.held.read(500)
+
+
+def test_short_writes_and_reads_are_continued(data):
+    fit = NeuralNetRegression.from_formula("y ~ x", data, hidden=0).fit()
+    file = Trickle()
+    fit.save(file)
+    file.held.seek(0)
+    assert_series_equal(nnstat.load(file).params, fit.params)
+
+
+@pytest.mark.parametrize("when_full", [0, None])
+def test_a_file_that_takes_no_more_is_an_error(data, when_full):
+    with pytest.raises(OSError, match="took only 1000 of"):
+        NeuralNetRegression.from_formula("y ~ x", data, hidden=0).fit().save(Trickle(1000, when_full))

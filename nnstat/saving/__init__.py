@@ -1,5 +1,7 @@
 """Saving and loading. `schema` names what is stored, `values` makes it plain, and `container` seals it."""
 
+import errno
+import io
 import operator
 import os
 import pkgutil
@@ -22,7 +24,7 @@ def save(analysis: Analysis, path: Any) -> None:
     """Write a fit to a path or a binary file. A file that is already at the path is replaced whole or not at all."""
     content = container.as_file(_sealed(analysis, "results"))
     if hasattr(path, "write"):
-        path.write(content)
+        _write_all(path, content)
         return
     target = Path(path).expanduser().resolve()
     if target.exists() and not target.is_file():
@@ -47,7 +49,7 @@ def save(analysis: Analysis, path: Any) -> None:
 
 def load(path: Any) -> Analysis:
     """Read a fit from a path or a binary file."""
-    content = path.read() if hasattr(path, "read") else Path(path).expanduser().read_bytes()
+    content = _read_all(path) if hasattr(path, "read") else Path(path).expanduser().read_bytes()
     try:
         kind, found = read(container.from_file(content))
         if kind != "results":
@@ -56,6 +58,26 @@ def load(path: Any) -> Analysis:
         name = repr(str(getattr(path, "name", "the file"))) if hasattr(path, "read") else repr(os.fspath(path))
         raise ValueError(f"Cannot load {name}. {error}") from error.__cause__
     return found
+
+
+def _write_all(file: Any, content: bytes) -> None:
+    """An unbuffered file takes what it can and returns the count. From any other, None means that it took all."""
+    rest: bytes | memoryview = content
+    while rest:
+        count = file.write(rest)
+        if count is None and not isinstance(file, io.RawIOBase):
+            return
+        if not count:
+            raise OSError(errno.EIO, f"The file took only {len(content) - len(rest)} of {len(content)} bytes")
+        rest = memoryview(rest)[count:]
+
+
+def _read_all(file: Any) -> Any:
+    """A stream may give less than it has left."""
+    content = file.read() or b""
+    while content and (more := file.read()):
+        content += more
+    return content
 
 
 def reduced(content: Analysis | Specification, kind: Kind) -> tuple[Any, ...]:

@@ -1,6 +1,10 @@
 """The objects of pandas, scipy, patsy and statsmodels as their parts, so that no file depends on their internals."""
 
+import datetime
+import importlib
+import zoneinfo
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -36,7 +40,7 @@ def parts_of(value: Any) -> tuple[Any, ...] | None:
         usual, own = _family(name, parameters, value.link).variance, value.variance
         is_usual = type(usual) is type(own) and vars(usual) == vars(own)
         return "family", name, parameters, value.link, None if is_usual else own
-    return _pandas_parts(value)
+    return _pandas_parts(value) or _time_parts(value)
 
 
 def _pandas_parts(value: Any) -> tuple[Any, ...] | None:
@@ -61,6 +65,8 @@ def _pandas_parts(value: Any) -> tuple[Any, ...] | None:
             return "periods", value.asi8, value.freqstr
         case pd.arrays.IntervalArray():
             return "intervals", value.left, value.right, value.closed
+        case pd.arrays.ArrowExtensionArray() if value.dtype.kind in "iu" and value.isna().any():
+            return "array", value.to_numpy(object)  # as floats, long integers would be rounded
         case pd.api.extensions.ExtensionArray():
             is_nullable = isinstance(value, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray)
             return (
@@ -71,15 +77,58 @@ def _pandas_parts(value: Any) -> tuple[Any, ...] | None:
         case pd.Period():
             return "period", value.ordinal, value.freqstr
         case pd.Timestamp():
-            return "timestamp", value.to_datetime64(), _zone(value.tz)
+            return "timestamp", value.to_datetime64(), _zone(value.tz, value)
         case pd.Timedelta():
             return "timedelta", value.to_timedelta64()
     return None
 
 
-def _zone(zone: Any) -> Any:
-    """pytz's zones go by name, since pandas no longer brings that library."""
-    return getattr(zone, "zone", None) or zone
+def has_foreign_zone(value: Any) -> bool:
+    """Whether this is a time zone of dateutil or pytz, or a time in one. Their classes move between releases."""
+    zone = value.tzinfo if isinstance(value, datetime.datetime | datetime.time) else value
+    return isinstance(zone, datetime.tzinfo) and type(zone).__module__.partition(".")[0] in ("dateutil", "pytz")
+
+
+def _time_parts(value: Any) -> tuple[Any, ...] | None:
+    if not has_foreign_zone(value):
+        return None
+    if isinstance(value, datetime.datetime):
+        return "datetime", value.astimezone(datetime.UTC), _zone(value.tzinfo, value)
+    if isinstance(value, datetime.time):
+        return "time", value.replace(tzinfo=None), value.tzinfo
+    if hasattr(value, "localize"):  # pytz's own method, which a formula that names the zone may call
+        return "pytz zone", value.zone or value.utcoffset(None) // datetime.timedelta(minutes=1)
+    if _zone_name(value) is None and value.utcoffset(None) is None:
+        raise ValueError(f"the time zone {value!r} has no name. Use a zoneinfo.ZoneInfo.")
+    return "zone", _zone(value)
+
+
+def _zone(zone: Any, moment: datetime.datetime | None = None) -> Any:
+    """A foreign zone by its name. One that has none becomes its offset from UTC, or UTC: the instants stay the same."""
+    if not has_foreign_zone(zone):
+        return zone
+    offset = zone.utcoffset(None) if moment is None else moment.utcoffset()
+    return _zone_name(zone) or datetime.timezone(offset or datetime.timedelta(0))
+
+
+def _zone_name(zone: Any) -> str | None:
+    """As pandas reads it. pytz's zones lose their library, which pandas no longer brings."""
+    if type(zone).__module__.startswith("pytz"):
+        return zone.zone
+    name = repr(zone).removesuffix("')").removeprefix("tzfile('").rpartition("zoneinfo/")[2]  # dateutil shows its file
+    return f"dateutil/{name}" if name in _known_zones() else None
+
+
+_known_zones = cache(zoneinfo.available_timezones)
+
+
+def _named_zone(zone: Any) -> datetime.tzinfo:
+    return pd.DatetimeTZDtype(tz=zone).tz
+
+
+def _pytz_zone(name_or_minutes: str | int) -> datetime.tzinfo:
+    pytz = importlib.import_module("pytz")
+    return pytz.timezone(name_or_minutes) if isinstance(name_or_minutes, str) else pytz.FixedOffset(name_or_minutes)
 
 
 def _family(name: str, parameters: dict[str, Any], link: sm.links.Link, variance: Any = None) -> sm.Family:
@@ -115,4 +164,8 @@ BUILDERS: dict[str, Callable[..., Any]] = {
     "period": lambda ordinal, frequency: pd.Period(ordinal=ordinal, freq=frequency),
     "timestamp": lambda time, zone: pd.Timestamp(time).tz_localize("UTC").tz_convert(zone),
     "timedelta": pd.Timedelta,
+    "datetime": lambda moment, zone: moment.astimezone(_named_zone(zone)),
+    "time": lambda time, zone: time.replace(tzinfo=zone),
+    "zone": _named_zone,
+    "pytz zone": _pytz_zone,
 }

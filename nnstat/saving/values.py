@@ -17,7 +17,7 @@ from nnstat.design import Response
 from nnstat.design.expressions import Expression
 from nnstat.design.user_code import is_installed
 from nnstat.saving import code
-from nnstat.saving.libraries import BUILDERS, parts_of
+from nnstat.saving.libraries import BUILDERS, has_foreign_zone, parts_of
 from nnstat.saving.schema import SCHEMA
 
 TAG = "__object__"
@@ -29,6 +29,11 @@ _BUILDERS: dict[str, Callable[..., Any]] = BUILDERS | {
 }
 _SCALARS = {type(None), bool, int, float, complex, str, bytes, decimal.Decimal, uuid.UUID, *np.sctypeDict.values()}
 _SCALARS |= {datetime.date, datetime.datetime, datetime.time, datetime.timedelta}
+
+
+def _is_scalar(value: Any) -> bool:
+    kind = type(value)
+    return kind in _SCALARS and not (kind in (datetime.datetime, datetime.time) and has_foreign_zone(value))
 
 
 def _map(function: Callable[[Any], Any], value: Any) -> Any:
@@ -57,8 +62,8 @@ class Writer:
 
     def write(self, value: Any) -> Any:
         kind = type(value)
-        is_plain_dict = kind is dict and TAG not in value and _SCALARS.issuperset(map(type, value))
-        if kind in _SCALARS or kind in (list, tuple, np.ndarray) or is_plain_dict:
+        is_plain_dict = kind is dict and TAG not in value and all(map(_is_scalar, value))
+        if _is_scalar(value) or kind in (list, tuple, np.ndarray) or is_plain_dict:
             return _map(self.write, value)
         if id(value) not in self._seen:
             self._seen[id(value)] = value, self._object(value)  # the value is kept so that its id stays its own
