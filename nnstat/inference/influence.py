@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from nnstat.arrays import Floats
+from nnstat.arrays import Flags, Floats
 from nnstat.data.base import Data, joined
 from nnstat.data.observations import Observations
 from nnstat.inference.linearisation import jacobian_width
@@ -16,7 +16,7 @@ from nnstat.inference.sandwich import Robust
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Influence:
-    """Measures for one observation of each row, as `NeuralNetResults.get_influence` returns them.
+    """Measures for one observation of each row that has weight, as `NeuralNetResults.get_influence` returns them.
 
     Attributes
     ----------
@@ -54,6 +54,17 @@ class Influence:
         hat = self.hat_matrix_diag
         with np.errstate(all="ignore"):
             return self.resid_studentized_external * np.sqrt(hat / (1 - hat)), 2 * np.sqrt(hat.mean())
+
+    def of_rows(self, rows: Flags) -> "Influence":
+        """The measures of the rows that a mask chooses."""
+        return Influence(
+            self.hat_matrix_diag[rows],
+            self.resid_studentized[rows],
+            (self.cooks_distance[0][rows], self.cooks_distance[1][rows]),
+            self.index[rows],
+            self.resid[rows],
+            self.resid_studentized_external[rows],
+        )
 
     def summary_frame(self) -> pd.DataFrame:
         """A table of cooks_d, standard_resid and hat_diag."""
