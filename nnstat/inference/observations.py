@@ -31,7 +31,7 @@ def observation_sizes(
         return read(name, name) if name and table and name in table else None
 
     weights, trials = read(weights, "weights"), read(trials, "trials")
-    if weights is None:
+    if weights is None and family.weight_unit is None:  # relative weights say nothing of a row's variance
         weights = own.var_weights if own else column(design.named_extras.get("var_weights"))
     if not family.takes_trials:
         return weights, None
