@@ -19,6 +19,7 @@ from nnstat.design.terms import Part
 from nnstat.design.variables import Variable
 from nnstat.families.beta import Beta
 from nnstat.families.binomial import Binomial, Logit
+from nnstat.families.clock import Clock
 from nnstat.families.fixed_tweedie import FixedTweedie
 from nnstat.families.gamma import Gamma
 from nnstat.families.gaussian import Gaussian, LeastSquares
@@ -30,7 +31,7 @@ from nnstat.families.ordinal import Ordinal
 from nnstat.families.poisson import Poisson
 from nnstat.families.squares import Squares, StudentSquares
 from nnstat.families.student import Student
-from nnstat.families.survival import Survival
+from nnstat.families.survival import Survival, normal_scores
 from nnstat.families.tweedie import Tweedie
 from nnstat.families.zero_inflated import ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 from nnstat.fitting.fit import Fit, Trial
@@ -90,14 +91,22 @@ class Entry(NamedTuple):
         return item
 
 
-_FAMILY = "responses levels link location spread precision extras"
+def _with_clock(values: dict[str, Any]) -> dict[str, Any]:
+    """Older survival fits hold the `edges` and `leads` of intervals that have one cell each."""
+    if "clock" in values:
+        return values
+    leads = values["leads"]
+    return values | {"clock": Clock.plain(values["edges"], leads), "trends": normal_scores(len(leads))}
+
+
+_FAMILY = "responses levels link location spread precision extras weight_unit"
 _GLM = f"{_FAMILY} base"
 
 SCHEMA = {
     "analysis": Entry(Analysis, "specification fit settings use_t", "nobs posterior posteriors statistics findings"),
     "specification": Entry(Specification, "design family options sample=kept_sample n_dropped spread_design"),
     "model options": Entry(ModelOptions, "hidden penalty scale_responses skip average variance"),
-    "fit options": Entry(FitOptions, "start maxiter robust dispersion"),
+    "fit options": Entry(FitOptions, "start maxiter robust dispersion has_start_params"),
     "robust": Entry(Robust, "kind clusters maxlags correction count crossed column"),
     # The design and the rows
     "design": Entry(
@@ -116,7 +125,7 @@ SCHEMA = {
         Sample,
         "exog endog variables labelled n_dropped rows shared freq_weights var_weights offset exposure entry dropped "
         "spread_exog",
-        omitted="table partitions",
+        omitted="table partitions find_keys",
         pack=packing.pack_sample,
         unpack=packing.unpack_sample,
     ),
@@ -146,7 +155,7 @@ SCHEMA = {
     "negative binomial": Entry(NegativeBinomial, _GLM),
     "gamma": Entry(Gamma, _GLM),
     "inverse gaussian": Entry(InverseGaussian, _GLM),
-    "fixed tweedie": Entry(FixedTweedie, _GLM),
+    "fixed tweedie": Entry(FixedTweedie, f"{_GLM} has_exact_law"),
     "tweedie": Entry(Tweedie, _FAMILY),
     "squares": Entry(Squares, _GLM),
     "student squares": Entry(StudentSquares, _FAMILY),
@@ -155,7 +164,8 @@ SCHEMA = {
     "ordinal": Entry(Ordinal, _FAMILY),
     "zero-inflated poisson": Entry(ZeroInflatedPoisson, _FAMILY),
     "zero-inflated negative binomial": Entry(ZeroInflatedNegativeBinomial, _FAMILY),
-    "survival": Entry(Survival, f"{_FAMILY} edges leads"),
+    "survival": Entry(Survival, f"{_FAMILY} clock trends omits_events", unpack=_with_clock),
+    "clock": Entry(Clock, "nodes sizes leads intervals"),
     # What is inferred
     "posterior": Entry(
         Posterior,

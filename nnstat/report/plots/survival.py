@@ -7,16 +7,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from statsmodels.duration.survfunc import SurvfuncRight
 
 from nnstat.analysis import Analysis
-from nnstat.arrays import Flags, Floats, weighted_quantiles
+from nnstat.arrays import Flags, Floats
+from nnstat.families.clock import Clock, RiskTable
 from nnstat.report.plots import canvas
 from nnstat.report.plots.canvas import GREY, Results, text
-from nnstat.report.plots.curves import BOUNDS, smoothed
+from nnstat.report.plots.curves import BOUNDS
 from nnstat.report.plots.residuals import members
 
-_TIMES = 16
+_POINTS = 201
 _MOST_CURVES = 12
 
 
@@ -31,6 +31,8 @@ def plot_survival(
     ax: Any = None,
 ) -> Figure:
     """Draw the average chance of surviving past each time, with pointwise intervals.
+
+    With late entry the curves start at the first entry, and are for those who were alive then.
 
     Parameters
     ----------
@@ -70,14 +72,14 @@ def plot_survival(
             raise ValueError(f"There would be {len(found)} curves, too many to draw. Pool the groups, or give values.")
         return found[["mean", *BOUNDS]]
 
-    times = _times(analysis)
+    family: Any = analysis.network.family  # a censored one has a clock
+    times = _times(analysis, family.clock)
     tables = [table(time) for time in times]
     index, has_observed = tables[0].index, observed and variable is None
     figure, (axis,) = canvas.panels(1, ax, (4.4, 3.0))
     handles, labels = [], []
     for place, paint in enumerate(canvas.colours(len(index))):
-        rows = [[1.0] * 3, *(each.iloc[place] for each in tables)]
-        curve = smoothed(pd.DataFrame(np.array(rows), np.r_[0, times], tables[0].columns))
+        curve = _filled_in(family.clock, times, np.array([each.iloc[place] for each in tables]))
         axis.fill_between(curve.index, *curve[BOUNDS].to_numpy().T, color=paint, alpha=0.15, linewidth=0)
         handles += axis.plot(curve["mean"], color=paint, linewidth=1.6, zorder=3)
         key = index[place] if index.nlevels > 1 else (index[place],)
@@ -87,28 +89,39 @@ def plot_survival(
             draw_kaplan_meier(axis, analysis, members(analysis, by, key[-1]), GREY if is_whole else paint)
     if has_observed:
         handles, labels = [*handles, Line2D([], [], color=GREY, linewidth=0.7)], [*labels, "Kaplan–Meier"]
-    axis.set(xlabel=text(analysis.family.responses[0]), xlim=(0, times[-1]), ylim=(0, 1.02))
-    axis.set_ylabel("chance of surviving" if variable is None else "adjusted chance of surviving")
+    axis.set(xlabel=text(analysis.family.responses[0]), xlim=(family.clock.origin, curve.index[-1]), ylim=(0, 1.02))
+    axis.set_ylabel(f"{'' if variable is None else 'adjusted '}chance of surviving{family.condition}")
     canvas.legend(figure if ax is None else axis, handles, labels)
     return figure
 
 
-def _times(analysis: Analysis) -> Floats:
-    """Times that share out the events, and others evenly spaced up to the last event."""
-    (time, event, _), counts = analysis.pilot.endog, analysis.pilot.counts
-    shared = weighted_quantiles(time, event * counts, np.arange(1, _TIMES + 1) / _TIMES)
-    times = np.union1d(shared, np.linspace(0, shared[-1], 5))
-    return times[times > 0]
+def _times(analysis: Analysis, clock: Clock) -> Floats:
+    """The ends of the baseline's intervals, up to the last event."""
+    time, event, _ = analysis.pilot.endog
+    last = time[event * analysis.pilot.counts > 0].max()
+    return np.minimum(clock.nodes[clock.edges[1:]], last if last > clock.origin else clock.end)
+
+
+def _filled_in(clock: Clock, times: Floats, chances: Floats) -> pd.DataFrame:
+    """A curve with its limits, from those (times, 3) at the intervals' ends. Between them it follows the clock."""
+    even = np.linspace(clock.origin, times[-1], _POINTS)[1:]
+    is_drawn = clock.nodes <= times[-1]
+    moments = np.append(clock.nodes[is_drawn], even)
+    readings = np.append(clock.readings[is_drawn], clock.locate(even)[2])
+    order = np.lexsort([readings, moments])
+    known = np.append(0, clock.locate(times)[2])
+    logs = np.log(np.vstack([np.ones(3), np.clip(chances, 1e-300, 1)]))
+    columns = {name: np.exp(np.interp(readings[order], known, own)) for name, own in zip(["mean", *BOUNDS], logs.T)}
+    return pd.DataFrame(columns, moments[order])
 
 
 def draw_kaplan_meier(axis: Axes, analysis: Analysis, rows: Flags, paint: Any) -> None:
-    """Draw the steps of some rows' own survival curve."""
+    """Draw the steps of some rows' own survival curve, from the first of their entries."""
     data = analysis.pilot
-    rows = rows & (data.counts > 0) & ((data.endog[0] > data.endog[2]) | (data.endog[2] == 0))
-    (time, event, entry), counts = data.endog[:, rows], data.counts[rows]
-    if not event.any():
-        axis.plot([0, time.max(initial=0)], [1, 1], color=paint, linewidth=0.7)
+    if not (rows := rows & (data.counts > 0)).any():
         return
-    curve = SurvfuncRight(time, event, np.where(entry > 0, entry, -1) if entry.any() else None, freq_weights=counts)
-    steps = np.r_[0, curve.surv_times, time.max()], np.r_[1, curve.surv_prob, curve.surv_prob[-1]]
+    time, event, entry = data.endog[:, rows]
+    table = RiskTable(time, event, entry, data.counts[rows])
+    chances = np.append(1, np.cumprod(1 - table.events / table.at_risk))
+    steps = np.r_[entry.min(), table.times, time.max()], np.append(chances, chances[-1])
     axis.step(*steps, where="post", color=paint, linewidth=0.7)
