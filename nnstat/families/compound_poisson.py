@@ -4,16 +4,19 @@ Its density is a series over the number of amounts (Dunn and Smyth, 2005). The t
 is wide, every few of them give the sum as well as all do.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy.special import gammainc, gammaincc, gammaincinv, gammaln, xlogy
 
 from nnstat.arrays import Floats
-from nnstat.families.laws import Law
+from nnstat.families.inversion import positive_quantiles
+from nnstat.families.laws import Law, gamma_law
 from nnstat.families.special import of_counts
 
 _TERMS = 30
 _REACH = 7  # standard deviations of the number of amounts
-_MOST_STEPS = 60
+_MOST_AMOUNTS = 1e8  # beyond which the sum is a gamma to more digits than the series keeps
 
 
 def series(slopes: Floats, shape: float) -> tuple[Floats, Floats, Floats]:
@@ -35,17 +38,22 @@ class CompoundPoisson(Law):
     """Tweedie's distribution with a mean, a variance and a power."""
 
     def __init__(self, mean: Floats, variance: Floats, power: float) -> None:
-        self.mean, self.variance = mean, variance
+        self.mean = mean
+        self.variance = variance
+        self._power = power
         self._rate = mean**2 / (variance * (2 - power))
-        self._shape, self._scale = (2 - power) / (power - 1), (power - 1) * variance / mean
+        self._shape = (2 - power) / (power - 1)
+        self._scale = (power - 1) * variance / mean
+        self._is_gamma = self._rate > _MOST_AMOUNTS
 
     def logpdf(self, y: Floats) -> Floats:
         amounts = np.where(y > 0, y, 1) / self._scale
         slopes = np.nan_to_num(np.log(self._rate) + self._shape * np.log(amounts))
         total = series(slopes.ravel(), self._shape)[0].reshape(slopes.shape)
-        return (
-            np.where(y > 0, total - amounts - np.log(amounts * self._scale), np.where(y == 0, 0, -np.inf)) - self._rate
-        )
+        value = total - amounts - np.log(amounts * self._scale) - self._rate
+        if self._is_gamma.any():
+            value = np.where(self._is_gamma, gamma_law(self.mean, self.variance).logpdf(y), value)
+        return np.where(y == 0, -self._rate, np.where((y < 0) | np.isinf(amounts), -np.inf, value))
 
     def mass(self, y: Floats) -> Floats:
         return np.exp(-self._rate) * (y == 0)
@@ -58,37 +66,26 @@ class CompoundPoisson(Law):
 
     def _mixed(self, function: np.ufunc, y: Floats) -> Floats:
         """A function of the gamma's shape and of the amount, summed over the chances of one or more amounts."""
-        rate, amounts = np.broadcast_arrays(self._rate, np.maximum(y, 0) / self._scale)
+        rate, amounts, is_gamma = np.broadcast_arrays(self._rate, np.maximum(y, 0) / self._scale, self._is_gamma)
         stride = np.maximum(np.floor(0.5 * np.sqrt(rate / (1 + self._shape))), 1)
         numbers = np.maximum(np.floor(rate - _REACH * np.sqrt(rate)), 1)
-        total, active = 0 * rate, np.isfinite(rate)
+        total = 0 * rate
+        weight = np.where(is_gamma, 1, 0 * rate)
+        total[is_gamma] = function(rate[is_gamma] * (2 - self._power), amounts[is_gamma] * (self._power - 1))
+        active = np.isfinite(rate) & ~is_gamma
         while active.any():
-            j, mean = numbers[active], rate[active]
+            j = numbers[active]
+            mean = rate[active]
             chances = stride[active] * np.exp(xlogy(j, mean) - mean - gammaln(j + 1))
             total[active] += chances * function(self._shape * j, amounts[active])
+            weight[active] += chances
             numbers += stride
-            active[active] = (j < mean) | (chances > 1e-13)
-        return total
+            active[active] = (j < mean) | (chances > 1e-17 * weight[active])
+        return total / weight * -np.expm1(-rate)  # so that the terms that are left out cost nothing at the ends
 
     def ppf(self, q: Floats) -> Floats:
-        """Newton's method on the logarithm, within a bracket, from the gamma with the moments of the positive part."""
-        q, mean, variance = np.broadcast_arrays(q, self.mean, self.variance)
-        zero = np.exp(-self._rate) + 0 * q
-        found = np.where(q == 1, np.inf, 0 * mean)
-        active = (q > zero) & (q < 1)
-        q, mean, variance, zero = q[active], mean[active], variance[active], zero[active]
-        scale = (variance + mean**2) / mean - mean / (1 - zero)
-        logs = np.log(scale * gammaincinv(mean / (1 - zero) / scale, (q - zero) / (1 - zero)) + 1e-300)
-        low, high, power = np.full(len(q), -np.inf), np.full(len(q), np.inf), (2 + self._shape) / (1 + self._shape)
-        left = np.arange(len(q))
-        for _ in range(_MOST_STEPS):
-            law, here = CompoundPoisson(mean[left], variance[left], power), logs[left]
-            short = q[left] - law.cdf(np.exp(here))
-            low[left], high[left] = np.where(short > 0, here, low[left]), np.where(short > 0, high[left], here)
-            step = np.clip(short / np.exp(law.logpdf(np.exp(here)) + here), -3, 3)
-            is_inside = (here + step >= low[left]) & (here + step <= high[left])
-            logs[left] = np.where(is_inside, here + step, (low[left] + high[left]) / 2)
-            if not len(left := left[np.abs(logs[left] - here) > 1e-5]):
-                break
-        found[active] = np.exp(logs)
-        return found
+        """The search starts from the gamma with the moments of the positive part."""
+        some = -np.expm1(-self._rate)
+        scale = self.variance / self.mean - self.mean * np.exp(-self._rate) / some
+        start = scale * gammaincinv(self.mean / some / scale, np.clip(1 - (1 - q) / some, 0, 1))
+        return positive_quantiles(partial(CompoundPoisson, power=self._power), q, self.mean, self.variance, start)

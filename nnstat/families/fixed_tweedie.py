@@ -1,32 +1,57 @@
 """Amounts whose variance is a given power of their mean."""
 
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
 import numpy as np
 from statsmodels.genmod import families as sm
 
 from nnstat.arrays import Flags, Floats
+from nnstat.families.compound_poisson import CompoundPoisson
 from nnstat.families.glm import GLM
-from nnstat.families.laws import Law, Scatter, WithZeros, gamma_law
+from nnstat.families.inverse_gaussian import Wald
+from nnstat.families.laws import MEAN_RANGE, Amounts, Law, Scatter, WithZeros, gamma_law
 from nnstat.families.outcome import Outcome
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class FixedTweedie(GLM):
-    """statsmodels' Tweedie family, at the power that it brings."""
+    """statsmodels' Tweedie family, at the power that it brings.
+
+    Attributes
+    ----------
+    has_exact_law
+        True of every new fit. Older saved ones keep the gamma approximation, and so the intervals that they gave.
+    """
 
     name = "tweedie"
     statsmodels = sm.Tweedie
     shows_spread = False  # a run of exact zeros would pass for a dispersion of nothing
+
+    has_exact_law: bool = False
 
     def check_range(self, response: Outcome) -> None:
         if self.base.var_power >= 2:
             response.require(self.name, response.values > 0, "values above 0")
         super().check_range(response)
 
+    def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
+        return replace(super().standardised(endog, exog, shares, offset, **options), has_exact_law=True)
+
     def occurrences(self, endog: Floats) -> dict[str, Flags]:
         return {f"{name} above 0": values > 0 for name, values in zip(self.responses, endog)}
 
     def law(self, scatter: Scatter) -> Law:
-        """A gamma distribution beside the chance of zero, with the right mean and variance, at any power."""
-        mean, rest = scatter.mean, 2 - self.base.var_power
-        zero = np.exp(-(mean**rest) / (scatter.scales * rest)) if rest > 0 else 0 * mean
-        square = scatter.scales * self.variance(mean) + scatter.error**2 + mean**2
-        return WithZeros(zero, gamma_law(mean / (1 - zero), square / (1 - zero) - (mean / (1 - zero)) ** 2))
+        """Tweedie's own for a power between 1 and 2, of 2 or of 3. Any other is a gamma with the right moments."""
+        power = self.base.var_power
+        mean = scatter.mean
+        variance = scatter.scales * self.variance(mean) + scatter.error**2
+        if 1 < power < 2 and self.has_exact_law:
+            return Amounts(partial(CompoundPoisson, power=power), mean, variance)
+        if power >= 2:
+            return Amounts(Wald if power == 3 and self.has_exact_law else gamma_law, mean, variance)
+        # At a power of 1 Tweedie's own lies on the multiples of the dispersion, which data do not.
+        rate = np.clip(mean, *MEAN_RANGE) ** (2 - power) / (scatter.scales * (2 - power))
+        some = -np.expm1(-rate)
+        return WithZeros(1 - some, Amounts(gamma_law, mean / some, (variance - (1 - some) * mean**2 / some) / some))

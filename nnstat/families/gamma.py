@@ -8,7 +8,7 @@ from statsmodels.genmod import families as sm
 from nnstat.arrays import Floats
 from nnstat.families.base import Canonical
 from nnstat.families.glm import GLM
-from nnstat.families.laws import Law, Scatter, gamma_law
+from nnstat.families.laws import Amounts, Law, Scatter, gamma_law
 from nnstat.families.outcome import Outcome
 
 
@@ -39,4 +39,4 @@ class Gamma(GLM):
         return y.astype("float32") if self._has_units else y
 
     def law(self, scatter: Scatter) -> Law:
-        return gamma_law(scatter.mean, scatter.scales * self.variance(scatter.mean) + scatter.error**2)
+        return Amounts(gamma_law, scatter.mean, scatter.scales * self.variance(scatter.mean) + scatter.error**2)

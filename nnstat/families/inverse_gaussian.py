@@ -1,10 +1,13 @@
 """Positive amounts, whose variance is proportional to the cube of their mean."""
 
-from scipy import stats
+import numpy as np
+from scipy.special import erfcx, ndtr
 from statsmodels.genmod import families as sm
 
+from nnstat.arrays import Floats
 from nnstat.families.glm import GLM
-from nnstat.families.laws import Continuous, Law, Scatter
+from nnstat.families.inversion import positive_quantiles
+from nnstat.families.laws import Amounts, Law, Scatter
 from nnstat.families.outcome import Outcome
 
 
@@ -18,6 +21,35 @@ class InverseGaussian(GLM):
         response.require(self.name, response.values > 0, "values above 0")
 
     def law(self, scatter: Scatter) -> Law:
-        mean = scatter.mean
-        variance = scatter.scales * self.variance(mean) + scatter.error**2
-        return Continuous(stats.invgauss, variance / mean**2, scale=mean**3 / variance)
+        return Amounts(Wald, scatter.mean, scatter.scales * self.variance(scatter.mean) + scatter.error**2)
+
+
+class Wald(Law):
+    """The inverse gaussian distribution with a mean and a variance. scipy's fails if it is very narrow or skewed."""
+
+    def __init__(self, mean: Floats, variance: Floats) -> None:
+        self.mean = mean
+        self.variance = variance
+
+    def _scores(self, y: Floats) -> tuple[Floats, Floats]:
+        """The normal scores of a Brownian path that has reached the level by time `y`, and of its reflection."""
+        root = np.sqrt(np.maximum(y, 0) / self.mean)
+        precision = self.mean / np.sqrt(self.variance)
+        return precision * (root - 1 / root), precision * (root + 1 / root)
+
+    def _reflected(self, y: Floats) -> Floats:
+        direct, reflected = self._scores(y)
+        return np.exp(-(direct**2) / 2) * erfcx(reflected / np.sqrt(2)) / 2
+
+    def logpdf(self, y: Floats) -> Floats:
+        log_square = 3 * np.log(self.mean / y) - np.log(2 * np.pi * self.variance) - self._scores(y)[0] ** 2
+        return np.where(y > 0, log_square / 2, -np.inf)
+
+    def cdf(self, y: Floats) -> Floats:
+        return np.minimum(ndtr(self._scores(y)[0]) + self._reflected(y), 1)
+
+    def sf(self, y: Floats) -> Floats:
+        return np.maximum(ndtr(-self._scores(y)[0]) - self._reflected(y), 0)
+
+    def ppf(self, q: Floats) -> Floats:
+        return positive_quantiles(Wald, q, self.mean, self.variance, self.mean / (1 + self.variance / self.mean**2))

@@ -1,6 +1,7 @@
 """Distributions of new observations, one for each row. Parameters are (k, n), and arguments (..., k, n)."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,6 +9,11 @@ import numpy as np
 from scipy import stats
 
 from nnstat.arrays import Floats
+
+# A mean's error counts for no more than this many times the mean. Beyond it, more variance only piles a positive
+# amount up at zero, and its interval shrinks.
+MOST_RELATIVE_ERROR = 5.0
+MEAN_RANGE = (1e-75, 1e75)  # in which a mean's fourth power is still a number
 
 
 class Scatter(NamedTuple):
@@ -120,6 +126,55 @@ class Symmetric(Continuous):
         return self.mean + self.scale * kind.ppf(q, *shapes)  # one inversion for all the rows
 
 
+def in_range(mean: Floats, variance: Floats, most: float = MEAN_RANGE[1]) -> tuple[Floats, Floats, Floats]:
+    """A positive mean and its variance in units that arithmetic can bear, and the size of those units.
+
+    The unit is 0 for a mean that has underflowed or left the family's range, and infinite for one that has overflowed.
+    """
+    held = np.clip(mean, MEAN_RANGE[0], most)
+    unit = np.maximum(mean, 0) / held
+    relative = variance / mean / mean
+    is_lost = ((unit != 1) & ~(relative > 0)) | np.isinf(relative)
+    relative = np.clip(np.where(is_lost, MOST_RELATIVE_ERROR**2, relative), *MEAN_RANGE)
+    return held, relative * held**2, unit
+
+
+def times_unit(values: Floats, unit: Floats) -> Floats:
+    """Quantiles in the units of `in_range`, taken back. The ends of the support stay where they are."""
+    return np.where((values == 0) | np.isinf(values), values, values * unit)
+
+
+class Amounts(Law):
+    """A law of values that are not negative, which `kind` makes from a mean and a variance of any size."""
+
+    def __init__(self, kind: Callable[[Floats, Floats], Law], mean: Floats, variance: Floats) -> None:
+        held, held_variance, self._unit = in_range(mean, variance)
+        self._law = kind(held, held_variance)
+        self.mean = held * self._unit
+        self.variance = held_variance * self._unit * self._unit
+
+    def _held(self, y: Floats) -> Floats:
+        return times_unit(y, 1 / self._unit)
+
+    def logpdf(self, y: Floats) -> Floats:
+        held = self._held(y)
+        value = self._law.logpdf(np.where(np.isinf(held), 1, held))
+        is_outside = np.isinf(held) | np.isneginf(value) | ((held == 0) & (y != 0))
+        return np.where(is_outside, -np.inf, value - np.where(y == 0, 0, np.log(self._unit)))
+
+    def mass(self, y: Floats) -> Floats:
+        return (y == 0) * self._law.mass(np.zeros(self.mean.shape))
+
+    def cdf(self, y: Floats) -> Floats:
+        return self._law.cdf(self._held(y))
+
+    def sf(self, y: Floats) -> Floats:
+        return self._law.sf(self._held(y))
+
+    def ppf(self, q: Floats) -> Floats:
+        return times_unit(self._law.ppf(q), self._unit)
+
+
 def gamma_law(mean: Floats, variance: Floats) -> Law:
     """The gamma distribution with these moments."""
     return Continuous(stats.gamma, mean**2 / variance, scale=variance / mean)
@@ -147,7 +202,8 @@ class WithZeros(Law):
         return self._chance * (y < 0) + (1 - self._chance) * self._rest.sf(y)
 
     def ppf(self, q: Floats) -> Floats:
-        return self._rest.ppf(np.maximum(q - self._chance, 0) / (1 - self._chance))
+        is_zero = q <= self._chance
+        return np.where(is_zero, 0, self._rest.ppf(np.where(is_zero, 0, (q - self._chance) / (1 - self._chance))))
 
 
 class Categorical(Law):

@@ -1,8 +1,9 @@
-"""Special functions in forms that are quicker on long arrays than scipy's."""
+"""Special functions in forms that are quicker on long arrays, or keep more digits, than scipy's."""
 
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import gammaln, xlogy
 
 from nnstat.arrays import Floats
 
@@ -23,3 +24,27 @@ def of_counts(function: Callable[[Floats], Floats], counts: Floats) -> Floats:
     if largest < counts.size / 2 and ((whole := counts.astype(np.intp)) == counts).all():
         return function(np.arange(largest + 1.0, dtype=float)).take(whole, axis=-1)
     return function(counts.astype(float))
+
+
+def log_binomial(successes: Floats, failures: Floats, chance: Floats, rest: Floats) -> Floats:
+    """The log binomial chance of counts that need not be whole. `rest` is one less the chance.
+
+    It is a ratio of Poisson chances, each written about its own peak, so that huge counts cancel no digits.
+    """
+    trials = successes + failures
+    return _log_poisson(successes, trials * chance) + _log_poisson(failures, trials * rest) - _log_peak(trials)
+
+
+def _log_peak(count: Floats) -> Floats:
+    """The log Poisson chance of a count at its own mean, by Stirling's series if it is large."""
+    small = np.minimum(count, 100)
+    large = np.maximum(count, 100)
+    series = -np.log(2 * np.pi * large) / 2 - (1 / 12 - large**-2.0 / 360) / large
+    return np.where(count < 100, xlogy(small, small) - small - gammaln(small + 1), series)
+
+
+def _log_poisson(count: Floats, mean: Floats) -> Floats:
+    some = np.where(count > 0, count, 1)
+    excess = (mean - count) / some
+    log_ratio = np.where(np.abs(excess) < 0.5, np.log1p(np.maximum(excess, -0.5)), np.log(mean) - np.log(some))
+    return np.where(count > 0, _log_peak(some) + count * (log_ratio - excess), -mean)

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 from scipy.special import digamma
 from statsmodels.genmod.families import links
 
-from nnstat.arrays import Floats, Integers
+from nnstat.arrays import Flags, Floats, Integers
 from nnstat.blocks import row_blocks
 from nnstat.families.base import Family
 from nnstat.families.compound_poisson import CompoundPoisson, series
 from nnstat.families.dispersed import Dispersed
 from nnstat.families.information import Diagonal
-from nnstat.families.laws import Law, Scatter
+from nnstat.families.laws import Amounts, Law, Scatter
 from nnstat.families.outcome import Outcome
 from nnstat.families.special import of_counts, trigamma
 
@@ -59,6 +60,9 @@ class Tweedie(Dispersed):
 
     def strata(self, endog: Floats) -> Integers:
         return (endog[0] > 0).astype(np.int8)
+
+    def occurrences(self, endog: Floats) -> dict[str, Flags]:
+        return {f"{self.responses[0]} above 0": endog[0] > 0}
 
     def encode(self, endog: Floats) -> Floats:
         return np.vstack([endog[0] / np.exp(self.location), endog[1]])
@@ -172,9 +176,8 @@ class Tweedie(Dispersed):
     def law(self, scatter: Scatter) -> Law:
         power, dispersion = self.reported_extras(self.extras)
         dispersion /= 1 - scatter.fitted_share
-        return CompoundPoisson(
-            scatter.mean, dispersion / scatter.weights * scatter.mean**power + scatter.error**2, power
-        )
+        variance = dispersion / scatter.weights * scatter.mean**power + scatter.error**2
+        return Amounts(partial(CompoundPoisson, power=power), scatter.mean, variance)
 
     def reported_extras(self, extras: Floats) -> Floats:
         return np.array([extras[0], np.exp(extras[1] + (2 - extras[0]) * self.location[0])])
