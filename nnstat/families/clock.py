@@ -172,7 +172,7 @@ class RiskTable:
         is_followed = exits > entries
         first = entries[is_followed].min(initial=len(moments) - 1)
         entering = np.bincount(entries, counts, len(moments))
-        is_start = entering[first] > (1 + 1e-9) * entering[first + 1 :].max(initial=0)
+        is_start = is_followed.any() and entering[first] > (1 + 1e-9) * entering[first + 1 :].max(initial=0)
         is_used = is_followed | (is_start & (entries == first) & (exits == first))
         kept = slice(first, exits[is_followed].max(initial=0) + 1)
 

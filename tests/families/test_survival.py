@@ -126,3 +126,9 @@ def test_the_plot_starts_at_the_first_entry():
     axis = fit(AGES).plot_survival().axes[0]
     assert axis.get_xlim()[0] == pytest.approx(AGES.start.min()) and "if alive at 60" in axis.get_ylabel()
     assert_allclose([line.get_xydata()[0] for line in axis.lines], [[AGES.start.min(), 1]] * 2)
+
+
+def test_rows_that_all_end_as_they_enter_are_refused():
+    data = CASES["visits"].assign(time=lambda rows: 1.0 * (rows.index == 0), start=lambda rows: rows.time)
+    with pytest.raises(ValueError, match="none after entry"):
+        fit(data)
