@@ -13,7 +13,7 @@ from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from nnstat.arrays import Floats
 from nnstat.blocks import computing
-from nnstat.data.base import Data, joined
+from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.design import Design, Sample
 from nnstat.design.response import Transform
@@ -32,6 +32,7 @@ from nnstat.inference.population import Population
 from nnstat.inference.posterior import Posterior, find_posterior
 from nnstat.inference.predictive import Predictive
 from nnstat.inference.questions import Question
+from nnstat.inference.sandwich import Robust
 from nnstat.inference.shares import variance_shares
 from nnstat.inference.statistics import Statistics, fit_statistics
 from nnstat.inference.terms import classical_test, term_table
@@ -96,6 +97,22 @@ class Analysis:
         """Take over some of `COMPUTED`, and return the analysis."""
         vars(self).update(computed)
         return self
+
+    def using_t(self, use_t: bool) -> "Analysis":
+        """The same fit, with t and F or with the normal and chi-square."""
+        if use_t == self.use_t:
+            return self
+        if self.specification.kept_sample is None:
+            raise ValueError("use_t cannot change once the data are removed, since the summary's tests need them.")
+        known = {name: value for name, value in self.computed.items() if name != "findings"}
+        return replace(self, use_t=use_t).knowing(known)
+
+    def under(self, robust: Robust) -> "Analysis":
+        """The fit under another covariance. Other clusters or lags choose the form again, unless a start was given."""
+        settings = replace(self.settings, robust=robust)
+        if settings.has_start_params or robust.has_dependence_of(self.settings.robust):
+            return self._of_fit(self.specification, self.fit, settings)
+        return Analysis.of(self.specification, settings)
 
     def without_data(self) -> "Analysis":
         """The same fit, holding what its summary and its intervals need, and no row."""
@@ -261,7 +278,7 @@ class Analysis:
 
     @cached_property
     def _linear(self) -> "Analysis":
-        return Analysis.of(self.specification.linear, replace(self.settings, maxiter=None))
+        return Analysis.of(self.specification.linear, replace(self.settings, maxiter=None, has_start_params=False))
 
     def readout(self, which: Any, inflation: float = 1.0) -> Readout:
         """What `which` names. "response" is the mean in the units of the data's column, at an inflated dispersion."""
@@ -298,13 +315,14 @@ class Analysis:
     @computing()
     def quantile_residuals(self) -> Floats:
         """Residuals (responses, n) of the model's rows that are standard normal if the model is right."""
-        return joined(self.specification.data, self.predictive.quantile_residuals)
+        rows = self.specification.data.whole("resid_quantile")
+        return self.predictive.normal_scores(rows, self.specification.sample.keys)
 
     @computing()
     def influence(self) -> Influence:
-        """How much each row moves the fit."""
+        """How much each row that has weight moves the fit."""
         index, rows = self.specification.sample.index, self.data.whole("get_influence")
-        return influence(self.posterior, rows, self.settings.robust, self.df_resid, index)
+        return influence(self.posterior, rows, self.settings.robust, self.df_resid, index).of_rows(rows.counts > 0)
 
     # Effects and tests
 
@@ -457,7 +475,7 @@ class Analysis:
     def linearity_test(self) -> ContrastResults:
         """Whether the linear model misses anything."""
         order = self.specification.standardiser.order
-        return linearity_test(self.linear.posterior, self.pilot, order, self.settings.robust)
+        return linearity_test(self.linear.posterior, self.design.terms, self.linear.pilot, order, self.settings.robust)
 
     @cached_property
     @computing()
@@ -480,12 +498,13 @@ class Analysis:
         variables.insert(0, "variable", names)
         inseparable = [name for name, is_lost in zip(names, np.isnan(estimates.values) & np.isfinite(start)) if is_lost]
         test, linear = self.linearity_test(), self.linear
+        empty = self.specification.empty_levels
         linearity = {"statistic": test.statistic, "df_constraint": test.df_num, "pvalue": test.pvalue}
         return {
             "terms": terms,
             "effects": table,
             "variables": variables,
-            "notes": pd.DataFrame({"text": self.inquiry.notes(list(dict.fromkeys(inseparable)))}, dtype=object),
+            "notes": pd.DataFrame({"text": self.inquiry.notes(list(dict.fromkeys(inseparable)), empty)}, dtype=object),
             "linearity": pd.DataFrame([linearity]),
             "linear": pd.DataFrame([linear.measures | {"penalised": linear.network.penalty.any()}]),
         }

@@ -10,6 +10,7 @@ Integers = NDArray[Any]
 Flags = NDArray[Any]
 
 TIE_DECIMALS = 7  # statistics that agree this far are ties, so that rounding never decides an order
+_FENCE = 100
 
 
 def finite_matrix(values: ArrayLike, name: str) -> Floats:
@@ -27,6 +28,11 @@ def finite_matrix(values: ArrayLike, name: str) -> Floats:
     return matrix
 
 
+def are_whole(values: Floats) -> bool:
+    """Whether all the values are whole numbers, but for rounding."""
+    return bool(np.allclose(values, np.round(values), rtol=1e-7, atol=1e-9))
+
+
 def spread_of(values: Floats, shares: Floats) -> Floats:
     """Standard deviations along the last axis, with 1 for a constant."""
     values = values - values[..., :1]
@@ -39,6 +45,20 @@ def weighted_quantiles(values: Floats, weights: Floats, chances: ArrayLike) -> F
     order = np.argsort(values)
     shares = np.cumsum(weights[order]) / weights.sum()
     return values[order[np.searchsorted(shares, np.asarray(chances) - 1e-9)]]
+
+
+def winsorised(values: Floats, weights: Floats) -> Floats:
+    """Values with any wild ones moved to the nearest of the others.
+
+    A wild value lies beyond the middle 80% by more than `_FENCE` times the length of that middle.
+    """
+    bins = ((values - values.min()) * (_FENCE / (np.ptp(values) or 1))).astype(np.intp)
+    if np.convolve(np.bincount(bins, weights), [1, 1]).max() < 0.8 * weights.sum():  # which spares a sort
+        return values
+    low, high = weighted_quantiles(values, weights, [0.1, 0.9])
+    reach = _FENCE * (high - low) or np.inf
+    others = values[(values >= low - reach) & (values <= high + reach)]
+    return values if len(others) == len(values) else np.clip(values, others.min(), others.max())
 
 
 def standard_score(values: Floats, shares: Floats) -> Floats:

@@ -23,6 +23,7 @@ from nnstat.analysis import Analysis
 from nnstat.arrays import Floats, Integers
 from nnstat.blocks import computing, row_blocks
 from nnstat.data.observations import Observations
+from nnstat.data.order import Distinct
 from nnstat.data.rows import Rows
 from nnstat.design import NewRows
 from nnstat.families.readout import Readout
@@ -58,7 +59,7 @@ def bootstrap(analysis: Analysis, nrep: int, random_state: Any, n_jobs: int | No
         )
     with computing():
         data = analysis.data.whole("The bootstrap")
-        rows = replace(specification.standardiser, family=analysis.family).rows(data)
+        rows = replace(specification.standardiser, family=analysis.family).rows(_distinct(analysis))
         networks = list(analysis.fit.networks)
         if specification.options.penalty is None:
             networks = [_opened(each, np.diag(curvature(each, data)[0])) for each in networks]
@@ -67,6 +68,27 @@ def bootstrap(analysis: Analysis, nrep: int, random_state: Any, n_jobs: int | No
     refits = run_jobs(_refit, arguments, n_jobs, disp, total=nrep, desc="Bootstrapping", unit=" fits")
     refitted, noise = zip(*refits)
     return Bootstrap(analysis, refitted, seeds, np.divide(noise, np.mean(noise)))
+
+
+def _distinct(analysis: Analysis) -> Distinct:
+    """The rows, with the clusters that are resampled whole: those that were declared, or a random term's groups."""
+    rows = analysis.data.whole("The bootstrap")
+    robust = analysis.settings.robust
+    ways = [codes for codes in (robust.clusters, robust.crossed) if codes is not None]
+    ways += [rows.exog[:, term.columns[0]] for term in analysis.design.terms if term.mark == "random"]
+    used = rows.counts > 0
+    outermost = [outer for outer in ways if all(_is_nested(inner[used], outer[used]) for inner in ways)]
+    if ways and not outermost:
+        raise ValueError(
+            "The bootstrap resamples whole clusters, and cannot follow two ways of clustering, or random terms, that "
+            "cross. The errors of get_margeff and get_prediction allow for them."
+        )
+    clusters = pd.factorize(outermost[0])[0] if ways else None
+    return analysis.specification.standardiser.order.distinct(replace(rows, clusters=clusters))
+
+
+def _is_nested(inner: Floats, outer: Floats) -> bool:
+    return bool(pd.Series(outer).groupby(inner).nunique().max() == 1)
 
 
 def _opened(network: Network, information: Floats) -> Network:
@@ -155,7 +177,7 @@ class Bootstrap:
         values = analysis.answer(question, readout, debias)[0].values
         own, draws = self.evaluate(partial(inquiry.values, question), readout)
         if debias and not inquiry.is_parametric and len(values):
-            rows = analysis.data.whole("The bootstrap")[analysis.specification.standardiser.order]
+            rows = _distinct(analysis).head(len(analysis.data))
             step = inquiry.step(question, readout, rows)
             times = (_times_drawn(rows, np.random.default_rng(seed)) for seed in self.seeds)
             own, draws = own + step(analysis.network, 1.0), draws + list(map(step, self.networks, times))

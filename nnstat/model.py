@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Literal, NoReturn, Self
 
@@ -19,7 +20,6 @@ from nnstat.arrays import Floats, finite_matrix
 from nnstat.blocks import computing
 from nnstat.borrowed import OPTIMISERS
 from nnstat.data.partitioned import refuse_partitions
-from nnstat.design.empty_levels import empty_levels
 from nnstat.design.marks import MARKS
 from nnstat.design.variance import with_variance
 from nnstat.families import takes_trials
@@ -70,6 +70,7 @@ class NeuralNetRegression(GenericLikelihoodModel):
             As in statsmodels' GLM.
         entry : array_like, Series or column name
             For survival times, the time at which each row came under observation. By default 0.
+            Probabilities and times are then for those alive at the first entry.
         linear, curve, random : column name or position, or a list of them
             The columns of `exog` that enter straight, by a curve of their own, or as random intercepts. A formula
             says this with ``linear()``, ``curve()`` and ``random()``.
@@ -140,10 +141,13 @@ class NeuralNetRegression(GenericLikelihoodModel):
         empty = np.zeros((0, len(design.response.names))), np.zeros((0, len(design.columns)))
         endog, exog = empty if sample is None else (sample.endog, sample.exog)
         response: Any = endog[:, 0] if endog.shape[1] == 1 else endog
-        if sample is not None and sample.labelled and response.ndim == 1:  # statsmodels' plots label rows by its index
+        is_labelled = sample is not None and response.ndim == 1
+        if sample is not None and is_labelled:
             response = pd.Series(response, sample.index, copy=False)
         super().__init__(response, exog, hasconst=False)
         del self.exog  # with its constant it is a copy, and so is made on first use
+        if is_labelled:  # by this index, statsmodels' plots label the rows of get_influence
+            self.data.orig_endog = response[self.specification.pilot.counts > 0]
         if self.specification.is_partitioned:  # the pilot's rows must not pass for all
             self.endog = self.data.endog = self.data.exog = self.data.orig_endog = self.data.orig_exog = None
         self.design, self.formula, self.family = design, design.formula, family.public
@@ -232,20 +236,15 @@ class NeuralNetRegression(GenericLikelihoodModel):
         specification, data = self.specification, self.specification.pilot
         maxiter = None if maxiter is None else whole_number(maxiter, "maxiter")
         robust = read_robust(cov_type, cov_kwds, specification.sample, data.counts)
-        settings = FitOptions(start, maxiter, robust, specification.scale_rule(scale))
+        settings = FitOptions(start, maxiter, robust, specification.scale_rule(scale), start_params is not None)
         given = None if start_params is None else self._network(start_params, "start_params")
         analysis = Analysis.of(specification, settings, given, disp)
-        analysis.use_t = analysis.use_t if use_t is None else bool(use_t)
-        fit, occurrences = analysis.fit, specification.family.occurrences(data.endog)
-        if empty := empty_levels(self.design, specification.sample, occurrences, data.weights > 0):
-            warnings.warn(empty, PerfectSeparationWarning, 2)
+        analysis = analysis if use_t is None else analysis.using_t(bool(use_t))
+        fit = analysis.fit
+        if specification.empty_levels:
+            warnings.warn(specification.empty_levels, PerfectSeparationWarning, 2)
         elif fit.separated:
-            message = (
-                "The inputs separate the classes, wholly or in part, so some maximum-likelihood weights are infinite. "
-                + ("The penalty" if fit.network.penalty.any() else "Where the fit stopped")
-                + " decides how close to 0 and 1 the fitted chances come."
-            )
-            warnings.warn(message, PerfectSeparationWarning, 2)
+            warnings.warn(fit.separation, PerfectSeparationWarning, 2)
         elif not fit.converged and maxiter != 0:
             message = f"The fit had not converged after {fit.steps} steps. Raise maxiter, or use a penalty."
             warnings.warn(message, ConvergenceWarning, 2)
@@ -277,6 +276,8 @@ class NeuralNetRegression(GenericLikelihoodModel):
         (network, spread), specification = self._parts(params), self.specification
         data = specification.data.transformed(partial(spread.weighted, network)) if spread else specification.data
         scale = 1.0 if self.analysis is None else self.analysis.posterior.scale
+        random = tuple(term._replace(variances=None) for term in network.predictor.random)  # taken as fitted
+        network = replace(network, predictor=replace(network.predictor, random=random))
         return Likelihood(network, data, scale, not specification.options.scale_responses)
 
     def _constant_likelihood(self, params: ArrayLike) -> Likelihood:

@@ -26,6 +26,9 @@ _DEFAULTS = {
     "skip": False,
     "average": True,
 }
+_ADVICE = {
+    "weights": "Use freq_weights for counts of repeated rows, or var_weights for precisions, as WLS's weights are.",
+}
 _SWITCHES = ("scale_responses", "skip", "average")
 _COV_KWDS = {"nonrobust": (), "HC0": (), "HC1": (), "HC2": (), "HC3": (), "cluster": ("groups",), "HAC": ("maxlags",)}
 
@@ -69,12 +72,14 @@ class FitOptions:
     maxiter: int | None
     robust: Robust
     dispersion: ScaleRule
+    has_start_params: bool = False
 
 
 def read_options(given: Mapping[str, Any]) -> tuple[ModelOptions, Any, Any, dict[str, Any]]:
     """Split a model's keywords into its options, the family, the link, and the extra columns."""
     if unknown := [name for name in given if name not in (*_DEFAULTS, *EXTRAS, *MARKS)]:
-        raise TypeError(f"Unknown option {unknown[0]!r}. The options are {', '.join([*_DEFAULTS, *EXTRAS, *MARKS])}.")
+        advice = _ADVICE.get(unknown[0], f"The options are {', '.join([*_DEFAULTS, *EXTRAS, *MARKS])}.")
+        raise TypeError(f"Unknown option {unknown[0]!r}. {advice}")
     values = _DEFAULTS | dict(given)
     for name in _SWITCHES:
         if not isinstance(values[name], bool | np.bool_):
@@ -116,7 +121,8 @@ def read_robust(cov_type: Any, cov_kwds: Mapping[str, Any] | None, sample: Sampl
         ways = [way for _, way in groups.items()] if isinstance(groups, pd.DataFrame) else list(np.transpose(groups))
     else:
         ways = [groups]
-    first, *second = (pd.factorize(sample.align(way, "groups"))[0] for way in ways)
+    # The search follows the first way, so which that is must not depend on the order in which they were named.
+    first, *second = sorted((pd.factorize(sample.align(way, "groups"))[0] for way in ways), key=np.max, reverse=True)
     robust = Robust(kind, first, correction=correction, crossed=next(iter(second), None)).on(slice(None), counts)
     if sample.partitions is not None:
         if second:

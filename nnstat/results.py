@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -86,7 +85,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
 
     @use_t.setter
     def use_t(self, value: bool) -> None:
-        self.analysis.use_t = bool(value)
+        self.analysis = self.analysis.using_t(bool(value))
 
     @property
     def linear(self) -> "NeuralNetResults":
@@ -273,7 +272,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         return pd.DataFrame(table, levels.rename("observed"), levels.rename("predicted"))
 
     def get_influence(self) -> Influence:
-        """The leverage, studentised residual and Cook's distance of each row."""
+        """The leverage, studentised residual and Cook's distance of each row that has any weight."""
         check_borrower(self.analysis)
         return self.analysis.influence()
 
@@ -570,10 +569,13 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         return bootstrap(self.analysis, nrep, random_state, n_jobs, disp)
 
     def get_robustcov_results(self, cov_type: str = "HC1", use_t: bool | None = None, **cov_kwds: Any) -> Self:
-        """The fit under another covariance, with the keywords of `cov_kwds`. Clusters may change what is chosen."""
+        """The same fit under another covariance, with the keywords of `cov_kwds`.
+
+        Other clusters or lags choose the form again, as they would in `fit`, unless that was given `start_params`.
+        """
         analysis = self.analysis
         robust = read_robust(cov_type, cov_kwds, analysis.specification.sample, analysis.pilot.counts)
-        results = type(self)(Analysis.of(analysis.specification, replace(analysis.settings, robust=robust)))
+        results = type(self)(analysis.under(robust))
         results.use_t = self.use_t or results.use_t if use_t is None else use_t
         return results
 

@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from nnstat.arrays import Floats, are_whole
 from nnstat.blocks import computing
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
+from nnstat.data.order import Distinct
 from nnstat.data.partitioned import Partitioned, cluster_keys
 from nnstat.data.scaling import TermColumns
 from nnstat.data.standardiser import Standardiser, standardise
 from nnstat.design import Design, NewRows, Sample
+from nnstat.design.empty_levels import empty_levels
 from nnstat.design.sample import total_offset
 from nnstat.families import Family, Outcome, read_family
 from nnstat.families.squares import squares_family
@@ -68,7 +71,13 @@ class Specification:
     ) -> "Specification":
         """Choose the family, and refuse what cannot be fitted."""
         with sample.explaining_drops():
-            chosen = read_family(family, link, _response(design, sample))
+            sample = _without_weightless_classes(design, sample, family, link)
+            response = _response(design, sample)
+            chosen = read_family(family, link, response)
+            if sample.var_weights is not None:
+                # statsmodels' own models, and a given penalty, keep the weights' size.
+                rescale = options.penalty is None or any(term.mark == "curve" for term in design.terms)
+                chosen = chosen.with_relative_weights(response, sample.var_weights, _counts(sample), rescale)
             if not chosen.takes_offset and (sample.offset is not None or sample.exposure is not None):
                 raise ValueError(f"A {chosen.label} model takes no offset or exposure: each class would need its own.")
             if sample.exposure is not None and chosen.link_name != "log":
@@ -103,7 +112,26 @@ class Specification:
                 f"The model has {free} unpenalised weights but the data only {values:g} values. Use fewer inputs or "
                 "hidden units, or a penalty (and no skip weights), or leave hidden and penalty at 'auto'."
             )
+        self._refuse_lone_rows()
         return self
+
+    def _refuse_lone_rows(self) -> None:
+        """An intercept for each observation shows only in counts, as more variance than the family allows."""
+        if self.family.may_be_overdispersed or len(self.data) > len(self.pilot):
+            return
+        for term in self.design.terms:
+            codes = self.pilot.exog[:, term.columns[0]].astype(np.intp) if term.mark == "random" else None
+            if codes is not None and np.bincount(codes + 1, self.pilot.counts)[1:].max() <= 1:
+                raise ValueError(
+                    f"random({term.name}) has one observation in each group, so under family={self.family.label!r} its "
+                    "intercepts cannot be told from the noise. Leave it out, or name groups that have several rows."
+                )
+
+    @cached_property
+    def empty_levels(self) -> str:
+        """A warning that names the levels in which an outcome never occurs; empty if there are none."""
+        occurrences = self.family.occurrences(self.pilot.endog)
+        return empty_levels(self.design, self.sample, occurrences, self.pilot.weights > 0)
 
     @property
     def is_classical(self) -> bool:
@@ -148,7 +176,7 @@ class Specification:
         if not self.is_partitioned:
             return self.pilot
         read = partial(_observations, self.family, self.design.response.names, self.design.response.levels)
-        return Partitioned.of(self.sample.partitions, read, self.pilot[self.standardiser.order])
+        return Partitioned.of(self.sample.partitions, read, self.pilot[self.standardiser.order.rows])
 
     def on(self, sample: Sample) -> "Specification":
         """The model on some of its rows, in memory. They need not be enough to fit it."""
@@ -170,7 +198,8 @@ class Specification:
             keys = None if groups is None else cluster_keys(sample, groups)
             return replace(bare(sample), clusters=keys, columns=columns(sample) if columns else {})
 
-        return replace(data, read=read, pilot=pilot[self.standardiser.order], n_clusters=robust.count if robust else 0)
+        pilot = pilot[self.standardiser.order.rows]
+        return replace(data, read=read, pilot=pilot, n_clusters=robust.count if robust else 0)
 
     @cached_property
     @computing()
@@ -196,7 +225,7 @@ class Specification:
         standard, terms = self.standardiser, self.design.terms
         predictor = self.unmarked if self.options.hidden else self.unmarked.linear
         if any(term.mark for term in terms):
-            family, pilot = standard.family, self.pilot[standard.order[:_QUANTILE_ROWS]]
+            family, pilot = standard.family, standard.order.distinct(self.pilot).head(_QUANTILE_ROWS)
             rows = pilot.standardised(standard.scaling, family)
             rising = family.rising(rows.y, rows.weights) if any(term.monotone for term in terms) else np.ones(1)
             predictor = with_marks(predictor, terms, standard.scaling, rows.x, rows.weights, rising)
@@ -219,7 +248,9 @@ class Specification:
         """How the dispersion is found, given the `scale` of `fit`."""
         family = self.standardiser.family
         if scale is None:
-            return "estimate" if family.estimates_scale else "clear" if family.may_be_overdispersed else 1.0
+            if not family.may_be_overdispersed:
+                return "estimate" if family.estimates_scale else 1.0
+            return "clear" if self._has_counts else "quasi"
         has_variances = family.has_deviance and len(family.mean_names) == family.n_outputs
         if isinstance(scale, str) and scale.lower() in ("x2", "dev") and has_variances:
             return "dev" if scale.lower() == "dev" else "estimate"
@@ -232,6 +263,17 @@ class Specification:
             f"scale={scale!r} does not suit family={family.label!r}. It may be None; 'X2' or 'dev', for a family with "
             "a variance function; or a positive number, except for several continuous responses."
         )
+
+    @cached_property
+    def _has_counts(self) -> bool:
+        """Whether the response counts events: as it is, or per trial or unit of exposure that its weights give.
+
+        Other shares and amounts owe their variance to no count, and may have far less than the family's.
+        """
+        values, weights = self.sample.endog, self.sample.var_weights
+        if weights is None or are_whole(values):
+            return are_whole(values)
+        return bool(are_whole(weights) and weights.max() > 1) or are_whole(values * weights[:, None])
 
     def fit(
         self,
@@ -264,13 +306,16 @@ class Specification:
                 lags=settings.robust.maxlags,
                 must_bend=must_bend,
                 recipe=recipe,
+                splines=self._spline_rows,
             )
             clusters = settings.robust.clusters
             if settings.robust.maxlags:  # serial correlation passes for curvature as clustering does
                 clusters = np.arange(len(self.pilot)) // (settings.robust.maxlags + 1)
             pilot = replace(self.pilot, clusters=clusters)
-            search = self._spread_search(pilot, settings) if start is None or self.spread_design else None
-            rows = replace(self.standardiser.rows(pilot), times=self.standardiser.order if plan.lags else None)
+            order = self.standardiser.order
+            distinct = Distinct(pilot, order.rows) if plan.lags else order.distinct(pilot)
+            search = self._spread_search(distinct, settings) if start is None or self.spread_design else None
+            rows = replace(self.standardiser.rows(distinct), times=order.rows if plan.lags else None)
             fit = fit_network(family, rows, replace(plan, reweigh=search.precisions if search else None))
             fit = search.finished(fit) if search else fit
             if not isinstance(self.data, Partitioned) or len(self.data) == len(self.pilot):
@@ -279,19 +324,29 @@ class Specification:
             rows = fit.weighted(replace(self.data, disp=disp)).transformed(standardised)
             return replace(finished(fit, rows, plan), spread=fit.spread)
 
-    def _spread_search(self, pilot: Observations, settings: FitOptions) -> SpreadSearch | None:
+    @property
+    def _spline_rows(self) -> tuple[int, ...]:
+        """The standardised inputs that are the columns of a basis, such as ``bs(x)``, and so are curves already."""
+        design = self.design
+        is_basis = [any(part.coding is None and part.width > 1 for part in block) for block in design.blocks]
+        starts = [start for start, flag in zip(design.block_at, is_basis) if flag]
+        columns = [
+            column for term in design.terms if not set(term.columns).isdisjoint(starts) for column in term.columns
+        ]
+        return tuple(self.standardiser.scaling.rows_of(columns).tolist())
+
+    def _spread_search(self, distinct: Distinct, settings: FitOptions) -> SpreadSearch | None:
         """What models the spread, unless it is constant. Left to choose, it is so where the network's form is given."""
         options, family = self.options, self.family
         is_free = options.variance == "auto" and options.hidden is None and options.penalty is None
         is_free &= any(term.mark in (None, "curve") for term in self.design.terms)
-        is_free &= settings.dispersion == self.scale_rule(None) and settings.start == "search" and not options.skip
+        is_free &= family.is_continuous and settings.dispersion == self.scale_rule(None)
+        is_free &= settings.start == "search" and not options.skip
         if settings.maxiter == 0 or not (
             self.spread_design or is_free and family.shows_spread and len(family.responses) == 1
         ):
             return None
-        return SpreadSearch(
-            pilot, self.standardiser.order, self.design, self.spread_design, options.hidden == (), self._fit_squares
-        )
+        return SpreadSearch(*distinct, self.design, self.spread_design, options.hidden == (), self._fit_squares)
 
     def _fit_squares(self, design: Design, rows: Observations, main: Network) -> Posterior:
         """The model of a fit's squared residuals, which is linear if the main one was asked to be."""
@@ -310,6 +365,19 @@ def _response(design: Design, sample: Sample) -> Outcome:
     return Outcome(design.response.names, sample.endog.T, design.response.levels, design.response.ordered, sample.entry)
 
 
+def _counts(sample: Sample) -> Floats:
+    return np.ones(len(sample.endog)) if sample.freq_weights is None else sample.freq_weights
+
+
+def _without_weightless_classes(design: Design, sample: Sample, family: Any, link: Any) -> Sample:
+    """Numbers become classes only in the family, so it is here that one without any weight is left out."""
+    used = _counts(sample) * (1 if sample.var_weights is None else sample.var_weights) > 0
+    if used.all() or design.response.levels:
+        return sample
+    classes = read_family(family, link, _response(design, sample.take(np.flatnonzero(used)))).levels
+    return sample.take(np.flatnonzero(np.isin(sample.endog[:, 0], classes))) if classes else sample
+
+
 def observe(family: Family, design: Design, sample: Sample) -> Observations:
     """A sample as the fit reads it. One without weight or without variation is refused."""
     data = _observations(family, design.response.names, design.response.levels, sample)
@@ -324,7 +392,7 @@ def observe(family: Family, design: Design, sample: Sample) -> Observations:
 
 def _observations(family: Family, names: tuple[str, ...], levels: Any, sample: Sample) -> Observations:
     endog, trials = family.observe(Outcome(names, sample.endog.T, levels, entry=sample.entry))
-    counts = np.ones(len(sample.endog)) if sample.freq_weights is None else sample.freq_weights
+    counts = _counts(sample)
     endog, precisions = family.weighted(endog, sample.var_weights)
     weights = counts if precisions is None else counts * precisions
     weights = weights if trials is None else weights * trials

@@ -139,9 +139,9 @@ class SpreadSearch:
         outputs = found.outputs(exog)[0]
         if is_tested and not _is_borne_out(posterior, outputs, rows):
             return None
-        # A free scale becomes the average dispersion. One among the extras is fitted, and must keep its meaning.
+        # A free scale becomes the average dispersion. One among the extras keeps its meaning, unless it is refitted.
         mean, params = np.log(np.average(np.exp(outputs), weights=sample.counts)), found.params.copy()
-        level = mean if network.family.has_scale else -np.log(unit)
+        level = mean if network.family.has_scale or self.given is not None else -np.log(unit)
         params[found.predictor.slices[-1].start] -= level
         seen = np.array([-np.inf, np.inf]) if self.is_linear else np.array([outputs.min(), outputs.max()]) - level
         factor, edf = raw_factor(posterior)[: len(found.unit_map.names)], posterior.edf - 1 - len(found.family.extras)

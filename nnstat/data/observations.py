@@ -75,6 +75,9 @@ class Observations(InMemory["Observations"]):
         return np.where(self.counts > 0, self.counts, 1)
 
     def standardised(self, scaling: Scaling, family: Family) -> Rows:
-        """The same rows as the network reads them."""
-        x, offset = scaling.standardise(self.exog), family.encode_offset(self.offset)
+        """The same rows as the network reads them. One of no weight is at the centre, so that it cannot overflow."""
+        x = scaling.standardise(self.exog)
+        if not self.weights.all():
+            x[1:, self.weights == 0] = 0
+        offset = family.encode_offset(self.offset)
         return Rows(x, family.encode(self.endog), self.weights, self.counts, offset, self.clusters)

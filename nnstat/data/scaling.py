@@ -5,7 +5,7 @@ the columns and the reference levels is what makes the fit the same.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,11 +14,12 @@ import pandas as pd
 from scipy import sparse
 from scipy.linalg import helmert
 
-from nnstat.arrays import TIE_DECIMALS, Flags, Floats, Integers, orientation
+from nnstat.arrays import TIE_DECIMALS, Flags, Floats, Integers, orientation, winsorised
 from nnstat.blocks import added, row_blocks
 
 _BLAS_ADVANTAGE = 16  # how many times faster a dense product is, for each entry
 _CONSTANT = 1e-14  # a column that varies by less, relative to its size, varies by rounding alone
+_LEAST_WILD_KURTOSIS = 4.5  # it is 5 where a tenth of the values are wild at each end, and more where fewer are
 
 _Powers = tuple[Floats, Floats, Floats]  # each row's share, and that times the response and times its square
 
@@ -107,6 +108,7 @@ class _Input:
     matrix: Floats
     key: tuple[float, ...]
     codes: Integers | None = None
+    centre: float | None = None  # of a number, if wild values keep that from being its mean
 
 
 def learn_scaling(
@@ -140,6 +142,8 @@ def learn_scaling(
     for term, part in found:
         matrix[len(groups) : len(groups) + len(part.matrix), list(part.columns)] = part.matrix
         groups += [term] * len(part.matrix)
+        if part.centre is not None:
+            centre[list(part.columns)] = part.centre
     scaling = Scaling(centre, sparse.csr_array(matrix), pd.factorize(np.array(groups, dtype=int))[0])
     return scaling, [part.codes for _, part in found if part.codes is not None]
 
@@ -156,19 +160,29 @@ def _term_inputs(exog: Floats, centre: Floats, term: TermColumns, powers: _Power
         values, middle = exog[:, column], centre[column]
         low, high = values.min(), values.max()
         ends = np.array([[low], [high]]) - middle
-        if (span := np.ptp(ends)) <= _CONSTANT * abs(middle):
+        if np.ptp(ends) <= _CONSTANT * abs(middle):
             continue
         # 0 and 1 mean the same as "no" and "yes".
         if all(((values[cut] == low) | (values[cut] == high)).all() for cut in row_blocks(len(values))):
             yield _simplex([column], (values == high).astype(np.int8), ends, powers)
             continue
-        # Over the span, since squares of extreme values would overflow. A block stays in cache for all its moments.
-        parts = (_moments((values[cut] - middle) / span, *(p[cut] for p in powers)) for cut in row_blocks(len(values)))
-        variance, *moments = added(parts)
-        spread = np.sqrt(variance)
-        *odd, bend, kurtosis = moments / spread ** np.array([1, 3, 1, 2, 4])
-        key = np.round([*np.abs(odd), bend, kurtosis], TIE_DECIMALS)
-        yield _Input([column], np.array([[orientation(*odd) / (spread * span)]]), tuple(key))
+        number = _number(column, values, middle, np.ptp(ends), powers)
+        # One wild value would set the unit, and leave all the others as good as equal.
+        if number.key[-1] > _LEAST_WILD_KURTOSIS and (others := winsorised(values, powers[0])) is not values:
+            middle = others[0] + (others - others[0]) @ powers[0]
+            number = replace(_number(column, others, middle, np.ptp(others), powers), centre=middle)
+        yield number
+
+
+def _number(column: int, values: Floats, mean: float, span: float, powers: _Powers) -> _Input:
+    """A number over its standard deviation. The last of its key is its kurtosis."""
+    # Over the span, since squares of extreme values would overflow. A block stays in cache for all its moments.
+    parts = (_moments((values[cut] - mean) / span, *(p[cut] for p in powers)) for cut in row_blocks(len(values)))
+    variance, *moments = added(parts)
+    spread = np.sqrt(variance)
+    *odd, bend, kurtosis = moments / spread ** np.array([1, 3, 1, 2, 4])
+    key = np.round([*np.abs(odd), bend, kurtosis], TIE_DECIMALS)
+    return _Input([column], np.array([[orientation(*odd) / (spread * span)]]), tuple(key))
 
 
 def _moments(x: Floats, shares: Floats, with_y: Floats, with_y2: Floats) -> Floats:

@@ -212,7 +212,8 @@ def _build(
     for item in left:
         if item.factor.levels is not None:
             refuse_identifier(Coded(item.values, item.factor.levels), item.factor.name)
-    right = Inputs(parsed.terms, data.inputs, fields["keeps_missing"], pool_long_factors=hidden is None)
+    counts = data.counts if fields["keeps_missing"] else None
+    right = Inputs(parsed.terms, data.inputs, counts, pool_long_factors=hidden is None)
     response, endog = learn_response(left, described, data.responses)
     absent = data.weightless_levels(
         [*(item.values for item in left if not item.is_numeric), *right.level_codes()], endog

@@ -2,11 +2,13 @@
 
 import datetime
 import re
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from statsmodels.tools.sm_exceptions import ValueWarning
 
 from nnstat.arrays import Flags, Floats, Integers
 from nnstat.design import text
@@ -26,8 +28,11 @@ class Coded(NamedTuple):
 Column = Floats | Coded
 
 
-def normalise(values: Any, name: str, categorical: bool = False) -> Column:
-    """Read a column as what its values are; `categorical` says to take them as labels, just as they are."""
+def normalise(values: Any, name: str, categorical: bool = False, may_be_codes: bool = False) -> Column:
+    """Read a column as what its values are; `categorical` says to take them as labels, just as they are.
+
+    Text that spells numbers is read as numbers, unless it `may_be_codes` and holds only a few whole ones.
+    """
     if not categorical and holds_numbers(values):
         return _floats(values)
     if not categorical and values.dtype.kind in "mM":  # spares listing every date
@@ -39,6 +44,8 @@ def normalise(values: Any, name: str, categorical: bool = False) -> Column:
     if coded.levels and all(isinstance(level, bool) for level in coded.levels):
         return coded
     if _mostly_numbers(coded) and not text.are_padded_codes(coded.levels):
+        if may_be_codes and text.are_few_codes(coded.levels, len(coded.codes)):
+            return _codes(coded)
         return _parse(coded, name, text.AS_THEY_ARE)
     coded = merge_spellings(coded)
     text.refuse_quantities(coded.levels, name)
@@ -47,7 +54,7 @@ def normalise(values: Any, name: str, categorical: bool = False) -> Column:
 
 
 def is_category(values: Any) -> bool:
-    return isinstance(values, pd.Categorical) or str(values.dtype).startswith("dictionary")
+    return isinstance(values, pd.Categorical)
 
 
 def merge_spellings(column: Coded) -> Coded:
@@ -59,6 +66,14 @@ def merge_spellings(column: Coded) -> Coded:
     place = {key: k for k, key in enumerate(sorted(spelling))}
     table = np.array([*(place[key] for key in keys), -1], column.codes.dtype)
     return Coded(table[column.codes], tuple(spelling[key] for key in place))
+
+
+def _codes(column: Coded) -> Coded:
+    """Numerals as levels, one for each number that they spell. As among numbers, "nan" and a blank are gaps."""
+    present = filter(_is_filled, column.levels)
+    spellings = {text.meaning(level): level for level in sorted(present, key=len, reverse=True)}
+    levels = tuple(sorted(spellings.values(), key=text.tidy))
+    return Coded(recode(column, levels), levels)
 
 
 def numbers(values: Any, name: str) -> Floats:
@@ -92,22 +107,55 @@ def recode(column: Coded, levels: tuple[Any, ...]) -> Integers:
         return column.codes
     place: dict[Any, int] = dict(zip(levels, range(len(levels))))
     table = [place.get(level, -1) for level in column.levels]
-    if -1 in table:
-        # Text matches too, since one file may hold as "2" or "a " what another holds as 2 or "a".
-        spelt: dict[str, int] = {}
-        for k, key in enumerate(map(text.tidy, levels)):
-            spelt[key] = -1 if key in spelt else k
-        table = [k if k >= 0 else spelt.get(text.tidy(level), -1) for k, level in zip(table, column.levels)]
+    # One file may hold as "2", 2.0 or "a " what another holds as 2 or "a". A key that two levels share matches neither.
+    for key_of in text.tidy, text.meaning:
+        if -1 in table:
+            spelt: dict[Any, int] = {}
+            for k, key in enumerate(map(key_of, levels)):
+                spelt[key] = -1 if key in spelt else k
+            table = [k if k >= 0 else spelt.get(key_of(level), -1) for k, level in zip(table, column.levels)]
     return np.array([*table, -1], np.min_scalar_type(-len(levels) - 1))[column.codes]
 
 
 def known_codes(column: Coded, levels: tuple[Any, ...], name: str) -> Integers:
     """As `recode`, but a value outside the levels is refused."""
     codes = recode(column, levels)
-    unseen = (codes < 0) & (column.codes >= 0)
-    if unseen.any():
-        values = [column.levels[code] for code in np.unique(column.codes[unseen])]
-        raise ValueError(f"{name!r} holds {some(values)}, not among the model's levels for it: {some(levels, 12)}.")
+    unseen = _unmatched(column, codes)
+    if unseen and text.are_few_codes(levels, np.inf):  # whose gaps may be text too
+        unseen = list(filter(_is_filled, unseen))
+    if unseen:
+        raise ValueError(f"{name!r} holds {some(unseen)}, not among the model's levels for it: {some(levels, 12)}.")
+    return codes
+
+
+def _unmatched(column: Coded, codes: Integers) -> list[Any]:
+    """The labels that `recode` found no level for."""
+    return [column.levels[code] for code in np.unique(column.codes[(codes < 0) & (column.codes >= 0)])]
+
+
+def _is_filled(label: Any) -> bool:
+    """Whether text among numerals is neither blank nor "nan"."""
+    number = text.to_number(label)
+    return number is None or not np.isnan(number)
+
+
+def group_codes(column: Coded, levels: tuple[Any, ...], name: str) -> Integers:
+    """As `recode`, for groups that may be new. One that may well be a known group in another form is pointed out."""
+    codes = recode(column, levels)
+    new = _unmatched(column, codes)
+    if rounded := [label for label in new if isinstance(label, float) and abs(label) > 2**53]:
+        raise ValueError(
+            f"{name!r} holds labels too long for floating point ({some(rounded, 2)}), which has lost their last "
+            "digits. Read the column as text, or with the dtype 'Int64'."
+        )
+    texts = [label for label in new if isinstance(label, str)]
+    known = {text.skeleton(level): level for level in levels} if texts else {}
+    if alike := [label for label in texts if text.skeleton(label) in known]:
+        message = (
+            f"{name!r} holds {alike[0]!r}, which is taken for a new group, though the model has "
+            f"{known[text.skeleton(alike[0])]!r}. If they are the same, spell them alike."
+        )
+        warnings.warn(message, ValueWarning, 2)
     return codes
 
 
@@ -149,10 +197,11 @@ def find_missing(columns: Iterable[tuple[str, Column]]) -> tuple[Flags | None, d
 
 def refuse_identifier(column: Coded, name: str) -> None:
     if len(column.levels) > max(20, len(column.codes) / 2):
+        recurs = len(column.levels) < len(column.codes)
+        advice = "Leave it out, group its levels, or mark it with random()." if recurs else "Leave it out."
         raise ValueError(
             f"{name!r} has {len(column.levels)} levels in {len(column.codes)} rows ({some(column.levels, 3)}), so it "
-            "looks like an identifier, from which nothing can be learnt. Leave it out, group its levels, "
-            "or mark it with random()."
+            f"looks like an identifier, from which nothing can be learnt. {advice}"
         )
 
 

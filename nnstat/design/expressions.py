@@ -94,8 +94,6 @@ class Expression:
                 return eval(self._compiled, names | {f"_column_{j}": column for j, column in enumerate(columns)})
         except Exception as error:
             advice = " Powers are written I(x**2)." if "^" in self.name else ""
-            if "|" in self.name:
-                advice = " A random intercept is written random(g); there are no random slopes."
             if (called := self.name.partition("(")[0]) in MARKS:
                 advice = f" Your own {called} hides the mark of that name: rename it, or pass eval_env=-1."
             raise ValueError(f"Cannot evaluate {self.name}: {str(error).rstrip('.')}.{advice}") from error

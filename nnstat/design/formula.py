@@ -172,8 +172,7 @@ class _Algebra(Evaluator):
         if parts := self._split_mark(code):
             return self._marked(code, *parts)
         if code != "." and code not in self.sources:
-            if re.fullmatch(r"[01] ?\|.*", code):
-                raise ValueError(f"Write a random intercept as random({code.partition('|')[2].strip()}).")
+            _refuse_bar(code)
             self.sources[code] = resolve(code, self.table, self.env.namespace)
         sources = self.dot if code == "." else [self.sources[code]]
         return IntermediateExpr(False, None, False, [Term([_Marked(source)]) for source in sources])
@@ -221,6 +220,19 @@ class _Algebra(Evaluator):
         if has_number or (is_idle and not has_dot):
             kind, inner = code.partition("(")[0], tree.origin.relevant_code()
             raise ValueError(f"{code} holds terms, as a formula does. For arithmetic write {kind}(I({inner})).")
+
+
+def _refuse_bar(code: str) -> None:
+    """In R's packages a bar sets off groups, instruments or fixed effects. Python would take it for a bitwise or."""
+    depth = 0
+    for _, token, origin in python_tokenize(code):
+        depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
+        if token == "|" and not depth:
+            after = code[origin.end :].strip("| ")
+            raise ValueError(
+                f"The formula has a bar, in '{code}'. Write a random intercept as random({after}), fixed effects as "
+                f"linear(C({after})), and a logical or inside I(). There are no random slopes or instruments."
+            )
 
 
 def _nodes(tree: ParseNode) -> Iterator[ParseNode]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import patsy
 
-from nnstat.arrays import Integers
+from nnstat.arrays import Floats, Integers
 from nnstat.design.columns import Coded, Column, refuse_identifier
 from nnstat.design.factors import Factor, Learnt, learn_factor, learn_groups
 from nnstat.design.formula import Product, Source
@@ -39,10 +39,11 @@ class Inputs:
     """
 
     def __init__(
-        self, products: Sequence[Product], columns: Mapping[str, Column], keeps_missing: bool, pool_long_factors: bool
+        self, products: Sequence[Product], columns: Mapping[str, Column], counts: Floats | None, pool_long_factors: bool
     ) -> None:
+        """`counts` are the observations in each row, and are given only if the columns may have gaps."""
         self._columns = columns
-        self.variables = {name: Variable.describe(name, column, keeps_missing) for name, column in columns.items()}
+        self.variables = {name: Variable.describe(name, column, counts) for name, column in columns.items()}
         self.learnt: list[Learnt] = []
         self.terms: dict[tuple[int, ...], Mark | None] = {}
         self._positions: dict[Source, int] = {}

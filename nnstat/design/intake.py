@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from nnstat.arrays import Floats
-from nnstat.design.columns import Coded, Column, factorise, is_category, merge_spellings, normalise
+from nnstat.design.columns import Coded, Column, factorise, is_category, merge_spellings, normalise, recode
 from nnstat.design.design import read_extra
 from nnstat.design.expressions import Expression
 from nnstat.design.formula import Formula, Source, variables_of
@@ -50,6 +50,8 @@ def read_response(values: Any, name: str, as_it_is: bool) -> Column:
     column = normalise(values, name, as_it_is)
     if isinstance(column, Coded) and not as_it_is and not is_category(values):
         refuse_missing_marks(column.levels, name)
+    if isinstance(column, Coded) and not as_it_is and not column.ordered and column.levels == (1, 0):
+        return Coded(recode(column, column.levels[::-1]), column.levels[::-1])  # the event is 1, or True
     return column
 
 
@@ -61,14 +63,21 @@ def read_responses(sources: Sequence[Source], table: DataTable, rows: RowIndex) 
 
 def read_inputs(parsed: Formula, table: DataTable, rows: RowIndex) -> dict[str, Column]:
     labels, groups = taken_as_they_are(parsed.inputs), grouping_variables(parsed.terms)
+    numbers = _taken_as_numbers(parsed)
     columns: dict[str, Column] = {}
     for name in dict.fromkeys(name for term in parsed.terms for name in term.variables):
         values = rows.pick(table[name])
         if name in groups and name not in labels and pd.api.types.infer_dtype(values) in _TEXT:
             columns[name] = merge_spellings(factorise(values, name))
         else:
-            columns[name] = normalise(values, name, name in labels or name in groups)
+            columns[name] = normalise(values, name, name in labels or name in groups, may_be_codes=name not in numbers)
     return columns
+
+
+def _taken_as_numbers(parsed: Formula) -> set[str]:
+    """The variables that have a curve, or that the formula's own code computes with."""
+    curved = {name for term in parsed.terms if term.mark and term.mark.kind == "curve" for name in term.variables}
+    return curved | {name for source in parsed.inputs if isinstance(source, Expression) for name in source.variables}
 
 
 def restore_dtypes(parsed: Formula, data: Selection, table: DataTable) -> tuple[Formula, Selection]:

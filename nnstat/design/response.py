@@ -12,6 +12,7 @@ from nnstat.arrays import Floats
 from nnstat.design.columns import Coded, Column
 from nnstat.design.expressions import Expression
 from nnstat.design.factors import Factor, Learnt, is_row_wise
+from nnstat.design.tables import some
 from nnstat.design.variables import Variable
 
 
@@ -168,7 +169,7 @@ def response_matrix(factors: Sequence[Factor], values: Sequence[Floats]) -> Floa
         if factor.levels is not None and not all(isinstance(level, bool) for level in factor.levels):
             raise ValueError(
                 f"The response {factor.name!r} is categorical, so it cannot be one of several. If it marks events, "
-                f"write it as a comparison, such as I({factor.name} == {factor.levels[-1]!r})."
+                f"write I({factor.name} == label), with whichever of {some(factor.levels)} means an event."
             )
         parts.append(part if factor.levels is None else np.array(factor.levels, dtype=float)[part, None])
     return np.hstack(parts)

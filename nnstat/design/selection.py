@@ -61,6 +61,12 @@ class Selection:
                     raise ValueError(f"{name!r} is missing in every row: leave it out. {selection.dropped}".strip())
         return selection
 
+    @property
+    def counts(self) -> Floats:
+        """How many observations each row stands for."""
+        counts = self.extras.get("freq_weights", np.ones(len(self.rows.index)))
+        return counts * (self.extras.get("var_weights", 1) > 0)
+
     def weightless_levels(self, factors: Iterable[Integers], endog: Floats) -> Flags | None:
         """The rows of the levels that have no weight at all, from each factor's codes. None if there are none."""
         weights: list[Floats] = [values for option, values in self.extras.items() if option.endswith("weights")]

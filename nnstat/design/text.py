@@ -1,8 +1,11 @@
 """Text as people type it: spellings of one label, and numbers or dates that are not written as such."""
 
+import datetime
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 from nnstat.design.tables import some
@@ -46,6 +49,7 @@ _PART_OF_DATE = re.compile(
     re.IGNORECASE,
 )
 _NUMBER = re.compile(r"[-+−$€£¥ ]*[.,]?\d[\d.,' ]*[%€]?")  # 1,5 and 1,000 and $3 and 20% too
+_NUMERAL = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?(e\+[0-9]{2})?")
 _NO_UNIT = re.compile("th.*|[abeijnopqruxz]")  # 4th and 101A are labels
 _MEASUREMENT = re.compile(
     r"(?P<currency>[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|Rs\.?|kr\.?)? ?"
@@ -71,6 +75,26 @@ def to_number(value: Any) -> float | None:
         return float(value)
     except (TypeError, ValueError, OverflowError):
         return None
+
+
+def meaning(label: Any) -> Any:
+    """What a label stands for, however a file held it: 7, 7.0 and "007" are one number, and a date is one text."""
+    if isinstance(label, datetime.date):
+        label = str(label).removesuffix(" 00:00:00")
+    spelt = tidy(label.decode(errors="replace") if isinstance(label, bytes) else label)
+    return Decimal(spelt) if _NUMERAL.fullmatch(spelt) else spelt
+
+
+def are_few_codes(labels: Sequence[Any], n_rows: float) -> bool:
+    """Whether text holds a few whole numbers that recur, as codes for groups do."""
+    whole = set()
+    for label in labels:
+        number = to_number(label) if isinstance(label, str) else None
+        if number is None or not (number.is_integer() or math.isnan(number)):
+            return False
+        if number.is_integer():
+            whole.add(number)
+    return 1 < len(whole) <= min(_FEW_LEVELS, n_rows / 2)
 
 
 def resembles_number(value: Any) -> bool:
@@ -114,7 +138,7 @@ def refuse_quantities(labels: Sequence[Any], name: str) -> None:
 
 def refuse_doubtful_spellings(labels: Sequence[Any], name: str) -> None:
     """Refuse labels that may or may not be the same, and a blank one, which may or may not be missing."""
-    keys = [_skeleton(label) for label in labels]
+    keys = [skeleton(label) for label in labels]
     for answers in _ANSWERS:
         if all(key in answers for key in keys):
             keys = [answers[key] for key in keys]
@@ -144,7 +168,7 @@ def refuse_missing_marks(labels: Sequence[Any], name: str) -> None:
         )
 
 
-def _skeleton(label: Any) -> str:
+def skeleton(label: Any) -> str:
     """What is left of a label without case, accents, markup and idle punctuation. 'A+' and 'A-' stay apart."""
     text = tidy(label)
     if text.isdigit():

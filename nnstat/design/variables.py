@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnstat.arrays import Floats
-from nnstat.design.columns import Coded, Column, factorise, gaps, known_codes, numbers, recode, take
+from nnstat.arrays import Floats, weighted_quantiles
+from nnstat.design.columns import Coded, Column, factorise, gaps, group_codes, known_codes, numbers, recode, take
 from nnstat.design.tables import unlabelled
 
 
@@ -42,16 +42,17 @@ class Variable:
     grouping: bool = False
 
     @classmethod
-    def describe(cls, name: str, column: Column, keeps_missing: bool = False) -> "Variable":
-        """The variable of a training column, which is complete unless `keeps_missing`."""
-        if keeps_missing:
+    def describe(cls, name: str, column: Column, counts: Floats | None = None) -> "Variable":
+        """The variable of a training column. If it may have gaps, the rows' `counts` decide what fills them."""
+        if counts is not None:
             absent = gaps(column)
             present = take(column, ~absent)
+            weights = counts[~absent] if counts[~absent].any() else np.ones(np.sum(~absent))
             if isinstance(present, Coded):
-                fill = present.levels[np.bincount(present.codes).argmax()]
+                fill = present.levels[np.bincount(present.codes, weights).argmax()]
             else:
-                fill = float(np.quantile(present, 0.5, method="lower"))  # a value that every transform can take
-            return replace(cls.describe(name, present), fill=fill, has_gaps=bool(absent.any()))
+                fill = float(weighted_quantiles(present, weights, 0.5))  # a value that every transform can take
+            return replace(cls.describe(name, present), fill=fill, has_gaps=bool(counts[absent].any()))
         if isinstance(column, Coded):
             return cls(name, column.levels, True, column.levels if column.ordered else None)
         if len(set(column[:16].tolist())) > 2:
@@ -70,7 +71,7 @@ class Variable:
             return numbers(values, self.name)
         levels = self.levels or ()
         column = factorise(values, self.name)
-        return Coded(recode(column, levels) if self.grouping else known_codes(column, levels, self.name), levels)
+        return Coded((group_codes if self.grouping else known_codes)(column, levels, self.name), levels)
 
     def trust(self, series: pd.Series) -> Column:
         """Take values from a frame of variables, without validation."""

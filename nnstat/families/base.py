@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 import numpy as np
 from statsmodels.genmod.families import links
 
-from nnstat.arrays import Flags, Floats, Integers, standard_score
+from nnstat.arrays import Flags, Floats, Integers, are_whole, standard_score
 from nnstat.families.information import Information, diagonal
 from nnstat.families.laws import Law, Scatter
 from nnstat.families.outcome import Outcome
@@ -58,6 +58,8 @@ class Family(ABC):
         The weight of each response's deviance, where the outputs are responses.
     extras : (e,)
         The estimated parameters that are the same in every row.
+    weight_unit
+        If the variance weights are only relative, what they are divided by. See `with_relative_weights`.
     """
 
     name: ClassVar[str]
@@ -77,6 +79,8 @@ class Family(ABC):
     output_variance: ClassVar[float] = 10.0  # the most that is likely for an output: here of a log odds or a log rate
     default_loss: ClassVar[str] = "deviance"
     reports_rsquared: ClassVar[bool] = False  # the fit is judged by its squared errors, and not by a pseudo R-squared
+    may_diverge: ClassVar[bool] = False  # weights can run off to infinity in ways that `as_logit` cannot show
+    separation: ClassVar[str] = "The inputs separate the classes, wholly or in part"  # why weights are infinite
 
     responses: tuple[str, ...]
     levels: tuple[Any, ...] | None = None
@@ -85,6 +89,7 @@ class Family(ABC):
     spread: Floats
     precision: Floats
     extras: Floats = field(default_factory=lambda: np.zeros(0))
+    weight_unit: float | None = None
 
     # Reading the response
 
@@ -112,11 +117,25 @@ class Family(ABC):
 
     def weighted(self, endog: Floats, precisions: Floats | None) -> tuple[Floats, Floats | None]:
         """The observed values of rows with these variance weights, and what then multiplies their likelihood."""
-        return endog, precisions
+        return endog, precisions if precisions is None or self.weight_unit is None else precisions / self.weight_unit
+
+    def with_relative_weights(self, response: Outcome, weights: Floats, counts: Floats, rescale: bool) -> Self:
+        """The family that takes these variance weights as relative, if no weight could divide a row's variance.
+
+        That is so of a class, a count and a time: a weight of 1,000 does not make one of them 1,000 observations. If
+        `rescale`, the weights are scaled to sum to the effective sample size, ``sum(w)^2 / sum(w^2)`` (Kish, 1965).
+        """
+        if self.is_continuous or not (self.levels or self.is_censored or are_whole(response.values)):
+            return self
+        if not rescale:
+            return replace(self, weight_unit=1.0)
+        trials = self.observe(response)[1]
+        sizes = counts if trials is None else counts * trials
+        return replace(self, weight_unit=float(np.average(weights, weights=sizes * weights)))
 
     def precisions(self, endog: Floats, weights: Floats) -> Floats:
         """The variance weights of rows, given both parts of `weighted`."""
-        return weights
+        return weights if self.weight_unit is None else np.ones_like(weights)
 
     def reweighted(self, y: Floats, weights: Floats, precisions: Floats) -> tuple[Floats, Floats]:
         """An encoded response and its rows' weights, once their precisions are multiplied by these."""
@@ -232,6 +251,10 @@ class Family(ABC):
     def may_be_overdispersed(self) -> bool:
         """Whether the data can show more variance than the family allows, which is then estimated."""
         return False
+
+    def count_squares(self, outputs: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """The squared Pearson residuals (responses, n) that would show overdispersion, and the variances."""
+        return self.pearson(outputs, y) ** 2, self.variance(self.mean(outputs))
 
     def effective_observations(self, y: Floats, weights: Floats, nobs: float) -> float:
         """How many observed values the weights of a linear model can draw on."""

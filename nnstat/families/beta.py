@@ -91,7 +91,7 @@ class Beta(Dispersed):
         return float(np.logaddexp(0, extras[0]))
 
     def law(self, scatter: Scatter) -> Law:
-        mean = scatter.mean
+        mean = np.clip(scatter.mean, 1e-300, 1 - 1e-16)  # far from the data it rounds to an end
         most = mean * (1 - mean)
         own = np.exp(self.extras[0]) * scatter.weights * (1 - scatter.fitted_share)
         variance = np.maximum(most - scatter.error**2, 0) / (1 + own)

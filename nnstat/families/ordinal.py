@@ -36,7 +36,7 @@ class Ordinal(ClassFamily):
     def read(cls, response: Outcome, link: links.Link | None) -> Family:
         link = cls.checked_link(link, links.Logit, links.Probit)
         response.require_one_column(cls.name)
-        if response.levels and not (response.ordered or all(isinstance(each, int | float) for each in response.levels)):
+        if response.levels and not (response.ordered or _are_rising_numbers(response.levels)):
             raise ValueError(
                 f"family='ordinal' needs the order of {response.label!r}, whose categories {list(response.levels[:5])} "
                 "have none. Give it by pd.Categorical(values, categories=[lowest, ..., highest], ordered=True)."
@@ -210,3 +210,8 @@ class Ordinal(ClassFamily):
     @property
     def facts(self) -> dict[str, float]:
         return {}
+
+
+def _are_rising_numbers(levels: tuple[Any, ...]) -> bool:
+    """Whether categories that were not declared to be ordered can only be meant in the order that they have."""
+    return all(isinstance(level, int | float) for level in levels) and list(levels) == sorted(levels)

@@ -1,6 +1,7 @@
 """Squared residuals as a response, whose log mean is the log dispersion of another family (Smyth, 1989)."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import betaln
@@ -82,4 +83,5 @@ class StudentSquares(Family):
 
 def squares_family(family: Family) -> Family:
     """The family of another's `squares`."""
-    return StudentSquares.make(family.extras[:1]) if family.has_long_tails else Squares.make()
+    squares = StudentSquares.make(family.extras[:1]) if family.has_long_tails else Squares.make()
+    return replace(squares, responses=(f"{NAME}_",)) if NAME in family.responses else squares

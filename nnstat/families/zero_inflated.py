@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import betaln, expit, gammaln
 from statsmodels.genmod.families import links
 
-from nnstat.arrays import Floats
+from nnstat.arrays import Flags, Floats
 from nnstat.families.base import Family
 from nnstat.families.count_laws import Counts
 from nnstat.families.information import Pair
@@ -27,6 +27,8 @@ class ZeroInflatedPoisson(Family):
     bounds = (0, np.inf)
     default_loss = "log_score"
     ratio_name = "Rate ratios"
+    may_diverge = True
+    separation = "In some rows the data show no excess zeros, or nothing else (a family without inflation may suit)"
 
     @classmethod
     def read(cls, response: Outcome, link: links.Link | None) -> Family:
@@ -53,6 +55,18 @@ class ZeroInflatedPoisson(Family):
     def effective_observations(self, y: Floats, weights: Floats, nobs: float) -> float:
         positive = (y[0] > 0) @ weights
         return 4 * min(positive, weights.sum() - positive)
+
+    def occurrences(self, endog: Floats) -> dict[str, Flags]:
+        return {f"{self.responses[0]} above 0": endog[0] > 0}
+
+    @property
+    def may_be_overdispersed(self) -> bool:
+        return not len(self.extras)
+
+    def count_squares(self, outputs: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """Those of the count's score. Whether a zero is certain cannot vary more than the family allows."""
+        variance = self.information(outputs, y).root()[..., :1, 0, :] ** 2
+        return self.score(outputs, y)[..., :1, :] ** 2 / variance, variance
 
     # The count's own distribution
 
@@ -139,7 +153,9 @@ class ZeroInflatedPoisson(Family):
 
     def law(self, scatter: Scatter) -> Law:
         rate, chance, _ = self._parts(scatter.outputs)
-        return WithZeros(chance, Counts(rate, rate * (1 + self._alpha * rate) + scatter.error**2 / (1 - chance)))
+        dispersion = scatter.scales + scatter.growth * (1 - chance) * rate
+        variance = dispersion * rate * (1 + self._alpha * rate) + scatter.error**2 / (1 - chance)
+        return WithZeros(chance, Counts(rate, variance))
 
     def mean_lines(self, keys: list[str], target: str, extras: list[str]) -> list[str]:
         count, zero = (f"eta[{name!r}]" for name in self.output_names)

@@ -40,7 +40,7 @@ class Fit:
     converged, steps
         Of the final refinement.
     separated
-        Whether the inputs separate the classes, wholly or in part.
+        Whether some maximum-likelihood weights are infinite, as where the inputs separate the classes.
     spread
         How the dispersion depends on the inputs, if it does.
     """
@@ -62,6 +62,15 @@ class Fit:
     def names(self) -> list[str]:
         """The name of each reported estimate."""
         return self.network.names + (self.spread.names if self.spread else [])
+
+    @property
+    def separation(self) -> str:
+        """What a user is told if it is `separated`."""
+        decider = "The penalty" if self.network.penalty.any() else "Where the fit stopped"
+        return (
+            f"{self.network.family.separation}, so some maximum-likelihood weights are infinite. {decider} decides how "
+            "close to 0 and 1 the fitted probabilities come, and the tests and intervals are not reliable."
+        )
 
     def weighted(self, data: Data[Observations]) -> Any:
         """Rows as the fit weighed them."""

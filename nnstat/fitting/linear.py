@@ -6,7 +6,9 @@ from functools import partial
 import numpy as np
 
 from nnstat.arrays import Floats
+from nnstat.data.base import joined
 from nnstat.data.rows import Rows
+from nnstat.fitting.block import BlockEvaluation
 from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import Solver
@@ -32,6 +34,15 @@ def is_separated(objective: Objective, predictor: Predictor) -> bool:
     enough = max(2000, 10 * predictor.n_params)
     samples = [rows[:enough], rows] if len(rows) > 2 * enough else [rows]  # the whole is separated only if a part is
     return all(_diverges(null_evaluation(Objective(family, sample), predictor)) for sample in samples)
+
+
+def has_diverged(objective: Objective, predictor: Predictor, params: Floats, is_penalised: bool) -> bool:
+    """Whether a fit is on its way to infinity, by `is_separated`'s test. Under a penalty only its biases can be."""
+    rows = objective.pilot
+    outputs = joined(rows, lambda block: BlockEvaluation(predictor, objective.family, block, params).outputs)
+    free = Predictor.plain(0, (), predictor.n_outputs) if is_penalised else predictor
+    held = replace(objective, rows=replace(rows, offset=outputs))
+    return _diverges(Evaluation(held, free, np.zeros((1, free.n_params))))
 
 
 def _diverges(evaluation: Evaluation) -> bool:

@@ -9,8 +9,10 @@ from nnstat.arrays import Floats
 from nnstat.families import Family
 from nnstat.fitting.block import BlockEvaluation
 
-# A number is the dispersion itself; "clear" estimates it only where the data are clearly overdispersed.
-Dispersion = float | Literal["estimate", "clear"]
+# A number is the dispersion itself, and "estimate" is Pearson's. The `COUNT_RULES` weigh each row by its `reliability`:
+# "clear" estimates it only where counts are clearly overdispersed, and "quasi" always, for shares and amounts.
+Dispersion = float | Literal["estimate", "clear", "quasi"]
+COUNT_RULES = ("clear", "quasi")
 
 _CLEAR_SCORE = 3.1  # standard errors above 1: one time in a thousand by chance
 _CLEAR_RATIO = 1.3  # below this, a 95% interval that ignores the excess still covers 91%
@@ -23,10 +25,11 @@ def pearson_sums(part: BlockEvaluation) -> Floats:
     Those are of the squares weighted by `reliability`, of the weights, and of the weighted squares' variance.
     """
     rows, family = part.rows, part.family
-    squares = family.pearson(part.outputs, rows.y) ** 2 * rows.weights
     if not family.may_be_overdispersed:
-        return np.array([squares.sum()])
-    sizes = family.variance(family.mean(part.outputs)) * rows.weights / np.where(rows.counts > 0, rows.counts, 1)
+        return np.array([np.sum(family.pearson(part.outputs, rows.y) ** 2 * rows.weights)])
+    squares, sizes = family.count_squares(part.outputs, rows.y)
+    squares = squares * rows.weights
+    sizes = sizes * rows.weights / np.where(rows.counts > 0, rows.counts, 1)
     shares = reliability(sizes)
     variances = 2 * shares**2 + shares / np.maximum(sizes, 1)  # a Poisson count's square has variance 2 + 1 / size
     return np.array(
@@ -52,7 +55,8 @@ def dispersion(rule: Dispersion, sums: Floats, cells: float, edf: float) -> floa
         return float(sums[0] / cells / residual_share)
     _, squares, total, variance = sums
     estimate = squares / total / residual_share
-    return float(estimate) if estimate > max(_CLEAR_RATIO, 1 + _CLEAR_SCORE * np.sqrt(variance) / total) else 1.0
+    is_clear = estimate > max(_CLEAR_RATIO, 1 + _CLEAR_SCORE * np.sqrt(variance) / total)
+    return float(estimate) if is_clear or rule == "quasi" else 1.0
 
 
 def balanced(family: Family, deviances: Floats) -> Family:

@@ -20,13 +20,14 @@ from nnstat.data.base import Data, joined
 from nnstat.data.observations import Observations
 from nnstat.fitting.block import BlockEvaluation
 from nnstat.fitting.network import Network
-from nnstat.fitting.noise import dispersion, pearson_sums
+from nnstat.fitting.noise import COUNT_RULES, dispersion, pearson_sums
 from nnstat.inference.linearisation import Linearisation, each_output, forward_width, jacobian_width
 from nnstat.inference.overdispersion import dispersion_line, row_dispersions
 from nnstat.inference.posterior import ScaleRule
 from nnstat.inference.sandwich import Robust, newey_west
 
 _MOST_LEVERAGE = 0.9  # beyond it a cluster's residuals say too little, and the dispersion stands in for them
+_LEAST_SHARE = 0.005  # of an estimate's variance, from one cluster
 _SCORES, _UNSEEN = ("scores",), ("unseen",)
 
 
@@ -118,6 +119,8 @@ class Noise:
         The dispersion of each output.
     spare
         The residual degrees of freedom.
+    local
+        The fit's linearisation, if it has stretched the clusters' residuals.
     """
 
     residuals: _Residuals
@@ -125,6 +128,7 @@ class Noise:
     robust: Robust
     scales: Floats
     spare: float
+    local: Linearisation | None = None
 
     @property
     def scale(self) -> float:
@@ -137,7 +141,8 @@ class Noise:
         width = jacobian_width(self.residuals.network) + 3 * outputs * max(len(rho.weights) for rho in batches)
         each = [partial(_alone, self.residuals, rho, self.scales) for rho in batches]
         if robust.count:
-            return [Meat(*self._clustered(influences, width), robust.count - 1.0) for influences in each]
+            found = zip(batches, each)
+            return [Meat(*self._clustered(rho, influences, width), robust.count - 1.0) for rho, influences in found]
         sums, meats = self.data.sum(partial(_by_rows, self.residuals, batches, self.scales), width), []
         for influences, seen, unseen, total, squares in zip(each, *(sums[k::4] for k in range(4))):
             stretch = 1.0
@@ -151,13 +156,15 @@ class Noise:
         return meats
 
     def _clustered(
-        self, influences: Callable[[Observations], _Influences], width: int
+        self, rho: Representers, influences: Callable[[Observations], _Influences], width: int
     ) -> tuple[Floats, Floats, Floats]:
         robust, outputs = self.robust, len(self.scales)
         first = _by_clusters(influences, self.data, width, outputs)
+        if self.local is not None:
+            overlaps = _overlaps(self.local, rho, self.scales, self.data.whole("Leverages"))
+            first = first[0], first[1], first[2] + overlaps
         if robust.crossed is None:
-            is_stretched = _SCORES in self.data.head(1).columns
-            return first[0] * (1 if is_stretched else robust.count / max(robust.count - 1, 1)), first[1], first[2]
+            return first[0] * (1 if self.local else robust.count / max(robust.count - 1, 1)), first[1], first[2]
         rows = self.data.whole("Two-way clustering")  # Cameron, Gelbach and Miller (2011)
         second, shared = (
             _by_clusters(influences, replace(rows, clusters=c), width, outputs) for c in (robust.crossed, robust.cells)
@@ -232,7 +239,7 @@ def find_noise(
         if network.family.has_scale:
             return squares() / (spare if spare > 0.5 else np.nan)
         sums = data.sum(lambda block: pearson_sums(network.evaluate(block)), forward_width(network))
-        return np.full(outputs, dispersion("clear" if rule == "clear" else "estimate", sums, outputs * data.nobs, edf))
+        return np.full(outputs, dispersion("estimate" if rule == "dev" else rule, sums, outputs * data.nobs, edf))
 
     if not in_memory:
         scales = dispersions(partial(data.sum, lambda block: _of_rows(residuals, None, block)[1].sum(axis=1)))
@@ -242,9 +249,11 @@ def find_noise(
     scales = dispersions(lambda: squares.sum(axis=1))
     if robust.count:
         scores, unseen = _stretched(local, rows, scores)
-    if rule == "clear" and outputs == 1 and scales[0] > 1:  # the largest counts weigh most, and are the noisiest
+    # The largest counts weigh most, and are the noisiest.
+    if rule in COUNT_RULES and len(network.family.responses) == 1 and scales[0] > 1:
         unseen *= np.sqrt(row_dispersions(network, rows, dispersion_line(network, rows, scales[0])) / scales[0])
-    return Noise(residuals, replace(rows, columns={_SCORES: scores.T, _UNSEEN: unseen.T}), robust, scales, spare)
+    rows = replace(rows, columns={_SCORES: scores.T, _UNSEEN: unseen.T})
+    return Noise(residuals, rows, robust, scales, spare, local if robust.count else None)
 
 
 def _of_rows(residuals: _Residuals, local: Linearisation | None, block: Observations) -> Floats:
@@ -257,20 +266,10 @@ def _of_rows(residuals: _Residuals, local: Linearisation | None, block: Observat
 
 def _stretched(local: Linearisation, rows: Observations, scores: Floats) -> tuple[Floats, Floats]:
     """Scores (m, n) with each cluster's residuals times (I - H)^-1/2, and the directions (r, n) that show no noise."""
-    network, outputs = local.network, len(scores)
-    assert rows.clusters is not None
-
-    def whitened(block: Observations) -> Floats:
-        part = network.evaluate(block)
-        return local.whitened(part.forward, each_output(part.outputs)).reshape(-1, outputs, len(block))
-
-    jacobian = joined(rows, whitened, jacobian_width(network))
-    roots = joined(rows, lambda block: network.evaluate(block).root)
-    scores, unseen, order = scores.copy(), np.zeros(scores.shape), np.argsort(rows.clusters, kind="stable")
-    for members in np.split(order, np.flatnonzero(np.diff(rows.clusters[order])) + 1):
-        own, root = jacobian[:, :, members], roots[:, :, members]
-        hat_root = np.einsum("kmn,mrn->krn", own, root).reshape(len(own), -1)
-        leverages, vectors = _eigen(hat_root)
+    outputs = len(scores)
+    scores = scores.copy()
+    unseen = np.zeros(scores.shape)
+    for members, own, root, hat_root, leverages, vectors in _cluster_hats(local, rows):
         capped = np.minimum(leverages, _MOST_LEVERAGE)
         # The residuals' products with the eigenvectors follow from the score, without dividing by the information.
         along = (hat_root.T @ np.einsum("kmn,mn->k", own, scores[:, members])) @ vectors / leverages
@@ -278,6 +277,75 @@ def _stretched(local: Linearisation, rows: Observations, scores: Floats) -> tupl
         scores[:, members] += np.einsum("mrn,rn->mn", root, restored)
         unseen[:, members] = (vectors @ np.sqrt((leverages - capped) / (1 - _MOST_LEVERAGE))).reshape(outputs, -1)
     return scores, unseen
+
+
+def _overlaps(local: Linearisation, rho: Representers, scales: Floats, rows: Observations) -> Floats:
+    """What the correlation of different clusters' residuals adds to the squares of Satterthwaite's rule, (E,).
+
+    With w the rows' weights in an estimate, H the hat matrix and a_g = (I - H_gg)^-1/2 w_g, it is the sum over g != h
+    of (a_g' H_gh a_h)^2 (Pustejovsky and Tipton, 2018). Clusters with a slight share in every estimate are left out.
+    """
+    network = local.network
+    assert rows.clusters is not None
+
+    def on_block(block: Observations) -> Floats:
+        part = network.evaluate(block)
+        return np.einsum("emn,mrn->ern", next(on_outputs([rho], part)), part.root * np.sqrt(scales)[:, None])
+
+    weights = joined(rows, on_block, jacobian_width(network))
+    variances = np.array([np.bincount(rows.clusters, np.sum(each**2, axis=0)) for each in weights])
+    is_notable = variances > _LEAST_SHARE * variances.sum(axis=1, keepdims=True)
+    kept = np.flatnonzero(is_notable.any(axis=0)[rows.clusters])
+    projections: list[list[Floats]] = [[] for _ in weights]
+    for members, _, _, hat_root, leverages, vectors in _cluster_hats(local, rows[kept]) if len(kept) else ():
+        estimates = np.flatnonzero(is_notable[:, rows.clusters[kept[members[0]]]])
+        along = weights[estimates][..., kept[members]].reshape(len(estimates), -1) @ vectors
+        stretched = along / np.sqrt(1 - np.minimum(leverages, _MOST_LEVERAGE)) * (leverages <= _MOST_LEVERAGE)
+        for estimate, projection in zip(estimates, stretched @ (hat_root @ vectors).T):
+            projections[estimate].append(projection)
+    products = (np.array(each) @ np.transpose(each) if each else np.zeros((0, 0)) for each in projections)
+    return np.array([np.sum(each**2) - np.sum(np.diag(each) ** 2) for each in products])
+
+
+class _ClusterHat(NamedTuple):
+    """One cluster's block of the hat matrix, which is ``hat_root.T @ hat_root``.
+
+    Attributes
+    ----------
+    members : (n,)
+    jacobian : (k, m, n)
+        Whitened by the root of A^-1.
+    root : (m, r, n)
+        Of the rows' information.
+    hat_root : (k, r * n)
+    leverages, vectors
+        The block's eigenvalues that are not negligible, and their vectors.
+    """
+
+    members: Integers
+    jacobian: Floats
+    root: Floats
+    hat_root: Floats
+    leverages: Floats
+    vectors: Floats
+
+
+def _cluster_hats(local: Linearisation, rows: Observations) -> Iterator[_ClusterHat]:
+    network = local.network
+    assert rows.clusters is not None
+
+    def whitened(block: Observations) -> Floats:
+        part = network.evaluate(block)
+        return local.whitened(part.forward, each_output(part.outputs)).reshape(-1, len(part.outputs), len(block))
+
+    jacobian = joined(rows, whitened, jacobian_width(network))
+    roots = joined(rows, lambda block: network.evaluate(block).root)
+    order = np.argsort(rows.clusters, kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(rows.clusters[order])) + 1):
+        own = jacobian[:, :, members]
+        root = roots[:, :, members]
+        hat_root = np.einsum("kmn,mrn->krn", own, root).reshape(len(own), -1)
+        yield _ClusterHat(members, own, root, hat_root, *_eigen(hat_root))
 
 
 def _eigen(factor: Floats) -> tuple[Floats, Floats]:

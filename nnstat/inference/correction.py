@@ -175,7 +175,8 @@ class Correction:
         for step, meat in zip(steps, self.noise.meats([step.rho for step in steps]) if steps else ()):
             covariance, vague = meat.covariance + scale * step.prior, np.diag(step.vague)
             if not self.network.family.has_scale:
-                covariance = _at_least(covariance, step.assumed - step.vague, scale * vague)
+                assumed = min(self.noise.scale, 1) * (step.assumed - step.vague)
+                covariance = _at_least(covariance, assumed, scale * vague)
             estimates = Estimates(step.values, covariance, meat.df(scale * np.diag(step.prior), scale * step.by_level))
             tolerance = _SINGLE_TOLERANCE if step.rho.weights.dtype == np.float32 else RANK_TOLERANCE
             found.append(Corrected(estimates, scale * step.vague, vague > 0.5 * np.diag(step.assumed), tolerance))

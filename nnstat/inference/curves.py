@@ -20,6 +20,8 @@ def curve_frame(
         limits = means - critical * errors, means + critical * errors
     else:
         means = _within_range(readout, means, start)
+        if readout.which == "mean" and readout.family.has_class_means:  # each was kept within its range by itself
+            means = means / means.sum(axis=0)
         linked = readout.link(means)
         limits = readout.limits(linked, critical * errors / readout.stretch(linked))
     table = np.stack([means, errors, *limits], axis=1).reshape(-1, len(index))

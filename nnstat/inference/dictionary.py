@@ -1,12 +1,15 @@
 """Columns that a correction adds to a fit: curves of single inputs, and products of those."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from nnstat.arrays import Flags, Floats, Integers, weighted_median
+from nnstat.arrays import Flags, Floats, Integers, weighted_median, winsorised
+from nnstat.data.scaling import Scaling
+from nnstat.design import Term
 from nnstat.predictor.features import Features
 
 _DEGREES = np.array([2, 1, 3, 4, 5, 6, 7, 8])  # the first degree is nearly the input itself, so a parabola comes first
@@ -41,7 +44,8 @@ class Polynomials(Features):
     def learn(cls, x: Floats, shares: Floats, rows: Integers, most: int = len(_DEGREES)) -> "Polynomials":
         """At most so many curves for each of some rows of x. An input with few values has fewer."""
         centres = np.array([weighted_median(x[row], shares) for row in rows])
-        spreads = np.maximum(_SPREADS * np.abs(x[rows] - centres[:, None]) @ shares, 1e-12)
+        deviations = [np.abs(winsorised(x[row], shares) - centre) @ shares for row, centre in zip(rows, centres)]
+        spreads = np.maximum(_SPREADS * np.array(deviations), 1e-12)
         tamed = _tamed(x[rows], np.column_stack([centres, spreads, 0 * centres, 1 + 0 * centres]))
         low, high = tamed.min(axis=1), tamed.max(axis=1)
         shapes = np.column_stack([centres, spreads, (high + low) / 2, np.maximum(high - low, 1e-12) / 2])
@@ -114,6 +118,50 @@ def _orthonormal(gram: Floats) -> Floats:
         if (square := vector @ gram @ vector) > _LEAST_NEW**2 * gram[place, place]:
             found = np.vstack([found, vector / np.sqrt(square)])
     return found[2:]
+
+
+@dataclass(frozen=True, eq=False)
+class Harmonics(Features):
+    """``sqrt(2) cos(order * rate * u - phase)``: a cosine and a sine of each order, for inputs u that have a period.
+
+    Attributes
+    ----------
+    rows, orders, rates, phases : (features,)
+    """
+
+    rows: Integers
+    orders: Integers
+    rates: Floats
+    phases: Floats
+
+    @classmethod
+    def learn(cls, x: Floats, terms: Sequence[Term], scaling: Scaling, most: int = len(_DEGREES) // 2) -> "Harmonics":
+        """At most so many orders for each periodic term, and no more than its distinct values can tell apart."""
+        table = []
+        for term in terms:
+            for row in scaling.rows_of(term.columns) if term.period else ():
+                period = abs(scaling.matrix[[row - 1]].sum()) * term.period
+                distinct = len(np.unique(np.round((x[row] - x[row, 0]) / period, 6) % 1))
+                waves = [(order, phase) for order in range(1, most + 1) for phase in (0, np.pi / 2)]
+                table += [(row, order, 2 * np.pi / period, phase) for order, phase in waves if 2 * order <= distinct]
+        rows, orders, rates, phases = np.reshape(sorted(table), (-1, 4)).T
+        return cls(rows.astype(int), orders.astype(int), rates, phases)
+
+    @cached_property
+    def groups(self) -> Integers:  # type: ignore[override]
+        return np.zeros(len(self.rows), int)
+
+    def _angles(self, x: Floats) -> Floats:
+        return (self.orders * self.rates)[:, None] * x[self.rows] - self.phases[:, None]
+
+    def values(self, x: Floats) -> Floats:
+        return np.sqrt(2) * np.cos(self._angles(x))
+
+    def tangents(self, x: Floats, moves: Floats) -> Floats:
+        return -np.sqrt(2) * (self.orders * self.rates)[:, None] * np.sin(self._angles(x)) * moves[self.rows]
+
+    def take(self, places: Integers) -> Self:
+        return type(self)(self.rows[places], self.orders[places], self.rates[places], self.phases[places])
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ from nnstat.data.observations import Observations
 from nnstat.design.tables import some
 from nnstat.fitting.network import Network
 from nnstat.inference.averages import Averager
+from nnstat.inference.concurvity import exact_curves
 from nnstat.inference.corrected_errors import on_outputs
 from nnstat.inference.correction import Correction, Functionals, correct
 from nnstat.inference.counterfactuals import Reading
@@ -67,6 +68,15 @@ class Inquiry:
         is_automatic = any(term.automatic for term in self.population.design.terms)
         return not (self.bending or is_automatic or self.network.penalty.any())
 
+    @cached_property
+    def exact_curves(self) -> list[tuple[str, str]]:
+        """The pairs of variables of which the second is a function of the first, and one may bend."""
+        return exact_curves(self.population, self.bending) if self.bending else []
+
+    def _breaks_a_curve(self, focus: Focus) -> bool:
+        """Whether a question moves one of such a pair without the other."""
+        return any((first in focus.changed) != (second in focus.changed) for first, second in self.exact_curves)
+
     def correction(self, asked: Collection[Pair] = ()) -> Correction:
         """The wider model, with the products of some pairs of variables."""
         key, kept = frozenset(asked), self._corrections
@@ -88,7 +98,11 @@ class Inquiry:
     @cached_property
     def tests(self) -> VariableTests:
         """The tests of each variable."""
-        return VariableTests(self.correction(), self.population, self.bending)
+        return self._tests(self.correction())
+
+    def _tests(self, correction: Correction) -> VariableTests:
+        confounded = {name for pair in self.exact_curves for name in pair}
+        return VariableTests(correction, self.population, self.bending, confounded)
 
     def interaction(self, first: str, second: str) -> Test:
         """Whether the effect of one variable depends on another."""
@@ -96,12 +110,28 @@ class Inquiry:
             raise ValueError(f"An interaction is of two variables, not of {first!r} with itself. See shape_tests.")
         is_ready = any({first, second} == set(pair) for pair in self.correction().dictionary.whole_pairs)
         correction = self.correction(() if is_ready else [(min(first, second), max(first, second))])
-        return VariableTests(correction, self.population, self.bending).interaction(first, second)
+        return self._tests(correction).interaction(first, second)
 
-    def notes(self, inseparable: list[str]) -> list[str]:
-        """What a reader of the errors must know, given the variables that have effects which the data cannot show."""
-        notes = []
-        if inseparable:
+    def notes(self, inseparable: list[str], empty_levels: str) -> list[str]:
+        """What a reader of the errors must know.
+
+        Parameters
+        ----------
+        inseparable
+            The variables that have effects which the data cannot show.
+        empty_levels
+            The warning of any levels that lack an outcome, whose infinite effects leave others' undetermined too.
+        """
+        notes = [empty_levels] if empty_levels else []
+        for first, second in self.exact_curves:
+            notes.append(
+                f"{second!r} is a function of {first!r}, so neither has an effect while the other is held. Leave "
+                f"{second!r} out, since the fit finds curves by itself, or compute it in the formula, as in I(x**2)."
+            )
+        inseparable = [name for name in inseparable if not any(name in pair for pair in self.exact_curves)]
+        if inseparable and empty_levels:
+            notes.append(f"No effect is given for {some(inseparable, 8)}, which the rows with events cannot determine.")
+        elif inseparable:
             advice = "Leave out an input that the others determine."
             if automatic := [term.name for term in self.population.design.terms if term.automatic]:
                 advice += f" If it is constant within {automatic[0]}, write random({automatic[0]})."
@@ -135,7 +165,8 @@ class Inquiry:
         correction = self.correction_for(question.foci)
         values, gradients = self.linearised(question, reading, correction.network)
         [found] = correction.corrected([Functionals(np.nan_to_num(values), gradients, question.foci)])
-        return found.estimates.without(found.unknown | np.isnan(values)), values
+        is_broken = np.array([self._breaks_a_curve(focus) for focus in question.foci])
+        return found.estimates.without(found.unknown | is_broken | np.isnan(values)), values
 
     def step(self, question: Question, reading: Reading, rows: Observations) -> Callable[[Network, Any], Floats]:
         """What gives the correction of a refit's numbers, from its residuals on some rows and their multipliers."""

@@ -2,31 +2,39 @@
 
 Hidden weights are not identified where the linear model holds, so a likelihood ratio is not chi-square. Instead the
 leading principal components of many fixed logistic units, less their linear parts, are offered as further inputs.
-Where there are too few rows or clusters to test them at once, they are tested in batches, with Bonferroni's bound.
+Where there are too few rows or clusters to test them at once, they are tested in batches, with Sidak's bound, and the
+statistic is the F that has the adjusted p-value.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, stats
 from statsmodels.stats.contrast import ContrastResults
 
-from nnstat.arrays import Floats, Integers
+from nnstat.arrays import Floats, Integers, winsorised
 from nnstat.data.observations import Observations
+from nnstat.data.order import RowOrder
+from nnstat.design import Term
 from nnstat.fitting.network import Network
+from nnstat.inference.dictionary import Harmonics
+from nnstat.inference.estimates import Test
 from nnstat.inference.inverses import invert
 from nnstat.inference.linearisation import Linearisation, curvature, widened
 from nnstat.inference.population import sizes
 from nnstat.inference.posterior import Posterior, assumed_meat
-from nnstat.inference.sandwich import Robust, score_covariance
-from nnstat.predictor.features import Features
+from nnstat.inference.sandwich import Robust, score_covariance, two_way
+from nnstat.predictor.features import Features, Stacked
 
 _BASIS_ROWS = 2000
 _LEAST_ROWS = 20_000
 _MOST_CONSTRAINTS = 400
 _PARTS_PER_CONSTRAINT = 4
 _MOST_BATCHES = 4
+_LEAST_PVALUE = 1e-12  # below which an F's quantile loses its digits, and the adjustment hardly moves it
 _MANY = 1e9  # degrees of freedom that make an F a chi-square
 _SHIFTS = np.array([-1.0, 0.0, 1.0])
 
@@ -51,21 +59,25 @@ class _Units(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Components(Features):
-    """Combinations (components, units) of fixed units, less those (components, 1 + inputs) of x. None is reported."""
+    """Combinations (components, units) of fixed units along some rows of x, less those of the rows themselves."""
 
+    inputs: Integers
     units: _Units
     combinations: Floats
     linear_parts: Floats
     groups: Integers
 
     def values(self, x: Floats) -> Floats:
-        x = x[: self.linear_parts.shape[1]]
+        x = x[self.inputs]
         return self.combinations @ self.units.values(x) - self.linear_parts @ x
 
 
-def linearity_test(linear: Posterior, known: Observations, order: Integers, robust: Robust) -> ContrastResults:
-    """Test a linear model's estimate, on rows whose fair `order` is given. The F is exact for least squares."""
+def linearity_test(
+    linear: Posterior, terms: Sequence[Term], known: Observations, rows: RowOrder, robust: Robust
+) -> ContrastResults:
+    """Test a linear model's estimate against the curves that some terms allow. The F is exact for least squares."""
     data, outputs = known, linear.network.predictor.n_outputs
+    order = rows.rows
     size = max(_LEAST_ROWS // outputs, 2 * _BASIS_ROWS, len(order) // 8)
     if robust.kind != "HAC" and len(order) > size:
         data = data[order[:size]]
@@ -73,7 +85,7 @@ def linearity_test(linear: Posterior, known: Observations, order: Integers, robu
     spare = _independent_parts(data, robust, linear)
     at_once = max(int(spare / (_PARTS_PER_CONSTRAINT * outputs)), 1)
     most = min(_MOST_BATCHES * at_once, max(_MOST_CONSTRAINTS // outputs, 1))
-    network = _extended(linear.network, known[order[:_BASIS_ROWS]], most)
+    network = _extended(linear.network, terms, rows.distinct(known).head(_BASIS_ROWS), most)
     if len(network.params) == len(linear.network.params) or not spare > outputs or not linear.scale > 0:
         return ContrastResults(F=np.nan, df_num=0, df_denom=spare)
     score, covariance = _efficient_score(linear, network, data, robust)
@@ -81,8 +93,11 @@ def linearity_test(linear: Posterior, known: Observations, order: Integers, robu
     batches = np.array_split(np.arange(len(score)).reshape(-1, outputs), -(-len(score) // (at_once * outputs)))
     tests = [_f_test(score[b], covariance[np.ix_(b, b)], _MANY if is_known else spare) for b in map(np.ravel, batches)]
     best = min(tests, key=lambda test: np.nan_to_num(test.pvalue, nan=2))
-    best.pvalue = np.minimum(best.pvalue * len(tests), 1)
-    return best
+    if len(tests) == 1 or np.isnan(best.pvalue):
+        return best
+    pvalue = Test(pvalue=best.pvalue).among(len(tests)).pvalue
+    ratio = stats.f.isf(pvalue, best.df_num, best.df_denom) if pvalue > _LEAST_PVALUE else best.statistic
+    return Test(ratio, pvalue, best.df_num, best.df_denom).results
 
 
 def _f_test(score: Floats, covariance: Floats, parts: float) -> ContrastResults:
@@ -104,7 +119,10 @@ def _efficient_score(linear: Posterior, network: Network, data: Observations, ro
     root[kept] = inverse
     local = replace(local, root=root)
     efficient = np.eye(len(matrix))[added] - matrix[added] @ root @ root.T
-    if robust.kind != "nonrobust":
+    if robust.crossed is not None:
+        bread = invert(matrix + np.diag(local.penalty)).root
+        meat = two_way(partial(score_covariance, local), data, robust, bread) + linear.scale * local.prior
+    elif robust.kind != "nonrobust":
         meat = score_covariance(local, data, robust) + linear.scale * local.prior
     elif linear.has_plain_noise:
         meat = linear.scale * (matrix + np.diag(local.penalty))
@@ -122,16 +140,20 @@ def _independent_parts(data: Observations, robust: Robust, linear: Posterior) ->
     return robust.count or (nobs - linear.edf / outputs) / robust.bandwidth
 
 
-def _extended(linear: Network, sample: Observations, most: int) -> Network:
+def _extended(linear: Network, terms: Sequence[Term], sample: Observations, most: int) -> Network:
     """The linear model with at most so many further inputs, whose weights are zero."""
-    inputs, shares = linear.predictor.n_inputs, sizes(sample) / sizes(sample).sum()
-    x = linear.scaling.standardise(sample.exog)[: 1 + inputs]
+    free = [column for term in terms if term.mark in (None, "curve") for column in term.columns]
+    read = np.append(0, linear.scaling.rows_of(free))
+    inputs = len(read) - 1
+    shares = sizes(sample) / sizes(sample).sum()
+    whole = linear.scaling.standardise(sample.exog)
+    x = whole[read]
     count = min(most, 4 * inputs + inputs * (inputs - 1) // 2, 2 * inputs + 40)
     if not count:
         return linear
     # The inputs are in an order of their own, so these directions do not depend on the formula's.
     mixed = np.random.default_rng(0).normal(size=(min(3 * count, 120), inputs))
-    along = _along(mixed, x)
+    along = _along(mixed, np.array([winsorised(values, shares) for values in x]))
     centres = along @ shares
     spreads = np.maximum(np.sqrt((along - centres[:, None]) ** 2 @ shares), 1e-8)
     units = _Units(mixed, 1 / spreads, -centres / spreads - np.resize(_SHIFTS, len(along)))
@@ -146,4 +168,5 @@ def _extended(linear: Network, sample: Observations, most: int) -> Network:
     variances, vectors = linalg.eigh(values @ values.T, subset_by_index=[max(len(values) - count, 0), len(values) - 1])
     kept = variances > 1e-6
     mixtures = (vectors[:, kept] / np.sqrt(variances[kept])).T / lengths
-    return widened(linear, _Components(units, mixtures, mixtures @ linear_parts, np.zeros(len(mixtures), int)))
+    components = _Components(read, units, mixtures, mixtures @ linear_parts, np.zeros(len(mixtures), int))
+    return widened(linear, Stacked((Harmonics.learn(whole, terms, linear.scaling, most=1), components)))

@@ -36,7 +36,8 @@ def observation_sizes(
     if not family.takes_trials:
         return weights, None
     if len(names) == 1:  # a proportion, whose variance weights are its trials
-        return None, weights if trials is None else trials
+        are_trials = trials is None and weights is not None and (weights % 1 == 0).all()
+        return None, weights if are_trials else trials
     if trials is None:
         successes, failures = own.endog.T if own else map(column, names)
         trials = None if successes is None or failures is None else successes + failures

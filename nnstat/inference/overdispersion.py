@@ -42,6 +42,6 @@ def row_dispersions(network: Network, block: Observations, line: Floats) -> Floa
 
 def _sizes_and_squares(network: Network, block: Observations) -> tuple[Floats, Floats]:
     """The variance of each row's count under the family, and its squared Pearson residual."""
-    mean, units = network.family.mean(network.forward(block.exog, block.offset)[1])[0], block.unit_weights
-    variance = np.maximum(network.family.variance(mean), 1e-300)
-    return units * variance, units * (block.endog[0] - mean) ** 2 / variance
+    part = network.evaluate(block)
+    squares, variances = network.family.count_squares(part.outputs, part.rows.y)
+    return block.unit_weights * variances[0], block.unit_weights * squares[0]

@@ -12,8 +12,10 @@ import pandas as pd
 from nnstat.arrays import Floats, Integers
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
+from nnstat.data.order import RowOrder
 from nnstat.design import Design, Sample, Variable
-from nnstat.design.columns import Coded, Column, gaps, take
+from nnstat.design.columns import Coded, Column, factorise, gaps, recode, take
+from nnstat.design.contents import stacked_column
 from nnstat.design.tables import some, unlabelled
 from nnstat.inference.steps import Steps, find_steps
 
@@ -69,13 +71,13 @@ class Population:
     known
         The sample's rows, which show every level and extreme. They are all the rows, if those are in memory.
     order
-        Those of them that carry weight, in an order of which every prefix is a fair sample.
+        Of those rows.
     steps
         How each number with more than two values enters the formula.
     data
         All the rows, carrying their variables.
     fair
-        The first rows of `order`, likewise.
+        The first distinct rows of `order`, likewise.
     pooled
         Whether the rows are replaced by their average.
     """
@@ -84,20 +86,22 @@ class Population:
     sample: Sample
     source: Source
     known: Observations
-    order: Integers
+    order: RowOrder
     steps: Mapping[str, Steps]
     data: Data[Observations]
     fair: Observations
     pooled: bool = False
 
     @classmethod
-    def of(cls, design: Design, sample: Sample, known: Observations, order: Integers, source: Source) -> "Population":
+    def of(cls, design: Design, sample: Sample, known: Observations, order: RowOrder, source: Source) -> "Population":
         """All the rows that carry weight."""
         known = replace(known, columns=_carried(design, None, sample))
         used = Scenario(design).members(known).columns
         steps = {name: find_steps(design, used, name) for name, v in design.variables.items() if v.levels is None}
-        fair, data = known[order[:_FAIR_ROWS]], source(partial(_carried, design, None))
-        is_whole = len(data) == len(known) and len(fair) == len(order)
+        distinct = order.distinct(known)
+        fair = distinct.head(_FAIR_ROWS)
+        data = source(partial(_carried, design, None))
+        is_whole = len(data) == len(known) and len(fair) == len(distinct.order)
         return cls(Scenario(design), sample, source, known, order, steps, fair if is_whole else data, fair)
 
     @property
@@ -246,16 +250,19 @@ class Population:
     def _groups(self, by: Any) -> list[tuple[tuple[Any, ...], "Population"]]:
         if by is None:
             return [((), self)]
-        values = _grouped_values(by, self.sample).iloc[self.order]
+        values = _grouped_values(by, self.sample).iloc[self.order.rows]
         edges = None
         if values.dtype.kind == "f" and (values % 1).any() and values.nunique() > _MOST_VALUES:
-            values, edges = pd.qcut(values, 4, duplicates="drop", retbins=True)
+            edges = _quartiles(values.to_numpy(), self.known.counts[self.order.rows])
+            values = pd.cut(values, edges, include_lowest=True)
         elif self.sample.partitions is not None:  # the pilot may lack a small group
             values = self.sample.partitions.fold(partial(_distinct, by), _united, None)
         groups = pd.factorize(values, sort=True)[1]
         carried = partial(_carried, self.design, partial(_group_codes, by, groups, edges))
-        fair = replace(self.known, columns=carried(self.sample))[self.order[: len(self.fair)]]
-        grouped = replace(self, fair=fair, data=fair if self.data is self.fair else self.source(carried))
+        distinct = self.order.distinct(replace(self.known, columns=carried(self.sample)))
+        fair = distinct.head(_FAIR_ROWS)
+        is_whole = self.data is self.fair and len(fair) == len(distinct.order)
+        grouped = replace(self, fair=fair, data=fair if is_whole else self.source(carried))
         return [((group,), replace(grouped, scenario=Scenario(self.design, code))) for code, group in enumerate(groups)]
 
 
@@ -270,18 +277,26 @@ def _grouped_values(by: Any, sample: Sample) -> pd.Series:
     return sample.variables[by] if isinstance(by, str) and by in sample.variables else pd.Series(sample.align(by, "by"))
 
 
+def _quartiles(values: Floats, counts: Floats) -> Floats:
+    """The extremes and quartiles, interpolated as numpy would among rows that were repeated so many times."""
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+    ends = np.cumsum(counts[order] / min(counts.min(), 1))
+    places = np.column_stack([np.append(0, ends[:-1]), ends - 1]).ravel()
+    return np.unique(np.interp(np.linspace(0, places[-1], 5), places, values[order].repeat(2)))
+
+
 def _distinct(by: Any, sample: Sample) -> pd.Series:
     return _grouped_values(by, sample).drop_duplicates()
 
 
 def _united(parts: list[pd.Series]) -> pd.Series:
-    return pd.concat(parts).drop_duplicates()
+    return stacked_column(parts).drop_duplicates()
 
 
 def _group_codes(by: Any, groups: pd.Index, edges: Floats | None, sample: Sample) -> Integers:
     values = _grouped_values(by, sample)
     if edges is None:
-        return pd.Index(list(groups), tupleize_cols=False).get_indexer(values)
+        return recode(factorise(unlabelled(values), "by"), tuple(groups)).astype(np.intp)
     quarters = np.where(values.isna(), -1, np.searchsorted(edges[1:-1], values))
     return pd.Index(groups.codes).get_indexer(quarters)
 

@@ -14,7 +14,7 @@ from nnstat.arrays import Flags, Floats
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.fitting.network import Network
-from nnstat.fitting.noise import Dispersion, dispersion, pearson_sums
+from nnstat.fitting.noise import COUNT_RULES, Dispersion, dispersion, pearson_sums
 from nnstat.fitting.spread import Spread
 from nnstat.inference.inverses import square_root
 from nnstat.inference.linearisation import Intercepts, Linearisation, forward_width, jacobian_width, linearise
@@ -82,7 +82,10 @@ class Posterior:
     @property
     def has_plain_noise(self) -> bool:
         """Whether the model takes the score's covariance to be the scale times J'WJ."""
-        return len(self.network.family.responses) == 1 and not (self.dispersion_line[1] or self.is_uneven)
+        is_one_dispersion = (
+            len(self.network.family.responses) == 1 and not np.ptp(self.residual_covariance.diagonal()) > 0
+        )
+        return is_one_dispersion and not (self.dispersion_line[1] or self.is_uneven)
 
     def linearisation(self, data: Data[Observations], robust: Robust) -> Linearisation:
         """The network with the root of A^-1, which a plain covariance already holds."""
@@ -110,10 +113,11 @@ def find_posterior(
     if network.predictor.hidden and network.penalty.any() and not (network.predictor.random or robust.needs_every_row):
         size = enough_rows(network.n_estimates, network.predictor.n_outputs, _GRAM_OPERATIONS)
         rows = thinned(network, data, size) if len(data) > 2 * size else data
-    local, inverse = linearise(network, rows, observed=not (is_flexible or network.family.has_glm_errors))
+    is_maximum_likelihood = not is_flexible or network.predictor.is_straight and not network.penalty.any()
+    local, inverse = linearise(network, rows, observed=is_maximum_likelihood and not network.family.has_glm_errors)
     edf = local.edf
-    deviance, scale, correlated = _noise(network, data, rule, edf)
-    is_overdispersed = rule == "clear" and scale > 1 and network.predictor.n_outputs == 1
+    deviance, scale, correlated = _noise(network, data, rule, edf - len(network.family.extras))
+    is_overdispersed = rule in COUNT_RULES and scale > 1 and len(network.family.responses) == 1
     if line is None:
         line = dispersion_line(network, data, scale) if is_overdispersed else np.array([scale, 0])
     space = inverse.null_space, inverse.lengths
@@ -150,7 +154,8 @@ def assumed_meat(
     def on_block(block: Observations) -> Floats:
         part = network.evaluate(block)
         if line[1]:
-            seeds = part.root * np.sqrt(row_dispersions(noise.network, block, line))
+            seeds = part.root.copy()
+            seeds[:, 0] *= np.sqrt(row_dispersions(noise.network, block, line))
         else:
             seeds = np.einsum("mrn,rs->msn", part.root, mixing)
         if spread:
@@ -194,6 +199,7 @@ def _noise(network: Network, data: Data[Observations], rule: ScaleRule, edf: flo
     else:
         scale = dispersion(rule, sums, cells, edf)
     if len(family.responses) == 1:
-        return float(deviance), scale, scale * np.eye(family.n_outputs)
+        others = np.full(family.n_outputs - 1, 1.0 if family.may_be_overdispersed else scale)
+        return float(deviance), scale, np.diag([scale, *others])
     sizes = np.diag(products) + 1e-300
     return float(deviance), scale, scale * products / (np.sqrt(np.outer(sizes, sizes)) if scale == 1 else sizes.mean())

@@ -12,7 +12,7 @@ from nnstat.data.base import joined
 from nnstat.data.observations import Observations
 from nnstat.design.contents import Hashes, row_keys, uniforms
 from nnstat.design.response import Transform
-from nnstat.families.laws import Law, Scatter
+from nnstat.families.laws import MOST_RELATIVE_ERROR, Law, Scatter
 from nnstat.families.readout import Readout
 from nnstat.families.transformed import Transformed
 from nnstat.fitting.spread import Spread
@@ -56,6 +56,8 @@ class Predictive:
         readout, units = Readout(network.family, "mean"), 1.0 if weights is None else weights
         values, errors = linked or linked_predictions(self.posteriors, readout, exog, offset)
         mean, error = readout.unlinked(values), readout.stretch(values) * errors
+        if network.family.link_name == "log" and network.family.bounds[0] == 0 and not network.family.is_censored:
+            error = np.minimum(error, MOST_RELATIVE_ERROR * mean)  # or a far interval collapses on zero
         outputs, df = network.forward(exog, offset)[1] if linked else network.outputs(exog, offset), self.df
         if self.spread:  # each row's dispersion rests on about as many observations as there are to a parameter
             units = units / self.spread.multiples(network.family.linear(outputs), exog, spread_exog)
@@ -84,9 +86,10 @@ class Predictive:
 
     def _own_scatter(self, block: Observations, linked: tuple[Floats, Floats] | None = None) -> Scatter:
         family = self.posteriors[0].network.family
-        weights, trials = family.precisions(block.endog, block.unit_weights), block.trials
-        if family.takes_trials:  # the variance weights of a proportion are its trials
-            weights, trials = (np.ones(len(block)), weights) if trials is None else (weights / trials, trials)
+        trials = block.trials
+        weights = family.precisions(block.endog, block.unit_weights if trials is None else block.unit_weights / trials)
+        if family.takes_trials and trials is None:  # the variance weights of a proportion are its trials
+            weights, trials = np.ones(len(block)), weights
         return self.scatter(block.exog, block.offset, block.spread_exog, weights, trials, linked)
 
     def law_of(self, block: Observations) -> Law:

@@ -58,8 +58,13 @@ def effects(
         return found
 
     given = _given(population, at, by)
-    foci = [Focus((name,), given, is_overall=name not in given) for _ in outputs for name, _ in rows for _ in labels]
+    foci = [effect_focus(population, name, given) for _ in outputs for name, _ in rows for _ in labels]
     return Question(numbers, _index(outputs, [label for _, label in rows], labels, parts), foci)
+
+
+def effect_focus(population: Population, name: str, given: tuple[str, ...] = ()) -> Focus:
+    """What an effect is about. That of a level is a contrast, and is corrected as one."""
+    return Focus((name,), given, is_overall=name not in given and not population.levels(name))
 
 
 def effect_probe(population: Population, name: str, relative: bool, bends: bool, count: bool = False) -> Probe:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from nnstat.data.observations import Observations
 from nnstat.inference.linearisation import Linearisation, jacobian_width
 
 _MOST_LEVERAGE = 0.9  # a cluster with an input of its own has nothing left to restore
+_ROUNDING = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,11 @@ class Robust:
         """The sum of Bartlett's squared weights: how many rows of a series are worth one independent row."""
         return max(2 * (self.maxlags + 1) / 3, 1)
 
+    def has_dependence_of(self, other: "Robust") -> bool:
+        """Whether it takes the same rows to be correlated as another kind does."""
+        ways = (self.clusters, other.clusters), (self.crossed, other.crossed)
+        return self.maxlags == other.maxlags and all(np.array_equal(np.asarray(a), np.asarray(b)) for a, b in ways)
+
     def on(self, rows: Integers | slice, counts: Floats) -> "Robust":
         """The same kind for some of the rows, which have these counts."""
         if self.clusters is None:
@@ -74,12 +81,9 @@ def robust_meat(
     local: Linearisation, data: Data[Observations], robust: Robust, edf: float, is_flexible: bool
 ) -> Floats:
     """The covariance of the score with its small-sample factor: statsmodels', less what a jackknife has done."""
-    if robust.clusters is not None and robust.crossed is not None:  # Cameron, Gelbach and Miller (2011)
-        rows, total = data.whole("Two-way clustering"), np.zeros((len(local.root),) * 2)
-        for sign, codes in [(1, robust.clusters), (1, robust.crossed), (-1, robust.cells)]:
-            way = replace(robust, clusters=codes, crossed=None, count=_count(codes, rows.counts))
-            total += sign * robust_meat(local, replace(rows, clusters=codes), way, edf, is_flexible)
-        return total
+    if robust.crossed is not None:
+        meat = partial(robust_meat, local, edf=edf, is_flexible=is_flexible)
+        return two_way(meat, data, robust, local.root)
     nobs, groups = data.nobs, robust.count
     spare = nobs - edf if nobs > edf else np.nan
     if not (groups and robust.correction):
@@ -88,6 +92,32 @@ def robust_meat(
     if is_flexible:
         return _jackknifed_covariance(local, data) * ((nobs - 1) / spare)
     return score_covariance(local, data, robust) * (groups / max(groups - 1, 1) * (nobs - 1) / spare)
+
+
+def two_way(
+    meat: Callable[[Observations, Robust], Floats], data: Data[Observations], robust: Robust, root: Floats
+) -> Floats:
+    """The meat of each way of clustering, less that of their cells (Cameron, Gelbach and Miller, 2011).
+
+    The difference can be negative in some directions, and they clip its eigenvalues. Here it is first whitened by a
+    `root` of the bread, so that no choice of units or contrasts decides those directions. Zero would be certainty, so
+    they keep one cluster's share of the cells' variance.
+    """
+    rows = data.whole("Two-way clustering")
+    meats = []
+    for codes in robust.clusters, robust.crossed, robust.cells:
+        assert codes is not None
+        way = replace(robust, clusters=codes, crossed=None, count=_count(codes, rows.counts))
+        meats.append(meat(replace(rows, clusters=codes), way))
+    first, second, cells = meats
+    total = first + second - cells
+    if not np.isfinite(total).all():
+        return total
+    values, vectors = np.linalg.eigh(root.T @ total @ root)
+    negative = vectors[:, values < -_ROUNDING * np.abs(values).max(initial=0)]
+    directions = root @ negative
+    lifted = np.linalg.pinv(root.T) @ negative if negative.size else directions
+    return total + lifted @ (directions.T @ (cells / robust.count - total) @ directions) @ lifted.T
 
 
 def score_covariance(local: Linearisation, data: Data[Observations], robust: Robust) -> Floats:

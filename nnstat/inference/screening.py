@@ -17,7 +17,7 @@ from nnstat.blocks import map_blocks
 from nnstat.data.observations import Observations
 from nnstat.design import Design
 from nnstat.fitting.network import Network
-from nnstat.inference.dictionary import GENTLE, Dictionary, Polynomials, Products
+from nnstat.inference.dictionary import GENTLE, Dictionary, Harmonics, Polynomials, Products
 from nnstat.predictor.features import Columns, Mixtures, Stacked
 
 _ROWS = 5000
@@ -69,8 +69,10 @@ def choose_dictionary(
     for place, term in enumerate(terms):
         ties[list(tied.get(term, ())), place] = True
     orders = np.where(table[:, 1] == 0, screen.orders[table[:, 0]], 0)
-    allowed = mixes | np.isin(atoms.rows[table[:, 0]], screen.marked_curves)
+    allowed = mixes | np.isin(atoms.rows[table[:, 0]], [*screen.marked_curves, *screen.harmonics.rows])
     is_needed = np.array([term in needed for term in terms], bool)
+    # The first harmonic is to a periodic curve what the straight term is to any other.
+    is_needed |= (orders == 1) & np.isin(atoms.rows[table[:, 0]], screen.harmonics.rows)
     by_name = {name: ties[inputs].any(axis=0) for name, inputs in zip(names, screen.holds)}
     is_plain = (np.count_nonzero(table, axis=1) == 2) & (table < len(screen.x)).all(axis=1)
     return Dictionary(
@@ -146,12 +148,24 @@ class _Screen:
         return pair[0] != pair[1] and all(name in self.free_rows for name in pair)
 
     @cached_property
-    def curves(self) -> Polynomials:
+    def harmonics(self) -> Harmonics:
+        return Harmonics.learn(self.x, self.design.terms, self.network.scaling)
+
+    @cached_property
+    def polynomials(self) -> Polynomials:
         terms = zip(self.design.terms, self.term_rows)
         rows = [rows[0] for term, rows in terms if term.mark is None and len(rows) == 1 and not term.categorical]
         most = max(min(_MOST_CURVES // max(len(rows), 1), int(self.rows.counts.sum()) // 15), 2)
         places = np.array(sorted([*rows, *self.marked_curves]), int)
         return Polynomials.learn(self.x, self.rows.counts / self.rows.counts.sum(), places, most)
+
+    @cached_property
+    def curves(self) -> Stacked:
+        return Stacked((self.polynomials, self.harmonics))
+
+    @cached_property
+    def curve_orders(self) -> Integers:
+        return np.concatenate([self.polynomials.orders, self.harmonics.orders])
 
     @cached_property
     def curve_values(self) -> Floats:
@@ -169,7 +183,7 @@ class _Screen:
         weights = np.sum(part.root**2, axis=(0, 1)) / len(part.outputs)
         fixed = network.with_all(np.r_[network.params, 0 * network.intercepts]).forward(self.rows.exog)[0].outputs
         target = (fixed - fixed.mean(axis=1, keepdims=True)) * weights + part.score
-        columns = np.vstack([self.x[self.straight], self.curve_values[self.curves.orders <= GENTLE]])
+        columns = np.vstack([self.x[self.straight], self.curve_values[self.curve_orders <= GENTLE]])
         weighted = columns * np.sqrt(weights)
         gram = weighted @ weighted.T
         ridge = np.full(len(gram), max(len(gram) / self.rows.counts.sum(), 1e-3) ** 2)
@@ -202,7 +216,7 @@ class _Screen:
 
     @cached_property
     def orders(self) -> Integers:
-        return np.concatenate([np.zeros(len(self.x), int), self.curves.orders, np.zeros(len(self._wide), int)])
+        return np.concatenate([np.zeros(len(self.x), int), self.curve_orders, np.zeros(len(self._wide), int)])
 
     @cached_property
     def leads(self) -> dict[str, Integers]:
@@ -271,7 +285,7 @@ class _Screen:
         is_sharp = np.isin(curves.rows, curves.rows[_clear(strengths, len(strengths))])
         ranked = pd.unique(curves.rows[np.argsort(-strengths, kind="stable")])
         most = np.where(np.isin(curves.rows, ranked[: _MOST_PRODUCTS // (GENTLE - 1)]), GENTLE, 1)
-        return np.array(self.curve_places, int)[is_sharp | (curves.orders <= most)]
+        return np.array(self.curve_places, int)[is_sharp | (self.curve_orders <= most)]
 
     def tied_curves(self) -> dict[tuple[int, ...], set[int]]:
         """The rows of x that each curve helps to predict. If one of an input's curves does, all of them count."""

@@ -42,19 +42,27 @@ class Shapes:
     network: Network
     population: Population
 
-    def effects(self, names: list[str], bending: set[str]) -> list[Averages]:
-        """Each variable's average slope, or the differences of its levels from their mean.
+    @property
+    def mean_shows_outputs(self) -> bool:
+        """Whether the mean has as many free values as there are outputs, so that no two of them can cancel in it."""
+        family = self.network.family
+        return len(family.mean_names) >= family.n_outputs
 
-        They are of the mean, as the reported effects are, if that has as many free values as there are outputs.
+    def effects(self, names: list[str], bending: set[str], of_outputs: bool = False) -> list[Averages]:
+        """Each variable's average slope over its span, or the differences of its levels from their mean.
+
+        They are of the mean, as the reported effects are, unless one output moves the probabilities of many grades.
         """
         family = self.network.family
-        shows_outputs = 0 <= len(family.mean_names) - family.n_outputs <= 1
-        reading: Reading = Readout(family, "mean").for_changes() if shows_outputs else self._reading
+        of_outputs |= len(family.mean_names) > family.n_outputs + 1
+        reading: Reading = self._reading if of_outputs else Readout(family, "mean").for_changes()
         population = self.population.subsample(_EFFECT_ROWS)
         probes = [effect_probe(self.population, name, False, name in bending) for name in names]
         found = Averager(self.network, population, reading).with_gradients(probes, is_exact=True)
-        pairs = zip(map(population.levels, names), found)
-        return [_flat(_centred(each) if levels else each) for levels, each in pairs]
+        return [
+            _flat(_centred(each) if population.levels(name) else each * np.ptp(population.steps[name].span))
+            for name, each in zip(names, found)
+        ]
 
     def bends(self, names: list[str]) -> list[tuple[Averages, Averages]]:
         """The line in each number's partial dependence, and the gentle curves beyond that. The parabola leads."""
@@ -109,9 +117,11 @@ class Shapes:
         codes = own.codes.astype(int) if isinstance(own, Coded) else (own == variable.levels[1]).astype(int)
         table = Coded(np.arange(levels), own.levels) if isinstance(own, Coded) else np.array(variable.levels)
         others = np.roll(codes, 1) if levels > 2 else 1 - codes
-        scores = np.eye(levels)[1:]
+        counts = np.bincount(codes, None, levels)
+        means = np.bincount(codes, baseline.outputs[0], levels) / np.maximum(counts, 1)
+        # The commonest level is left out, since the test's degrees of freedom must not depend on the reference.
+        scores = np.eye(levels)[np.lexsort([np.abs(means - baseline.outputs[0].mean()), -counts])[1:]]
         if levels > _MOST_LEVELS:
-            means = np.bincount(codes, baseline.outputs[0], levels) / np.maximum(np.bincount(codes, None, levels), 1)
             scores = standard_score(means, np.full(levels, 1 / levels))[None]
         return [take(table, codes), take(table, others)], scores[:, codes] - scores[:, others]
 

@@ -96,7 +96,7 @@ def _squares(network: Network, data: Data[Observations], centred: bool) -> tuple
 
     def on_block(block: Observations) -> tuple[Floats, Floats, Floats]:
         observed = family.observed(block.endog)
-        errors = (observed - family.mean(network.forward(block.exog, block.offset)[1])) ** 2
+        errors = (observed - family.mean(network.evaluate(block).outputs)) ** 2
         return errors @ block.weights, errors @ block.counts, (observed - centre[:, None]) ** 2 @ block.weights
 
     return data.sum(on_block)

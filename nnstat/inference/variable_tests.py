@@ -13,10 +13,11 @@ from nnstat.inference.correction import Corrected, Correction, Functionals
 from nnstat.inference.dictionary import Focus
 from nnstat.inference.estimates import Test, strongest
 from nnstat.inference.population import Population
+from nnstat.inference.questions import effect_focus
 from nnstat.inference.screening import Pair
 from nnstat.inference.shapes import Averages, Shapes
 
-_SHARES = (3, 1, 1, 1)  # of a term test's level: for the average effect, the trend, curves and interactions
+_EFFECT_SHARE = 3  # of a term test's level, against 1 for each other part; and never less than a half
 _AT_ONCE = 128  # averages that share a covariance matrix
 _ROUNDING = 1e-9  # a smaller gradient is that of an average which the model holds at zero
 
@@ -28,16 +29,27 @@ class _Parts(NamedTuple):
     trends: dict[str, Test]
     curves: dict[str, Test]
     pairs: dict[Pair, Test]
+    outputs: dict[str, Test]  # of the effects on the outputs, where those on the mean can cancel
     inseparable: set[str]
 
 
 @dataclass(frozen=True, eq=False)
 class VariableTests:
-    """The tests of one fit, each computed on first use. `bending` are the variables that the fit may bend."""
+    """The tests of one fit, each computed on first use.
+
+    Attributes
+    ----------
+    correction, population
+    bending
+        The variables that the fit may bend.
+    confounded
+        Those that are functions of one another, and so have no tests of their own.
+    """
 
     correction: Correction
     population: Population
     bending: Collection[str]
+    confounded: Collection[str]
 
     @cached_property
     def _shapes(self) -> Shapes:
@@ -52,15 +64,23 @@ class VariableTests:
         pairs = [pair for pair in pairs if set(pair) <= set(names)]
         bends = shapes.bends(numbers)
         asked: list[tuple[Averages, Focus | None]] = [
-            *zip(shapes.effects(names, set(self.bending)), map(_overall, names))
+            *zip(shapes.effects(names, set(self.bending)), map(self._focus, names))
         ]
-        asked += [(trend, _overall(name)) for name, (trend, _) in zip(numbers, bends)]
+        asked += [(trend, self._focus(name)) for name, (trend, _) in zip(numbers, bends)]
         asked += [(curves, None) for _, curves in bends]
         asked += [(each, None) for each in shapes.interactions(pairs)]
+        if not shapes.mean_shows_outputs:
+            asked += zip(shapes.effects(names, set(self.bending), of_outputs=True), map(self._focus, names))
         tests, unknown = zip(*self._tested(asked)) if asked else ((), ())
         found = iter(tests)
         effects, trends, curves = (dict(zip(keys, found)) for keys in (names, numbers, numbers))
-        return _Parts(effects, trends, curves, dict(zip(pairs, found)), set(compress(names, unknown)))
+        on_pairs = dict(zip(pairs, found))
+        effects |= dict.fromkeys(self.confounded, Test())
+        inseparable = {*compress(names, unknown), *self.confounded}
+        return _Parts(effects, trends, curves, on_pairs, dict(zip(names, found)), inseparable)
+
+    def _focus(self, name: str) -> Focus:
+        return effect_focus(self.population, name)
 
     def curved(self, name: str) -> Test:
         """Whether the outputs bend along a variable."""
@@ -77,19 +97,24 @@ class VariableTests:
     def matters(self, name: str) -> Test:
         """The strongest of a variable's tests, each allowing for the others by its share."""
         tests = [self._parts.effects[name]]
+        on_outputs = Test() if name in self._parts.inseparable else self._parts.outputs.get(name, Test())
         terms = [term for term in self.population.design.terms if name in term.variables]
         is_one_weight = len(terms) == len(terms[0].variables) == len(terms[0].columns) == 1 and name not in self.bending
         if not is_one_weight and name not in self._parts.inseparable:
             tests += [self._parts.trends.get(name, Test()), self.curved(name), self.interacts(name)]
-        total = sum(share for share, test in zip(_SHARES, tests) if np.isfinite(test.pvalue))
-        return strongest([test.among(total / share) for share, test in zip(_SHARES, tests)])
+        effect, *others = tests
+        others = [test for test in (*others, on_outputs) if np.isfinite(test.pvalue)]
+        share = max(_EFFECT_SHARE, len(others)) if np.isfinite(effect.pvalue) else 0
+        total = share + len(others)
+        return strongest([effect.among(total / max(share, 1)), *(test.among(total) for test in others)])
 
     def interaction(self, first: str, second: str) -> Test:
         """Whether the effect of one variable depends on another."""
         shapes = self._shapes
-        own = zip(shapes.effects([first, second], set()), map(_overall, (first, second)))
+        own = zip(shapes.effects([first, second], set()), map(self._focus, (first, second)))
         *effects, (test, _) = self._tested([*own, (shapes.interactions([(first, second)])[0], None)])
-        return Test() if any(is_unknown for _, is_unknown in effects) else test
+        is_unknown = any(flag for _, flag in effects) or first in self.confounded or second in self.confounded
+        return Test() if is_unknown else test
 
     def _tested(self, asked: list[tuple[Averages, Focus | None]]) -> list[tuple[Test, bool]]:
         """The joint test of each set of averages, and whether the data cannot tell any of them from other inputs'."""
@@ -118,10 +143,6 @@ class VariableTests:
             pooled = (len(places) / len(noise.scales) + 1) / 2
             estimates = replace(estimates, df=np.minimum(estimates.df * pooled, noise.spare))
         return estimates.test(corrected.vague[np.ix_(places, places)], corrected.tolerance)
-
-
-def _overall(name: str) -> Focus:
-    return Focus((name,), is_overall=True)
 
 
 def _stacked(sets: list[tuple[Averages, Focus | None]]) -> Functionals:

@@ -1,7 +1,7 @@
 """Fixed functions of the standardised inputs, which a component reads. Each kind of term is one class here."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
@@ -104,6 +104,13 @@ class Features(ABC):
     def group_names(self, scaling: Scaling, terms: Sequence[str]) -> dict[int, str]:
         """A name for each group, in the order of the formula, given the term of each design column."""
         raise NotImplementedError
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """A generated name, with as many underscores after it as keep it apart from the user's own."""
+    while name in taken:
+        name += "_"
+    return name
 
 
 def _by_term(rows: Integers, groups: Integers, scaling: Scaling, terms: Sequence[str]) -> dict[int, str]:
@@ -232,17 +239,19 @@ class Curves(Features):
 
     def sources(self, scaling: Scaling, columns: Sequence[str]) -> Sources:
         names, lines, counts, origin = [], [], dict[str, int](), scaling.origin
+        taken = set(columns)
         places, gains = scaling.first_columns[self.rows - 1], scaling.matrix.data[scaling.matrix.indptr[self.rows - 1]]
         for row, place, gain, slope, centre, period in zip(
             self.rows, places, gains, self.slopes, self.centres, self.periods
         ):
             source, bias = columns[place], origin[row - 1] - centre
             counts[source] = counts.get(source, 0) + 1
-            names.append(name := f"{source}_{self.suffix}{counts[source]}")
+            names.append(name := unused_name(f"{source}_{self.suffix}{counts[source]}", taken))
             if np.isfinite(period):
                 turn = 2 * np.pi / period
-                lines.append(Definition(f"{name}_cos", "cos", turn * bias, {source: turn * gain}))
-                source, bias, gain = f"{name}_cos", -1.0, 1.0
+                cosine = unused_name(f"{name}_cos", taken)
+                lines.append(Definition(cosine, "cos", turn * bias, {source: turn * gain}))
+                source, bias, gain = cosine, -1.0, 1.0
             lines.append(Definition(name, "logistic", 2 * slope * bias, {source: 2 * slope * gain}))
         return Sources(names, np.full(len(self), -1.0), 2 * np.eye(len(self)), tuple(lines))
 
@@ -339,6 +348,7 @@ class Mixtures(Features):
         names = [
             name + str(names[:k].count(name) + 1) if names.count(name) > 1 else name for k, name in enumerate(names)
         ]
+        names = [unused_name(name, columns) for name in names]
         biases, weights = self.matrix[:, 0] + self.matrix[:, 1:] @ inner.zero, self.matrix[:, 1:] @ inner.slope.T
         lines = [
             Definition(name, "", bias, {inner.names[k]: row[k] for k in np.flatnonzero(row)})

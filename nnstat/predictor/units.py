@@ -10,7 +10,7 @@ import numpy as np
 from nnstat.arrays import Floats
 from nnstat.data.scaling import Scaling
 from nnstat.families import Family
-from nnstat.predictor.features import Definition, Sources
+from nnstat.predictor.features import Definition, Sources, unused_name
 from nnstat.predictor.layout import Predictor, join
 
 
@@ -43,16 +43,17 @@ class UnitMap:
         self._predictor, self._location = predictor, family.location
         self.layers: list[Layer] = []
         counts, last = Counter[int](), []
+        outputs = [str(name) for name in family.output_names]
+        taken = {*columns, *outputs}
         for component in predictor.components:
             sources = component.features.sources(scaling, columns)
             for depth, width in enumerate(component.hidden, start=1):
-                units = [f"h{depth}_{counts[depth] + unit + 1}" for unit in range(width)]
+                units = [unused_name(f"h{depth}_{counts[depth] + unit + 1}", taken) for unit in range(width)]
                 counts[depth] += width
                 self.layers.append(Layer(sources, True, units, 2 * np.eye(width)))
                 sources = Sources(units, np.full(width, -1.0), 2 * np.eye(width))
             last.append(sources)
         self.output_widths = [len(sources.names) for sources in last]
-        outputs = [str(name) for name in family.output_names]
         self.layers.append(Layer(Sources.joined(last), predictor.origin is None, outputs, family.output_map.T))
 
     @cached_property

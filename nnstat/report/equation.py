@@ -71,9 +71,11 @@ def equation(analysis: Analysis, digits: int | None = None) -> str:
             lines.append(_filled(f"{target} = {{", entries) + "}")
             terms.append(f"+ {target}.get({_symbol(term, 'X', taken)}, 0)")
     shifts = ["+ offset" if option == "offset" else "+ log(exposure)" for option in design.offsets]
-    sums = [terms + shifts for terms in sums]
+    is_shifted = np.any(family.encode_offset(np.ones(1)), axis=1)
+    sums = [terms + shifts if takes_offset else terms for terms, takes_offset in zip(sums, is_shifted)]
     extras = [f"{value:.{digits}g}" for value in analysis.params[list(family.extra_names)]]
-    lines += _mean_lines(family, sums, taken.union(symbols(design.columns)), extras)
+    defined = [line.name for line in network.unit_map.definitions]
+    lines += _mean_lines(family, sums, taken.union(symbols(design.columns), defined), extras)
     for name, variable in design.variables.items():
         if variable.fill is not None and not variable.categorical:
             lines.insert(0, f"# a missing {one_line(name)} counts as {variable.fill!r}")

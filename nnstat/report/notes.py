@@ -29,11 +29,7 @@ def _findings(analysis: Analysis) -> Iterator[str]:
 
 def _warnings(analysis: Analysis) -> Iterator[str]:
     if analysis.fit.separated:
-        decider = "The penalty" if analysis.network.penalty.any() else "Where the fit stopped"
-        yield (
-            f"The inputs separate the classes, wholly or in part. {decider} decides how close to 0 and 1 the fitted "
-            "chances come, and the tests and intervals are not reliable."
-        )
+        yield analysis.fit.separation
     elif analysis.settings.maxiter == 0:
         yield "These are starting values (maxiter=0), so the tests and intervals are not reliable."
     elif not analysis.fit.converged:
@@ -75,6 +71,9 @@ def _shape(analysis: Analysis, structure: Structure) -> Iterator[str]:
 def _noise(analysis: Analysis) -> Iterator[str]:
     family, rule = analysis.family, analysis.settings.dispersion
     yield from family.notes
+    errors = analysis.bse[list(family.extra_names)]
+    if errors.isna().any() and not family.absorbs_bias:
+        yield f"At a bound, or as good as, and so without a standard error: {', '.join(errors.index[errors.isna()])}."
     if spread := analysis.fit.spread:
         inputs = ["the fitted value"] if spread.reads_fit else []
         inputs += spread.network.columns[: len(spread.columns)]
@@ -84,8 +83,11 @@ def _noise(analysis: Analysis) -> Iterator[str]:
     if family.has_scale or analysis.posterior.scale == 1:
         return
     scale = markup.statistic(analysis.posterior.scale)
-    if isinstance(rule, str):
-        reason = "The data are overdispersed, so the" if rule == "clear" else "The"
+    if family.estimates_scale and isinstance(rule, str):
+        yield "The errors take their dispersion (scale) from the residuals, as a GLM's do, and not from the likelihood."
+    elif isinstance(rule, str):
+        reasons = {"clear": "The data are overdispersed, so the", "quasi": "The response is not a count, so the"}
+        reason = reasons.get(rule, "The")
         yield (
             f"{reason} dispersion (scale) was estimated: {scale}. Tests and intervals allow for it; the likelihood, "
             "AIC and BIC do not."

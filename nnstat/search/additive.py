@@ -73,15 +73,16 @@ def fit_additive(family: Family, rows: Rows, plan: Plan) -> Candidate:
 
 
 def numbers(x: Floats, plan: Plan) -> list[int]:
-    """The rows of x that are unmarked design columns with more than two values."""
+    """The rows of x that are unmarked design columns with more than two values, and no part of a spline."""
     rows = 1 + np.flatnonzero(~plan.shape.scaling.factors[: plan.predictor.n_inputs])
+    rows = np.setdiff1d(rows, plan.splines)
     return [row for row in rows.tolist() if ((x[row] > x[row].min()) & (x[row] < x[row].max())).any()]
 
 
 def _takes_intercepts(rows: Rows, plan: Plan) -> bool:
     if rows.clusters is None or plan.lags or plan.shape.predictor.random or not plan.recipe.dependence:
         return False
-    return bool(rows.clusters.max() + 1 <= 0.75 * len(rows))  # clusters of one cannot be told from the noise
+    return bool(rows.clusters.max() + 1 <= 0.75 * rows.nobs)  # clusters of one cannot be told from the noise
 
 
 class _Selection:

@@ -41,9 +41,11 @@ def _clustered(evaluation: Evaluation, features: Features) -> Floats:
     for group in range(features.groups.max() + 1):
         values = features.take(np.flatnonzero(features.groups == group)).values(rows.x)
         if evaluation.predictor.random:  # an intercept has taken what the cluster shares
-            values = values - (values @ members / np.maximum(members.sum(axis=0), 1))[:, rows.clusters]
-        terms = ((values - values.mean(axis=1, keepdims=True))[:, None] * scores).reshape(-1, len(rows))
-        factors.append(np.sum((terms @ members) ** 2) / (np.sum(terms**2) + 1e-30))
+            means = (values * rows.counts) @ members / np.maximum(rows.counts @ members, 1e-30)
+            values = values - means[:, rows.clusters]
+        centred = values - np.average(values, axis=1, weights=rows.counts, keepdims=True)
+        terms = (centred[:, None] * scores).reshape(-1, len(rows))
+        factors.append(np.sum((terms @ members) ** 2) / (np.sum(terms**2 / rows.counts) + 1e-30))
     return np.array(factors)
 
 

@@ -45,6 +45,8 @@ class Plan:
         Whether the linear model has been rejected, and so may not be chosen.
     spent
         The effective parameters that went into the offset.
+    splines
+        The rows of x that are the columns of a basis. They get no curves of their own.
     """
 
     shape: Network
@@ -62,6 +64,7 @@ class Plan:
     spent: float = 0.0
     lags: int = 0
     must_bend: bool = False
+    splines: tuple[int, ...] = ()
 
     @property
     def is_default(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from nnstat.data.rows import Rows
 from nnstat.families import Family
 from nnstat.fitting.fit import Fit
-from nnstat.fitting.linear import is_separated
+from nnstat.fitting.linear import has_diverged, is_separated
 from nnstat.fitting.network import Network
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.start import null_evaluation
@@ -35,6 +35,7 @@ def fit_network(family: Family, rows: Rows, plan: Plan) -> Fit:
     objective, repeats = Objective(family, rows), copies.repeats if copies else 1.0
     separated = is_separated(objective, _straight_part(plan))
     found, solution = _searched(objective, plan, separated)
+    separated = separated or _has_diverged(solution, objective.pilot)
     fit = _in_original_form(solution, plan, turn, repeats, separated)
     while plan.reweigh and (precisions := plan.reweigh(fit)) is not None:
         precisions = precisions[copies.firsts] if copies else precisions
@@ -47,7 +48,9 @@ def _searched(objective: Objective, plan: Plan, separated: bool) -> tuple[Averag
     """Search, and then let the family go wherever it was held back. If that changes it much, search again."""
     found = _default(objective, plan, separated) if plan.is_default else fit_single(objective, plan, separated)
     solution = found.solution()
-    freed = solution.family.after_search(sum(each.edf * each.share for each in solution.path) / objective.rows.nobs)
+    is_linear_model = solution.total.predictor.is_straight and not solution.total.priors.any()
+    edf = 0.0 if is_linear_model else sum(each.edf * each.share for each in solution.path)
+    freed = solution.family.after_search(edf / objective.rows.nobs)
     if freed is None:
         return found, solution
     found = found.changed(lambda each: replace(each, family=freed.with_extras(each.family.extras)))
@@ -61,10 +64,18 @@ def _default(objective: Objective, plan: Plan, separated: bool) -> Average | Sin
     if not average.is_plain:
         return average
     linear = Single.of(linear_start(objective, plan, separated), [])
-    if not (linear.converged or separated or plan.maxiter is not None):  # weights that run off to infinity need a decay
+    is_finite = linear.converged and not _has_diverged(linear.solution(), objective.pilot)
+    if not (is_finite or separated or plan.maxiter is not None):  # weights that run off to infinity need a decay
         return average
     own = replace(trial(linear.candidate.updated(), "linear"), share=1.0)
     return replace(linear, tried=[*(replace(each, share=0.0) for each in average.path), own], rivals=average.rivals)
+
+
+def _has_diverged(solution: Solution, rows: Rows) -> bool:
+    total = solution.total
+    objective = Objective(solution.family, rows)
+    is_penalised = bool(total.priors.any())
+    return solution.family.may_diverge and has_diverged(objective, total.predictor, total.params, is_penalised)
 
 
 def _check_start(objective: Objective, plan: Plan) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nnstat.arrays import Floats
+from nnstat.arrays import Floats, winsorised
 from nnstat.families import Family
 from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.fit import Trial
@@ -86,17 +86,28 @@ def _given(objective: Objective, plan: Plan, params: Floats) -> Candidate:
 
 def _search(objective: Objective, plan: Plan) -> tuple[Candidate | None, list[Trial]]:
     """The network to refine, or None for the linear model, and the sizes tried."""
+    if not (plan.choose_size or plan.predictor.hidden):
+        return None, []
     rng = np.random.default_rng(0)  # the rows and columns are in an order of their own, so draws depend on them alone
-    subsamples, hidden = Subsamples(objective.pilot), plan.predictor.hidden
+    searched = _without_wild_inputs(objective)
+    subsamples, hidden = Subsamples(searched.pilot), plan.predictor.hidden
     is_chosen = plan.choose_size and plan.predictor.n_inputs
     candidate, tried = _of_chosen_size(subsamples, plan, objective.family, rng) if is_chosen else (None, [])
     if plan.start == "maxr" and (candidate or hidden):
-        candidate = _paper_start(plan, objective, candidate.hidden if candidate else hidden)
+        candidate = _paper_start(plan, searched, candidate.hidden if candidate else hidden)
     elif hidden:
         candidate = _of_given_size(subsamples, plan, objective.family, rng)
-    if candidate and plan.penalty is not None:  # the minimum that was asked for is that of the unrounded rows
+    # The minimum that was asked for is that of the rows as they are, unrounded.
+    if candidate and (plan.penalty is not None or searched is not objective):
         candidate = candidate.on(replace(objective, family=candidate.evaluation.objective.family))
     return candidate, tried
+
+
+def _without_wild_inputs(objective: Objective) -> Objective:
+    """Units are placed by the inputs' moments, which a wild value would decide alone."""
+    rows = objective.pilot
+    x = np.array([winsorised(values, rows.weights) for values in rows.x])
+    return objective if np.array_equal(x, rows.x) else replace(objective, rows=replace(rows, x=x))
 
 
 def _of_chosen_size(

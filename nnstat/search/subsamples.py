@@ -1,7 +1,7 @@
 """Nested samples of the rows: the search runs on the smallest that can carry the network."""
 
+from nnstat.data.order import PILOT_ROWS
 from nnstat.data.rows import Rows
-from nnstat.data.standardiser import PILOT_ROWS
 from nnstat.families import Family
 from nnstat.fitting.objective import Objective
 from nnstat.search.candidate import Candidate

@@ -46,7 +46,8 @@ def plot_diagnostics(results: Results, *, output: Any = None, ax: Any = None) ->
     family, data, outputs = analysis.family, analysis.pilot, canvas.chosen_outputs(analysis, output)
     used, places = data.counts > 0, [family.mean_names.index(name) for name in outputs]
     influence = analysis.influence()
-    leverage, cooks = (np.asarray(values)[used] for values in (influence.hat_matrix_diag, influence.cooks_distance[0]))
+    leverage = influence.hat_matrix_diag
+    cooks = influence.cooks_distance[0]
     labels = analysis.specification.sample.index[used]
     fitted = analysis.network.predict(data.exog, data.offset)[:, used]
     if family.is_censored:
@@ -89,7 +90,9 @@ def _survival_checks(axes: list[Axes], analysis: Analysis) -> None:
     outputs = network.outputs(data.exog, data.offset)
     risk = analysis.readout("linear").values(outputs)[0]
     thirds = np.searchsorted(np.quantile(risk[used], [1 / 3, 2 / 3]), risk)
-    times, lines = np.linspace(0, data.endog[0][used].max(), 101), []
+    family: Any = network.family
+    times = np.linspace(*family.span, num=101)
+    lines = []
     for third, paint in zip(np.unique(thirds[used]), COLOURS):
         rows = np.flatnonzero(used & (thirds == third))
         rows = rows[canvas.some_rows(len(rows), 1000)]
@@ -98,7 +101,7 @@ def _survival_checks(axes: list[Axes], analysis: Analysis) -> None:
         draw_kaplan_meier(axes[0], analysis, thirds == third, paint)
     canvas.legend(axes[0], lines, [["low risk", "middle", "high risk"][third] for third in np.unique(thirds[used])])
     axes[0].set(title="Fitted and Kaplan–Meier", xlabel=text(analysis.family.responses[0]), ylim=(0, 1.02))
-    axes[0].set_ylabel("chance of surviving")
+    axes[0].set_ylabel(f"chance of surviving{family.condition}")
     _residual_trend(axes[1], risk[used], analysis.family.residuals(outputs, data.endog)[0, used], counts)
     axes[1].set(title="Residuals", xlabel="fitted log hazard", ylabel="martingale residual")
     _normal_quantiles(axes[2], analysis.quantile_residuals()[0, used], counts)
