@@ -80,6 +80,8 @@ def _unit(table, column):
     errors = table.get("se", table.get("mean_se"))
     if errors is None or column in CHANCE_COLUMNS:
         return np.maximum(1, ROUNDING / SAME_FIT * values.fillna(0))
+    if "mean_se" in table:  # predictions share their units, so a chance of 1e-50 has no digits to compare
+        values = values.clip(lower=table["mean"].abs().median())
     if column.startswith("obs_"):
         errors = np.fmax(errors, (table.obs_ci_upper - table.obs_ci_lower) / 4)
     elif "ci_" in column:  # with few degrees of freedom, or through a link, a limit lies many errors out

@@ -137,7 +137,7 @@ def _response(rng, family):
     accepted = registry.responses_of(family)
     assert accepted, f"family={family!r} takes none of the kinds of response in data.py: add its kind there"
     at_home = [response for response in accepted if registry.is_at_home(family, response)]
-    return str(rng.choice(at_home if at_home and rng.random() < 0.9 else accepted))
+    return str(rng.choice(at_home if at_home and rng.random() < 0.85 else accepted))
 
 
 def _terms(rng, family, response):

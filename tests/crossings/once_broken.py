@@ -27,8 +27,47 @@ ONCE_BROKEN = {
         Crossing(34, "beta", "share", flaws=("far origin",), hidden=(3, 2), weights=("freq_weights",)),
     ),
     "quantile residuals of weighted counts": (
-        "residuals_are_sound",
+        "quantile_residuals_are_sound",
         Crossing(16, "poisson", "count", hidden=0, weights=("var_weights",)),
+    ),
+    "a contrast beside a product": (
+        "an_effect_is_its_contrast_and_its_curve",
+        Crossing(208, "gaussian", "two responses", ("treated + treated:x",), hidden=3),
+    ),
+    "a term test in huge units": (
+        "tests_are_sound",
+        Crossing(133, "poisson", "count with many zeros", rows=100, flaws=("huge units",), hidden=(3, 2)),
+    ),
+    "shares with weights that are no trials": (
+        "predictions_agree",
+        Crossing(248, "binomial", "share", hidden=0, weights=("var_weights",)),
+    ),
+    "a rare level taken for a wild value": (
+        "order_of_terms_and_names_of_levels_change_nothing",
+        Crossing(
+            276,
+            "poisson",
+            "count with many zeros",
+            ("x", "region"),
+            rows=100,
+            truth="curved",
+            missing="keep",
+            penalty=0.3,
+            weights=("freq_weights",),
+        ),
+    ),
+    "a far row of no weight among clusters": (
+        "rows_of_no_weight_are_absent",
+        Crossing(
+            282,
+            "tweedie",
+            "share",
+            flaws=("far origin",),
+            hidden=0,
+            penalty=0.3,
+            weights=("var_weights",),
+            covariance="cluster",
+        ),
     ),
     "two-way errors and the order of rows": (
         "order_of_rows_changes_nothing",

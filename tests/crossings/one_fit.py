@@ -144,14 +144,18 @@ def _require_residuals(case, name):
 def residuals_are_sound(case):
     fit = case.fit
     used = case.used.index
-    names = ["resid", "resid_pearson"]
-    if is_at_home(case.crossing.family, case.crossing.response):  # a value that the family cannot give has no place
-        names.append("resid_quantile")
-    for name in names:
-        _require_residuals(case, name)
+    _require_residuals(case, "resid")
+    _require_residuals(case, "resid_pearson")
     if case.crossing.formula.startswith("y ~") and fit.resid.ndim == 1 and case.used.y.dtype.kind in "fi":
         total = (fit.resid + fit.fittedvalues).loc[used]
         require_close(total, case.used.y, "resid is the response less the fitted value")
+
+
+@invariant(0.5)
+def quantile_residuals_are_sound(case):
+    # A value that the family cannot give has no place in its distribution, and nor has a share of unknown trials.
+    only_if(is_at_home(case.crossing.family, case.crossing.response))
+    _require_residuals(case, "resid_quantile")
 
 
 @invariant(0.5)
@@ -283,7 +287,8 @@ def _average_prediction(case, which, **values):
     """Averages count frequency weights and trials, and are per unit of exposure."""
     rows = case.used.assign(years=1.0, **values)
     counts = rows.repeats if "freq_weights" in case.crossing.weights else np.ones(len(rows))
-    if case.crossing.formula.startswith("y + y2") and case.fit.fittedvalues.ndim == 1 and len(case.quantities) == 2:
+    has_times = any(not isinstance(each, str) for each in case.quantities)
+    if "y2" in rows and case.fit.fittedvalues.ndim == 1 and not has_times:  # successes and failures
         counts = counts * (rows.y + rows.y2)
     return np.atleast_1d(np.average(case.fit.predict(rows, which), axis=0, weights=counts))
 
@@ -305,7 +310,7 @@ def an_uncorrected_slope_is_that_of_predict(case):
     has_heaps = not x.is_unique or "freq_weights" in case.crossing.weights
     only_if(not has_heaps or case.is_plain)  # at heaps, a bending fit has secants
     which = _pick(case, "which", case.quantities)
-    step = 1e-4 * (x.quantile(0.75) - x.quantile(0.25))
+    step = 1e-6 * (x.quantile(0.75) - x.quantile(0.25))
     rise = _average_prediction(case, which, x=x + step) - _average_prediction(case, which, x=x - step)
     effect = case.fit.get_margeff(variables="x", which=which, debias=False).summary_frame()
     only_if(effect.notna().all(axis=None) and not case.is_unreliable)

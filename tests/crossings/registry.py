@@ -73,8 +73,8 @@ def is_at_home(family, response):
     fit = _ask(family, response, fits=True)
     try:
         draws = np.asarray(fit.get_distribution().rvs(random_state=0))
-    except ValueError:
-        return True
+    except ValueError as error:
+        return "trials" not in str(error)  # a binomial has no distribution for bare shares
     if draws.dtype.kind not in "fiu":
         return True
     observed = _ordinary_data(response)

@@ -248,7 +248,7 @@ def the_linear_model_is_the_fit_without_hidden_units(case):
     crossing = case.crossing
     only_if(crossing.hidden != 0 and set(crossing.marks) <= {"linear"} and not crossing.variance.startswith("~"))
     plain = case.varied(hidden=0, penalty="auto", skip=False, average=True)
-    only_if(not plain.is_unreliable)  # `linear` then takes a penalty
+    only_if(not plain.is_unreliable and not np.any(case.fit.linear.penalty))  # few or separated rows get a ridge
     found = answers(case.fit.linear, case.new_rows)
     require_same_answers(found, plain.answers, "results.linear is hidden=0")
     expected = {"linearity test": plain.answers["linearity test"]}
