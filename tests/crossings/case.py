@@ -44,11 +44,14 @@ class Case:
         return any(issubclass(each.category, PerfectSeparationWarning | ConvergenceWarning) for each in self.warnings)
 
     @property
+    def is_unpenalised(self):
+        crossing = self.crossing
+        return crossing.hidden == 0 and set(crossing.marks) <= {"linear"} and crossing.penalty == "auto"
+
+    @property
     def is_plain(self):
         """Whether this is statsmodels' kind of model: straight, unpenalised, and with one dispersion."""
-        crossing = self.crossing
-        is_straight = crossing.hidden == 0 and set(crossing.marks) <= {"linear"}
-        return is_straight and crossing.penalty == "auto" and not crossing.variance.startswith("~")
+        return self.is_unpenalised and not self.crossing.variance.startswith("~")
 
     @cached_property
     def is_complete(self):

@@ -96,7 +96,7 @@ def tests_are_sound(case):
         own = effects.pvalue[variables == variable]
         if own.notna().all() and len(own) and not case.is_unreliable:
             require(np.isfinite(pvalue), "a variable has an effect but no term test", variable)
-        if len(own) == 1 and not case.is_plain and not case.is_unreliable:
+        if len(own) == 1 and not case.is_unpenalised and not case.is_unreliable:
             detail = f"{variable}: {pvalue:.3g} beside {own.iloc[0]:.3g}"
             require(not pvalue > 2 * own.iloc[0] + 1e-6, "matters is over twice the effect's p-value", detail)
 

@@ -14,14 +14,18 @@ from nnstat.sklearn import NeuralNetClassifier, NeuralNetRegressor
 from .case import by_output
 from .checks import SAME_FIT, invariant, only_if, require, require_close
 from .data import stream
+from .draw import UNMARKED
 
 # The families that the manual equates with a GLM, at their usual links.
 GLM_FAMILIES = {
-    "gaussian": sm.families.Gaussian(),
-    "binomial": sm.families.Binomial(),
-    "poisson": sm.families.Poisson(),
-    "gamma": sm.families.Gamma(sm.families.links.Log()),
+    "gaussian": sm.families.Gaussian,
+    "binomial": sm.families.Binomial,
+    "poisson": sm.families.Poisson,
+    "gamma": lambda: sm.families.Gamma(sm.families.links.Log()),
 }
+
+
+UNMARKED_FORMS = {form for forms in UNMARKED.values() for form in forms}
 
 
 def _statsmodels_fit(case):
@@ -31,7 +35,7 @@ def _statsmodels_fit(case):
     columns = {name: rows[case.options[name]].to_numpy(float) for name in (*crossing.weights, *crossing.offsets)}
     if crossing.family in GLM_FAMILIES:
         only_if(crossing.response != "yes/no" and rows.y.dtype.kind in "fi" and case.fit.fittedvalues.ndim == 1)
-        model = smf.glm(formula, rows, family=GLM_FAMILIES[crossing.family], **columns)
+        model = smf.glm(formula, rows, family=GLM_FAMILIES[crossing.family](), **columns)
         return model.fit(scale=float(case.fit.scale), tol=1e-12)
     only_if(not columns)
     if crossing.family == "multinomial":
@@ -42,19 +46,28 @@ def _statsmodels_fit(case):
     return smf.negativebinomial(formula, rows).fit(disp=0, method="bfgs", maxiter=2000, gtol=1e-8)
 
 
+def _has_one_dispersion(case):
+    """inference.md: by default, the dispersion of overdispersed counts may grow with their variance."""
+    return case.crossing.scale is not None or case.crossing.family in ("gaussian", "gamma") or case.fit.scale == 1
+
+
 @invariant()
 def the_linear_fit_is_statsmodels(case):
     crossing = case.crossing
-    only_if(case.is_plain and not case.is_unreliable and crossing.link is None and crossing.missing != "keep")
+    only_if(crossing.family in (*GLM_FAMILIES, "multinomial", "negative_binomial"))
     only_if(not crossing.flaws)  # on which statsmodels' own optimisers and pseudo-inverse give way
+    terms = tuple(term for term in crossing.terms if term.startswith("linear(") or term in UNMARKED_FORMS)
+    missing = crossing.missing and "drop"
+    case = case.varied(terms=terms, hidden=0, penalty="auto", link=None, variance="auto", missing=missing)
+    only_if(not case.is_unreliable)
     with warnings.catch_warnings(action="ignore"):
         peer = _statsmodels_fit(case)
     table = case.fit.get_prediction(case.used).summary_frame()
     unit = by_output(table).mean_se
     require_close(by_output(table)["mean"], np.ravel(peer.predict()), "statsmodels' fitted values", SAME_FIT, unit)
-    if crossing.family in GLM_FAMILIES and crossing.covariance in ("nonrobust",):
+    if crossing.family in GLM_FAMILIES and crossing.covariance == "nonrobust" and _has_one_dispersion(case):
         errors = case.fit.bse.set_axis([name.partition(":")[2] for name in case.fit.bse.index])
-        require_close(np.sort(errors), np.sort(peer.bse), "statsmodels' errors", SAME_FIT, np.sort(peer.bse))
+        require_close(errors[peer.bse.index], peer.bse, "statsmodels' errors", SAME_FIT, peer.bse)
 
 
 @invariant(0.03)
