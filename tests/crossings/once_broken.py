@@ -14,10 +14,6 @@ ONCE_BROKEN = {
         "predictions_agree",
         Crossing(36, "zero_inflated_poisson", "count", ("x", "z", "visits", "region", "curve(income)"), 100, hidden=0),
     ),
-    "a transform that learns from rows of no weight": (
-        "rows_of_no_weight_are_absent",
-        Crossing(61, "gaussian", "real", ("center(z)",), hidden=0, weights=("var_weights",)),
-    ),
     "interactions and the reference level": (
         "order_of_terms_and_names_of_levels_change_nothing",
         Crossing(13, "gaussian", "positive", ("x", "region"), hidden=0),
@@ -68,6 +64,10 @@ ONCE_BROKEN = {
             weights=("var_weights",),
             covariance="cluster",
         ),
+    ),
+    "a negative leverage": (
+        "influence_is_sound",
+        Crossing(654, "gamma", "share", ("linear(x)",), hidden=0, link="identity"),
     ),
     "two-way errors and the order of rows": (
         "order_of_rows_changes_nothing",

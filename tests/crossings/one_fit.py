@@ -311,9 +311,9 @@ def an_uncorrected_slope_is_that_of_predict(case):
     only_if(not has_heaps or case.is_plain)  # at heaps, a bending fit has secants
     which = _pick(case, "which", case.quantities)
     step = 1e-6 * (x.quantile(0.75) - x.quantile(0.25))
-    rise = _average_prediction(case, which, x=x + step) - _average_prediction(case, which, x=x - step)
     effect = case.fit.get_margeff(variables="x", which=which, debias=False).summary_frame()
     only_if(effect.notna().all(axis=None) and not case.is_unreliable)
+    rise = _average_prediction(case, which, x=x + step) - _average_prediction(case, which, x=x - step)
     unit = effect.se + effect.effect.abs()
     require_close(effect.effect, rise / (2 * step), "the uncorrected effect is the average slope", 1e-3, unit)
 

@@ -26,18 +26,16 @@ from .checks import (
 )
 from .data import RESPONSES, stream
 from .draw import COVARIANCES, WEIGHTS
+from .registry import accepts
 
 
 def _require_same_case(other, case, claim, without=()):
     require_same_fit(answers(other.fit, case.new_rows), case.answers, claim, case, without)
 
 
-def _has_equal_rows_in_groups(case):
-    """limits.md lets the fit depend on the order of equal rows that lie in different clusters or random groups."""
-    crossing = case.crossing
-    groups = ["school"] * ("school" in crossing.variables) + ["firm", "year"] * ("cov_kwds" in crossing.fit_options)
-    columns = [name for name in crossing.variables if name != "school"] + ["y"]
-    return bool(groups) and len(case.used.drop_duplicates(columns)) < len(case.used.drop_duplicates(columns + groups))
+def _learnt_without_weights(case):
+    """data.md: a transform learns from the rows as they stand, so `center` moves the intercept."""
+    return ["weights"] if "center(z)" in case.crossing.terms else []
 
 
 @invariant(0.15)
@@ -47,10 +45,7 @@ def order_of_rows_changes_nothing(case):
         other = case.varied(case.data.iloc[::-1])
     else:
         other = case.varied(case.data.sample(frac=1, random_state=case.crossing.seed))
-    if _has_equal_rows_in_groups(case) and not case.is_plain:
-        require_similar_fit(answers_without_data(other.fit, case.new_rows), case.answers, "equal rows reordered")
-    else:
-        _require_same_case(other, case, "rows reordered")
+    _require_same_case(other, case, "rows reordered")
 
 
 @invariant(0.08)
@@ -105,7 +100,7 @@ def frequency_weights_are_repeated_rows(case):
     only_if("freq_weights" in weights)
     repeated = case.data.loc[case.data.index.repeat(case.data.repeats)].reset_index(drop=True)
     other = case.varied(repeated, weights=tuple(name for name in weights if name != "freq_weights"))
-    _require_same_case(other, case, "rows repeated")
+    _require_same_case(other, case, "rows repeated", _learnt_without_weights(case))
 
 
 @invariant(0.15)
@@ -113,7 +108,8 @@ def rows_of_no_weight_are_absent(case):
     only_if(case.crossing.weights and case.crossing.covariance != "HAC")  # there a row also keeps its place in time
     extra = case.data.sample(7, random_state=0).set_axis(range(7))
     extra = extra.assign(x=3 * extra.x, **{WEIGHTS[case.crossing.weights[0]]: 0})
-    _require_same_case(case.varied(pd.concat([extra, case.data])), case, "rows of weight 0 added")
+    other = case.varied(pd.concat([extra, case.data]))
+    _require_same_case(other, case, "rows of weight 0 added", _learnt_without_weights(case))
 
 
 @invariant(0.15)
@@ -247,6 +243,8 @@ def a_robust_covariance_leaves_the_fit_alone(case):
 def the_linear_model_is_the_fit_without_hidden_units(case):
     crossing = case.crossing
     only_if(crossing.hidden != 0 and set(crossing.marks) <= {"linear"} and not crossing.variance.startswith("~"))
+    # inference.md: without a variance to divide, var_weights keep their size under hidden=0 alone.
+    only_if("var_weights" not in crossing.weights or accepts(crossing.family, crossing.response, variance="~ z"))
     plain = case.varied(hidden=0, penalty="auto", skip=False, average=True)
     only_if(not plain.is_unreliable and not np.any(case.fit.linear.penalty))  # few or separated rows get a ridge
     found = answers(case.fit.linear, case.new_rows)
