@@ -7,5 +7,5 @@ from nnstat.starts.basis import logistic_basis
 from nnstat.starts.maxr import maxr
 from nnstat.storage import load
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["NeuralNetRegression", "NeuralNetResults", "compare", "load", "logistic_basis", "maxr"]

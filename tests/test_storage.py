@@ -299,10 +299,10 @@ def test_other_files_are_refused(data, tmp_path, monkeypatch):
     results = fit("y ~ x", data)
     content = stored(results)
     with monkeypatch.context() as later:
-        later.setattr("nnstat.saving.container.VERSION", 3)
+        later.setattr("nnstat.saving.container.VERSION", 4)
         newer = stored(results)
     cases = [
-        (newer, "version 3.*Upgrade"),
+        (newer, "version 4.*Upgrade"),
         (pickle.dumps(results, 2), "pickle.load"),
         (pickle.dumps({"fit": results}), "pickle.load"),
         (content[: len(content) // 2], "damaged"),
@@ -336,8 +336,9 @@ def assert_gives(results, rows, expected):
         assert_allclose(np.ravel(values), saved, rtol=1e-6, atol=1e-9)
 
 
-def test_version_2_still_opens():
-    archive = zipfile.Path(FIXTURES / "version_2.zip")
+@pytest.mark.parametrize("version", [2, 3])
+def test_later_versions_still_open(version):
+    archive = zipfile.Path(FIXTURES / f"version_{version}.zip")
     expected = json.loads((archive / "expected").read_text())
     for name, values in expected["fits"].items():
         results = nnstat.load(io.BytesIO((archive / name).read_bytes()))

@@ -11,7 +11,7 @@ import re
 import struct
 from typing import Any
 
-VERSION = 2
+VERSION = 3
 RESTORER = "nnstat.storage"
 
 _PROTOCOL = 4  # under protocol 5, numpy 1.26 cannot read the arrays of numpy 2

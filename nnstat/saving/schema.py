@@ -1,4 +1,4 @@
-"""Format 2: the name under which each class is stored, and the names of its fields.
+"""Formats 2 and 3: the name under which each class is stored, and the names of its fields.
 
 These names are the format, and never change. To add a class, add a line. To add a field, add its name here and give it
 a default, which older files then get. After renaming a field write ``stored_name=new_name``; after removing one, remove
@@ -92,7 +92,7 @@ class Entry(NamedTuple):
 
 
 def _with_clock(values: dict[str, Any]) -> dict[str, Any]:
-    """Older survival fits hold the `edges` and `leads` of intervals that have one cell each."""
+    """Survival fits of format 2 hold the `edges` and `leads` of intervals that have one cell each."""
     if "clock" in values:
         return values
     leads = values["leads"]
