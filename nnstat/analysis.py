@@ -29,7 +29,7 @@ from nnstat.inference.influence import Influence, influence
 from nnstat.inference.inquiry import Inquiry
 from nnstat.inference.linearity import linearity_test
 from nnstat.inference.population import Population
-from nnstat.inference.posterior import Posterior, find_posterior
+from nnstat.inference.posterior import Posterior, find_posterior, with_precision_errors
 from nnstat.inference.predictive import Predictive
 from nnstat.inference.questions import Question
 from nnstat.inference.sandwich import Robust
@@ -179,7 +179,10 @@ class Analysis:
             network = replace(network, inflation=1.0)
         settings, spread = self.settings, self.fit.spread
         unweighted = None if spread is None or spread.weighs else spread
-        return find_posterior(network, self.data, settings.dispersion, settings.robust, is_flexible, spread=unweighted)
+        found = find_posterior(network, self.data, settings.dispersion, settings.robust, is_flexible, spread=unweighted)
+        if spread is None or unweighted or network.family.has_orthogonal_precision:
+            return found
+        return with_precision_errors(found, self.data, spread)
 
     @cached_property
     def posterior(self) -> Posterior:

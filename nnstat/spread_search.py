@@ -170,13 +170,21 @@ class SpreadSearch:
             terms.append(Term(names[-1], (len(columns),), (), False))
         return replace(main, terms=tuple(terms), columns=names, intercept=True), np.array(columns, int)
 
-    @staticmethod
-    def _squares(network: Network, sample: Observations) -> Floats:
+    def _as_weighted(self, network: Network, rows: Observations) -> tuple[Observations, Floats]:
+        """The first rows with the precisions of the last fit, and the multiples from which those came."""
+        multiples = np.broadcast_to(self._used, len(self.order))[: len(rows)]
+        endog, weights = network.family.weighted(rows.endog, 1 / multiples)
+        return replace(rows, endog=endog, weights=rows.weights * weights), multiples
+
+    def _squares(self, network: Network, sample: Observations) -> Floats:
+        """They are taken at each row's own precision, since a beta's variance is not inversely proportional to it."""
+
         def on_block(block: Observations) -> Floats:
             part = network.evaluate(block)
             return network.family.squares(part.outputs, part.rows.y)[0] * block.unit_weights
 
-        return joined(sample, on_block)
+        rows, multiples = self._as_weighted(network, sample)
+        return multiples * joined(rows, on_block)
 
     def _leverages(self, network: Network, count: int) -> Floats | float:
         """Those of the first rows, under the precisions of the last fit. Among very many rows they are nothing."""
@@ -184,9 +192,7 @@ class SpreadSearch:
             return 0.0
         if len(self.order) * len(network.params) ** 2 > _MOST_WORK and len(self.order) > len(network.params):
             return 0.0  # for a large average they would cost more than the fit, and the scale allows for their mean
-        rows = self.data[self.order]
-        endog, weights = network.family.weighted(rows.endog, np.ones(len(self.order)) / self._used)
-        rows = replace(rows, endog=endog, weights=rows.weights * weights)
+        rows = self._as_weighted(network, self.data[self.order])[0]
         if network.predictor.hidden and not network.predictor.random:
             return np.minimum(_rough_leverages(network, rows)[:count], _MOST_LEVERAGE)
         local = linearise(network, rows)[0]

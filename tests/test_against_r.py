@@ -14,25 +14,17 @@ from examples.benchmarks.against_r.reference import read_reference
 
 REFERENCE = read_reference()["analyses"]
 BY_NAME = {analysis.name: analysis for analysis in ANALYSES}
-OPEN_FAULTS = {
-    "ReadingSkills": "a beta model with a variance formula is not fitted by maximum likelihood",
-    "gehan": "time after the last event moves the hazard ratio",
-}
 # Their default fits take most of the time of all.
 SLOW = {"CPS1988", "WVS", "Wells", "Guns", "ReadingSkills", "charity", "crime1", "fringe", "diabetic", "housing"}
 # The benchmark's limit is 2. The search is chaotic, so an effect near that limit crosses it on another machine.
 DEFAULT_LIMIT = 3
 
 
-def expecting_faults(name):
-    return pytest.param(name, marks=[pytest.mark.xfail(reason=OPEN_FAULTS[name])] if name in OPEN_FAULTS else [])
-
-
 def test_each_analysis_has_its_own_name_and_stored_figures():
     assert [analysis.name for analysis in ANALYSES] == list(REFERENCE)
 
 
-@pytest.mark.parametrize("name", [expecting_faults(name) for name in BY_NAME])
+@pytest.mark.parametrize("name", BY_NAME)
 def test_without_hidden_units_the_figures_are_those_of_r(name):
     found = differences(BY_NAME[name], REFERENCE[name])
     assert found

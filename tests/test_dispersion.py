@@ -7,6 +7,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy.special import expit
+from statsmodels.othermod.betareg import BetaModel
 from statsmodels.tools.sm_exceptions import PerfectSeparationWarning
 
 from nnstat import NeuralNetRegression
@@ -92,3 +93,15 @@ def test_a_default_that_ends_linear_is_the_linear_model(rows, rng):
     rows = rows[:40].assign(y=rows.x[:40] + rng.standard_cauchy(40))
     default, linear = (model("y ~ x + z", rows, family="student", hidden=hidden).fit() for hidden in ("auto", 0))
     assert_allclose([default.params, default.bse], [linear.params, linear.bse], rtol=1e-3)
+
+
+def test_a_beta_with_a_modelled_precision_has_the_estimates_and_errors_of_maximum_likelihood():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 4000)
+    mean = 1 / (1 + np.exp(-1.5 - x))
+    precision = np.exp(2.5 + 1.5 * x)
+    data = pd.DataFrame({"x": x, "y": rng.beta(mean * precision, (1 - mean) * precision)})
+    fit = NeuralNetRegression.from_formula("y ~ x", data, family="beta", variance="~ x", hidden=0).fit()
+    peer = BetaModel.from_formula("y ~ x", data, exog_precision_formula="~ x").fit()
+    assert np.abs((fit.params.values[:2] - peer.params.values[:2]) / peer.bse.values[:2]).max() < 0.1
+    np.testing.assert_allclose(fit.bse.values[:2], peer.bse.values[:2], rtol=0.015)

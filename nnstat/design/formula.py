@@ -262,6 +262,8 @@ def _quoting_advice(text: str, table: DataTable) -> str:
         for name in table.names
         if name.strip() and not is_bare(name) and re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", unquoted)
     ]
+    if not awkward and re.search(r"\)\s*\^", text):
+        return "Write (a + b)**2 for the terms and their products, and I(x**2) for a square."
     if not awkward:
         return "Write C(x) for a categorical input." if "as.factor" in text else ""
     name = max(awkward, key=len)

@@ -55,7 +55,10 @@ def read_family(family: Any, link: Any, response: Outcome) -> Family:
     if family is None:
         family = _usual_name(response)
     if not isinstance(family, str) or family not in FAMILIES:
-        raise ValueError(f"family must be one of {list(FAMILIES)} or a statsmodels family instance, not {family!r}.")
+        raise ValueError(
+            f"family must be one of {list(FAMILIES)} or a statsmodels family instance such as "
+            f"sm.families.InverseGaussian(), not {family!r}. For a quasi family, use fit(scale='X2')."
+        )
     if isinstance(link, str) and link in LINKS:
         link = LINKS[link]()
     if link is not None and not isinstance(link, sm.links.Link):

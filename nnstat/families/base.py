@@ -72,6 +72,7 @@ class Family(ABC):
     takes_offset: ClassVar[bool] = True
     is_censored: ClassVar[bool] = False  # rows hold a time, an event and an entry, and so no value to compare
     has_long_tails: ClassVar[bool] = False  # its first extra is the log degrees of freedom of Student's t
+    has_orthogonal_precision: ClassVar[bool] = True  # an error in a row's precision does not move the mean
     has_order: ClassVar[bool] = True
     absorbs_bias: ClassVar[bool] = False  # the output biases are reported as part of the extras, by `bias_shares`
     takes_trials: ClassVar[bool] = False
@@ -328,6 +329,10 @@ class Family(ABC):
         slopes = self.by_extras(lambda family: family.extra_scores(outputs, y) @ weights, 10 * _STEP)
         cross = -self.by_extras(lambda family: family.score(outputs, y))
         return self.extra_scores(outputs, y) @ weights, -(slopes + slopes.T) / 2, cross
+
+    def precision_information(self, outputs: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """Unless `has_orthogonal_precision`: a row's information on its log precision with the outputs, and alone."""
+        raise NotImplementedError
 
     def expected_cross(self, outputs: Floats, y: Floats, observed: Floats) -> Floats:
         """The mean of the last of `extra_derivatives`. Where `information` is the observed one, it is left as it is.

@@ -24,6 +24,7 @@ class Beta(Dispersed):
     name = "beta"
     bounds = (0, 1)
     output_variance = 2.0
+    has_orthogonal_precision = False
     extra_names = ("precision",)
     extra_bounds = -np.inf, 20.0
 
@@ -83,9 +84,21 @@ class Beta(Dispersed):
         a, b, precision = self._shapes(outputs, y)
         return (precision * self.link.inverse_deriv(outputs) * (a * trigamma(a) - b * trigamma(b)))[None]
 
+    def precision_information(self, outputs: Floats, y: Floats) -> tuple[Floats, Floats]:
+        a, b, precision = self._shapes(outputs, y)
+        own = a**2 * trigamma(a) + b**2 * trigamma(b) - precision**2 * trigamma(precision)
+        return self.expected_cross(outputs, y, own)[0], own
+
     def residual_variance(self, outputs: Floats, endog: Floats) -> Floats:
         mean = self.mean(outputs)
         return mean * (1 - mean) / (1 + np.exp(self.extras[0]) * endog[1])
+
+    def squares(self, outputs: Floats, y: Floats) -> Floats:
+        """The deviance over its expectation. It is what the likelihood says about a row's precision."""
+        a, b, precision = self._shapes(outputs, y)
+        deviance = a * (np.log(a / precision) - y[0]) + b * (np.log(b / precision) - y[1])
+        by_a, by_b, by_both = (shape * (np.log(shape) - digamma(shape)) for shape in (a, b, precision))
+        return np.maximum(deviance, 0) / (by_a + by_b - by_both)
 
     def log_precision(self, extras: Floats) -> float:
         return float(np.logaddexp(0, extras[0]))

@@ -213,10 +213,10 @@ class RiskTable:
         return Clock(np.array([self._moments[0], *(cell.end for cell in cells)]), sizes, leads, intervals)
 
     def _first_cells(self, ends: Floats) -> list[_Cell]:
-        """The intervals, cut around the longest gaps in the risk set and after any events at the origin."""
+        """The intervals, cut around the risk set's longest gaps, at the last event, and after any at the origin."""
         origin = self._moments[0]
         gaps = self._gaps[:, np.argsort(self._gaps[0] - self._gaps[1], kind="stable")[: _MOST_CUTS // 2]]
-        nodes = np.unique([origin, *ends, *gaps.ravel()])
+        nodes = np.unique([origin, *ends, *gaps.ravel(), self.times[-1]])
         places = np.searchsorted(self.times, nodes, side="right")
         cells = [_Cell(*times, *held) for times, held in zip(pairwise(nodes), pairwise(places))]
         return [_Cell(origin, origin, 0, 1), *cells] if places[0] else cells

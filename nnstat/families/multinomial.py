@@ -126,7 +126,6 @@ class Multinomial(ClassFamily):
         first, *others = keys
         return [
             f"# eta[level] is the log odds against {first}",
-            "total = 1 + sum(map(exp, eta.values()))",
-            f"P[{first}] = 1/total",
-            *(f"P[{key}] = exp(eta[{key}])/total" for key in others),
+            f"P[{first}] = 1/(1 + sum(map(exp, eta.values())))",
+            *(f"P[{key}] = 1/sum(exp(e - eta[{key}]) for e in [0, *eta.values()])" for key in others),
         ]

@@ -30,6 +30,10 @@ class NegativeBinomial(Poisson):
         return super().read(response, link).with_extras(np.zeros(1))
 
     @classmethod
+    def takes(cls, link: sm.links.Link) -> bool:
+        return super().takes(link) and not isinstance(link, sm.links.CLogLog)  # which would keep the mean under 1
+
+    @classmethod
     def usual_base(cls, link: sm.links.Link | None) -> sm.Family:
         return sm.NegativeBinomial(link, alpha=1.0, check_link=False)
 

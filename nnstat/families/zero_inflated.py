@@ -154,7 +154,7 @@ class ZeroInflatedPoisson(Family):
     def law(self, scatter: Scatter) -> Law:
         rate, chance, _ = self._parts(scatter.outputs)
         dispersion = scatter.scales + scatter.growth * (1 - chance) * rate
-        variance = dispersion * rate * (1 + self._alpha * rate) + scatter.error**2 / (1 - chance)
+        variance = dispersion * rate * (1 + self._alpha * rate) + scatter.error**2 / np.maximum(1 - chance, 1e-300)
         return WithZeros(chance, Counts(rate, variance))
 
     def mean_lines(self, keys: list[str], target: str, extras: list[str]) -> list[str]:

@@ -60,6 +60,11 @@ class Spread:
         inputs = spread_inputs(self.columns, linear if self.reads_fit else None, exog, outside)
         return np.exp(np.clip(self.network.forward(inputs)[1][0], *self.limits))
 
+    def jacobian(self, linear: Floats, exog: Floats, outside: Floats | None) -> Floats:
+        """The derivatives (weights, n) of the logarithms of `multiples`."""
+        inputs = spread_inputs(self.columns, linear if self.reads_fit else None, exog, outside)
+        return self.network.forward(inputs)[0].jacobian(np.ones((1, 1, len(exog)))).reshape(-1, len(exog))
+
     def at(self, main: Network, exog: Floats, offset: Floats | None, outside: Floats | None) -> Floats:
         """The multiple (n,) for one block of design rows."""
         return self.multiples(main.family.linear(main.forward(exog, offset)[1]), exog, outside)

@@ -17,7 +17,7 @@ def raw_factor(posterior: Posterior, matrix: Floats | None = None) -> Floats:
     if not posterior.null_space.size and not len(posterior.network.scaling.unused):
         return factor
     gradients = network.reported_changes(np.eye(len(posterior.factor)))
-    ignored = ~gradients.any(axis=0)  # the weights of constant inputs
+    ignored = ~gradients[~posterior.is_held].any(axis=0)  # the weights of constant inputs, and extras at a bound
     if matrix is not None:
         gradients, ignored = gradients @ matrix.T, matrix[:, ignored].any(axis=1)
     return np.where((posterior.identified(gradients) & ~ignored)[:, None], factor, np.nan)

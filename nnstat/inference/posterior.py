@@ -16,7 +16,7 @@ from nnstat.data.observations import Observations
 from nnstat.fitting.network import Network
 from nnstat.fitting.noise import COUNT_RULES, Dispersion, dispersion, pearson_sums
 from nnstat.fitting.spread import Spread
-from nnstat.inference.inverses import square_root
+from nnstat.inference.inverses import invert, square_root
 from nnstat.inference.linearisation import Intercepts, Linearisation, forward_width, jacobian_width, linearise
 from nnstat.inference.overdispersion import dispersion_line, row_dispersions
 from nnstat.inference.sandwich import Robust, robust_meat
@@ -72,10 +72,16 @@ class Posterior:
     intercepts: Intercepts | None = None
     is_uneven: bool = False
 
+    @property
+    def is_held(self) -> Flags:
+        """Which estimates are extras at a bound. They have no error of their own, and add none to others."""
+        return (np.arange(len(self.factor)) >= len(self.network.params)) & ~self.factor.any(axis=1)
+
     def identified(self, gradients: Floats) -> Flags:
         """Which functions, given their gradients (P, k) by the estimates, the data determine."""
         if not self.null_space.size:
             return np.ones(gradients.shape[1], bool)
+        gradients = gradients * ~self.is_held[:, None]
         outside = np.linalg.norm(self.null_space.T @ gradients, axis=0)
         return outside <= _UNIDENTIFIED * np.linalg.norm(gradients / self.lengths[:, None], axis=0)
 
@@ -169,6 +175,26 @@ def assumed_meat(
         return products
 
     return data.sum(on_block, jacobian_width(network))
+
+
+def with_precision_errors(posterior: Posterior, data: Data[Observations], spread: Spread) -> Posterior:
+    """Add the error that passes from a modelled precision to a mean that is not orthogonal to it."""
+    network = posterior.network
+    local = linearise(network, data)[0]
+
+    def on_block(block: Observations) -> tuple[Floats, Floats]:
+        part = network.evaluate(block)
+        cross, own = (each * block.weights for each in network.family.precision_information(part.outputs, part.rows.y))
+        slopes = spread.jacobian(network.family.linear(part.outputs), block.exog, block.spread_exog)
+        return local.jacobian(part.forward, cross[:, None], own) @ slopes.T, (slopes * own) @ slopes.T
+
+    cross, own = data.sum(on_block, jacobian_width(network))
+    whitened = local.root.T @ cross
+    information = own + np.diag(spread.network.penalty / 2) - whitened.T @ whitened
+    # The bias repeats the family's own precision.
+    moving = np.arange(len(own)) != spread.network.predictor.slices[-1].start
+    root = invert(information[np.ix_(moving, moving)]).root
+    return replace(posterior, factor=np.hstack([posterior.factor, local.root @ whitened[:, moving] @ root]))
 
 
 def is_glm(network: Network) -> bool:

@@ -30,7 +30,8 @@ def fit_network(family: Family, rows: Rows, plan: Plan) -> Fit:
         family, rows, turn = canonical_problem(family, rows, plan)
         plan = replace(plan, shape=replace(plan.shape, predictor=turn.applied(plan.shape.predictor)))
         _check_start(Objective(family, rows), plan)
-    if isinstance(plan.start, str) and (plan.choose_size or plan.predictor.hidden):
+    has_curves = any(each.prior != "flat" for each in plan.shape.predictor.components[len(plan.predictor.components) :])
+    if isinstance(plan.start, str) and (plan.choose_size or plan.predictor.hidden or has_curves):
         family = family.for_search()
     objective, repeats = Objective(family, rows), copies.repeats if copies else 1.0
     separated = is_separated(objective, _straight_part(plan))
@@ -50,7 +51,7 @@ def _searched(objective: Objective, plan: Plan, separated: bool) -> tuple[Averag
     solution = found.solution()
     is_linear_model = solution.total.predictor.is_straight and not solution.total.priors.any()
     edf = 0.0 if is_linear_model else sum(each.edf * each.share for each in solution.path)
-    freed = solution.family.after_search(edf / objective.rows.nobs)
+    freed = solution.family.after_search(edf / np.count_nonzero(objective.pilot.counts))
     if freed is None:
         return found, solution
     found = found.changed(lambda each: replace(each, family=freed.with_extras(each.family.extras)))

@@ -91,7 +91,7 @@ def _survival_checks(axes: list[Axes], analysis: Analysis) -> None:
     risk = analysis.readout("linear").values(outputs)[0]
     thirds = np.searchsorted(np.quantile(risk[used], [1 / 3, 2 / 3]), risk)
     family: Any = network.family
-    times = np.linspace(*family.span, num=101)
+    times = np.linspace(family.span[0], family.span[1], 101)
     lines = []
     for third, paint in zip(np.unique(thirds[used]), COLOURS):
         rows = np.flatnonzero(used & (thirds == third))

@@ -2,7 +2,7 @@
 
 import statsmodels.api as sm
 
-from ..declaration import ITERATED, Allowance, Analysis, Departure
+from ..declaration import ITERATED, KINDS, Allowance, Analysis, Departure
 
 ANALYSES = [
     Analysis(
@@ -108,7 +108,10 @@ ANALYSES = [
         formula="accuracy ~ dyslexia * iq",
         options={"family": "beta", "variance": "~ dyslexia + iq"},
         r="glmmTMB(accuracy ~ dyslexia * iq, d, beta_family, dispformula = ~ dyslexia + iq)",
-        allowance=ITERATED,
+        allowance=Allowance(
+            "nnstat corrects the precision for leverage, as REML does, and takes the expected information.",
+            dict.fromkeys(KINDS, 0.3),
+        ),
     ),
     Analysis(
         name="stackloss",
