@@ -19,9 +19,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from nnstat.analysis import Analysis
-from nnstat.arrays import Floats, Integers
-from nnstat.blocks import computing, row_blocks
+from nnstat._util.arrays import Floats, Integers
+from nnstat._util.blocks import computing, row_blocks
+from nnstat._util.parallel import generator, run_jobs
+from nnstat.core.analysis import Analysis
+from nnstat.core.options import whole_number
 from nnstat.data.observations import Observations
 from nnstat.data.order import Distinct
 from nnstat.data.rows import Rows
@@ -32,13 +34,11 @@ from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.network import Network
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING, START_DAMPING
-from nnstat.inference.delta import critical_value
+from nnstat.inference.averages.estimands import Question
+from nnstat.inference.covariance.delta import critical_value
+from nnstat.inference.covariance.linearisation import curvature
 from nnstat.inference.effects import effects_heading
-from nnstat.inference.linearisation import curvature
 from nnstat.inference.prediction import MEAN_COLUMNS
-from nnstat.inference.questions import Question
-from nnstat.options import whole_number
-from nnstat.parallel import generator, run_jobs
 from nnstat.predictor.layout import FIRST_INPUT
 from nnstat.report.tables import estimates_summary
 

@@ -15,21 +15,21 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning, PerfectSeparatio
 
 from nnstat import design as door
 from nnstat import saving
-from nnstat.analysis import Analysis
-from nnstat.arrays import Floats, finite_matrix
-from nnstat.blocks import computing
-from nnstat.borrowed import OPTIMISERS
+from nnstat._util.arrays import Floats, finite_matrix
+from nnstat._util.blocks import computing
+from nnstat.core.analysis import Analysis
+from nnstat.core.options import FitOptions, ModelOptions, read_options, read_robust, whole_number
+from nnstat.core.specification import Specification
+from nnstat.core.statsmodels_compat import OPTIMISERS
 from nnstat.data.partitioned import refuse_partitions
 from nnstat.design.marks import MARKS
 from nnstat.design.variance import with_variance
 from nnstat.families import takes_trials
+from nnstat.fitting.dispersion_model import Spread
 from nnstat.fitting.network import Network
-from nnstat.fitting.spread import Spread
+from nnstat.inference.covariance.linearisation import Linearisation
 from nnstat.inference.likelihood import Likelihood
-from nnstat.inference.linearisation import Linearisation
-from nnstat.options import FitOptions, ModelOptions, read_options, read_robust, whole_number
 from nnstat.results import NeuralNetResults
-from nnstat.specification import Specification
 
 
 class NeuralNetRegression(GenericLikelihoodModel):

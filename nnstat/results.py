@@ -11,12 +11,15 @@ from numpy.typing import ArrayLike
 from statsmodels.base.model import GenericLikelihoodModelResults
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
-from nnstat import predictions, saving, weights
-from nnstat.analysis import Analysis
-from nnstat.arrays import Floats
-from nnstat.blocks import computing
+from nnstat import saving
+from nnstat._util.arrays import Floats
+from nnstat._util.blocks import computing
 from nnstat.bootstrap import Bootstrap, bootstrap
-from nnstat.borrowed import (
+from nnstat.core import parameters, rowwise
+from nnstat.core.analysis import Analysis
+from nnstat.core.lazy import is_lazy, per_row, prediction
+from nnstat.core.options import read_robust
+from nnstat.core.statsmodels_compat import (
     NotForNetworks,
     Unwrapped,
     check_borrower,
@@ -25,16 +28,15 @@ from nnstat.borrowed import (
     refused,
     slope_constraints,
 )
-from nnstat.design.constraints import read_constraints
-from nnstat.inference import hypotheses, residuals
-from nnstat.inference.delta import critical_value, two_sided
+from nnstat.design.formulas.constraints import read_constraints
+from nnstat.inference import residuals
+from nnstat.inference.covariance.delta import critical_value, two_sided
 from nnstat.inference.distribution import Distribution
 from nnstat.inference.effects import MarginalEffects
+from nnstat.inference.hypotheses import wald
+from nnstat.inference.hypotheses.overall import likelihood_ratio_pvalue
 from nnstat.inference.influence import Influence
-from nnstat.inference.overall import likelihood_ratio_pvalue
 from nnstat.inference.prediction import Prediction
-from nnstat.lazy import is_lazy, per_row, prediction
-from nnstat.options import read_robust
 from nnstat.report.equation import equation
 from nnstat.report.summary import describe, summarise, summarise_in_frames
 from nnstat.report.tables import FrameSummary, NeuralNetSummary
@@ -248,12 +250,12 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         return self._residuals("deviance")
 
     def _residuals(self, kind: residuals.Kind) -> Any:
-        return per_row(self.analysis, None, lambda analysis, _: predictions.own_residuals(analysis, kind))
+        return per_row(self.analysis, None, lambda analysis, _: rowwise.own_residuals(analysis, kind))
 
     @property
     def resid_quantile(self) -> Any:
         """The normal score of each row's place in its fitted distribution, with seeded draws for counts and classes."""
-        return per_row(self.analysis, None, lambda analysis, _: predictions.quantile_residuals(analysis))
+        return per_row(self.analysis, None, lambda analysis, _: rowwise.quantile_residuals(analysis))
 
     @computing()
     def pred_table(self, threshold: float = 0.5) -> pd.DataFrame:
@@ -311,9 +313,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         """
         data = chosen_rows(self.analysis.design, data, exog, transform, offset, exposure)
         settings = "linear" if linear else which, offset, exposure
-        return per_row(
-            self.analysis, data, lambda each, rows: predictions.predict(each, rows, *settings), *settings[1:]
-        )
+        return per_row(self.analysis, data, lambda each, rows: rowwise.predict(each, rows, *settings), *settings[1:])
 
     def get_prediction(
         self,
@@ -380,7 +380,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         """
         if is_lazy(self.analysis, data):
             raise ValueError("get_distribution needs rows in memory: give it a partition, as map_partitions does.")
-        return predictions.distribution(self.analysis, data, which, offset, exposure, weights, trials)
+        return rowwise.distribution(self.analysis, data, which, offset, exposure, weights, trials)
 
     def get_margeff(
         self,
@@ -594,27 +594,27 @@ class NeuralNetResults(GenericLikelihoodModelResults):
     @property
     def layers(self) -> list[pd.DataFrame]:
         """The weight matrices, sources by targets, with the biases in row 0. Averaged networks stand side by side."""
-        return weights.layers(self.analysis.network)
+        return parameters.layers(self.analysis.network)
 
     @property
     def skip_weights(self) -> pd.DataFrame | None:
         """The weights that pass a network's hidden units by, or None: those of ``skip=True``, and of curves."""
-        return weights.skip_weights(self.analysis.network)
+        return parameters.skip_weights(self.analysis.network)
 
     @property
     def penalty(self) -> float | pd.Series:
         """The weight decay: the number that was used, or the estimate for each term and each kind of weight."""
-        return weights.penalty(self.analysis)
+        return parameters.penalty(self.analysis)
 
     @property
     def random_effects(self) -> dict[str, Any]:
         """For each random term, a Series of intercepts by level; with several outputs, a frame. Not among `params`."""
-        return weights.random_effects(self.analysis)
+        return parameters.random_effects(self.analysis)
 
     @property
     def random_variances(self) -> dict[str, Any]:
         """For each random term, the variance of its intercepts on the linear predictor's scale."""
-        return weights.random_variances(self.analysis)
+        return parameters.random_variances(self.analysis)
 
     @cached_property
     def cov_params_default(self) -> pd.DataFrame:
@@ -685,7 +685,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         use_t : bool, optional
             Whether to use t rather than the normal distribution. By default `use_t`.
         """
-        return hypotheses.t_test(*self._tested(r_matrix), self._df_for(use_t))
+        return wald.t_test(*self._tested(r_matrix), self._df_for(use_t))
 
     @computing()
     def wald_test(self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True) -> ContrastResults:
@@ -700,7 +700,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         scalar : bool
             Accepted as in statsmodels. The statistic is always a scalar.
         """
-        return hypotheses.wald_test(*self._tested(r_matrix), self._df_for(use_f))
+        return wald.wald_test(*self._tested(r_matrix), self._df_for(use_f))
 
     def f_test(self, r_matrix: Any) -> ContrastResults:
         """`wald_test` with the F distribution."""

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from nnstat import NeuralNetRegression
-from nnstat.blocks import computing, group_sums, map_blocks, row_blocks, sum_blocks
+from nnstat._util.blocks import computing, group_sums, map_blocks, row_blocks, sum_blocks
 
 
 def blas_threads():

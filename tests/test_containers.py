@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_series_equal
 
 from nnstat import NeuralNetRegression
-from nnstat.design.contents import label_hashes
+from nnstat.design.frames.contents import label_hashes
 
 model = NeuralNetRegression.from_formula
 ROWS = 240

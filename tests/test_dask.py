@@ -16,9 +16,10 @@ import pytest
 from distributed import Client
 from numpy.testing import assert_allclose
 
-from nnstat import NeuralNetRegression, blocks, compare
+from nnstat import NeuralNetRegression, compare
+from nnstat._util import blocks
 from nnstat.data import partitioned
-from nnstat.design import partitions, pilot
+from nnstat.design.distributed import partitions, pilot
 
 model = NeuralNetRegression.from_formula
 ROWS = 6000

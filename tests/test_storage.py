@@ -26,7 +26,7 @@ from scipy import stats
 
 import nnstat
 from nnstat import NeuralNetRegression
-from nnstat.analysis import Analysis
+from nnstat.core.analysis import Analysis
 from nnstat.families import Family
 from nnstat.predictor.features import Features
 from nnstat.saving.schema import SCHEMA
@@ -130,7 +130,7 @@ def test_the_schema_names_every_family_and_kind_of_features():
 def test_loading_fits_nothing(data, monkeypatch):
     original = fit("y ~ x + g", data, hidden="auto")
     summary = str(original.summary())
-    monkeypatch.delattr("nnstat.specification.fit_network")
+    monkeypatch.delattr("nnstat.core.specification.fit_network")
     assert str(reloaded(original).summary()) == summary
 
 

@@ -24,8 +24,8 @@ from tables import losses, predicted, real_sets, tabarena_error, tabarena_sets
 from threadpoolctl import threadpool_limits
 
 from nnstat import NeuralNetRegression
+from nnstat.core.specification import Specification
 from nnstat.search.recipe import Recipe
-from nnstat.specification import Specification
 
 DEFAULT, SAMPLES = Recipe(), 5
 HEAVY = ("Ecdat::Clothing", "Ecdat::Labour", "Ecdat::MedExp", "AER::Parade2005", "Ecdat::Doctor")

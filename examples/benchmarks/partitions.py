@@ -76,7 +76,7 @@ class Meter(logging.Handler):
 
 
 def run(client, rows, hidden):
-    meter, log = Meter(client), logging.getLogger("nnstat.passes")
+    meter, log = Meter(client), logging.getLogger("nnstat._util.passes")
     log.setLevel(logging.DEBUG)
     log.addHandler(meter)
     with tempfile.TemporaryDirectory() as folder:

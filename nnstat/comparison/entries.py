@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from nnstat.analysis import Analysis
-from nnstat.arrays import Floats, Integers
-from nnstat.blocks import computing
+from nnstat._util.arrays import Floats, Integers
+from nnstat._util.blocks import computing
 from nnstat.comparison.folds import Fold
+from nnstat.core.analysis import Analysis
+from nnstat.core.options import FitOptions
+from nnstat.core.specification import Specification, observe
 from nnstat.data.observations import Observations
 from nnstat.design import Design, Sample, relearn
 from nnstat.families import Family
-from nnstat.options import FitOptions
-from nnstat.specification import Specification, observe
 
 Job = tuple[Callable[..., Floats], tuple[Any, ...]]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.comparison.entries import Entry, Job
 from nnstat.comparison.folds import Fold
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnstat.arrays import Floats, Integers
+from nnstat._util.arrays import Floats, Integers
 
 _MOST_OBSERVATIONS = 10**9  # numpy's limit for drawing without replacement
 

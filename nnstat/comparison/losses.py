@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.comparison.entries import Entry
 from nnstat.families import Family
 

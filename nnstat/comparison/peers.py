@@ -13,14 +13,14 @@ import pandas as pd
 import patsy
 
 from nnstat import design as door
-from nnstat.analysis import Analysis
 from nnstat.comparison.entries import Entry
 from nnstat.comparison.twins import TWINS, Twin, Unmatched
+from nnstat.core.analysis import Analysis
+from nnstat.core.options import FitOptions, ModelOptions
+from nnstat.core.specification import Specification
 from nnstat.design import Design, Sample
-from nnstat.design.tables import RowIndex, named_table, unlabelled
-from nnstat.inference.sandwich import Robust
-from nnstat.options import FitOptions, ModelOptions
-from nnstat.specification import Specification
+from nnstat.design.frames.tables import RowIndex, named_table, unlabelled
+from nnstat.inference.covariance.sandwich import Robust
 
 _LINEAR = ModelOptions(hidden=(), penalty=0.0, scale_responses=True, skip=False)
 

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from statsmodels.tools.sm_exceptions import ValueWarning
 
-from nnstat.arrays import Floats, Integers
+from nnstat._util.arrays import Floats, Integers
+from nnstat._util.parallel import generator, run_jobs
 from nnstat.comparison.entries import Entry, in_order, matched
 from nnstat.comparison.estimators import Estimator, is_estimator
 from nnstat.comparison.folds import Fold, draw_folds, given_folds, keep_every_class, splitter_folds
 from nnstat.comparison.losses import Loss, choose_loss
 from nnstat.comparison.peers import peer_entry
-from nnstat.options import whole_number
-from nnstat.parallel import generator, run_jobs
+from nnstat.core.options import whole_number
 from nnstat.results import NeuralNetResults
 
 

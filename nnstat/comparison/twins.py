@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from statsmodels.genmod import families as glm
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 
 
 class Twin(NamedTuple):

@@ -10,8 +10,8 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
-from nnstat import blocks
-from nnstat.arrays import Floats, Integers
+from nnstat._util import blocks
+from nnstat._util.arrays import Floats, Integers
 
 Block = TypeVar("Block")
 Other = TypeVar("Other")

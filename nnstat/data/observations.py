@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from nnstat.arrays import Floats, Integers
+from nnstat._util.arrays import Floats, Integers
 from nnstat.data.base import InMemory
 from nnstat.data.rows import Rows
 from nnstat.data.scaling import Scaling
-from nnstat.design.columns import take
+from nnstat.design.frames.columns import take
 from nnstat.families import Family
 
 

@@ -8,11 +8,11 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy import sparse
 
-from nnstat import blocks
-from nnstat.arrays import Floats, Integers
+from nnstat._util import blocks
+from nnstat._util.arrays import Floats, Integers
 from nnstat.data.base import Block, Data
 from nnstat.design import Partitions, Sample
-from nnstat.design.contents import label_hashes
+from nnstat.design.frames.contents import label_hashes
 
 _CLUSTER_CELLS = 2**22  # of the sums of clusters, in one pass
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nnstat.arrays import Floats, Integers
+from nnstat._util.arrays import Floats, Integers
 from nnstat.data.base import InMemory
 
 

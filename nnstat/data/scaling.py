@@ -14,8 +14,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.linalg import helmert
 
-from nnstat.arrays import TIE_DECIMALS, Flags, Floats, Integers, orientation, winsorised
-from nnstat.blocks import added, row_blocks
+from nnstat._util.arrays import TIE_DECIMALS, Flags, Floats, Integers, orientation, winsorised
+from nnstat._util.blocks import added, row_blocks
 
 _BLAS_ADVANTAGE = 16  # how many times faster a dense product is, for each entry
 _CONSTANT = 1e-14  # a column that varies by less, relative to its size, varies by rounding alone

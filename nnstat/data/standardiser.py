@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnstat.arrays import Floats
-from nnstat.blocks import map_blocks, row_blocks
+from nnstat._util.arrays import Floats
+from nnstat._util.blocks import map_blocks, row_blocks
 from nnstat.data.observations import Observations
 from nnstat.data.order import Distinct, RowOrder
 from nnstat.data.rows import Rows

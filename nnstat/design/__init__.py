@@ -2,13 +2,13 @@
 
 from nnstat.design.build import from_arrays, from_formula, relearn
 from nnstat.design.design import Design
-from nnstat.design.formula import capture_environment
-from nnstat.design.newdata import NewRows
-from nnstat.design.partitions import Partitions
+from nnstat.design.distributed.partitions import Partitions
+from nnstat.design.formulas.parser import capture_environment
+from nnstat.design.formulas.terms import Term
+from nnstat.design.frames.newdata import NewRows
+from nnstat.design.frames.sample import EXTRAS, Sample
+from nnstat.design.frames.variables import Variable
 from nnstat.design.response import Response, Transform
-from nnstat.design.sample import EXTRAS, Sample
-from nnstat.design.terms import Term
-from nnstat.design.variables import Variable
 
 __all__ = [
     "EXTRAS",

@@ -10,11 +10,21 @@ import pandas as pd
 from patsy import EvalEnvironment
 from statsmodels.tools.sm_exceptions import ValueWarning
 
-from nnstat.arrays import Floats
-from nnstat.design.columns import Coded, Column, factorise, is_category, recode, refuse_identifier
+from nnstat._util.arrays import Floats
+from nnstat._util.passes import is_dask
 from nnstat.design.design import Design
-from nnstat.design.factors import learn_factor
-from nnstat.design.formula import Formula, Product, SizeCheck, parse
+from nnstat.design.distributed.partitions import RowFilter
+from nnstat.design.distributed.pilot import Pilot
+from nnstat.design.formulas.factors import learn_factor
+from nnstat.design.formulas.parser import Formula, Product, SizeCheck, parse
+from nnstat.design.formulas.terms import assemble, lay_out
+from nnstat.design.frames.columns import Coded, Column, factorise, is_category, recode, refuse_identifier
+from nnstat.design.frames.sample import Sample, explaining
+from nnstat.design.frames.selection import Selection
+from nnstat.design.frames.sentinels import likely_codes
+from nnstat.design.frames.tables import DataTable, RowIndex, array_table, as_matrix, frame_table, named_table
+from nnstat.design.frames.text import to_number
+from nnstat.design.frames.variables import Variable
 from nnstat.design.inputs import Inputs, grouping_variables
 from nnstat.design.intake import (
     keep_numbers_numeric,
@@ -26,17 +36,7 @@ from nnstat.design.intake import (
     taken_as_they_are,
 )
 from nnstat.design.marks import marks_of_columns
-from nnstat.design.partitions import RowFilter
-from nnstat.design.pilot import Pilot
 from nnstat.design.response import learn_response
-from nnstat.design.sample import Sample, explaining
-from nnstat.design.selection import Selection
-from nnstat.design.sentinels import likely_codes
-from nnstat.design.tables import DataTable, RowIndex, array_table, as_matrix, frame_table, named_table
-from nnstat.design.terms import assemble, lay_out
-from nnstat.design.text import to_number
-from nnstat.design.variables import Variable
-from nnstat.passes import is_dask
 
 Hidden = tuple[int, ...] | None
 

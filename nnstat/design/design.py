@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnstat.arrays import Floats
-from nnstat.design.columns import Column, all_finite, check_extras, find_missing, numbers, take
-from nnstat.design.factors import Factor
-from nnstat.design.newdata import NewRows, match_names, match_positions
+from nnstat._util.arrays import Floats
+from nnstat.design.formulas.factors import Factor
+from nnstat.design.formulas.terms import ColumnBlock, Term, assemble
+from nnstat.design.frames.columns import Column, all_finite, check_extras, find_missing, numbers, take
+from nnstat.design.frames.newdata import NewRows, match_names, match_positions
+from nnstat.design.frames.sample import explaining, total_offset
+from nnstat.design.frames.tables import DataTable, RowIndex, array_table, some
+from nnstat.design.frames.variables import Variable, variables_frame
 from nnstat.design.response import Response
-from nnstat.design.sample import explaining, total_offset
-from nnstat.design.tables import DataTable, RowIndex, array_table, some
-from nnstat.design.terms import ColumnBlock, Term, assemble
-from nnstat.design.variables import Variable, variables_frame
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnstat.arrays import Flags, Integers
+from nnstat._util.arrays import Flags, Integers
 from nnstat.design.design import Design
-from nnstat.design.sample import Sample
+from nnstat.design.frames.sample import Sample
 
 _MOST_NAMED = 5
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import patsy
 
-from nnstat.arrays import Floats, Integers
-from nnstat.design.columns import Coded, Column, refuse_identifier
-from nnstat.design.factors import Factor, Learnt, learn_factor, learn_groups
-from nnstat.design.formula import Product, Source
+from nnstat._util.arrays import Floats, Integers
+from nnstat.design.formulas.factors import Factor, Learnt, learn_factor, learn_groups
+from nnstat.design.formulas.parser import Product, Source
+from nnstat.design.formulas.terms import reference_level, uses_dummies
+from nnstat.design.frames.columns import Coded, Column, refuse_identifier
+from nnstat.design.frames.variables import Variable
 from nnstat.design.marks import Mark
-from nnstat.design.terms import reference_level, uses_dummies
-from nnstat.design.variables import Variable
 
 MOST_DUMMIES = 100  # an unmarked factor with more levels is better shrunk, and far quicker, as a random term
 

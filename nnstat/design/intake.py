@@ -6,16 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from nnstat.arrays import Floats
-from nnstat.design.columns import Coded, Column, factorise, is_category, merge_spellings, normalise, recode
+from nnstat._util.arrays import Floats
 from nnstat.design.design import read_extra
-from nnstat.design.expressions import Expression
-from nnstat.design.formula import Formula, Source, variables_of
+from nnstat.design.formulas.expressions import Expression
+from nnstat.design.formulas.parser import Formula, Source, variables_of
+from nnstat.design.formulas.readings import text_variables, with_given_dtypes
+from nnstat.design.frames.columns import Coded, Column, factorise, is_category, merge_spellings, normalise, recode
+from nnstat.design.frames.selection import Selection
+from nnstat.design.frames.tables import DataTable, RowIndex
+from nnstat.design.frames.text import refuse_missing_marks
 from nnstat.design.inputs import grouping_variables
-from nnstat.design.readings import text_variables, with_given_dtypes
-from nnstat.design.selection import Selection
-from nnstat.design.tables import DataTable, RowIndex
-from nnstat.design.text import refuse_missing_marks
 
 _TEXT = ("string", "mixed", "mixed-integer")
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnstat.design.tables import no_column
+from nnstat.design.frames.tables import no_column
 
 MARKS = ("linear", "curve", "random")
 

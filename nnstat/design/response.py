@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nnstat.arrays import Floats
-from nnstat.design.columns import Coded, Column
-from nnstat.design.expressions import Expression
-from nnstat.design.factors import Factor, Learnt, is_row_wise
-from nnstat.design.tables import some
-from nnstat.design.variables import Variable
+from nnstat._util.arrays import Floats
+from nnstat.design.formulas.expressions import Expression
+from nnstat.design.formulas.factors import Factor, Learnt, is_row_wise
+from nnstat.design.frames.columns import Coded, Column
+from nnstat.design.frames.tables import some
+from nnstat.design.frames.variables import Variable
 
 
 class _Function(NamedTuple):

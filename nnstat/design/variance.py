@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnstat.design.design import Design
-from nnstat.design.sample import Sample
+from nnstat.design.frames.sample import Sample
 
 Reader = Callable[..., tuple[Design, Sample]]  # of a formula and a subset
 

@@ -13,9 +13,9 @@ from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 import numpy as np
 from statsmodels.genmod.families import links
 
-from nnstat.arrays import Flags, Floats, Integers, are_whole, standard_score
+from nnstat._util.arrays import Flags, Floats, Integers, are_whole, standard_score
+from nnstat.families.distributions.base import Law, Scatter
 from nnstat.families.information import Information, diagonal
-from nnstat.families.laws import Law, Scatter
 from nnstat.families.outcome import Outcome
 from nnstat.families.quantity import Quantity
 

@@ -7,11 +7,11 @@ from scipy import stats
 from scipy.special import digamma, gammaln
 from statsmodels.genmod.families import links
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.families.base import Family
 from nnstat.families.dispersed import Dispersed
+from nnstat.families.distributions.base import Continuous, Law, Scatter
 from nnstat.families.information import Diagonal
-from nnstat.families.laws import Continuous, Law, Scatter
 from nnstat.families.outcome import Outcome
 from nnstat.families.special import trigamma
 

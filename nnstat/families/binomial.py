@@ -6,12 +6,12 @@ import numpy as np
 from scipy.special import expit, gammaln, rel_entr, xlogy
 from statsmodels.genmod import families as sm
 
-from nnstat.arrays import Flags, Floats
+from nnstat._util.arrays import Flags, Floats
 from nnstat.families.base import Canonical, Family
-from nnstat.families.count_laws import Proportions
+from nnstat.families.distributions.base import Categorical, Law, Scatter
+from nnstat.families.distributions.counts import Proportions
 from nnstat.families.glm import GLM
 from nnstat.families.information import diagonal
-from nnstat.families.laws import Categorical, Law, Scatter
 from nnstat.families.outcome import Outcome
 
 _SYMMETRIC_LINKS = (sm.links.Logit, sm.links.Probit, sm.links.Cauchy)

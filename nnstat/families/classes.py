@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
-from nnstat.arrays import Floats, Integers
+from nnstat._util.arrays import Floats, Integers
 from nnstat.families.base import Family
-from nnstat.families.laws import Categorical, Law, Scatter
+from nnstat.families.distributions.base import Categorical, Law, Scatter
 from nnstat.families.outcome import Outcome
 
 

@@ -21,7 +21,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import digamma, kolmogi
 
-from nnstat.arrays import Flags, Floats, Integers, weighted_quantiles
+from nnstat._util.arrays import Flags, Floats, Integers, weighted_quantiles
 
 _MOST_INTERVALS = 20
 _MOST_CUTS = 100  # the restricted mean costs in proportion to the cells

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.families.base import Family
 
 

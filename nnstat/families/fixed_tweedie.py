@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from statsmodels.genmod import families as sm
 
-from nnstat.arrays import Flags, Floats
-from nnstat.families.compound_poisson import CompoundPoisson
+from nnstat._util.arrays import Flags, Floats
+from nnstat.families.distributions.base import MEAN_RANGE, Amounts, Law, Scatter, WithZeros, gamma_law
+from nnstat.families.distributions.compound_poisson import CompoundPoisson
 from nnstat.families.glm import GLM
 from nnstat.families.inverse_gaussian import Wald
-from nnstat.families.laws import MEAN_RANGE, Amounts, Law, Scatter, WithZeros, gamma_law
 from nnstat.families.outcome import Outcome
 
 

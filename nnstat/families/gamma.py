@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from statsmodels.genmod import families as sm
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.families.base import Canonical
+from nnstat.families.distributions.base import Amounts, Law, Scatter, gamma_law
 from nnstat.families.glm import GLM
-from nnstat.families.laws import Amounts, Law, Scatter, gamma_law
 from nnstat.families.outcome import Outcome
 
 

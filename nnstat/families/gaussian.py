@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 from statsmodels.genmod import families as sm
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
+from nnstat.families.distributions.base import Law, Scatter, Symmetric
 from nnstat.families.glm import GLM
-from nnstat.families.laws import Law, Scatter, Symmetric
 from nnstat.families.outcome import Outcome
 
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from statsmodels.genmod import families as sm
 
-from nnstat.arrays import Floats, spread_of
+from nnstat._util.arrays import Floats, spread_of
 from nnstat.families.base import Canonical, Family
 from nnstat.families.information import Diagonal, Information
 from nnstat.families.outcome import Outcome

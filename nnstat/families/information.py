@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from nnstat.arrays import Floats, Integers
+from nnstat._util.arrays import Floats, Integers
 
 
 class Information(Protocol):

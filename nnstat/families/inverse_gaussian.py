@@ -4,10 +4,10 @@ import numpy as np
 from scipy.special import erfcx, ndtr
 from statsmodels.genmod import families as sm
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
+from nnstat.families.distributions.base import Amounts, Law, Scatter
+from nnstat.families.distributions.inversion import positive_quantiles
 from nnstat.families.glm import GLM
-from nnstat.families.inversion import positive_quantiles
-from nnstat.families.laws import Amounts, Law, Scatter
 from nnstat.families.outcome import Outcome
 
 

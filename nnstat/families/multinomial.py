@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import helmert
 from statsmodels.genmod.families import links
 
-from nnstat.arrays import Floats, Integers, standard_score
+from nnstat._util.arrays import Floats, Integers, standard_score
 from nnstat.families.base import Canonical, Family
 from nnstat.families.classes import ClassFamily
 from nnstat.families.information import Classes, drop_class

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import betaln, digamma, zeta
 from statsmodels.genmod import families as sm
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.families.base import Family
 from nnstat.families.outcome import Outcome
 from nnstat.families.poisson import Poisson

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit, logit, ndtr, ndtri
 from statsmodels.genmod.families import links
 
-from nnstat.arrays import Flags, Floats
+from nnstat._util.arrays import Flags, Floats
 from nnstat.families.base import Family
 from nnstat.families.classes import ClassFamily
 from nnstat.families.information import Diagonal

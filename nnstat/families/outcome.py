@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,11 +5,11 @@ from functools import cached_property
 import numpy as np
 from statsmodels.genmod import families as sm
 
-from nnstat.arrays import Flags, Floats
+from nnstat._util.arrays import Flags, Floats
 from nnstat.families.base import Family
-from nnstat.families.count_laws import Counts
+from nnstat.families.distributions.base import Law, Scatter
+from nnstat.families.distributions.counts import Counts
 from nnstat.families.glm import GLM
-from nnstat.families.laws import Law, Scatter
 
 
 class Poisson(GLM):

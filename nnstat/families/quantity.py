@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from statsmodels.genmod.families import links
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 
 
 class Quantity(NamedTuple):

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit
 from statsmodels.genmod.families import links
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.families.base import Family
 from nnstat.families.quantity import Quantity
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 
 
 def trigamma(x: Floats) -> Floats:

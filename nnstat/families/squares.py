@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import betaln
 from statsmodels.genmod import families as sm
 
-from nnstat.arrays import Floats, weighted_quantiles
+from nnstat._util.arrays import Floats, weighted_quantiles
 from nnstat.families.base import Family
 from nnstat.families.gamma import Gamma
 from nnstat.families.information import Diagonal

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import betaln, digamma, zeta
 from statsmodels.genmod.families import links
 
-from nnstat.arrays import Floats, spread_of, weighted_quantiles
+from nnstat._util.arrays import Floats, spread_of, weighted_quantiles
 from nnstat.families.base import Family
 from nnstat.families.dispersed import Dispersed
+from nnstat.families.distributions.base import Law, Scatter, Symmetric
 from nnstat.families.information import Diagonal
-from nnstat.families.laws import Law, Scatter, Symmetric
 from nnstat.families.outcome import Outcome
 from nnstat.families.squares import DF_RANGE
 

@@ -25,12 +25,12 @@ import numpy as np
 from scipy.special import ndtri
 from statsmodels.genmod.families import links
 
-from nnstat.arrays import Flags, Floats, Integers, standard_score
+from nnstat._util.arrays import Flags, Floats, Integers, standard_score
 from nnstat.families.base import Family
 from nnstat.families.clock import Clock, RiskTable, rounding
+from nnstat.families.distributions.base import Law, Scatter
+from nnstat.families.distributions.lifetimes import Lifetimes
 from nnstat.families.information import Diagonal, Information, Pair
-from nnstat.families.laws import Law, Scatter
-from nnstat.families.lifetimes import Lifetimes
 from nnstat.families.outcome import Outcome
 from nnstat.families.quantity import Quantity
 

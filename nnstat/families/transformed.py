@@ -8,10 +8,10 @@ from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import ndtr
 from statsmodels.genmod.families import links
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.design.response import Transform
 from nnstat.families.base import Family
-from nnstat.families.laws import Law, Scatter, Symmetric
+from nnstat.families.distributions.base import Law, Scatter, Symmetric
 from nnstat.families.quantity import Quantity
 
 _NODES, _WEIGHTS = hermegauss(19)

@@ -9,13 +9,13 @@ import numpy as np
 from scipy.special import digamma
 from statsmodels.genmod.families import links
 
-from nnstat.arrays import Flags, Floats, Integers
-from nnstat.blocks import row_blocks
+from nnstat._util.arrays import Flags, Floats, Integers
+from nnstat._util.blocks import row_blocks
 from nnstat.families.base import Family
-from nnstat.families.compound_poisson import CompoundPoisson, series
 from nnstat.families.dispersed import Dispersed
+from nnstat.families.distributions.base import Amounts, Law, Scatter
+from nnstat.families.distributions.compound_poisson import CompoundPoisson, series
 from nnstat.families.information import Diagonal
-from nnstat.families.laws import Amounts, Law, Scatter
 from nnstat.families.outcome import Outcome
 from nnstat.families.special import of_counts, trigamma
 

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.special import betaln, expit, gammaln
 from statsmodels.genmod.families import links
 
-from nnstat.arrays import Flags, Floats
+from nnstat._util.arrays import Flags, Floats
 from nnstat.families.base import Family
-from nnstat.families.count_laws import Counts
+from nnstat.families.distributions.base import Law, Scatter, WithZeros
+from nnstat.families.distributions.counts import Counts
 from nnstat.families.information import Pair
-from nnstat.families.laws import Law, Scatter, WithZeros
 from nnstat.families.negative_binomial import ALPHA_RANGE, alpha_bends, alpha_scores
 from nnstat.families.outcome import Outcome
 from nnstat.families.quantity import Quantity

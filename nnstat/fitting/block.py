@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import sparse
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.data.rows import Rows
 from nnstat.families import Family
 from nnstat.families.information import Information
-from nnstat.fitting.blur import Blurred
+from nnstat.fitting.variational import Blurred
 from nnstat.predictor.forward import Forward
 from nnstat.predictor.layout import Predictor
 

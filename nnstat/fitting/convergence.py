@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.fitting import extras, noise
-from nnstat.fitting.blur import with_variances
 from nnstat.fitting.curvature import Curvature, Factorisation
 from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.intercepts import Arrow
 from nnstat.fitting.optimiser import Descent, minimise
+from nnstat.fitting.variational import with_variances
 
 _JOINT_STEPS = 25
 

@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.predictor.layout import Predictor, join
 
 _SINGLE_PRECISION = 2e-6  # the relative error of a matrix accumulated in single precision

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.data.base import Data, joined
 from nnstat.data.rows import Rows
 from nnstat.fitting.block import BlockEvaluation

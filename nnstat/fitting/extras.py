@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.families import Family
 from nnstat.fitting.block import BlockEvaluation
 from nnstat.fitting.curvature import Factorisation

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
+from nnstat.fitting.dispersion_model import Spread
 from nnstat.fitting.network import Network
-from nnstat.fitting.spread import Spread
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
-from nnstat.arrays import Floats
-from nnstat.blocks import jacobian_blocks
+from nnstat._util.arrays import Floats
+from nnstat._util.blocks import jacobian_blocks
 from nnstat.fitting.curvature import Dense
 from nnstat.predictor.layout import Predictor
 

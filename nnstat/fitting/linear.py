@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.data.base import joined
 from nnstat.data.rows import Rows
 from nnstat.fitting.block import BlockEvaluation

@@ -6,8 +6,8 @@ from itertools import compress
 
 import numpy as np
 
-from nnstat.arrays import Flags, Floats
-from nnstat.blocks import map_blocks, row_blocks
+from nnstat._util.arrays import Flags, Floats
+from nnstat._util.blocks import map_blocks, row_blocks
 from nnstat.data.observations import Observations
 from nnstat.data.scaling import Scaling
 from nnstat.families import Family

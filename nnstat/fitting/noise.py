@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.families import Family
 from nnstat.fitting.block import BlockEvaluation
 

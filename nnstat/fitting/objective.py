@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.data.base import Data
 from nnstat.data.rows import Rows
 from nnstat.families import Family

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnstat.arrays import Flags, Floats
+from nnstat._util.arrays import Flags, Floats
 from nnstat.fitting.curvature import Factorisation, conjugate_gradients
 from nnstat.fitting.evaluation import Evaluation, OutputRegression
 

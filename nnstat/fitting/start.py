@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING, Descent, minimise

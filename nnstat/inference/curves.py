@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.families.readout import Readout
-from nnstat.inference.delta import critical_value
-from nnstat.inference.estimates import Estimates
+from nnstat.inference.covariance.delta import critical_value
+from nnstat.inference.covariance.estimates import Estimates
 from nnstat.inference.prediction import MEAN_COLUMNS
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from nnstat.arrays import Floats
-from nnstat.blocks import computing
+from nnstat._util.arrays import Floats
+from nnstat._util.blocks import computing
+from nnstat._util.parallel import generator
 from nnstat.design import NewRows
 from nnstat.families import Family
-from nnstat.families.laws import Law
-from nnstat.parallel import generator
+from nnstat.families.distributions.base import Law
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from statsmodels.stats.contrast import ContrastResults
 
-from nnstat.design.constraints import read_constraints
+from nnstat.design.formulas.constraints import read_constraints
 from nnstat.families.readout import Readout
-from nnstat.inference.delta import critical_value, two_sided
-from nnstat.inference.estimates import Estimates
-from nnstat.inference.hypotheses import refuse_contradiction
-from nnstat.inference.population import Centred
+from nnstat.inference.averages.population import Centred
+from nnstat.inference.covariance.delta import critical_value, two_sided
+from nnstat.inference.covariance.estimates import Estimates
+from nnstat.inference.hypotheses.wald import refuse_contradiction
 from nnstat.report.tables import estimates_summary
 
 _METHODS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}

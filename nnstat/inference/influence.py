@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from nnstat.arrays import Flags, Floats
+from nnstat._util.arrays import Flags, Floats
 from nnstat.data.base import Data, joined
 from nnstat.data.observations import Observations
-from nnstat.inference.linearisation import jacobian_width
-from nnstat.inference.posterior import Posterior, is_glm, observed_bread
-from nnstat.inference.sandwich import Robust
+from nnstat.inference.covariance.linearisation import jacobian_width
+from nnstat.inference.covariance.posterior import Posterior, is_glm, observed_bread
+from nnstat.inference.covariance.sandwich import Robust
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.data.base import Data, joined
 from nnstat.data.observations import Observations
 from nnstat.fitting.network import Network
-from nnstat.inference.linearisation import Linearisation, jacobian_width, observed_gram
+from nnstat.inference.covariance.linearisation import Linearisation, jacobian_width, observed_gram
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.design import Design, NewRows, Sample
 from nnstat.design.design import read_extra
-from nnstat.design.tables import RowIndex, named_table
+from nnstat.design.frames.tables import RowIndex, named_table
 from nnstat.families import Family
 
 

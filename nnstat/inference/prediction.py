@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnstat.arrays import Floats
-from nnstat.blocks import computing, jacobian_blocks, map_blocks, row_blocks
+from nnstat._util.arrays import Floats
+from nnstat._util.blocks import computing, jacobian_blocks, map_blocks, row_blocks
 from nnstat.design import NewRows
-from nnstat.families.laws import Law
+from nnstat.families.distributions.base import Law
 from nnstat.families.readout import Readout
-from nnstat.inference.delta import critical_value, pooled
-from nnstat.inference.inverses import Whitener
-from nnstat.inference.linearisation import Linearisation
-from nnstat.inference.posterior import Posterior
+from nnstat.inference.covariance.delta import critical_value, pooled
+from nnstat.inference.covariance.inverses import Whitener
+from nnstat.inference.covariance.linearisation import Linearisation
+from nnstat.inference.covariance.posterior import Posterior
 
 MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
 

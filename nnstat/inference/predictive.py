@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.data.base import joined
 from nnstat.data.observations import Observations
-from nnstat.design.contents import Hashes, row_keys, uniforms
+from nnstat.design.frames.contents import Hashes, row_keys, uniforms
 from nnstat.design.response import Transform
-from nnstat.families.laws import MOST_RELATIVE_ERROR, Law, Scatter
+from nnstat.families.distributions.base import MOST_RELATIVE_ERROR, Law, Scatter
 from nnstat.families.readout import Readout
 from nnstat.families.transformed import Transformed
-from nnstat.fitting.spread import Spread
-from nnstat.inference.posterior import Posterior
+from nnstat.fitting.dispersion_model import Spread
+from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.prediction import linked_predictions
 
 _MOST_FITTED = 0.9

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.fitting.network import Network

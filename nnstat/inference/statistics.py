@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.data.scaling import Scaling
@@ -15,8 +15,8 @@ from nnstat.fitting.network import Network
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING
 from nnstat.fitting.start import null_evaluation
+from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.likelihood import Likelihood
-from nnstat.inference.posterior import Posterior
 from nnstat.predictor.layout import Predictor
 
 _NULL_STEPS, _NULL_TOLERANCE = 200, 1e-8

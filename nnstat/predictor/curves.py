@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.predictor.features import Curves
 
 _BLOCKS = ((6, 0.8), (24, 2.5))  # the most units, and their slope times their spacing: gentle, then steep

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from nnstat.arrays import Flags, Floats, Integers
+from nnstat._util.arrays import Flags, Floats, Integers
 from nnstat.data.scaling import Scaling
 
 

@@ -15,7 +15,7 @@ sparse, and have a method of their own.
 import numpy as np
 from scipy import sparse
 
-from nnstat.arrays import Floats, Integers
+from nnstat._util.arrays import Floats, Integers
 from nnstat.predictor.layout import Predictor, join
 
 

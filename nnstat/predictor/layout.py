@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from nnstat.arrays import Floats, Integers
+from nnstat._util.arrays import Floats, Integers
 from nnstat.predictor.features import Columns, Features
 
 FLAT = 0  # the group of the weights that have no decay

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.data.scaling import Scaling
 from nnstat.design import Term
 from nnstat.predictor.curves import curve_basis

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.data.scaling import Scaling
 from nnstat.families import Family
 from nnstat.predictor.features import Definition, Sources, unused_name

@@ -6,13 +6,13 @@ from itertools import islice
 
 import numpy as np
 
-from nnstat.analysis import Analysis
-from nnstat.design.expressions import is_bare
+from nnstat.core.analysis import Analysis
+from nnstat.core.options import whole_number
+from nnstat.core.parameters import matrices, random_effects
+from nnstat.design.formulas.expressions import is_bare
 from nnstat.families import Family
-from nnstat.options import whole_number
 from nnstat.report.markup import one_line
 from nnstat.report.tables import WIDTH
-from nnstat.weights import matrices, random_effects
 
 _INVERSE_LINKS = {
     "identity": ("", ""),

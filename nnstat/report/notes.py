@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nnstat.analysis import Analysis
+from nnstat.core.analysis import Analysis
 from nnstat.report import markup
 from nnstat.report.structure import Structure
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from nnstat.analysis import Analysis
+from nnstat.core.analysis import Analysis
 from nnstat.predictor.features import Columns
 
 

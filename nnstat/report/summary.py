@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nnstat.analysis import Analysis
-from nnstat.inference.delta import critical_value, two_sided
+from nnstat.core.analysis import Analysis
+from nnstat.core.parameters import matrices, penalty, random_effects, random_variances
+from nnstat.inference.covariance.delta import critical_value, two_sided
 from nnstat.report import markup
 from nnstat.report.notes import notes
 from nnstat.report.structure import Structure
 from nnstat.report.tables import PAGE_WIDTH, TESTS, FrameSummary, NeuralNetSummary, Table, estimate_headings
-from nnstat.weights import matrices, penalty, random_effects, random_variances
 
 MOST_ROWS = 60
 _PAGE_ROWS = 20  # a longer table has its long factors folded

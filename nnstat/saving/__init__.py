@@ -12,10 +12,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nnstat.analysis import Analysis
+from nnstat.core.analysis import Analysis
+from nnstat.core.specification import Specification
 from nnstat.saving import container, format_1
 from nnstat.saving.values import Reader, Writer
-from nnstat.specification import Specification
 
 Kind = Literal["results", "model"]
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import cloudpickle
 
-from nnstat.design.user_code import by_value
+from nnstat.design.formulas.user_code import by_value
 from nnstat.saving.libraries import parts_of
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from nnstat.design.tables import unlabelled
-from nnstat.design.user_code import submodules
-from nnstat.design.variables import variables_frame
+from nnstat.design.formulas.user_code import submodules
+from nnstat.design.frames.tables import unlabelled
+from nnstat.design.frames.variables import variables_frame
 
 Values = dict[str, Any]
 

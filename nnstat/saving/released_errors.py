@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnstat.analysis import Analysis
-from nnstat.blocks import computing
+from nnstat._util.blocks import computing
+from nnstat.core.analysis import Analysis
 from nnstat.fitting.network import Network
-from nnstat.inference.posterior import Posterior, find_posterior
+from nnstat.inference.covariance.posterior import Posterior, find_posterior
 from nnstat.inference.statistics import fit_statistics
 
 

@@ -8,15 +8,17 @@ it here, and older files' values are ignored.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from nnstat.analysis import Analysis
+from nnstat.core.analysis import Analysis
+from nnstat.core.options import FitOptions, ModelOptions
+from nnstat.core.specification import Specification
 from nnstat.data.scaling import Scaling
 from nnstat.design import Design, Response, Sample, Term
-from nnstat.design.expressions import Expression
-from nnstat.design.factors import Factor
+from nnstat.design.formulas.expressions import Expression
+from nnstat.design.formulas.factors import Factor
+from nnstat.design.formulas.terms import Part
+from nnstat.design.frames.tables import RowIndex
+from nnstat.design.frames.variables import Variable
 from nnstat.design.response import Transform
-from nnstat.design.tables import RowIndex
-from nnstat.design.terms import Part
-from nnstat.design.variables import Variable
 from nnstat.families.beta import Beta
 from nnstat.families.binomial import Binomial, Logit
 from nnstat.families.clock import Clock
@@ -34,19 +36,17 @@ from nnstat.families.student import Student
 from nnstat.families.survival import Survival, normal_scores
 from nnstat.families.tweedie import Tweedie
 from nnstat.families.zero_inflated import ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
+from nnstat.fitting.dispersion_model import Spread
 from nnstat.fitting.fit import Fit, Trial
 from nnstat.fitting.intercepts import InterceptInverse
 from nnstat.fitting.network import Network
-from nnstat.fitting.spread import Spread
-from nnstat.inference.linearisation import Intercepts
-from nnstat.inference.posterior import Posterior
-from nnstat.inference.sandwich import Robust
+from nnstat.inference.covariance.linearisation import Intercepts
+from nnstat.inference.covariance.posterior import Posterior
+from nnstat.inference.covariance.sandwich import Robust
 from nnstat.inference.statistics import Statistics
-from nnstat.options import FitOptions, ModelOptions
 from nnstat.predictor.features import Columns, Curves, Mixtures, Stacked
 from nnstat.predictor.layout import Component, Predictor, RandomTerm
 from nnstat.saving import packing
-from nnstat.specification import Specification
 
 
 class Entry(NamedTuple):

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from nnstat.design import Response
-from nnstat.design.expressions import Expression
-from nnstat.design.user_code import is_installed
+from nnstat.design.formulas.expressions import Expression
+from nnstat.design.formulas.user_code import is_installed
 from nnstat.saving import code
 from nnstat.saving.libraries import BUILDERS, has_foreign_zone, parts_of
 from nnstat.saving.schema import SCHEMA

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnstat.arrays import Flags, Floats, Integers
+from nnstat._util.arrays import Flags, Floats, Integers
 from nnstat.data.rows import Rows
 from nnstat.families import Family
 from nnstat.fitting.block import BlockEvaluation

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nnstat.arrays import Flags, Floats
+from nnstat._util.arrays import Flags, Floats
 from nnstat.fitting import extras, noise
 from nnstat.fitting.convergence import factorised, rebalanced, reblurred
 from nnstat.fitting.curvature import Factorisation

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.data.rows import Rows
 from nnstat.families import Family
 from nnstat.fitting.network import Network

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from nnstat.arrays import Floats, Integers
+from nnstat._util.arrays import Floats, Integers
 from nnstat.data.rows import Rows
 from nnstat.fitting.objective import PLENTY_ROWS
 

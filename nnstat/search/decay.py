@@ -8,7 +8,7 @@ prior variances of the output weights may add up to no more than the outputs' ow
 
 import numpy as np
 
-from nnstat.arrays import Flags, Floats
+from nnstat._util.arrays import Flags, Floats
 from nnstat.fitting.evaluation import Evaluation
 from nnstat.predictor.layout import FIRST_INPUT, FLAT, HIDDEN_BIASES, INNER_WEIGHTS, OUTPUT_WEIGHTS, Predictor
 

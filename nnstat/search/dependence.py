@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.fitting.evaluation import Evaluation
 from nnstat.predictor.features import Features
 from nnstat.predictor.layout import FIRST_INPUT

@@ -5,9 +5,9 @@ from typing import Any
 
 from nnstat.fitting.fit import Fit
 from nnstat.fitting.objective import Objective
+from nnstat.search.networks.refinement import last_descent
 from nnstat.search.plan import Plan
 from nnstat.search.procedure import fit_network
-from nnstat.search.refinement import last_descent
 
 
 def finished(fit: Fit, rows: Any, plan: Plan) -> Fit:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.objective import Objective
 from nnstat.predictor.layout import Component, Predictor, assemble

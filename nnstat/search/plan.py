@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.fitting.fit import Fit
 from nnstat.fitting.network import Network
 from nnstat.fitting.noise import Dispersion

@@ -13,13 +13,13 @@ from nnstat.fitting.network import Network
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.start import null_evaluation
 from nnstat.predictor.layout import Predictor, canonical
-from nnstat.search.average import Average, fit_average
 from nnstat.search.canonical import Transformation, canonical_problem
 from nnstat.search.copies import find_copies
+from nnstat.search.ensemble.average import Average, fit_average
+from nnstat.search.networks.refinement import Solution
+from nnstat.search.networks.single import Single, fit_single, linear_start
+from nnstat.search.networks.sizes import trial
 from nnstat.search.plan import Plan
-from nnstat.search.refinement import Solution
-from nnstat.search.single import Single, fit_single, linear_start
-from nnstat.search.sizes import trial
 
 
 def fit_network(family: Family, rows: Rows, plan: Plan) -> Fit:

@@ -17,7 +17,7 @@ class Recipe:
     Attributes
     ----------
     members
-        The networks to average, in the order in which they are tried. See `nnstat.search.views`.
+        The networks to average, in the order in which they are tried. See `nnstat.search.ensemble.views`.
     block_evidence
         What a block of curves must add to the evidence to stay.
     chance

@@ -7,7 +7,7 @@ Each term is divided by 1 - leverage, since fitting has shrunk its residual.
 
 import numpy as np
 
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
 from nnstat.data.rows import Rows
 from nnstat.fitting.curvature import Factorisation
 from nnstat.fitting.evaluation import Evaluation

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from nnstat.arrays import Floats, finite_matrix
+from nnstat._util.arrays import Floats, finite_matrix
 
 SLOPES = (3.0, 2.0, 1.0)
 SHIFTS = (-3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from nnstat.arrays import Floats, finite_matrix
+from nnstat._util.arrays import Floats, finite_matrix
 
 _DEPENDENT = 1e-9  # a candidate with less of its sum of squares left outside the span cannot enter
 _WORTHWHILE = 1e-10  # the least gain from an exchange, as a share of the total sum of squares

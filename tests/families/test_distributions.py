@@ -10,10 +10,10 @@ from scipy import stats
 from statsmodels.genmod import families as sm
 
 from nnstat import NeuralNetRegression
-from nnstat.families.compound_poisson import CompoundPoisson
-from nnstat.families.count_laws import Counts, Proportions
+from nnstat.families.distributions.base import Amounts, gamma_law
+from nnstat.families.distributions.compound_poisson import CompoundPoisson
+from nnstat.families.distributions.counts import Counts, Proportions
 from nnstat.families.inverse_gaussian import Wald
-from nnstat.families.laws import Amounts, gamma_law
 
 formula = NeuralNetRegression.from_formula
 CHANCES = np.array([1e-6, 0.025, 0.3, 0.5, 0.9, 0.975, 1 - 1e-6])[:, None, None]

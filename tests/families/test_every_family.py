@@ -9,8 +9,8 @@ from scipy.special import gammaln, logsumexp
 from statsmodels.genmod import families as sm
 
 from nnstat.families import FAMILIES, Outcome, read_family
-from nnstat.families.compound_poisson import series
-from nnstat.families.laws import Scatter
+from nnstat.families.distributions.base import Scatter
+from nnstat.families.distributions.compound_poisson import series
 
 N = 60
 rng = np.random.default_rng(0)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from nnstat.blocks import computing
+from nnstat._util.blocks import computing
 from nnstat.data.rows import Rows
 from nnstat.families import Outcome, read_family
 from nnstat.fitting.evaluation import Evaluation

@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from nnstat import NeuralNetRegression
-from nnstat.inference import screening, thinning
+from nnstat.inference.covariance import thinning
+from nnstat.inference.debiasing import screening
 
 formula = NeuralNetRegression.from_formula
 SMALL = {"hidden": 2}

@@ -10,10 +10,11 @@ from numpy.testing import assert_allclose
 from statsmodels.stats.sandwich_covariance import S_hac_simple
 from statsmodels.tools.sm_exceptions import ValueWarning
 
-from nnstat import NeuralNetRegression, blocks
-from nnstat.inference import gram, thinning
-from nnstat.inference.delta import pooled
-from nnstat.inference.inverses import Whitener, invert
+from nnstat import NeuralNetRegression
+from nnstat._util import blocks
+from nnstat.inference.covariance import gram, thinning
+from nnstat.inference.covariance.delta import pooled
+from nnstat.inference.covariance.inverses import Whitener, invert
 
 RESPONSES = [("crop", None), ("crop + straw", None), ("ripe", None), ("grade", None), ("weeds", "poisson")]
 RESPONSES += [("cost", "gamma"), ("sprouted + failed", "binomial"), ("weeds", "negative_binomial")]

@@ -11,7 +11,7 @@ from scipy import stats
 
 from nnstat import NeuralNetRegression
 from nnstat.families import Outcome, read_family
-from nnstat.families.laws import Scatter
+from nnstat.families.distributions.base import Scatter
 
 families = sm.families
 

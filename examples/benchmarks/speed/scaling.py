@@ -11,7 +11,7 @@ from measure import friedman_sample, row, timed
 from threadpoolctl import threadpool_limits
 
 from nnstat import NeuralNetRegression
-from nnstat.blocks import computing
+from nnstat._util.blocks import computing
 from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.objective import Objective
 from nnstat.predictor.layout import Predictor

@@ -8,8 +8,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from nnstat.analysis import Analysis
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
+from nnstat.core.analysis import Analysis
 from nnstat.design import Term
 from nnstat.predictor.forward import Forward
 from nnstat.report.plots import canvas

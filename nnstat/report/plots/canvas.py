@@ -14,8 +14,8 @@ from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
 from matplotlib.ticker import Locator, LogLocator, MaxNLocator
 
-from nnstat.analysis import Analysis
-from nnstat.arrays import Integers
+from nnstat._util.arrays import Integers
+from nnstat.core.analysis import Analysis
 from nnstat.report.markup import one_line
 
 GREY = "0.4"

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.interpolate import PchipInterpolator
 
-from nnstat.analysis import Analysis
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
+from nnstat.core.analysis import Analysis
 from nnstat.report.plots.canvas import text
 
 BOUNDS = ["mean_ci_lower", "mean_ci_upper"]

@@ -11,8 +11,8 @@ from matplotlib.lines import Line2D
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
-from nnstat.analysis import Analysis
-from nnstat.arrays import Floats, Integers
+from nnstat._util.arrays import Floats, Integers
+from nnstat.core.analysis import Analysis
 from nnstat.report.plots import canvas
 from nnstat.report.plots.canvas import COLOURS, GREY, Results, text
 from nnstat.report.plots.survival import draw_kaplan_meier

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from nnstat.analysis import Analysis
-from nnstat.arrays import Floats
-from nnstat.inference.population import sizes
+from nnstat._util.arrays import Floats
+from nnstat.core.analysis import Analysis
+from nnstat.inference.averages.population import sizes
 from nnstat.report.plots import canvas
 from nnstat.report.plots.canvas import GREY, Results, text
 from nnstat.report.plots.curves import BOUNDS, Curve, is_smooth, nodes, smoothed, split, typical

@@ -10,9 +10,9 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from nnstat import weights
-from nnstat.analysis import Analysis
-from nnstat.arrays import Floats
+from nnstat._util.arrays import Floats
+from nnstat.core import parameters
+from nnstat.core.analysis import Analysis
 from nnstat.predictor.forward import Forward
 from nnstat.report.plots.blocks import draw_blocks
 from nnstat.report.plots.canvas import COLOURS, GREY, Results, panels, some_rows, text
@@ -82,7 +82,7 @@ def _strengths(analysis: Analysis) -> tuple[list[str], list[Floats], Floats | No
     predictor, scaling = network.predictor, network.scaling
     x = scaling.standardise(exog[some_rows(len(exog), 20_000)])
     units = iter(Forward(predictor, network.all_params, x).units)
-    *hidden, output = weights.matrices(analysis.network)
+    *hidden, output = parameters.matrices(analysis.network)
     output = output.iloc[int(analysis.design.intercept) :] / network.family.spread
     stacks: list[list[pd.DataFrame]] = []
     direct: list[list[pd.DataFrame]] = []

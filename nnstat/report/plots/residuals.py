@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnstat.analysis import Analysis
-from nnstat.arrays import Flags, Floats
+from nnstat._util.arrays import Flags, Floats
+from nnstat.core.analysis import Analysis
 
 
 def scaled_residuals(analysis: Analysis, which: Any) -> dict[Any, Floats]:

@@ -8,10 +8,10 @@ from matplotlib.ticker import MaxNLocator
 from scipy.interpolate import make_interp_spline
 from scipy.ndimage import distance_transform_edt, gaussian_filter
 
-from nnstat.analysis import Analysis
-from nnstat.arrays import Floats
-from nnstat.blocks import computing
-from nnstat.inference.averages import Averager, at_values
+from nnstat._util.arrays import Floats
+from nnstat._util.blocks import computing
+from nnstat.core.analysis import Analysis
+from nnstat.inference.averages.probes import Averager, at_values
 from nnstat.report.plots.canvas import Results, chosen_outputs, output_label, panels, some_rows, text
 
 _GRID = 101

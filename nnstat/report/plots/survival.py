@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from nnstat.analysis import Analysis
-from nnstat.arrays import Flags, Floats
+from nnstat._util.arrays import Flags, Floats
+from nnstat.core.analysis import Analysis
 from nnstat.families.clock import Clock, RiskTable
 from nnstat.report.plots import canvas
 from nnstat.report.plots.canvas import GREY, Results, text

@@ -1,0 +1,515 @@
+"""A fit as nnstat holds it: the specification, the fitted networks, and whatever has been inferred from them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+from scipy.special import chdtrc
+from statsmodels.stats.contrast import ContrastResults, WaldTestResults
+
+from nnstat._util.arrays import Floats
+from nnstat._util.blocks import computing
+from nnstat.core.options import FitOptions
+from nnstat.core.specification import Specification
+from nnstat.data.base import Data
+from nnstat.data.observations import Observations
+from nnstat.design import Design, Sample
+from nnstat.design.response import Transform
+from nnstat.families import Family
+from nnstat.families.readout import Readout
+from nnstat.families.transformed import response_quantity
+from nnstat.fitting.fit import Fit
+from nnstat.fitting.network import Network
+from nnstat.inference import curves
+from nnstat.inference.averages import estimands
+from nnstat.inference.averages.estimands import Question
+from nnstat.inference.averages.population import Population
+from nnstat.inference.averages.shares import variance_shares
+from nnstat.inference.covariance.estimates import Estimates
+from nnstat.inference.covariance.posterior import Posterior, find_posterior, with_precision_errors
+from nnstat.inference.covariance.sandwich import Robust
+from nnstat.inference.effects import Heading, MarginalEffects, change_readout, effects_heading
+from nnstat.inference.estimator import Inquiry
+from nnstat.inference.hypotheses import wald
+from nnstat.inference.hypotheses.linearity import linearity_test
+from nnstat.inference.hypotheses.terms import classical_test, term_table
+from nnstat.inference.influence import Influence, influence
+from nnstat.inference.predictive import Predictive
+from nnstat.inference.statistics import Statistics, fit_statistics
+
+_REJECTED = 0.001  # a p-value of the linearity test
+_STRETCH_ROWS = 2000
+_NEEDED = 0.01  # the p-value at which effects are let change with time
+
+
+@dataclass(eq=False)
+class Analysis:
+    """What `NeuralNetResults` is a front for, and what reports, refits and files are made from.
+
+    Attributes
+    ----------
+    specification, fit, settings
+    use_t
+        Whether intervals and tests use t and F.
+    """
+
+    # What is computed from the rows on first use, and can be kept without them.
+    COMPUTED: ClassVar = ("nobs", "posterior", "posteriors", "statistics", "findings")
+
+    specification: Specification
+    fit: Fit
+    settings: FitOptions
+    use_t: bool
+
+    @classmethod
+    def of(
+        cls, specification: Specification, settings: FitOptions, start: Network | None = None, disp: bool | None = False
+    ) -> "Analysis":
+        """Fit a specification. A choice of the linear model stands only if the linearity test allows it."""
+        found = cls._of_fit(specification, specification.fit(settings, start, disp), settings)
+        is_chosen = specification.options.hidden is None and start is None and settings.maxiter != 0
+        if is_chosen and found.network.predictor.is_straight and found.linearity_test().pvalue < _REJECTED:
+            return cls._of_fit(specification, specification.fit(settings, None, disp, must_bend=True), settings)
+        return found._simplest() if is_chosen and found.network.predictor.is_straight else found
+
+    def _simplest(self) -> "Analysis":
+        """A straight fit, without any predictors that the usual linear model lacks unless they are clearly needed."""
+        if self.specification.linear.standardiser.family.n_outputs == self.family.n_outputs:
+            return self
+        gain, count = 2 * (self.statistics.llf - self.linear.statistics.llf), self.edf - self.linear.edf
+        is_needed = count > 0 and chdtrc(count, gain) < _NEEDED
+        return self if is_needed else self._of_fit(self.specification, self.linear.fit, self.settings)
+
+    @classmethod
+    def _of_fit(cls, specification: Specification, fit: Fit, settings: FitOptions) -> "Analysis":
+        kind = settings.robust.kind
+        is_exact = fit.network.family.is_quadratic and kind == "nonrobust" and isinstance(settings.dispersion, str)
+        return cls(specification, fit, settings, is_exact or kind == "cluster" and not specification.is_classical)
+
+    @property
+    def computed(self) -> dict[str, Any]:
+        """Those of `COMPUTED` that are known so far."""
+        return {name: vars(self)[name] for name in self.COMPUTED if name in vars(self)}
+
+    def knowing(self, computed: Mapping[str, Any]) -> "Analysis":
+        """Take over some of `COMPUTED`, and return the analysis."""
+        vars(self).update(computed)
+        return self
+
+    def using_t(self, use_t: bool) -> "Analysis":
+        """The same fit, with t and F or with the normal and chi-square."""
+        if use_t == self.use_t:
+            return self
+        if self.specification.kept_sample is None:
+            raise ValueError("use_t cannot change once the data are removed, since the summary's tests need them.")
+        known = {name: value for name, value in self.computed.items() if name != "findings"}
+        return replace(self, use_t=use_t).knowing(known)
+
+    def under(self, robust: Robust) -> "Analysis":
+        """The fit under another covariance. Other clusters or lags choose the form again, unless a start was given."""
+        settings = replace(self.settings, robust=robust)
+        if settings.has_start_params or robust.has_dependence_of(self.settings.robust):
+            return self._of_fit(self.specification, self.fit, settings)
+        return Analysis.of(self.specification, settings)
+
+    def without_data(self) -> "Analysis":
+        """The same fit, holding what its summary and its intervals need, and no row."""
+        return self.on(None).knowing({name: getattr(self, name) for name in self.COMPUTED})
+
+    def on(self, sample: Sample | None) -> "Analysis":
+        """What is known so far, with some of the rows or none, for results that have a value for each row."""
+        settings = replace(self.settings, robust=replace(self.settings.robust, clusters=None, crossed=None))
+        rows = replace(self.specification, kept_sample=None) if sample is None else self.specification.on(sample)
+        return replace(self, specification=rows, settings=settings).knowing(self.computed)
+
+    @property
+    def design(self) -> Design:
+        """How data become inputs."""
+        return self.specification.design
+
+    @property
+    def network(self) -> Network:
+        """The fitted function."""
+        return self.fit.network
+
+    @property
+    def family(self) -> Family:
+        """The fitted family."""
+        return self.network.family
+
+    @property
+    def hidden(self) -> tuple[int, ...]:
+        """The units at each depth."""
+        return self.network.predictor.hidden
+
+    @cached_property
+    def data(self) -> Data[Observations]:
+        """All the rows, with their clusters."""
+        return self.fit.weighted(self.specification.observations(robust=self.settings.robust))
+
+    @cached_property
+    def pilot(self) -> Observations:
+        """The rows of the specification's sample, with their clusters. In memory they are all the rows."""
+        return self.fit.weighted(replace(self.specification.pilot, clusters=self.settings.robust.clusters))
+
+    @property
+    def local(self) -> "Analysis":
+        """The analysis if its rows are in memory, and else its estimates and their covariance with the pilot's rows."""
+        specification = self.specification
+        if not specification.is_partitioned:
+            return self
+        local = replace(self, specification=specification.on(specification.sample))
+        vars(local.specification)["standardiser"] = specification.standardiser
+        return local.knowing({name: getattr(self, name) for name in self.COMPUTED if name != "findings"})
+
+    @cached_property
+    def population(self) -> Population:
+        """The rows over which effects are averaged."""
+        specification, order = self.specification, self.specification.standardiser.order
+        return Population.of(self.design, specification.sample, self.pilot, order, specification.observations)
+
+    # Uncertainty
+
+    @computing()
+    def posterior_of(self, network: Network, is_flexible: bool) -> Posterior:
+        """The covariance of a network on these rows."""
+        if self.specification.options.penalty is not None:  # a given penalty was not inflated for clusters
+            network = replace(network, inflation=1.0)
+        settings, spread = self.settings, self.fit.spread
+        unweighted = None if spread is None or spread.weighs else spread
+        found = find_posterior(network, self.data, settings.dispersion, settings.robust, is_flexible, spread=unweighted)
+        if spread is None or unweighted or network.family.has_orthogonal_precision:
+            return found
+        return with_precision_errors(found, self.data, spread)
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """The fitted function with its covariance."""
+        return self.posterior_of(self.network, not self.specification.is_classical)
+
+    @cached_property
+    def posteriors(self) -> list[Posterior]:
+        """`posterior`, then those of any rivals, whose spread widens intervals."""
+        rivals = (replace(network, family=self.family) for network in self.fit.networks[1:])
+        return [self.posterior, *(self.posterior_of(rival, is_flexible=True) for rival in rivals)]
+
+    @cached_property
+    def nobs(self) -> float:
+        """The number of observations."""
+        return self.data.nobs
+
+    @property
+    def edf(self) -> float:
+        """The effective number of parameters, with those of any modelled spread."""
+        return self.posterior.edf + (self.fit.spread.edf if self.fit.spread else 0)
+
+    @property
+    def df_model(self) -> float:
+        """The effective parameters, less the output biases and the family's own."""
+        return self.posterior.edf - self.design.k_constant * self.family.n_outputs - len(self.family.extras)
+
+    @property
+    def df_resid(self) -> float:
+        """`nobs` less each response's share of the effective parameters."""
+        return self.nobs - self.posterior.edf / len(self.family.responses)
+
+    @property
+    def df_inference(self) -> float:
+        """The degrees of freedom of t tests: `df_resid`, or one less than the number of clusters."""
+        return self.posterior.clusters - 1 if self.posterior.clusters else self.df_resid
+
+    @property
+    def df(self) -> float:
+        """The degrees of freedom of t and F distributions: infinite where the normal and chi-square are used."""
+        return self.df_inference if self.use_t else np.inf
+
+    # Weights
+
+    @cached_property
+    def params(self) -> pd.Series:
+        """The estimates in the data's own units."""
+        spread = self.fit.spread.reported if self.fit.spread else np.zeros(0)
+        names = self.design.weight_names(self.fit.names, self.family.output_names)
+        return pd.Series(np.concatenate([self.network.reported, spread]), names)
+
+    @computing()
+    def params_factor(self, matrix: Floats | None = None) -> Floats:
+        """F with F F' the covariance of `params`, or of a matrix times them. Unidentified rows are NaN."""
+        if (spread := self.fit.spread) is None:
+            return wald.raw_factor(self.posterior, matrix)
+        if matrix is None:  # the spread's weights are orthogonal to the others
+            return block_diag(wald.raw_factor(self.posterior), spread.factor)
+        main, own = np.split(matrix, [-len(spread.factor)], axis=1)
+        of_spread = own @ np.nan_to_num(spread.factor)
+        of_spread[own[:, np.isnan(spread.factor).any(axis=1)].any(axis=1)] = np.nan
+        return np.hstack([wald.raw_factor(self.posterior, main), of_spread])
+
+    @cached_property
+    def bse(self) -> pd.Series:
+        """The standard errors of `params`."""
+        return pd.Series(np.linalg.norm(self.params_factor(), axis=1), self.params.index)
+
+    # The fit
+
+    @cached_property
+    @computing()
+    def statistics(self) -> Statistics:
+        """The likelihood, the deviance and the like."""
+        pooled = not self.specification.options.scale_responses
+        return fit_statistics(
+            self.posterior,
+            self.fit.with_precisions(self.specification.data),
+            self.specification.data,
+            pooled,
+            centred=bool(self.design.k_constant),
+        )
+
+    @property
+    def measures(self) -> dict[str, float]:
+        """The statistics by which fits are set side by side."""
+        found, edf = self.statistics, self.edf
+        criteria = {"aic": -2 * found.llf + 2 * edf, "bic": -2 * found.llf + edf * np.log(self.nobs)}
+        shares = {"rsquared": found.rsquared, "prsquared": found.prsquared, "rmse": found.rmse}
+        return {"edf": edf, "llf": found.llf} | criteria | shares
+
+    @property
+    def linear(self) -> "Analysis":
+        """The linear model of the same family on the same rows, penalised only if the data cannot do without."""
+        return self if self.specification.is_classical and self.fit.converged else self._linear
+
+    @cached_property
+    def _linear(self) -> "Analysis":
+        return Analysis.of(self.specification.linear, replace(self.settings, maxiter=None, has_start_params=False))
+
+    def readout(self, which: Any, inflation: float = 1.0) -> Readout:
+        """What `which` names. "response" is the mean in the units of the data's column, at an inflated dispersion."""
+        if (transform := self.transform(which)) is None:
+            return Readout(self.family, "mean" if which == "response" else which)
+        spread = self.fit.spread
+        if spread and (spread.columns >= len(self.design.columns)).any():
+            raise ValueError(
+                "which='response' needs the terms of the variance formula to be in the main formula too. "
+                "get_distribution(data, which='response').mean() does not."
+            )
+        multiples = partial(spread.at_standardised, self.network.scaling) if spread else None
+        given = response_quantity(self.family, transform, inflation * self.predictive.scales[:, None], multiples)
+        return Readout(self.family, which, given=given)
+
+    def noisier_readout(self, readout: Readout, share: float) -> Readout:
+        """A retransformed readout with the dispersion one standard error higher, for a share of the spread's edf."""
+        count = 1 + share * (self.fit.spread.edf if self.fit.spread else 0)
+        return replace(readout, given=self.readout(readout.which, np.exp(np.sqrt(2 * count / self.nobs))).given)
+
+    def transform(self, which: Any) -> Transform | None:
+        """What must be undone to give `which`."""
+        if which != "response":
+            return None
+        self.design.response.undo([])  # which refuses what it cannot undo
+        return self.design.response.transform
+
+    @property
+    def predictive(self) -> Predictive:
+        """The distribution of new observations."""
+        scales = np.diag(self.posterior.residual_covariance)[: len(self.family.responses)] * self.family.deviance_units
+        return Predictive(self.posteriors, scales, self.df, self.nobs, self.fit.spread)
+
+    @computing()
+    def quantile_residuals(self) -> Floats:
+        """Residuals (responses, n) of the model's rows that are standard normal if the model is right."""
+        rows = self.specification.data.whole("resid_quantile")
+        return self.predictive.normal_scores(rows, self.specification.sample.keys)
+
+    @computing()
+    def influence(self) -> Influence:
+        """How much each row that has weight moves the fit."""
+        index, rows = self.specification.sample.index, self.data.whole("get_influence")
+        return influence(self.posterior, rows, self.settings.robust, self.df_resid, index).of_rows(rows.counts > 0)
+
+    # Effects and tests
+
+    @cached_property
+    def inquiry(self) -> Inquiry:
+        """What answers questions about the variables."""
+        options = self.specification.options
+        network = self.network if options.penalty is None else replace(self.network, inflation=1.0)
+        return Inquiry(
+            network,
+            self.population,
+            self.data,
+            self.settings.robust,
+            self.settings.dispersion,
+            mixes=options.hidden != (),
+            shares=tuple(trial.share for trial in self.fit.path if trial.share and trial.hidden),
+        )
+
+    def answer(self, question: Question, readout: Readout, debias: bool) -> tuple[Estimates, Floats]:
+        """The numbers that a question asks for, and those from which any correction started."""
+        if debias and not self.inquiry.is_parametric:
+            found, start = self.inquiry.corrected(question, readout)
+        else:
+            found = self.inquiry.plain(question, readout, self.posteriors, self.df)
+            start = found.values
+        return self._with_dispersion_error(found, question, readout) if readout.given else found, start
+
+    def _with_dispersion_error(self, found: Estimates, question: Question, readout: Readout) -> Estimates:
+        """Numbers on the scale of a retransformed response, which moves with the dispersion as with the predictor.
+
+        A modelled log dispersion is taken to be as uncertain as the mean is in units of the noise, with variance 2.
+        """
+        network, noisier = self.network, self.noisier_readout(readout, 0)
+        moves = self.inquiry.values(question, noisier, network) - self.inquiry.values(question, readout, network)
+        stretch = 1.0
+        if self.fit.spread:
+            forward, outputs = network.forward(self.population.fair.exog[:_STRETCH_ROWS])
+            here, there = (each.on_rows(forward.x) for each in (readout, noisier))
+            by_noise = np.mean(here.slopes(outputs)) * np.sqrt(self.posterior.scale)
+            stretch += self.nobs * (np.mean(there.values(outputs) - here.values(outputs)) / by_noise) ** 2
+        return replace(found, covariance=stretch * found.covariance + np.outer(moves, moves), is_exact=False)
+
+    def effects_question(
+        self, at: Any, method: str, which: Any, by: Any, variables: Any, count: bool = False
+    ) -> tuple[Question, Readout]:
+        """The effects of some variables, or by default of all, and what is averaged for them."""
+        population, readout = self.population, change_readout(self.readout(which), method)
+        names, relative = population.chosen(variables), method.endswith("ex")
+        question = estimands.effects(population, readout.names, names, at, by, relative, self.inquiry.bending, count)
+        return question, readout
+
+    @computing()
+    def effects(
+        self,
+        at: Any = "overall",
+        method: str = "dydx",
+        which: Any = "mean",
+        by: Any = None,
+        variables: Any = None,
+        debias: bool = True,
+        count: bool = False,
+    ) -> MarginalEffects:
+        """The average effect of each data variable."""
+        question, readout = self.effects_question(at, method, which, by, variables, count)
+        heading = effects_heading(self.readout(which), at, method)
+        return self._labelled(self.answer(question, readout, debias)[0], question, heading)
+
+    @computing()
+    def contrast(self, first: Any, second: Any, by: Any, which: Any, debias: bool) -> MarginalEffects:
+        """The average prediction with some variables set, less that with others."""
+        readout = self.readout(which)
+        question = estimands.contrast(self.population, readout.names, first, second, by)
+        heading = effects_heading(readout, "overall", "dydx")
+        heading = heading._replace(effects=heading.effects.rpartition(":")[0])
+        return self._labelled(self.answer(question, readout.for_changes(), debias)[0], question, heading)
+
+    def _labelled(self, found: Estimates, question: Question, heading: Heading) -> MarginalEffects:
+        responses = self.family.responses
+        response = responses[0] if len(responses) == 1 else list(responses)
+        return MarginalEffects(found, question.index, self.nobs, heading, self.population.note, response)
+
+    def curve_question(
+        self, variable: str, by: Any, values: Any, at: Any, which: Any, reference: Any
+    ) -> tuple[Question, Readout]:
+        """A partial dependence curve, and what is averaged for it."""
+        readout = self.readout(which)
+        question = estimands.curve(self.population, readout.names, variable, by, values, at, reference)
+        return question, readout if reference is None else readout.for_changes()
+
+    @computing()
+    def curve(
+        self,
+        variable: str,
+        by: Any,
+        values: Any,
+        at: Any,
+        which: Any,
+        alpha: float,
+        reference: Any = None,
+        debias: bool = True,
+    ) -> pd.DataFrame:
+        """The average prediction at each of some values of a variable, less any at a reference."""
+        question, readout = self.curve_question(variable, by, values, at, which, reference)
+        found, start = self.answer(question, readout, debias)
+        frame = curves.curve_frame(readout, found, start, question.index, alpha, reference is not None)
+        frame.attrs["note"] = self.population.note
+        return frame
+
+    @computing()
+    def bare_curve(self, variable: str, by: Any, values: Any, at: Any, which: Any, reference: Any) -> pd.DataFrame:
+        """The column "mean" of the fitted function's own curve, which costs far less than its errors."""
+        question, readout = self.curve_question(variable, by, values, at, which, reference)
+        means = self.inquiry.values(question, readout, self.network).reshape(len(question.index), -1)
+        return pd.DataFrame(means, question.index, readout.columns(["mean"]))
+
+    @computing()
+    def average(self, by: Any, which: Any, alpha: float) -> pd.DataFrame:
+        """The fitted function's average over the rows, or over each group's, laid out as a curve."""
+        readout = self.readout(which)
+        question = estimands.average(self.population, readout.names, by)
+        return curves.curve_frame(readout, *self.answer(question, readout, False), question.index, alpha, False)
+
+    @computing()
+    def variance_shares(self) -> pd.DataFrame:
+        """Each variable's straight, curved and interacting share of the fitted function's variation."""
+        return variance_shares(self.network, self.population)
+
+    @computing()
+    def term_tests(self) -> WaldTestResults:
+        """Whether each data variable matters at all."""
+        population, inquiry = self.population, self.inquiry
+        if not inquiry.is_parametric:
+            return term_table({name: inquiry.tests.matters(name) for name in population.names}, is_f=True)
+        tests = {name: classical_test(self.posterior, population, name, self.df) for name in population.names}
+        return term_table(tests, is_f=self.use_t)
+
+    @computing()
+    def shape_tests(self) -> pd.DataFrame:
+        """The p-values of whether each variable is curved, and whether it interacts."""
+        tests, names = self.inquiry.tests, self.population.names
+        table = [(tests.curved(name).pvalue, tests.interacts(name).pvalue) for name in names]
+        return pd.DataFrame(table, pd.Index(names, name="variable"), ["curved", "interacts"], float)
+
+    @computing()
+    def interaction_test(self, first: str, second: str) -> ContrastResults:
+        """Whether the effect of one variable depends on another."""
+        return self.inquiry.interaction(first, second).results
+
+    @computing()
+    def linearity_test(self) -> ContrastResults:
+        """Whether the linear model misses anything."""
+        order = self.specification.standardiser.order
+        return linearity_test(self.linear.posterior, self.design.terms, self.linear.pilot, order, self.settings.robust)
+
+    @cached_property
+    @computing()
+    def findings(self) -> dict[str, pd.DataFrame]:
+        """What the summary reports that needs the data."""
+        question, readout = self.effects_question("overall", "dydx", "mean", None, None)
+        estimates, start = self.answer(question, readout, debias=True)
+        found = self._labelled(estimates, question, effects_heading(readout, "overall", "dydx"))
+        table = pd.DataFrame(
+            {"effect": found.margeff, "se": found.margeff_se, "pvalue": found.pvalues, "df": estimates.df}
+        )
+        names, terms = [focus.changed[0] for focus in question.foci], self.term_tests().table
+        shapes = (
+            pd.DataFrame(np.nan, terms.index, ["curved", "interacts"])
+            if self.inquiry.is_parametric
+            else self.shape_tests()
+        )
+        tests = shapes.assign(matters=terms["pvalue"]).loc[names, ["matters", "curved", "interacts"]]
+        variables = pd.concat([table, tests.set_axis(table.index)], axis=1)
+        variables.insert(0, "variable", names)
+        inseparable = [name for name, is_lost in zip(names, np.isnan(estimates.values) & np.isfinite(start)) if is_lost]
+        test, linear = self.linearity_test(), self.linear
+        empty = self.specification.empty_levels
+        linearity = {"statistic": test.statistic, "df_constraint": test.df_num, "pvalue": test.pvalue}
+        return {
+            "terms": terms,
+            "effects": table,
+            "variables": variables,
+            "notes": pd.DataFrame({"text": self.inquiry.notes(list(dict.fromkeys(inseparable)), empty)}, dtype=object),
+            "linearity": pd.DataFrame([linearity]),
+            "linear": pd.DataFrame([linear.measures | {"penalised": linear.network.penalty.any()}]),
+        }

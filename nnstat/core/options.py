@@ -1,0 +1,167 @@
+"""The options of a model and of a fit, checked once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from nnstat._util.arrays import Floats
+from nnstat.data.partitioned import count_clusters, refuse_partitions
+from nnstat.design import EXTRAS, Sample
+from nnstat.design.marks import MARKS
+from nnstat.inference.covariance.posterior import ScaleRule
+from nnstat.inference.covariance.sandwich import Robust
+
+MOST_WEIGHTS = 12_000  # the covariance of this many takes 1.2 GB
+_DEFAULTS = {
+    "variance": "auto",
+    "hidden": "auto",
+    "family": None,
+    "link": None,
+    "penalty": "auto",
+    "scale_responses": True,
+    "skip": False,
+    "average": True,
+}
+_ADVICE = {
+    "weights": "Use freq_weights for counts of repeated rows, or var_weights for precisions, as WLS's weights are.",
+}
+_SWITCHES = ("scale_responses", "skip", "average")
+_COV_KWDS = {"nonrobust": (), "HC0": (), "HC1": (), "HC2": (), "HC3": (), "cluster": ("groups",), "HAC": ("maxlags",)}
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """A model's options. `hidden` and `penalty` are None where they are to be chosen from the data."""
+
+    hidden: tuple[int, ...] | None
+    penalty: float | None
+    scale_responses: bool
+    skip: bool
+    average: bool = True
+    variance: str = "auto"
+
+    def check_size(self, columns: int, widest_term: str, widest_width: int, outputs: int = 1) -> None:
+        """Refuse a network that is too large to fit, saying what makes it so."""
+        widths = (columns, *(self.hidden or ()), outputs)
+        count = sum((1 + sources) * targets for sources, targets in zip(widths, widths[1:]))
+        count += columns * outputs if self.skip and self.hidden else 0
+        if count <= MOST_WEIGHTS:
+            return
+        causes = [f"{columns:,} input {'column' if columns == 1 else 'columns'}"]
+        if widest_width > 1:
+            causes[0] += f" ({widest_width:,} from {widest_term})"
+        if self.hidden:
+            causes.append(f"hidden={self.hidden}")
+        if outputs > 1:
+            causes.append(f"{outputs:,} outputs")
+        raise ValueError(
+            f"The network would have {count:,} weights, and the limit is {MOST_WEIGHTS:,}. It has "
+            f"{' and '.join(causes)}: use fewer units, inputs or levels."
+        )
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """The checked arguments of `fit`, with which a refit repeats it."""
+
+    start: Literal["search", "maxr"]
+    maxiter: int | None
+    robust: Robust
+    dispersion: ScaleRule
+    has_start_params: bool = False
+
+
+def read_options(given: Mapping[str, Any]) -> tuple[ModelOptions, Any, Any, dict[str, Any]]:
+    """Split a model's keywords into its options, the family, the link, and the extra columns."""
+    if unknown := [name for name in given if name not in (*_DEFAULTS, *EXTRAS, *MARKS)]:
+        advice = _ADVICE.get(unknown[0], f"The options are {', '.join([*_DEFAULTS, *EXTRAS, *MARKS])}.")
+        raise TypeError(f"Unknown option {unknown[0]!r}. {advice}")
+    values = _DEFAULTS | dict(given)
+    for name in _SWITCHES:
+        if not isinstance(values[name], bool | np.bool_):
+            raise ValueError(f"{name} must be True or False, not {values[name]!r}.")
+    hidden, penalty = _hidden(values["hidden"]), _penalty(values["penalty"])
+    if hidden == () and penalty is None:
+        penalty = 0.0
+    switches = {name: bool(values[name]) for name in _SWITCHES}
+    options = ModelOptions(hidden, penalty, variance=_variance(values["variance"]), **switches)
+    return options, values["family"], values["link"], {name: given.get(name) for name in EXTRAS}
+
+
+def read_robust(cov_type: Any, cov_kwds: Mapping[str, Any] | None, sample: Sample, counts: Floats) -> Robust:
+    """Check `cov_type` and `cov_kwds`, and match the clusters to the rows."""
+    kind = next((name for name in _COV_KWDS if name.lower() == str(cov_type).lower()), None)
+    if kind is None:
+        raise ValueError(f"cov_type must be one of {list(_COV_KWDS)}, not {cov_type!r}.")
+    keywords = dict(cov_kwds or {})
+    correction = bool(keywords.pop("use_correction", kind == "cluster")) if _COV_KWDS[kind] else False
+    if set(keywords) != set(_COV_KWDS[kind]):
+        raise ValueError(
+            f"cov_type={kind!r} needs cov_kwds with the keys {list(_COV_KWDS[kind])}, not {list(keywords)}."
+        )
+    if kind == "HAC":
+        if sample.partitions is not None:
+            refuse_partitions("cov_type='HAC'")
+        if sample.freq_weights is not None:
+            raise ValueError("cov_type='HAC' needs one row for each time, so it cannot take freq_weights.")
+        lags = whole_number(keywords["maxlags"], "maxlags")
+        if lags >= len(sample.exog):
+            raise ValueError(f"maxlags={lags} must be less than the number of rows, {len(sample.exog)}.")
+        return Robust(kind, maxlags=lags, correction=correction)
+    if kind != "cluster":
+        return Robust(kind)
+    groups = keywords["groups"]
+    if isinstance(groups, list | tuple) and len(groups) == 2 and all(isinstance(name, str) for name in groups):
+        ways = list(groups)
+    elif np.ndim(groups) == 2 and np.shape(groups)[1] == 2:
+        ways = [way for _, way in groups.items()] if isinstance(groups, pd.DataFrame) else list(np.transpose(groups))
+    else:
+        ways = [groups]
+    # The search follows the first way, so which that is must not depend on the order in which they were named.
+    first, *second = sorted((pd.factorize(sample.align(way, "groups"))[0] for way in ways), key=np.max, reverse=True)
+    robust = Robust(kind, first, correction=correction, crossed=next(iter(second), None)).on(slice(None), counts)
+    if sample.partitions is not None:
+        if second:
+            refuse_partitions("Two-way clustering")
+        robust = replace(robust, column=groups, count=count_clusters(sample.partitions, groups))
+    if robust.count < 2:
+        raise ValueError("cov_type='cluster' needs at least two groups.")
+    return robust
+
+
+def whole_number(value: Any, name: str, least: int = 0) -> int:
+    """The value as an int, or a ValueError that names it."""
+    if not _is_whole(value) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _variance(value: Any) -> str:
+    if not isinstance(value, str) or value not in ("auto", "constant") and not value.strip().startswith("~"):
+        raise ValueError(f"variance must be 'auto', 'constant' or a formula such as '~ x + z', not {value!r}.")
+    return "constant" if value.replace(" ", "") == "~1" else value.strip()
+
+
+def _hidden(value: Any) -> tuple[int, ...] | None:
+    if isinstance(value, str) and value == "auto":
+        return None
+    widths = list(value) if isinstance(value, tuple | list) else [value]
+    if not all(_is_whole(width) and width >= (len(widths) > 1) for width in widths):
+        raise ValueError(f"hidden must be 'auto', a number of units, or a tuple of one a layer, not {value!r}.")
+    return tuple(int(width) for width in widths if width)
+
+
+def _penalty(value: Any) -> float | None:
+    if isinstance(value, str) and value == "auto":
+        return None
+    if not isinstance(value, Real) or isinstance(value, bool) or not 0 <= float(value) < np.inf:
+        raise ValueError(f"penalty must be 'auto' or a finite number of at least 0, not {value!r}.")
+    return float(value)

@@ -1,0 +1,77 @@
+"""A fit's weights, decays and random intercepts, laid out under their names."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nnstat._util.arrays import Flags
+from nnstat.core.analysis import Analysis
+from nnstat.fitting.network import Network
+from nnstat.predictor.layout import FIRST_INPUT, KIND_NAMES
+
+
+def matrices(network: Network) -> list[pd.DataFrame]:
+    """Each layer of the predictor, sources by targets. The last is the whole output layer."""
+    unit_map = network.unit_map
+    weights = np.where(network.is_absorbed, 0.0, unit_map.to_raw(network.params))
+    parts = zip(unit_map.split(weights), unit_map.layers)
+    return [pd.DataFrame(values, layer.row_names, layer.targets) for values, layer in parts]
+
+
+def layers(network: Network) -> list[pd.DataFrame]:
+    """A matrix for each depth, with averaged networks side by side, and without the weights that skip them."""
+    *hidden, output = matrices(network)
+    names = [f"h{depth + 1}_" for depth in range(len(network.predictor.hidden))]
+    frames = [pd.concat([each for each in hidden if each.columns[0].startswith(name)], axis=1) for name in names]
+    return [*(frame.fillna(0.0) for frame in frames), output[~_skips(network)]]
+
+
+def skip_weights(network: Network) -> pd.DataFrame | None:
+    """The weights that pass the hidden units by, if there are any."""
+    return matrices(network)[-1][skips] if (skips := _skips(network)).any() else None
+
+
+def _skips(network: Network) -> Flags:
+    predictor = network.predictor
+    is_direct = [bool(predictor.hidden) and not component.hidden for component in predictor.components]
+    return np.repeat([False, *is_direct], [int(predictor.origin is None), *network.unit_map.output_widths])
+
+
+def penalty(analysis: Analysis) -> float | pd.Series:
+    """The number that was used, or the estimated decay of each term and each kind of weight."""
+    network, decays = analysis.network, analysis.fit.decay
+    if decays is None:
+        return float(network.penalty.max(initial=0))
+    predictor, terms = network.predictor, {c: term.name for term in analysis.design.terms for c in term.columns}
+    by_column, names = [terms[column] for column in range(len(terms))], dict[int, str]()
+    stacks = [component for component in predictor.components[1:] if component.hidden]
+    for component, where in zip(predictor.components, predictor.group_slices):
+        prefix = f"network {stacks.index(component) + 1}: " if component in stacks else ""
+        inputs = component.features.group_names(network.scaling, by_column)
+        own = {FIRST_INPUT + group: name for group, name in inputs.items()} | KIND_NAMES
+        names |= {where.start + group: prefix + name for group, name in own.items() if group < component.n_groups}
+    names |= dict(enumerate((f"random({name})" for name in random_effects(analysis)), predictor.group_slices[-1].stop))
+    present = [group for group in names if group in predictor.groups]
+    return pd.Series(decays[present], [names[group] for group in present])
+
+
+def random_effects(analysis: Analysis) -> dict[str, Any]:
+    """Each random term's intercepts by level, on the linear predictor's scale."""
+    network, family, found = analysis.network, analysis.family, {}
+    for random, where in zip(network.predictor.random, network.predictor.random_slices):
+        term = next(t for t in analysis.design.terms if network.scaling.first_columns[random.row - 1] in t.columns)
+        values = network.all_params[where].reshape(random.n_levels, -1) @ family.output_map.T
+        frame = pd.DataFrame(values, pd.Index(term.levels, name=term.name, tupleize_cols=False), family.output_names)
+        found[term.name] = frame.iloc[:, 0] if family.n_outputs == 1 else frame
+    return found
+
+
+def random_variances(analysis: Analysis) -> dict[str, Any]:
+    """Each random term's variance, on the linear predictor's scale."""
+    network, family, found = analysis.network, analysis.family, {}
+    for name, where in zip(random_effects(analysis), network.predictor.random_slices):
+        variance = analysis.posterior.scale * network.inflation / network.all_penalty[where.start]
+        variances = pd.Series(variance * np.sum(family.output_map**2, axis=1), family.output_names)
+        found[name] = float(variances.iloc[0]) if family.n_outputs == 1 else variances
+    return found

@@ -1,0 +1,102 @@
+"""What a fit gives for each row, under the rows' labels: predictions, distributions and residuals.
+
+`data` are new rows, or None for the model's own.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nnstat._util.arrays import Floats
+from nnstat._util.blocks import computing
+from nnstat.core.analysis import Analysis
+from nnstat.data.base import joined
+from nnstat.design import NewRows
+from nnstat.inference.distribution import Distribution
+from nnstat.inference.observations import observation_sizes
+from nnstat.inference.prediction import Prediction, linked_predictions
+from nnstat.inference.residuals import Kind, likeliest, residuals
+
+
+@computing()
+def predict(analysis: Analysis, data: Any, which: Any, offset: Any, exposure: Any) -> Any:
+    """The predictions alone."""
+    if which == "class" and not analysis.family.levels:
+        raise ValueError("which='class' needs a response of classes.")
+    readout = analysis.readout("mean" if which == "class" else which)
+    rows = analysis.specification.rows(data, offset, exposure)
+    values = analysis.network.predict(rows.exog, rows.offset, readout)
+    if which == "class":
+        return rows.restore(pd.Index(analysis.family.levels).to_numpy()[likeliest(values)])
+    return _labelled(rows, values, readout.names)
+
+
+@computing()
+def prediction(
+    analysis: Analysis, data: Any, which: Any, offset: Any, exposure: Any, weights: Any, trials: Any
+) -> Prediction:
+    """Predictions with their uncertainty."""
+    readout, rows = analysis.readout(which), analysis.specification.rows(data, offset, exposure)
+    new, transform = _new_observations(analysis, data, rows, weights, trials), analysis.transform(which)
+    linked = linked_predictions(analysis.posteriors, readout, rows.exog, rows.offset)
+    if transform:
+        moved = readout.link(analysis.network.predict(rows.exog, rows.offset, analysis.noisier_readout(readout, 1)))
+        linked = linked[0], np.hypot(linked[1], moved - linked[0])
+    if which not in ("mean", "response") or not analysis.family.has_limits(new[-1]):
+        return Prediction(rows, readout, *linked, analysis.df, None)
+    means = linked_predictions(analysis.posteriors, analysis.readout("mean"), *new[:2]) if transform else linked
+    law = partial(analysis.predictive.block_law, new, means, transform)
+    return Prediction(rows, readout, *linked, analysis.df, law)
+
+
+@computing()
+def distribution(
+    analysis: Analysis, data: Any, which: Any, offset: Any, exposure: Any, weights: Any, trials: Any
+) -> Distribution:
+    """The predictive distribution."""
+    if which not in ("mean", "response"):
+        raise ValueError(f"which must be 'mean', for the response as it is modelled, or 'response', not {which!r}.")
+    rows, predictive = analysis.specification.rows(data, offset, exposure), analysis.predictive
+    scatter = predictive.scatter(*_new_observations(analysis, data, rows, weights, trials))
+    return Distribution(predictive.law(scatter, analysis.transform(which)), rows, analysis.family)
+
+
+@computing()
+def own_residuals(analysis: Analysis, kind: Kind) -> Any:
+    """A residual for each of the model's rows."""
+    network = analysis.network
+    values = joined(analysis.data, lambda block: residuals(network, block, kind))
+    if kind == "pearson" and analysis.family.is_quadratic:
+        values /= np.sqrt(analysis.statistics.scales)[:, None]
+    return _labelled(analysis.specification.rows(None), values, analysis.family.mean_names)
+
+
+def quantile_residuals(analysis: Analysis) -> Any:
+    """The normal score of each of the model's rows in its fitted distribution."""
+    return _labelled(analysis.specification.rows(None), analysis.quantile_residuals(), analysis.family.responses)
+
+
+def _labelled(rows: NewRows, values: Floats, names: Sequence[Any]) -> Any:
+    return rows.restore(values[0]) if len(values) == 1 else rows.restore(values.T, names)
+
+
+def _new_observations(analysis: Analysis, data: Any, rows: NewRows, weights: Any, trials: Any) -> tuple[Any, ...]:
+    """The arguments of `Predictive.scatter` for some rows."""
+    source = analysis.specification.sample if data is None else data
+    sizes = observation_sizes(analysis.design, analysis.family, source, rows, weights, trials)
+    return rows.exog, rows.offset, _spread_rows(analysis, data, rows), *sizes
+
+
+def _spread_rows(analysis: Analysis, data: Any, rows: NewRows) -> Floats | None:
+    """The design of the spread at the complete rows, if it has columns of its own."""
+    design, spread = analysis.specification.spread_design, analysis.fit.spread
+    if design is None or spread is None or (spread.columns < len(analysis.design.columns)).all():
+        return None
+    if data is None:
+        return analysis.specification.sample.spread_exog
+    own = design.read(data)
+    exog = np.asarray(own.restore(own.exog))
+    return exog if rows.complete is None else exog[rows.complete]

@@ -1,0 +1,400 @@
+"""A model as nnstat holds it: the design, the family, the options and the rows. It is fitted here."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from nnstat._util.arrays import Floats, are_whole
+from nnstat._util.blocks import computing
+from nnstat._util.progress import progress_bar
+from nnstat.core.dispersion_search import SpreadSearch
+from nnstat.core.options import FitOptions, ModelOptions
+from nnstat.data.base import Data
+from nnstat.data.observations import Observations
+from nnstat.data.order import Distinct
+from nnstat.data.partitioned import Partitioned, cluster_keys
+from nnstat.data.scaling import TermColumns
+from nnstat.data.standardiser import Standardiser, standardise
+from nnstat.design import Design, NewRows, Sample
+from nnstat.design.empty_levels import empty_levels
+from nnstat.design.frames.sample import total_offset
+from nnstat.families import Family, Outcome, read_family
+from nnstat.families.squares import squares_family
+from nnstat.fitting.fit import Fit
+from nnstat.fitting.network import Network
+from nnstat.inference.covariance.posterior import Posterior, ScaleRule, find_posterior
+from nnstat.inference.covariance.sandwich import Robust
+from nnstat.predictor.layout import Predictor
+from nnstat.predictor.marks import unmarked_predictor, with_marks
+from nnstat.search.finish import finished
+from nnstat.search.plan import Plan
+from nnstat.search.procedure import fit_network
+from nnstat.search.recipe import Recipe
+
+_QUANTILE_ROWS = 20_000
+_SPREAD_STEPS = 8
+_RECIPE = Recipe()
+_SPREAD_RECIPE = Recipe(members=(), chance=0.0)  # curves alone, which a test has already called for
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    """What is to be fitted. What follows from the rows is computed when it is first used.
+
+    Attributes
+    ----------
+    design, options
+    family
+        As it was read: neither standardised nor fitted.
+    kept_sample
+        The rows, or None once they have been removed.
+    n_dropped
+        The rows that were dropped for missing values.
+    spread_design
+        That of the `variance` formula, if there is one.
+    """
+
+    design: Design
+    family: Family
+    options: ModelOptions
+    kept_sample: Sample | None
+    n_dropped: int
+    spread_design: Design | None = None
+
+    @classmethod
+    def read(
+        cls, design: Design, sample: Sample, options: ModelOptions, family: Any, link: Any, spread: Design | None = None
+    ) -> "Specification":
+        """Choose the family, and refuse what cannot be fitted."""
+        with sample.explaining_drops():
+            sample = _without_weightless_classes(design, sample, family, link)
+            response = _response(design, sample)
+            chosen = read_family(family, link, response)
+            if sample.var_weights is not None:
+                # statsmodels' own models, and a given penalty, keep the weights' size.
+                rescale = options.penalty is None or any(term.mark == "curve" for term in design.terms)
+                chosen = chosen.with_relative_weights(response, sample.var_weights, _counts(sample), rescale)
+            if not chosen.takes_offset and (sample.offset is not None or sample.exposure is not None):
+                raise ValueError(f"A {chosen.label} model takes no offset or exposure: each class would need its own.")
+            if sample.exposure is not None and chosen.link_name != "log":
+                raise ValueError("exposure needs the log link, as in family='poisson'. For another link use offset.")
+            if sample.entry is not None and not chosen.is_censored:
+                raise ValueError(f"entry is for survival times, and family={chosen.label!r} has none.")
+            if chosen.absorbs_bias and not design.intercept:
+                raise ValueError(f"family={chosen.label!r} reports no intercept as it is: take '- 1' or '+ 0' out.")
+            if spread is not None and not (chosen.is_continuous and len(chosen.responses) == 1):
+                raise ValueError(
+                    f"A variance formula needs one response of a continuous family, not family={chosen.label!r} of "
+                    f"{list(chosen.responses)}. For counts, see family='negative_binomial'."
+                )
+            return cls(design, chosen, options, sample, sample.n_dropped, spread).checked()
+
+    def checked(self) -> "Specification":
+        """The same, unless it is too large or has more free weights than the data can fix."""
+        design, options, outputs = self.design, self.options, self.standardiser.family.n_outputs
+        widest = max(design.terms, key=lambda term: len(term.columns), default=None)
+        options.check_size(len(design.columns), *((widest.name, len(widest.columns)) if widest else ("", 0)), outputs)
+        predictor = self.shape.predictor
+        if not predictor.n_inputs and predictor.hidden or predictor.n_weights == outputs and not design.intercept:
+            raise ValueError(
+                "No unmarked input varies, so there is nothing for hidden units or a model without a bias to read."
+            )
+        free = np.count_nonzero(predictor.groups == 0) - outputs
+        if options.penalty == 0:
+            free += self.unmarked.n_weights - outputs * (not design.intercept)
+            free -= np.count_nonzero(self.unmarked.groups == 0) - outputs
+        if free > (values := self.data.nobs * outputs):
+            raise ValueError(
+                f"The model has {free} unpenalised weights but the data only {values:g} values. Use fewer inputs or "
+                "hidden units, or a penalty (and no skip weights), or leave hidden and penalty at 'auto'."
+            )
+        self._refuse_lone_rows()
+        return self
+
+    def _refuse_lone_rows(self) -> None:
+        """An intercept for each observation shows only in counts, as more variance than the family allows."""
+        if self.family.may_be_overdispersed or len(self.data) > len(self.pilot):
+            return
+        for term in self.design.terms:
+            codes = self.pilot.exog[:, term.columns[0]].astype(np.intp) if term.mark == "random" else None
+            if codes is not None and np.bincount(codes + 1, self.pilot.counts)[1:].max() <= 1:
+                raise ValueError(
+                    f"random({term.name}) has one observation in each group, so under family={self.family.label!r} its "
+                    "intercepts cannot be told from the noise. Leave it out, or name groups that have several rows."
+                )
+
+    @cached_property
+    def empty_levels(self) -> str:
+        """A warning that names the levels in which an outcome never occurs; empty if there are none."""
+        occurrences = self.family.occurrences(self.pilot.endog)
+        return empty_levels(self.design, self.sample, occurrences, self.pilot.weights > 0)
+
+    @property
+    def is_classical(self) -> bool:
+        """Whether this is OLS, the GLM or a mixed model, as statsmodels would fit it."""
+        options = self.options
+        return options.hidden == () and not options.penalty and all(term.mark != "curve" for term in self.design.terms)
+
+    @property
+    def linear(self) -> "Specification":
+        """The model in which every term but a random one is straight, and a penalty is used only if it must be."""
+        terms = [
+            replace(t, mark="linear", monotone=None, period=None) if t.mark == "curve" else t for t in self.design.terms
+        ]
+        options = replace(self.options, hidden=(), penalty=None)
+        other = replace(self, design=replace(self.design, terms=tuple(terms)), options=options)
+        vars(other).update(pilot=self.pilot, data=self.data, standardiser=self.standardiser.for_linear_model())
+        return other
+
+    @property
+    def sample(self) -> Sample:
+        """The rows that the model is fitted to, or if they are on Dask, a pilot of them."""
+        if self.kept_sample is None:
+            raise ValueError(
+                "This needs the training data, which remove_data has taken away. predict, get_prediction and summary "
+                "work without it, given new data where they take any."
+            )
+        return self.kept_sample
+
+    @property
+    def is_partitioned(self) -> bool:
+        """Whether the rows are on Dask."""
+        return self.kept_sample is not None and self.kept_sample.partitions is not None
+
+    @cached_property
+    def pilot(self) -> Observations:
+        """The sample as the fit reads it. Whatever is learnt or chosen is learnt from this."""
+        return observe(self.family, self.design, self.sample)
+
+    @cached_property
+    def data(self) -> Data[Observations]:
+        """All the rows, over which totals are taken. In memory they are the pilot."""
+        if not self.is_partitioned:
+            return self.pilot
+        read = partial(_observations, self.family, self.design.response.names, self.design.response.levels)
+        return Partitioned.of(self.sample.partitions, read, self.pilot[self.standardiser.order.rows])
+
+    def on(self, sample: Sample) -> "Specification":
+        """The model on some of its rows, in memory. They need not be enough to fit it."""
+        other, response = replace(self, kept_sample=replace(sample, partitions=None)), self.design.response
+        vars(other)["pilot"] = _observations(self.family, response.names, response.levels, sample)
+        return other
+
+    def observations(
+        self, columns: Callable[[Sample], Mapping[Any, Any]] | None = None, robust: Robust | None = None
+    ) -> Data[Observations]:
+        """`data` with clusters, and with values that a function finds for the rows of a sample as its `columns`."""
+        data, clusters = self.data, robust.clusters if robust else None
+        pilot = replace(self.pilot, clusters=clusters, columns=columns(self.sample) if columns else {})
+        if not isinstance(data, Partitioned):
+            return pilot
+        bare, groups = data.read, robust.column if robust else None
+
+        def read(sample: Sample) -> Observations:
+            keys = None if groups is None else cluster_keys(sample, groups)
+            return replace(bare(sample), clusters=keys, columns=columns(sample) if columns else {})
+
+        pilot = pilot[self.standardiser.order.rows]
+        return replace(data, read=read, pilot=pilot, n_clusters=robust.count if robust else 0)
+
+    @cached_property
+    @computing()
+    def standardiser(self) -> Standardiser:
+        """The scaling of the inputs and of the response, and the order of the rows."""
+        terms = [TermColumns(term.columns, term.categorical, term.mark) for term in self.design.terms]
+        options = {"has_bias": self.design.intercept, "scale_responses": self.options.scale_responses}
+        found = standardise(self.pilot, terms, self.family, nobs=self.pilot.nobs, **options)
+        return found.for_linear_model() if self.options.hidden == () else found
+
+    @cached_property
+    def unmarked(self) -> Predictor:
+        """The network on the unmarked terms. Where its size is to be chosen, it has no hidden layer yet."""
+        design, options, standard = self.design, self.options, self.standardiser
+        shape = options.hidden or (), standard.family.n_outputs
+        skip = options.skip and options.hidden != ()
+        return unmarked_predictor(design.terms, standard.scaling, *shape, has_bias=design.intercept, skip=skip)
+
+    @cached_property
+    @computing()
+    def shape(self) -> Network:
+        """A network of the model's form, with weights of zero."""
+        standard, terms = self.standardiser, self.design.terms
+        predictor = self.unmarked if self.options.hidden else self.unmarked.linear
+        if any(term.mark for term in terms):
+            family, pilot = standard.family, standard.order.distinct(self.pilot).head(_QUANTILE_ROWS)
+            rows = pilot.standardised(standard.scaling, family)
+            rising = family.rising(rows.y, rows.weights) if any(term.monotone for term in terms) else np.ones(1)
+            predictor = with_marks(predictor, terms, standard.scaling, rows.x, rows.weights, rising)
+        empty, zeros = np.zeros(0), np.zeros(predictor.n_params)
+        network = Network(predictor, standard.scaling, standard.family, self.design.columns, empty, empty)
+        return network.with_all(zeros, zeros)
+
+    def rows(self, data: Any, offset: Any = None, exposure: Any = None) -> NewRows:
+        """New data, or by default the model's own rows, ready to predict."""
+        if isinstance(data, NewRows):
+            return data
+        if data is not None:
+            return self.design.read(data, offset, exposure)
+        if offset is not None or exposure is not None:
+            raise ValueError("offset and exposure go with new data: the model's own rows have theirs.")
+        sample = self.sample
+        return NewRows(sample.variables, sample.exog, self.pilot.offset, sample.index, None, sample.labelled)
+
+    def scale_rule(self, scale: Any) -> ScaleRule:
+        """How the dispersion is found, given the `scale` of `fit`."""
+        family = self.standardiser.family
+        if scale is None:
+            if not family.may_be_overdispersed:
+                return "estimate" if family.estimates_scale else 1.0
+            return "clear" if self._has_counts else "quasi"
+        has_variances = family.has_deviance and len(family.mean_names) == family.n_outputs
+        if isinstance(scale, str) and scale.lower() in ("x2", "dev") and has_variances:
+            return "dev" if scale.lower() == "dev" else "estimate"
+        if isinstance(scale, Real) and not isinstance(scale, bool) and 0 < float(scale) < np.inf:
+            if not family.has_scale:
+                return float(scale)
+            if family.n_outputs == 1:
+                return float(scale) / float(family.deviance_units[0])
+        raise ValueError(
+            f"scale={scale!r} does not suit family={family.label!r}. It may be None; 'X2' or 'dev', for a family with "
+            "a variance function; or a positive number, except for several continuous responses."
+        )
+
+    @cached_property
+    def _has_counts(self) -> bool:
+        """Whether the response counts events: as it is, or per trial or unit of exposure that its weights give.
+
+        Other shares and amounts owe their variance to no count, and may have far less than the family's.
+        """
+        values, weights = self.sample.endog, self.sample.var_weights
+        if weights is None or are_whole(values):
+            return are_whole(values)
+        return bool(are_whole(weights) and weights.max() > 1) or are_whole(values * weights[:, None])
+
+    def fit(
+        self,
+        settings: FitOptions,
+        start: Network | None = None,
+        disp: bool | None = False,
+        must_bend: bool = False,
+        recipe: Recipe = _RECIPE,
+    ) -> Fit:
+        """Fit, from a given network if there is one. If it `must_bend`, the linear model is not among the choices."""
+        options, shape = self.options, start or self.shape
+        family = shape.family
+        with computing(), progress_bar(disp, desc="Fitting", unit=" rounds") as bar:
+
+            def report(hidden: tuple[int, ...]) -> None:
+                bar.set_postfix(hidden=hidden, refresh=False)
+                bar.update()
+
+            plan = Plan(
+                shape,
+                self.unmarked,
+                choose_size=options.hidden is None,
+                penalty=options.penalty,
+                start=settings.start if start is None else start.all_params,
+                maxiter=settings.maxiter,
+                dispersion="estimate" if settings.dispersion == "dev" else settings.dispersion,
+                balance=options.scale_responses and len(family.responses) > 1 and family.has_scale,
+                report=report,
+                average=options.average,
+                lags=settings.robust.maxlags,
+                must_bend=must_bend,
+                recipe=recipe,
+                splines=self._spline_rows,
+            )
+            clusters = settings.robust.clusters
+            if settings.robust.maxlags:  # serial correlation passes for curvature as clustering does
+                clusters = np.arange(len(self.pilot)) // (settings.robust.maxlags + 1)
+            pilot = replace(self.pilot, clusters=clusters)
+            order = self.standardiser.order
+            distinct = Distinct(pilot, order.rows) if plan.lags else order.distinct(pilot)
+            search = self._spread_search(distinct, settings) if start is None or self.spread_design else None
+            rows = replace(self.standardiser.rows(distinct), times=order.rows if plan.lags else None)
+            fit = fit_network(family, rows, replace(plan, reweigh=search.precisions if search else None))
+            fit = search.finished(fit) if search else fit
+            if not isinstance(self.data, Partitioned) or len(self.data) == len(self.pilot):
+                return fit
+            standardised = partial(Observations.standardised, scaling=shape.scaling, family=family)
+            rows = fit.weighted(replace(self.data, disp=disp)).transformed(standardised)
+            return replace(finished(fit, rows, plan), spread=fit.spread)
+
+    @property
+    def _spline_rows(self) -> tuple[int, ...]:
+        """The standardised inputs that are the columns of a basis, such as ``bs(x)``, and so are curves already."""
+        design = self.design
+        is_basis = [any(part.coding is None and part.width > 1 for part in block) for block in design.blocks]
+        starts = [start for start, flag in zip(design.block_at, is_basis) if flag]
+        columns = [
+            column for term in design.terms if not set(term.columns).isdisjoint(starts) for column in term.columns
+        ]
+        return tuple(self.standardiser.scaling.rows_of(columns).tolist())
+
+    def _spread_search(self, distinct: Distinct, settings: FitOptions) -> SpreadSearch | None:
+        """What models the spread, unless it is constant. Left to choose, it is so where the network's form is given."""
+        options, family = self.options, self.family
+        is_free = options.variance == "auto" and options.hidden is None and options.penalty is None
+        is_free &= any(term.mark in (None, "curve") for term in self.design.terms)
+        is_free &= family.is_continuous and settings.dispersion == self.scale_rule(None)
+        is_free &= settings.start == "search" and not options.skip
+        if settings.maxiter == 0 or not (
+            self.spread_design or is_free and family.shows_spread and len(family.responses) == 1
+        ):
+            return None
+        return SpreadSearch(*distinct, self.design, self.spread_design, options.hidden == (), self._fit_squares)
+
+    def _fit_squares(self, design: Design, rows: Observations, main: Network) -> Posterior:
+        """The model of a fit's squared residuals, which is linear if the main one was asked to be."""
+        hidden, penalty = ((), 0.0) if self.options.hidden == () else (None, None)
+        options = replace(self.options, hidden=hidden, penalty=penalty, skip=False, variance="constant")
+        other = Specification(design, squares_family(main.family), options, None, 0)
+        vars(other).update(pilot=rows, data=rows)
+        settings = FitOptions(
+            "search", None if hidden == () else _SPREAD_STEPS, Robust(clusters=rows.clusters), other.scale_rule(None)
+        )
+        network = other.fit(settings, recipe=_SPREAD_RECIPE).network
+        return find_posterior(network, rows, settings.dispersion, Robust(), is_flexible=hidden is None)
+
+
+def _response(design: Design, sample: Sample) -> Outcome:
+    return Outcome(design.response.names, sample.endog.T, design.response.levels, design.response.ordered, sample.entry)
+
+
+def _counts(sample: Sample) -> Floats:
+    return np.ones(len(sample.endog)) if sample.freq_weights is None else sample.freq_weights
+
+
+def _without_weightless_classes(design: Design, sample: Sample, family: Any, link: Any) -> Sample:
+    """Numbers become classes only in the family, so it is here that one without any weight is left out."""
+    used = _counts(sample) * (1 if sample.var_weights is None else sample.var_weights) > 0
+    if used.all() or design.response.levels:
+        return sample
+    classes = read_family(family, link, _response(design, sample.take(np.flatnonzero(used)))).levels
+    return sample.take(np.flatnonzero(np.isin(sample.endog[:, 0], classes))) if classes else sample
+
+
+def observe(family: Family, design: Design, sample: Sample) -> Observations:
+    """A sample as the fit reads it. One without weight or without variation is refused."""
+    data = _observations(family, design.response.names, design.response.levels, sample)
+    used = data.weights > 0
+    if not used.any():
+        raise ValueError("No row has any weight: freq_weights, var_weights or the binomial trials are 0 in each.")
+    for name, values in zip(family.responses, data.endog[:, used]):
+        if not np.ptp(values) and not (data.offset is not None and values[0] > 0):
+            raise ValueError(f"The response {name!r} has the same value in every row, so there is nothing to fit.")
+    return data
+
+
+def _observations(family: Family, names: tuple[str, ...], levels: Any, sample: Sample) -> Observations:
+    endog, trials = family.observe(Outcome(names, sample.endog.T, levels, entry=sample.entry))
+    counts = _counts(sample)
+    endog, precisions = family.weighted(endog, sample.var_weights)
+    weights = counts if precisions is None else counts * precisions
+    weights = weights if trials is None else weights * trials
+    counts, offset = counts if weights.all() else counts * (weights > 0), total_offset(sample.offset, sample.exposure)
+    return Observations(sample.exog, endog, weights, counts, offset, trials, spread_exog=sample.spread_exog)

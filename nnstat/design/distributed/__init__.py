@@ -1,0 +1,1 @@
+"""Designs and samples of Dask DataFrames."""

@@ -1,0 +1,1 @@
+"""Formulas as terms, factors and the code in them."""

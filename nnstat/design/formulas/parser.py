@@ -1,0 +1,271 @@
+"""A formula's text as lists of terms, by patsy's parser and algebra."""
+
+import math
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from patsy import EvalEnvironment, PatsyError, Term
+from patsy.desc import Evaluator, IntermediateExpr
+from patsy.infix_parser import ParseNode
+from patsy.parse_formula import parse_formula
+from patsy.tokens import python_tokenize
+
+from nnstat.design.formulas.expressions import Expression, is_bare, resolve
+from nnstat.design.frames.tables import DataTable
+from nnstat.design.marks import MARKS, Mark, read_mark
+
+Source = str | Expression  # a column's name, or code
+SizeCheck = Callable[[int, str, int], None]
+
+
+class Product(NamedTuple):
+    """A term as it was written."""
+
+    sources: tuple[Source, ...]
+    mark: Mark | None = None
+
+    @property
+    def name(self) -> str:
+        return ":".join(source if isinstance(source, str) else source.name for source in self.sources)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for source in self.sources for name in variables_of(source)))
+
+    @property
+    def is_random(self) -> bool:
+        return self.mark is not None and self.mark.kind == "random"
+
+
+class Formula(NamedTuple):
+    responses: list[Source]
+    terms: list[Product]
+    intercept: bool
+
+    @property
+    def inputs(self) -> list[Source]:
+        return list(dict.fromkeys(source for term in self.terms for source in term.sources))
+
+    def substitute(self, changes: Mapping[Source, Source]) -> "Formula":
+        """The formula with some of its sources replaced."""
+        terms = [Product(tuple(changes.get(s, s) for s in term.sources), term.mark) for term in self.terms]
+        return Formula([changes.get(source, source) for source in self.responses], terms, self.intercept)
+
+
+class _Marked(NamedTuple):
+    """A factor in patsy's algebra."""
+
+    source: Source
+    mark: Mark | None = None
+
+
+def capture_environment(eval_env: int | EvalEnvironment) -> EvalEnvironment:
+    """Capture the names that a formula may use; call this directly from the public function.
+
+    Parameters
+    ----------
+    eval_env : int or patsy.EvalEnvironment
+        0 for the names of the public function's caller, 1 for that caller's caller, and so on.
+        -1 gives no names, as in statsmodels.
+    """
+    if not isinstance(eval_env, int | EvalEnvironment):
+        raise ValueError(f"eval_env must be an integer or a patsy.EvalEnvironment, not {type(eval_env).__name__}.")
+    return EvalEnvironment([]) if eval_env == -1 else EvalEnvironment.capture(eval_env, reference=2)
+
+
+def variables_of(source: Source) -> tuple[str, ...]:
+    return (source,) if isinstance(source, str) else source.variables
+
+
+def parse(
+    text: str, table: DataTable, env: EvalEnvironment, reserved: Collection[str], check_size: SizeCheck
+) -> Formula:
+    """Parse a formula. Its `.` stands for the columns that are not in the response, marked, in C(), or `reserved`."""
+    if not isinstance(text, str):
+        raise ValueError(f"formula must be text such as 'y ~ x1 + x2', not a {type(text).__name__}.")
+    try:
+        tree = parse_formula(text)
+        if len(tree.args) != 2:
+            raise ValueError("The formula needs a response on the left of '~', as in 'y ~ x1 + x2'.")
+        algebra = _Algebra(table, env, check_size)
+        left = algebra.eval(tree.args[0]).terms
+        if not left or any(len(term.factors) != 1 for term in left):
+            raise ValueError("The left of '~' must list the responses, as in 'y ~ x' or 'y1 + y2 ~ x'.")
+        if any(term.factors[0].mark for term in left):
+            raise ValueError("linear(), curve() and random() mark inputs, so they belong on the right of '~'.")
+        responses = [term.factors[0].source for term in left]
+        taken = {name for source in responses for name in variables_of(source)} | set(reserved)
+        taken.update(algebra.marked_variables(tree.args[1]), algebra.categorical_variables(tree.args[1]))
+        algebra.dot = [name for name in table.names if name not in taken]
+        right = algebra.eval(tree.args[1])
+    except (PatsyError, ValueError) as error:
+        message = f"Cannot read the formula: {error}\n" if isinstance(error, PatsyError) else f"{error} "
+        raise ValueError((message + _quoting_advice(text, table)).strip()) from None
+    terms = [_product(term) for term in right.terms]
+    for term in terms:
+        if len(term.sources) == 1 and term.sources[0] in responses:
+            raise ValueError(f"{term.name!r} is on both sides of the formula: a response cannot be its own input.")
+    return Formula(responses, terms, not right.intercept_removed)
+
+
+def _product(term: Term) -> Product:
+    marks = list(dict.fromkeys(factor.mark for factor in term.factors))
+    product = Product(tuple(dict.fromkeys(factor.source for factor in term.factors)), marks[0])
+    if len(marks) == 1:
+        return product
+    if any(mark and mark.kind == "random" for mark in marks):
+        raise ValueError(f"{product.name} would be a random slope, and random() gives only intercepts.")
+    raise ValueError(
+        f"The factors of {product.name} are not marked alike. Mark the whole term, as in linear({product.name}), "
+        "or none of it."
+    )
+
+
+class _Algebra(Evaluator):
+    """patsy's evaluation of a parse tree, with our own factors, `.`, and sums of any length."""
+
+    def __init__(self, table: DataTable, env: EvalEnvironment, check_size: SizeCheck) -> None:
+        super().__init__()
+        self.table, self.env, self.check_size = table, env, check_size
+        self.dot: list[str] = []
+        self.sources: dict[str, Source] = {}
+        self.add_op("PYTHON_EXPR", 0, _Algebra._leaf)
+        self.add_op("EVALUATED", 0, lambda _, node: node.token)
+
+    def eval(self, tree: ParseNode, require_evalexpr: bool = True) -> Any:
+        spine = []
+        while tree.type in ("+", "-", "**") and len(tree.args) == 2:  # patsy would recurse once for each term
+            spine.append(tree)
+            tree = tree.args[0]
+        value = super().eval(tree, require_evalexpr)
+        for node in reversed(spine):
+            if node.type == "**" and node.args[1].type == "NUMBER" and node.args[1].token.extra.isdigit():
+                n_terms = sum(len(term.factors) == 1 for term in value.terms)
+                count = sum(math.comb(n_terms, k + 1) for k in range(min(int(node.args[1].token.extra), n_terms)))
+                self.check_size(count, node.origin.relevant_code(), count)  # before patsy lists them all
+            left = ParseNode("EVALUATED", value, [], node.args[0].origin)
+            value = super().eval(ParseNode(node.type, node.token, [left, node.args[1]], node.origin))
+            if node.type == "-":  # so that `linear(.) - x` removes x
+                removed = set(self.eval(node.args[1]).terms)
+                value.terms = tuple(term for term in value.terms if _with_mark(term, None) not in removed)
+        return value
+
+    def marked_variables(self, tree: ParseNode) -> Iterator[str]:
+        """The variables to which a mark gives a term of their own."""
+        for node in _nodes(tree):
+            if node.type == "PYTHON_EXPR" and self._split_mark(node.token.extra):
+                for term in map(_product, self._leaf(node).terms):
+                    if len(term.sources) == 1 or term.is_random:
+                        yield from term.variables
+
+    def categorical_variables(self, tree: ParseNode) -> Iterator[str]:
+        """The variables that C() adds as terms of their own. Beside those, the plain columns would be collinear."""
+        for node in _summands(tree):
+            if node.type == "PYTHON_EXPR" and node.token.extra.startswith("C("):
+                source = self._leaf(node).terms[0].factors[0].source
+                if isinstance(source, Expression) and source.only_marks_categorical:
+                    yield from source.variables
+
+    def _leaf(self, node: ParseNode) -> IntermediateExpr:
+        code = node.token.extra
+        if parts := self._split_mark(code):
+            return self._marked(code, *parts)
+        if code != "." and code not in self.sources:
+            _refuse_bar(code)
+            self.sources[code] = resolve(code, self.table, self.env.namespace)
+        sources = self.dot if code == "." else [self.sources[code]]
+        return IntermediateExpr(False, None, False, [Term([_Marked(source)]) for source in sources])
+
+    def _split_mark(self, code: str) -> tuple[str, str, str] | None:
+        """The kind, the terms and the settings of code that is a mark."""
+        kind = code.partition("(")[0]
+        if kind not in MARKS or kind == code or callable(self.env.namespace.get(kind)):
+            return None
+        depth, comma = 0, len(code) - 1
+        for _, token, origin in python_tokenize(code):
+            depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
+            if token == "," and depth == 1:
+                comma = min(comma, origin.start)
+            if token == ")" and not depth and origin.end < len(code):
+                return None
+        return kind, code[len(kind) + 1 : comma], code[comma + 1 : -1]
+
+    def _marked(self, code: str, kind: str, inner: str, settings: str) -> IntermediateExpr:
+        if not inner.strip() or (settings.strip() and not re.match(r"\s*(\w+\s*=|\*\*)", settings)):
+            raise ValueError(f"{code} takes one argument, then named settings. For two, write {kind}(a) + {kind}(b).")
+        try:
+            named = self.env.eval(f"(lambda **named: named)({settings})")
+        except Exception as error:
+            raise ValueError(f"Cannot evaluate the settings in {code}: {error}.") from error
+        mark = read_mark(kind, named, code)
+        tree = parse_formula(inner)
+        if len(tree.args) != 1:
+            raise ValueError(f"{code} cannot hold a '~'.")
+        self._refuse_arithmetic(tree.args[0], code)
+        terms = self.eval(tree.args[0]).terms
+        if any(factor.mark for term in terms for factor in term.factors):
+            raise ValueError(f"{code} has one mark inside another: choose one.")
+        return IntermediateExpr(False, None, False, [_with_mark(term, mark) for term in terms])
+
+    @staticmethod
+    def _refuse_arithmetic(tree: ParseNode, code: str) -> None:
+        """A mark holds terms, so `x ** 2` and `x - z` in it would be just x."""
+        nodes = list(_nodes(tree))
+        has_dot = any(node.type == "PYTHON_EXPR" and node.token.extra == "." for node in nodes)
+        powers = [node for node in nodes if node.type == "**"]
+        exponents = [node.args[1] for node in powers]
+        has_number = any(node.type in ("ZERO", "ONE", "NUMBER") and node not in exponents for node in nodes)
+        is_idle = any(node.type == "-" for node in nodes) or any(not node.args[0].args for node in powers)
+        if has_number or (is_idle and not has_dot):
+            kind, inner = code.partition("(")[0], tree.origin.relevant_code()
+            raise ValueError(f"{code} holds terms, as a formula does. For arithmetic write {kind}(I({inner})).")
+
+
+def _refuse_bar(code: str) -> None:
+    """In R's packages a bar sets off groups, instruments or fixed effects. Python would take it for a bitwise or."""
+    depth = 0
+    for _, token, origin in python_tokenize(code):
+        depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
+        if token == "|" and not depth:
+            after = code[origin.end :].strip("| ")
+            raise ValueError(
+                f"The formula has a bar, in '{code}'. Write a random intercept as random({after}), fixed effects as "
+                f"linear(C({after})), and a logical or inside I(). There are no random slopes or instruments."
+            )
+
+
+def _nodes(tree: ParseNode) -> Iterator[ParseNode]:
+    waiting = [tree]
+    while waiting:
+        node = waiting.pop()
+        waiting += node.args
+        yield node
+
+
+def _summands(tree: ParseNode) -> Iterator[ParseNode]:
+    while tree.type in ("+", "-") and len(tree.args) == 2:
+        if tree.type == "+":
+            yield tree.args[1]
+        tree = tree.args[0]
+    yield tree
+
+
+def _with_mark(term: Term, mark: Mark | None) -> Term:
+    return Term([_Marked(factor.source, mark) for factor in term.factors])
+
+
+def _quoting_advice(text: str, table: DataTable) -> str:
+    unquoted = re.sub(r"""Q\(\s*("[^"]*"|'[^']*')\s*\)""", "", text)
+    awkward = [
+        name
+        for name in table.names
+        if name.strip() and not is_bare(name) and re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", unquoted)
+    ]
+    if not awkward and re.search(r"\)\s*\^", text):
+        return "Write (a + b)**2 for the terms and their products, and I(x**2) for a square."
+    if not awkward:
+        return "Write C(x) for a categorical input." if "as.factor" in text else ""
+    name = max(awkward, key=len)
+    quoted = repr(name) if '"' in name or "\\" in name else f'"{name}"'
+    return f"The column {name!r} is not a Python name, so write it as Q({quoted})."

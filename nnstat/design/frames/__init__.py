@@ -1,0 +1,1 @@
+"""Data frames as columns of numbers and of level codes."""

@@ -1,0 +1,1 @@
+"""Estimands: averages of counterfactual predictions, such as slopes, contrasts and partial dependence."""

@@ -1,0 +1,192 @@
+"""What can be asked of a fit about its variables: effects, contrasts and curves, as averages to be taken."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from nnstat._util.arrays import Floats
+from nnstat.design.frames.columns import Coded, Column
+from nnstat.inference.averages import probes, windows
+from nnstat.inference.averages.population import Population, labels_index
+from nnstat.inference.averages.probes import Probe
+from nnstat.inference.debiasing.dictionary import Focus
+
+# Gives each probe's averages (averages, k, 1 + P) over a population, or without gradients (averages, k, 1).
+Average = Callable[[Population, Sequence[Probe]], list[Floats]]
+
+_POINTS = 30
+_FEW_VALUES = 10  # a curve is given at these alone, since no data lie between them
+
+
+class Question(NamedTuple):
+    """What makes some numbers (E, 1 + P) from averages, with their labels and what each is about."""
+
+    numbers: Callable[[Average], Floats]
+    index: pd.Index
+    foci: list[Focus]
+
+
+def effects(
+    population: Population,
+    outputs: Sequence[Any],
+    names: Sequence[str],
+    at: Any,
+    by: Any,
+    relative: bool,
+    bending: Collection[str],
+    count: bool = False,
+) -> Question:
+    """The effects of some variables. `relative` slopes are by the variable's logarithm."""
+    groups, labels, parts = population.scenarios(at, by)
+    asked = [effect_probe(population, name, relative, name in bending, count) for name in names]
+    rows = [(name, label) for name in names for label in effect_labels(population, name)]
+
+    def changes(name: str, found: Floats) -> Floats:
+        if not population.levels(name):
+            return found
+        return np.nan * found[1:] if relative else found[1:] - found[0]  # a change of level is no percentage
+
+    def numbers(average: Average) -> Floats:
+        if not rows:
+            return np.zeros((0, 1))
+        found = np.array([np.concatenate(list(map(changes, names, average(group, asked)))) for group in groups])
+        found = found.transpose(2, 1, 0, 3).reshape(-1, found.shape[-1])
+        if found.shape[1] > 1:
+            found[~found[:, 1:].any(axis=1)] = np.nan  # a variable that is constant, or has neither a slope nor levels
+        return found
+
+    given = _given(population, at, by)
+    foci = [effect_focus(population, name, given) for _ in outputs for name, _ in rows for _ in labels]
+    return Question(numbers, _index(outputs, [label for _, label in rows], labels, parts), foci)
+
+
+def effect_focus(population: Population, name: str, given: tuple[str, ...] = ()) -> Focus:
+    """What an effect is about. That of a level is a contrast, and is corrected as one."""
+    return Focus((name,), given, is_overall=name not in given and not population.levels(name))
+
+
+def effect_probe(population: Population, name: str, relative: bool, bends: bool, count: bool = False) -> Probe:
+    """The averages at a variable's levels, or else its slope.
+
+    Where the fit may bend freely, whole numbers have the effect of one more, and heaps that of a secant.
+    """
+    if levels := population.levels(name):
+        return probes.at_values(name, population.variable(name).read(pd.Index(levels, tupleize_cols=False).to_numpy()))
+    steps = population.steps[name]
+    if count and steps.is_whole and steps.has_slope and not relative:
+        return probes.either_side(name)
+    if bends and steps.has_slope and len((observed := population.observed(name))[0]) > 1:
+        if steps.is_whole and windows.is_count(observed[0]):
+            return probes.secants(name, windows.to_next(observed[0]), steps.span, relative)
+        if not steps.has_steps and (heaps := windows.around_heaps(*observed, population.fair.nobs)):
+            return probes.secants(name, heaps, steps.span, relative)
+    return probes.slope(name, steps.span, relative)
+
+
+def effect_labels(population: Population, name: str) -> list[str]:
+    """The names of a variable's effects."""
+    variable = population.variable(name)
+    if variable.categorical:
+        return [f"{name}[T.{level}]" for level in population.levels(name)[1:]]
+    if variable.levels is None and population.levels(name):
+        return [f"{name}[T.{label}]" for label in population.steps[name].labels[1:]]
+    return [name]
+
+
+def contrast(population: Population, outputs: Sequence[Any], first: Any, second: Any, by: Any) -> Question:
+    """The average with the variables of one dict set, less that with those of another."""
+    sides = [_settings(population, settings) for settings in (first, second)]
+    names = list({**first, **second})
+    changed = tuple(name for name in names if not all(_is_same(side.get(name), sides[0].get(name)) for side in sides))
+    if not changed:
+        raise ValueError("first and second set the same values, so there is nothing to compare.")
+    groups, labels, parts = population.scenarios("overall", by)
+    asked = [probes.difference(*sides)]
+
+    def numbers(average: Average) -> Floats:
+        found = np.concatenate([average(group, asked)[0] for group in groups]).swapaxes(0, 1)
+        return found.reshape(-1, found.shape[-1])
+
+    texts = (", ".join(f"{name}={value}" for name, value in side.items()) or "as observed" for side in (first, second))
+    others = names if len(changed) > 1 else [name for name in names if name not in changed]
+    focus = Focus(changed, tuple(dict.fromkeys([*others, *_given(population, None, by)])))
+    return Question(numbers, _index(outputs, [" vs ".join(texts)], labels, parts), [focus] * len(outputs) * len(groups))
+
+
+def curve(
+    population: Population, outputs: Sequence[Any], name: str, by: Any, values: Any, at: Any, reference: Any
+) -> Question:
+    """The average at each of some values of a variable, less any at a reference. Each label has a number per output."""
+    if values is None:
+        grid = _grid(population, name)
+    else:
+        grid = list(values) if pd.api.types.is_list_like(values) else [values]
+    if pd.api.types.is_list_like(reference):
+        raise ValueError(f"reference must be one value of {name!r}, not {reference!r}.")
+    population.read(name, grid)
+    asked = [probes.at_values(name, population.read(name, grid if reference is None else [*grid, reference]))]
+    groups, labels, parts = population.scenarios("overall" if at is None else at, by)
+    if isinstance(at, Mapping) and name in at:
+        raise ValueError(f"{name!r} cannot be in at, since the curve varies it. Use values.")
+
+    def numbers(average: Average) -> Floats:
+        found = np.array([average(group, asked)[0] for group in groups])
+        if reference is not None:
+            found = found[:, :-1] - found[:, -1:]
+            found[:, [value == reference for value in grid]] = 0
+        return found.reshape(-1, found.shape[-1])
+
+    index = labels_index([(*label, value) for label in labels for value in grid], [*parts, name])
+    given = tuple(other for other in _given(population, at, by) if other != name)
+    return Question(numbers, index, [Focus((name,), given)] * len(outputs) * len(index))
+
+
+def average(population: Population, outputs: Sequence[Any], by: Any) -> Question:
+    """The average over the rows as they are, or over each group's."""
+    groups, labels, parts = population.scenarios("overall", by)
+
+    def numbers(average: Average) -> Floats:
+        return np.concatenate([average(group, [probes.as_observed()])[0][0] for group in groups])
+
+    index = labels_index(labels, parts) if parts else pd.Index(["all"])
+    return Question(numbers, index, [Focus((), ())] * len(outputs) * len(groups))
+
+
+def _grid(population: Population, name: str) -> list[Any]:
+    if levels := population.variable(name).levels:
+        return list(levels)
+    (values, below), steps = population.observed(name), population.steps[name]
+    if len(values) <= _FEW_VALUES:
+        return values.tolist()
+    low, high = values[np.searchsorted(below, [0.01 + 1e-12, 0.99 - 1e-12])]
+    if low == high:
+        low, high = values[[0, -1]]
+    grid = np.linspace(low, high, _POINTS)
+    if steps.has_steps:  # between the observed values, a factor may have no level
+        grid = np.append(population.nearest(name, grid), steps.values)
+    return np.unique(grid.round() + 0.0 if steps.is_whole else grid).tolist()
+
+
+def _settings(population: Population, settings: Any) -> dict[str, Column]:
+    if not isinstance(settings, Mapping) or any(map(pd.api.types.is_list_like, settings.values())):
+        raise ValueError(f"A contrast takes two dicts of variables, each with one value, not {settings!r}.")
+    return {name: population.read(name, [value]) for name, value in settings.items()}
+
+
+def _is_same(first: Column | None, second: Column | None) -> bool:
+    values = [column.codes if isinstance(column, Coded) else column for column in (first, second)]
+    return first is not None and second is not None and bool(values[0] == values[1])
+
+
+def _given(population: Population, at: Any, by: Any) -> tuple[str, ...]:
+    """The model's variables by whose values a question is asked."""
+    names = [*(at if isinstance(at, Mapping) else ()), by if isinstance(by, str) else getattr(by, "name", None)]
+    return tuple(dict.fromkeys(name for name in names if name in population.design.variables))
+
+
+def _index(outputs: Sequence[Any], rows: list[str], labels: list[tuple[Any, ...]], parts: list[Any]) -> pd.Index:
+    heads, head = ([(name,) for name in outputs], ["output"]) if len(outputs) > 1 else ([()], [])
+    entries = [(*output, row, *label) for output in heads for row in rows for label in labels]
+    return labels_index(entries, [*head, "variable", *parts])

@@ -1,0 +1,334 @@
+"""The rows over which predictions are averaged, with some variables set to other values."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nnstat._util.arrays import Floats, Integers
+from nnstat.data.base import Data
+from nnstat.data.observations import Observations
+from nnstat.data.order import RowOrder
+from nnstat.design import Design, Sample, Variable
+from nnstat.design.frames.columns import Coded, Column, factorise, gaps, recode, take
+from nnstat.design.frames.contents import stacked_column
+from nnstat.design.frames.tables import some, unlabelled
+from nnstat.inference.averages.steps import Steps, find_steps
+
+# Gives all the rows, carrying the columns that a function makes from their sample.
+Source = Callable[[Callable[[Sample], dict[Any, Any]]], Data[Observations]]
+
+_FAIR_ROWS = 50_000
+_MOST_VALUES = 10  # a variable with more values than this, not all whole, does not name groups
+_OFFSET, _GROUP = ("offset",), ("group",)  # keys that no variable's name can be
+
+
+CENTRES = ("mean", "median", "zero")
+
+
+class Centred(dict[str, Any]):
+    """Values of some variables, the others being at one of `CENTRES`."""
+
+    def __init__(self, centre: str, given: Mapping[str, Any]) -> None:
+        super().__init__(given)
+        self.centre = centre
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """Which rows count, and which variables are set to one value in all of them. It holds no rows."""
+
+    design: Design
+    group: int | None = None
+    fixed: Mapping[str, Column] = field(default_factory=dict)
+
+    def members(self, block: Observations) -> Observations:
+        """The rows of a block that count."""
+        counts = block.counts > 0 if self.group is None else (block.counts > 0) & (block.columns[_GROUP] == self.group)
+        return block if counts.all() else block[np.flatnonzero(counts)]
+
+    def rows(self, block: Observations) -> Observations:
+        """The members, with the variables set and at one unit of exposure."""
+        block = self.members(block)
+        block = replace(block, offset=block.columns.get(_OFFSET))
+        if not self.fixed:
+            return block
+        columns = {**block.columns, **{name: repeated(value, len(block)) for name, value in self.fixed.items()}}
+        return replace(block, exog=self.design.evaluate(columns, len(block), strict=False), columns=columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Some of a model's rows.
+
+    Attributes
+    ----------
+    scenario, sample, source
+    known
+        The sample's rows, which show every level and extreme. They are all the rows, if those are in memory.
+    order
+        Of those rows.
+    steps
+        How each number with more than two values enters the formula.
+    data
+        All the rows, carrying their variables.
+    fair
+        The first distinct rows of `order`, likewise.
+    pooled
+        Whether the rows are replaced by their average.
+    """
+
+    scenario: Scenario
+    sample: Sample
+    source: Source
+    known: Observations
+    order: RowOrder
+    steps: Mapping[str, Steps]
+    data: Data[Observations]
+    fair: Observations
+    pooled: bool = False
+
+    @classmethod
+    def of(cls, design: Design, sample: Sample, known: Observations, order: RowOrder, source: Source) -> "Population":
+        """All the rows that carry weight."""
+        known = replace(known, columns=_carried(design, None, sample))
+        used = Scenario(design).members(known).columns
+        steps = {name: find_steps(design, used, name) for name, v in design.variables.items() if v.levels is None}
+        distinct = order.distinct(known)
+        fair = distinct.head(_FAIR_ROWS)
+        data = source(partial(_carried, design, None))
+        is_whole = len(data) == len(known) and len(fair) == len(distinct.order)
+        return cls(Scenario(design), sample, source, known, order, steps, fair if is_whole else data, fair)
+
+    @property
+    def design(self) -> Design:
+        """How variables become inputs."""
+        return self.scenario.design
+
+    @property
+    def names(self) -> list[str]:
+        """The variables that have effects: all but those that only name the groups of random terms."""
+        return [name for name, variable in self.design.variables.items() if not variable.grouping]
+
+    @property
+    def note(self) -> str:
+        """What a reader of an average must know."""
+        return "per unit of exposure" if "exposure" in self.design.offsets else ""
+
+    @cached_property
+    def fair_members(self) -> Observations:
+        """The members among the fair rows."""
+        return self.scenario.members(self.fair)
+
+    def subsample(self, size: int) -> "Population":
+        """At most this many of the members, chosen without regard to the order of the rows."""
+        rows = self.fair_members[:size]
+        return replace(self, data=rows, fair=rows)
+
+    def variable(self, name: str) -> Variable:
+        """The variable of this name."""
+        if not isinstance(name, str) or name not in self.design.variables:
+            raise ValueError(f"{name!r} is not among the model's variables: {some(self.design.variables, 12)}.")
+        return self.design.variables[name]
+
+    def chosen(self, variables: Any) -> list[str]:
+        """Check one name or several of variables that have effects. None stands for all."""
+        if variables is None:
+            return self.names
+        names = list(dict.fromkeys(variables)) if pd.api.types.is_list_like(variables) else [variables]
+        for name in names:
+            if self.variable(name).grouping:
+                raise ValueError(f"{name!r} names the groups of a random term: see random_effects, or use contrast.")
+        return names
+
+    def levels(self, name: str) -> tuple[Any, ...]:
+        """The values between which a variable's effects are contrasts, the reference first; empty if it has none."""
+        return self.variable(name).levels or self.steps[name].values
+
+    def observed(self, name: str) -> tuple[Floats, Floats]:
+        """A number's distinct values among the fair members, and the share of them that is at or below each."""
+        rows = self.fair_members if len(self.fair_members) else self.fair
+        present = ~gaps(rows.columns[name])
+        column, weights = rows.columns[name][present], sizes(rows)[present]
+        if np.ptp(weights):
+            values, places = np.unique(column, return_inverse=True)
+            below = np.bincount(places, weights).cumsum()
+        else:  # a bare sort is ten times as quick
+            values, counts = np.unique(column, return_counts=True)
+            below = counts.cumsum()
+        return values, below / below[-1]
+
+    def nearest(self, name: str, values: Floats) -> Floats:
+        """The observed values of a number that lie nearest to these."""
+        observed = self.observed(name)[0]
+        return observed[np.searchsorted((observed[1:] + observed[:-1]) / 2, values)]
+
+    def means(self, names: list[str]) -> dict[str, Floats]:
+        """Each number's mean as a column of one value, or the nearest observed value if the formula needs that."""
+        totals, counts = self.data.sum(partial(_totals, self.scenario, names))
+        means = dict(zip(names, (totals / counts)[:, None]))
+        return {name: mean if self.can_take(name, mean) else self.nearest(name, mean) for name, mean in means.items()}
+
+    def can_take(self, name: str, values: Floats) -> bool:
+        """Whether the factors that read a number by steps have a level for each of some values."""
+        try:
+            return not self.steps[name].has_steps or bool(np.isfinite(self._exog_at(name, values)).all())
+        except ValueError:
+            return False
+
+    def read(self, name: str, values: Any) -> Column:
+        """Check a list of values for a variable, and refuse one that a transform cannot take."""
+        column = self.variable(name).read(unlabelled(values))
+        if not len(values) or gaps(column).any():
+            raise ValueError(f"{name!r} needs at least one value, and none may be missing or a new level.")
+        if any(factor.expression for factor in self.design.factors if name in factor.variables):
+            self._exog_at(name, column)
+        elif not isinstance(column, Coded) and np.isinf(column).any():
+            raise ValueError(f"{name!r} cannot be set to an infinite value.")
+        return column
+
+    def is_alone(self, name: str) -> bool:
+        """Whether no term holds both this variable and another."""
+        return all(len(term.variables) == 1 for term in self.design.terms if name in term.variables)
+
+    def setting(self, name: str, value: Column) -> "Population":
+        """The same rows, with a variable set to a column of one value."""
+        return replace(self, scenario=replace(self.scenario, fixed={**self.scenario.fixed, name: value}))
+
+    def scenarios(self, at: Any, by: Any) -> tuple[list["Population"], list[tuple[Any, ...]], list[Any]]:
+        """The population for each combination of `at` and `by`, their labels, and the names of the labels' parts."""
+        if not (isinstance(at, Mapping) or isinstance(at, str) and at in ("overall", *CENTRES)):
+            raise ValueError(
+                f"at must be 'overall', 'mean', 'median', 'zero' or a dict of variables and their values, not {at!r}."
+            )
+        centre = at.centre if isinstance(at, Centred) else at if at in CENTRES else None
+        given = dict(at) if isinstance(at, Mapping) else {}
+        listed = [name for name, values in given.items() if pd.api.types.is_list_like(values)]
+        grids = {name: list(values) if name in listed else [values] for name, values in given.items()}
+        columns = {name: self.read(name, grid) for name, grid in grids.items()}
+        populations, labels, groups = [], [], self._groups(by)
+        for places in product(*(range(len(grid)) for grid in grids.values())):
+            fixed = {name: take(columns[name], [place]) for name, place in zip(grids, places)}
+            label = tuple(grids[name][place] for name, place in zip(grids, places) if name in listed)
+            for group, members in groups:
+                scenario = replace(members.scenario, fixed=members._centre(centre, given) | fixed)
+                populations.append(replace(members, scenario=scenario, pooled=centre is not None))
+                labels.append(label + group)
+        return populations, labels, listed + ([] if by is None else [group_name(by)])
+
+    def _centre(self, centre: str | None, given: Mapping[str, Any]) -> dict[str, Column]:
+        """The values that a centre gives the variables. "mean" leaves levels and steps at their shares."""
+        if centre == "mean":
+            return dict(self.means([name for name, steps in self.steps.items() if steps.has_slope]))
+        names = [name for name in self.names if centre and name not in given]
+        return {
+            name: self.read(name, [self._median(name) if centre == "median" else self._zero(name)]) for name in names
+        }
+
+    def _zero(self, name: str) -> Any:
+        return self.levels(name)[0] if self.variable(name).categorical else 0.0
+
+    def _median(self, name: str) -> Any:
+        """As statsmodels takes it of dummies, a factor's is the level of most of the rows, and else the reference."""
+        if self.variable(name).categorical:
+            codes, weights = self.fair_members.columns[name].codes, sizes(self.fair_members)
+            shares = np.bincount(codes[codes >= 0], weights[codes >= 0], 1) / weights.sum()
+            return self.levels(name)[shares.argmax() if shares.max() > 0.5 else 0]
+        values, below = self.observed(name)
+        middle = values[np.searchsorted(below, [0.5 - 1e-12, 0.5 + 1e-12])]
+        return middle[0] if self.levels(name) else middle.mean()
+
+    def _exog_at(self, name: str, values: Column) -> Floats:
+        """A design row for each of some values of a variable, the others being those of any one member."""
+        columns = self.fair[np.zeros(length(values), np.intp)].columns
+        return self.design.evaluate({**columns, name: values}, length(values), strict=self.is_alone(name))
+
+    def _groups(self, by: Any) -> list[tuple[tuple[Any, ...], "Population"]]:
+        if by is None:
+            return [((), self)]
+        values = _grouped_values(by, self.sample).iloc[self.order.rows]
+        edges = None
+        if values.dtype.kind == "f" and (values % 1).any() and values.nunique() > _MOST_VALUES:
+            edges = _quartiles(values.to_numpy(), self.known.counts[self.order.rows])
+            values = pd.cut(values, edges, include_lowest=True)
+        elif self.sample.partitions is not None:  # the pilot may lack a small group
+            values = self.sample.partitions.fold(partial(_distinct, by), _united, None)
+        groups = pd.factorize(values, sort=True)[1]
+        carried = partial(_carried, self.design, partial(_group_codes, by, groups, edges))
+        distinct = self.order.distinct(replace(self.known, columns=carried(self.sample)))
+        fair = distinct.head(_FAIR_ROWS)
+        is_whole = self.data is self.fair and len(fair) == len(distinct.order)
+        grouped = replace(self, fair=fair, data=fair if is_whole else self.source(carried))
+        return [((group,), replace(grouped, scenario=Scenario(self.design, code))) for code, group in enumerate(groups)]
+
+
+def _carried(design: Design, grouping: Callable[[Sample], Integers] | None, sample: Sample) -> dict[Any, Any]:
+    columns: dict[Any, Any] = design.unpack(sample.variables)
+    if sample.offset is not None:
+        columns[_OFFSET] = sample.offset
+    return columns if grouping is None else columns | {_GROUP: grouping(sample)}
+
+
+def _grouped_values(by: Any, sample: Sample) -> pd.Series:
+    return sample.variables[by] if isinstance(by, str) and by in sample.variables else pd.Series(sample.align(by, "by"))
+
+
+def _quartiles(values: Floats, counts: Floats) -> Floats:
+    """The extremes and quartiles, interpolated as numpy would among rows that were repeated so many times."""
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+    ends = np.cumsum(counts[order] / min(counts.min(), 1))
+    places = np.column_stack([np.append(0, ends[:-1]), ends - 1]).ravel()
+    return np.unique(np.interp(np.linspace(0, places[-1], 5), places, values[order].repeat(2)))
+
+
+def _distinct(by: Any, sample: Sample) -> pd.Series:
+    return _grouped_values(by, sample).drop_duplicates()
+
+
+def _united(parts: list[pd.Series]) -> pd.Series:
+    return stacked_column(parts).drop_duplicates()
+
+
+def _group_codes(by: Any, groups: pd.Index, edges: Floats | None, sample: Sample) -> Integers:
+    values = _grouped_values(by, sample)
+    if edges is None:
+        return recode(factorise(unlabelled(values), "by"), tuple(groups)).astype(np.intp)
+    quarters = np.where(values.isna(), -1, np.searchsorted(edges[1:-1], values))
+    return pd.Index(groups.codes).get_indexer(quarters)
+
+
+def _totals(scenario: Scenario, names: list[str], block: Observations) -> tuple[Floats, Floats]:
+    block = scenario.members(block)
+    columns, weights = [block.columns[name] for name in names], sizes(block)
+    return np.array([np.nan_to_num(c) @ weights for c in columns]), np.array([~gaps(c) @ weights for c in columns])
+
+
+def group_name(by: Any) -> Any:
+    """What the groups of `by` are called."""
+    return by if isinstance(by, str) else getattr(by, "name", None) or "group"
+
+
+def sizes(block: Observations) -> Floats:
+    """How many observations each row stands for, a binomial trial being one."""
+    return block.counts if block.trials is None else block.counts * block.trials
+
+
+def length(column: Column) -> int:
+    """The number of values in a column."""
+    return len(column.codes if isinstance(column, Coded) else column)
+
+
+def repeated(value: Column, count: int) -> Column:
+    """A column of one value, so many times."""
+    return take(value, np.zeros(count, np.intp))
+
+
+def labels_index(labels: list[tuple[Any, ...]], names: list[Any]) -> pd.Index:
+    """An index with a level for each name."""
+    if len(names) == 1:
+        return pd.Index([label for (label,) in labels], name=names[0], tupleize_cols=False)
+    return pd.MultiIndex.from_tuples(labels, names=names)

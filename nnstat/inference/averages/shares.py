@@ -1,0 +1,62 @@
+"""How much of the fitted function's variation each variable brings, and in what way.
+
+Some rows are crossed with some values of a variable. In that table, the variance of the columns' means is the
+variable's own curve, which a line splits into a straight and a curved part. What rows and columns leave is its
+interaction with all the others. Together they are its total effect (Homma and Saltelli, 1996).
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from nnstat._util.arrays import Floats
+from nnstat.data.observations import Observations
+from nnstat.design.frames.columns import Coded, Column, gaps, take
+from nnstat.fitting.network import Network
+from nnstat.inference.averages.counterfactuals import Baseline, Move, Outputs, Reach
+from nnstat.inference.averages.inputs import Inputs
+from nnstat.inference.averages.population import Population, sizes
+
+_ROWS = 300
+_VALUES = 40
+_LEVELS = 100
+
+
+def variance_shares(network: Network, population: Population) -> pd.DataFrame:
+    """The straight, curved and interacting share of each variable. They add up to 1, unless the fit is flat."""
+    design, rows = population.design, population.subsample(_ROWS).fair
+    baseline = Baseline(network, Outputs(0), network.scaling.standardise(rows.exog))
+    weights = sizes(rows) / sizes(rows).sum()
+    table, each_row = np.zeros((len(design.variables), 3)), np.eye(len(rows))
+    for place, name in enumerate(design.variables):
+        values, shares = _representatives(population.fair_members, name)
+        inputs = Inputs.holding([name], design, network.scaling)
+        reach, settings = Reach.of(network.predictor, inputs.rows), (take(values, [k]) for k in range(len(shares)))
+        moves = ([Move(reach, inputs.at(rows.columns, {name: value}), each_row)] for value in settings)
+        crossed = np.array(baseline.sums(moves, gradients=False))[..., 0].transpose(2, 1, 0)
+        crossed = np.nan_to_num(crossed - (crossed @ shares)[..., None])
+        curve = weights @ crossed
+        straight = own = np.sum(curve**2 @ shares)
+        if not isinstance(values, Coded) and len(shares) > 2:
+            centred = values - values @ shares
+            straight = np.sum((curve @ (shares * centred)) ** 2) / (centred**2 @ shares)
+        table[place] = straight, own - straight, np.sum(weights @ (crossed - curve[:, None]) ** 2 @ shares)
+    table[table < 1e-12 * table.sum()] = 0
+    index = pd.Index(list(design.variables), name="variable")
+    return pd.DataFrame(table / (table.sum() or 1), index, ["straight", "curved", "interacting"])
+
+
+def _representatives(rows: Observations, name: str) -> tuple[Column, Floats]:
+    """Some observed values of a variable, with the share that each stands for. They crowd into a number's tails."""
+    present = np.flatnonzero(~gaps(rows.columns[name]))
+    column, weights = take(rows.columns[name], present), sizes(rows)[present]
+    keys = column.codes if isinstance(column, Coded) else column
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    shares = np.bincount(places, weights) / weights.sum()
+    if len(shares) <= (_LEVELS if isinstance(column, Coded) else _VALUES):
+        return take(column, firsts), shares
+    edges = (
+        np.linspace(0, 1, _LEVELS + 1) if isinstance(column, Coded) else np.r_[0, ndtr(np.linspace(-3, 3, _VALUES)), 1]
+    )
+    middles = np.searchsorted(shares.cumsum()[:-1], (edges[1:] + edges[:-1]) / 2)
+    return take(column, firsts[middles]), np.diff(edges)

@@ -1,0 +1,116 @@
+"""Estimates with their covariance, and tests of them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+from statsmodels.stats.contrast import ContrastResults
+
+from nnstat._util.arrays import Floats, Integers
+from nnstat.inference.covariance.delta import two_sided
+from nnstat.inference.covariance.inverses import RANK_TOLERANCE, invert
+
+
+class Test(NamedTuple):
+    """An F statistic with its degrees of freedom, the last of which may be infinite. NaN where nothing can be asked."""
+
+    statistic: float = np.nan
+    pvalue: float = np.nan
+    df_constraint: float = 0
+    df_denom: float = np.nan
+
+    def among(self, count: float) -> "Test":
+        """The test as the best of so many, by Sidak's bound."""
+        return self._replace(pvalue=float(-np.expm1(max(count, 1) * np.log1p(-min(self.pvalue, 1 - 1e-16)))))
+
+    @property
+    def results(self) -> ContrastResults:
+        """The test as statsmodels holds one: by chi-square if the variance is known."""
+        rank = self.df_constraint
+        if self.df_denom == np.inf:
+            found = ContrastResults(
+                statistic=self.statistic * rank, df_denom=rank, distribution="chi2", dist_args=(rank,)
+            )
+        else:
+            found = ContrastResults(F=float(self.statistic), df_num=rank, df_denom=self.df_denom)
+        found.pvalue = np.float64(self.pvalue)
+        return found
+
+
+def strongest(tests: list[Test]) -> Test:
+    """The test with the least p-value."""
+    return min((test for test in tests if np.isfinite(test.pvalue)), key=lambda test: test.pvalue, default=Test())
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Some numbers, NaN where the data do not determine them.
+
+    Attributes
+    ----------
+    values : (E,)
+    covariance : (E, E)
+    df : (E,)
+        The degrees of freedom of each variance; infinite for the normal distribution.
+    is_exact
+        Whether the covariance is a known matrix times one estimated number, as in OLS, or is taken as known.
+    """
+
+    values: Floats
+    covariance: Floats
+    df: Floats
+    is_exact: bool = False
+
+    def __getitem__(self, which: Integers) -> "Estimates":
+        return Estimates(self.values[which], self.covariance[np.ix_(which, which)], self.df[which], self.is_exact)
+
+    @property
+    def errors(self) -> Floats:
+        """The standard errors."""
+        return np.sqrt(np.maximum(np.diag(self.covariance), 0))
+
+    def without(self, unknown: Floats) -> "Estimates":
+        """The same, with NaN for some."""
+        covariance = np.where(np.logical_or.outer(unknown, unknown), np.nan, self.covariance)
+        return Estimates(np.where(unknown, np.nan, self.values), covariance, self.df, self.is_exact)
+
+    def combined(self, matrix: Floats) -> "Estimates":
+        """Linear combinations, each with the fewest degrees of freedom among its parts."""
+        used = matrix != 0
+        values = matrix @ np.nan_to_num(self.values)
+        covariance = matrix @ np.nan_to_num(self.covariance) @ matrix.T
+        covariance[used[:, np.isnan(self.errors)].any(axis=1)] = np.nan
+        df = np.where(used, self.df, np.inf).min(axis=1, initial=np.inf)
+        return Estimates(values, covariance, df, self.is_exact).without(used[:, np.isnan(self.values)].any(axis=1))
+
+    def test(self, vague: Floats | None = None, tolerance: float = RANK_TOLERANCE) -> Test:
+        """Test that all are zero.
+
+        A covariance from few rows or clusters is noisy in every direction, which Hotelling's T-squared allows for.
+        Where it is too noisy for that, each estimate is tested by itself.
+
+        Parameters
+        ----------
+        vague : (E, E), optional
+            The part of the covariance that stands for directions about which the data say nothing. They do not count.
+        tolerance
+            The share of a variance below which what the other estimates leave of it is rounding.
+        """
+        if not len(self.values) or not np.isfinite(self.covariance).all() or not self.errors.any():
+            return Test()
+        root = invert(self.covariance.copy(), tolerance).root
+        rank = root.shape[1] - (0 if vague is None else round(np.sum(root * (vague @ root))))
+        if rank < 1:
+            return Test()
+        squares = np.sum((self.values @ root) ** 2)
+        if np.isinf(self.df).all():
+            return Test(squares / rank, special.chdtrc(rank, squares), rank, np.inf)
+        df = 1 / np.mean(1 / self.df)
+        if df < 2 * rank and rank > 1 and not self.is_exact:
+            ratios = self.values / self.errors
+            tests = [Test(ratio**2, float(two_sided(ratio, df)), 1, df) for ratio, df in zip(ratios, self.df)]
+            return strongest(tests).among(len(tests))
+        spare = df if self.is_exact else df - (rank - 1)
+        ratio = squares / rank * spare / df
+        return Test(ratio, special.fdtrc(rank, spare, ratio), rank, spare)

@@ -1,0 +1,55 @@
+"""The sum over rows of J'WJ, which is most of the cost of a covariance."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nnstat._util.arrays import Floats, Integers
+from nnstat._util.blocks import jacobian_blocks
+from nnstat.data.base import Data
+from nnstat.data.observations import Observations
+from nnstat.fitting.network import Network
+
+_MOST_WIDTH = 500  # keeps blocks of rows long beside the square matrix that each of them makes
+_EXACT_OPERATIONS = 5e9  # beyond these, single precision serves the weights whose decay dwarfs its rounding
+_SINGLE_REACH = 1e3  # the most information that such a weight has, over its decay
+
+
+def gram_sums(network: Network, data: Data[Observations], moving: Integers | None = None) -> tuple[Any, ...]:
+    """The weights' score and J'WJ; then any random intercepts' products with the weights and with themselves.
+
+    If only some weights are `moving`, the others have zeros in J'WJ.
+    """
+    size, outputs = len(network.params), network.predictor.n_outputs
+    kept = slice(None) if moving is None or len(moving) == size else moving
+    width, limits = outputs * min(size, _MOST_WIDTH), np.zeros(size)
+    if len(data) * outputs * size**2 > _EXACT_OPERATIONS:  # the blocks' rounding errors add up in squares
+        limits = _SINGLE_REACH * network.penalty / np.sqrt(len(jacobian_blocks(len(data), width)))
+    score, gram, *by_level = data.sum(partial(_on_block, network, kept, limits[kept]), width)
+    if isinstance(kept, slice):
+        return score, gram, *by_level
+    matrix = np.zeros((size, size))
+    matrix[kept[:, None], kept] = gram
+    return score, matrix, *by_level
+
+
+def _on_block(network: Network, kept: Integers | slice, limits: Floats, block: Observations) -> tuple[Any, ...]:
+    part = network.evaluate(block)
+    jacobian = part.jacobian(root := part.root)
+    sums = part.forward.vjp(part.score), _mixed_product(jacobian[kept], limits)
+    if not network.predictor.random:
+        return sums
+    by_level = part.forward.random_jacobian(root).tocsr()
+    return *sums, by_level @ jacobian.T, by_level @ by_level.T
+
+
+def _mixed_product(jacobian: Floats, limits: Floats) -> Floats:
+    """J J', in single precision between rows whose squared lengths are below their limits."""
+    strong = np.flatnonzero(np.einsum("pn,pn->p", jacobian, jacobian) >= limits if limits.any() else limits == 0)
+    if 5 * len(strong) > len(jacobian):  # too many to gain by it
+        return jacobian @ jacobian.T
+    single = jacobian.astype(np.float32)
+    gram, exact = (single @ single.T).astype(float), jacobian[strong] @ jacobian.T
+    gram[strong], gram[:, strong] = exact, exact.T
+    return gram

@@ -1,0 +1,198 @@
+"""A fitted network as a linear model in its estimates: the Jacobian, the curvature A and its inverse.
+
+The estimates are the weights and the family's extras. Random intercepts are eliminated: they follow the estimates.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from nnstat._util.arrays import Floats, Integers
+from nnstat.data.base import Data
+from nnstat.data.observations import Observations
+from nnstat.fitting.block import BlockEvaluation
+from nnstat.fitting.extras import is_free
+from nnstat.fitting.intercepts import Arrow, InterceptInverse
+from nnstat.fitting.network import Network
+from nnstat.inference.covariance.gram import gram_sums
+from nnstat.inference.covariance.inverses import Inverse, Whitener, invert
+from nnstat.predictor.features import Features
+from nnstat.predictor.forward import Forward
+from nnstat.predictor.layout import Component
+
+_LEAST_INFORMATION = 0.01  # a standard error of 10 on an extra's unconstrained scale
+
+
+@dataclass(frozen=True, eq=False)
+class Intercepts:
+    """Random intercepts move by minus `coupling` (intercepts, P) times the estimates' move, and `inverse` is D^-1."""
+
+    coupling: Floats
+    inverse: InterceptInverse
+
+    def reduced(self, gradients: Floats) -> Floats:
+        """Gradients by the estimates and then the intercepts, as gradients by estimates that the intercepts follow."""
+        size = self.coupling.shape[1]
+        return gradients[:size] - self.coupling.T @ gradients[size:]
+
+    def completed(self, moves: Floats, gradients: Floats) -> Floats:
+        """A^-1 times gradients by the estimates and the intercepts, given the estimates' part of that."""
+        return np.concatenate([moves, self.inverse.solve(gradients[len(moves) :]) - self.coupling @ moves])
+
+    def variances(self, network: Network, forward: Forward, seeds: Floats) -> Floats:
+        """The variance (r * n,) of combinations of the outputs given the estimates, at unit dispersion.
+
+        A new level has that of its prior.
+        """
+        variances, predictor = self.inverse.quadratic(forward.random_jacobian(seeds)), network.predictor
+        for term, where in zip(predictor.random, predictor.random_slices):
+            is_new = forward.x[term.row] < 0
+            variances += (np.sum(seeds**2, axis=0) * is_new).ravel() / network.all_penalty[where.start]
+        return variances
+
+
+@dataclass(frozen=True, eq=False)
+class Linearisation:
+    """A network with `root` (P, k), for which ``root @ root.T`` is A^-1."""
+
+    network: Network
+    root: Floats
+    intercepts: Intercepts | None = None
+
+    @property
+    def penalty(self) -> Floats:
+        """The decay on each estimate."""
+        return np.pad(self.network.penalty, (0, len(self.network.family.extras)))
+
+    @property
+    def prior(self) -> Floats:
+        """The part (P, P) of A that is not the Jacobian's own."""
+        if self.intercepts is None:
+            return np.diag(self.penalty)
+        coupling = self.intercepts.coupling
+        return np.diag(self.penalty) + (coupling.T * self.network.intercept_penalty) @ coupling
+
+    @property
+    def edf(self) -> float:
+        """The trace of the hat matrix, and one for each of the family's extras."""
+        network, root = self.network, self.root
+        at_bounds = np.count_nonzero(~root[len(network.params) :].any(axis=1))
+        edf = root.shape[1] + at_bounds - self.penalty @ np.einsum("pk,pk->p", root, root)
+        if self.intercepts is not None:
+            variances = self.intercepts.inverse.quadratic(sparse.eye_array(len(network.intercepts), format="csc"))
+            variances += np.sum((self.intercepts.coupling @ root) ** 2, axis=1)
+            edf += len(variances) - network.intercept_penalty @ variances
+        return float(edf)
+
+    def jacobian(self, forward: Forward, seeds: Floats, by_extras: Floats | None = None) -> Floats:
+        """Derivatives (P, r * n) of combinations (m, r, n) of the outputs, given any (e, r, n) by the extras."""
+        jacobian, extras = forward.jacobian(seeds).reshape(-1, seeds[0].size), len(self.network.family.extras)
+        if extras:
+            shape = extras, jacobian.shape[1]
+            jacobian = np.vstack([jacobian, np.zeros(shape) if by_extras is None else by_extras.reshape(shape)])
+        if self.intercepts is not None:
+            jacobian -= (forward.random_jacobian(seeds).T @ self.intercepts.coupling).T
+        return jacobian
+
+    @cached_property
+    def _whitener(self) -> Whitener:
+        return Whitener(self.root)
+
+    def whitened(self, forward: Forward, seeds: Floats) -> Floats:
+        """`root.T` times the `jacobian`, (k, r * n), in the root's precision."""
+        return self._whitener(self.jacobian(forward, seeds))
+
+    def scores(self, part: BlockEvaluation, seeds: Floats | None = None) -> Floats:
+        """Each row's score (P, n), or that for another score (m, n) on the outputs."""
+        by_extras = part.likelihood.extra_scores(part.outputs, part.rows.y) * part.rows.weights
+        return self.jacobian(part.forward, (part.score if seeds is None else seeds)[:, None], by_extras)
+
+    def leverages(self, part: BlockEvaluation) -> Floats:
+        """The hat matrix's block (n, m, m) for one observation of each row."""
+        counts, root = part.rows.counts, part.root
+        whitened = self.whitened(part.forward, root).reshape(self.root.shape[1], -1, len(counts))
+        hats = np.einsum("kin,kjn->nij", whitened, whitened)
+        if self.intercepts is not None:
+            own = self.intercepts.inverse.quadratic(part.forward.random_jacobian(root)).reshape(-1, len(counts))
+            hats += own.T[:, :, None] * np.eye(len(own))
+        return hats / np.where(counts > 0, counts, 1)[:, None, None]
+
+
+def forward_width(network: Network) -> int:
+    """How many features and units a forward pass has for each row."""
+    return (
+        sum(len(each.features) + sum(each.hidden) for each in network.predictor.components)
+        + network.predictor.n_outputs
+    )
+
+
+def jacobian_width(network: Network) -> int:
+    """How many values the Jacobian has for each row."""
+    return network.n_estimates * network.predictor.n_outputs
+
+
+def widened(network: Network, features: Features) -> Network:
+    """The same function, with weights of zero on more features. They come last in the output layer."""
+    predictor = replace(
+        network.predictor, components=(*network.predictor.components, Component(features, prior="flat"))
+    )
+    params, penalty = (np.pad(part, (0, predictor.n_weights - len(part))) for part in (network.params, network.penalty))
+    return replace(network, predictor=predictor, params=params, penalty=penalty)
+
+
+def each_output(outputs: Floats) -> Floats:
+    """The seeds (m, m, n) that pick each of the outputs (m, n) in turn."""
+    return np.broadcast_to(np.eye(len(outputs))[:, :, None], (len(outputs), *outputs.shape))
+
+
+def observed_gram(part: BlockEvaluation, scales: Floats | float = 1.0) -> Floats:
+    """J'WJ with the deviance's own second derivative by the outputs for W, in place of its expectation."""
+    weights = part.family.observed_information(part.outputs, part.rows.y) * part.rows.weights / scales
+    return part.jacobian(each_output(part.outputs)) @ part.jacobian(weights).T
+
+
+class Curvature(NamedTuple):
+    """A without the weights' decay, how any random intercepts were eliminated from it, and the estimates' score."""
+
+    matrix: Floats
+    intercepts: Intercepts | None
+    score: Floats
+
+
+def curvature(
+    network: Network, data: Data[Observations], observed: bool = False, moving: Integers | None = None
+) -> Curvature:
+    """Pass over the rows. If only some weights are `moving`, the others' entries mean nothing."""
+    family, size = network.family, len(network.params)
+    if observed and not network.predictor.random:
+        score, matrix = data.sum(
+            lambda block: ((part := network.evaluate(block)).gradient(), observed_gram(part)), jacobian_width(network)
+        )
+    else:
+        score, matrix, *by_level = gram_sums(network, data, moving)
+    border = np.zeros((0, network.predictor.n_params))
+    if len(family.extras):
+        is_joint = observed and not family.has_glm_errors
+        by_extras, corner, border = data.sum(lambda block: network.evaluate(block).extra_derivatives(is_joint))
+        # One that is at a bound, or so near that the likelihood is flat, has no error, and adds none to the others.
+        free = is_free(family, by_extras) & (np.diag(corner) > _LEAST_INFORMATION)
+        border, corner = border * free[:, None], corner * np.outer(free, free)
+        score = np.concatenate([score, by_extras])
+        matrix = np.block([[matrix, border[:, :size].T], [border[:, :size], corner]])
+    if not network.predictor.random:
+        return Curvature(matrix, None, score)
+    cross, own = by_level
+    arrow = Arrow(network.predictor, matrix, np.hstack([cross, border[:, size:].T]), own, single=False)
+    matrix, coupling, inverse = arrow.eliminated(network.intercept_penalty)
+    return Curvature(matrix, Intercepts(coupling, inverse), score)
+
+
+def linearise(network: Network, data: Data[Observations], observed: bool = False) -> tuple[Linearisation, Inverse]:
+    """Invert A, which holds Fisher's information unless `observed`."""
+    matrix, intercepts, _ = curvature(network, data, observed)
+    matrix[np.diag_indices(len(network.penalty))] += network.penalty
+    inverse = invert(matrix)
+    return Linearisation(network, inverse.root, intercepts), inverse

@@ -1,0 +1,237 @@
+"""The covariance of a network's weights and its family's extras.
+
+With A = J'WJ + diag(penalty), it is ``scale * A^-1``: the classical covariance without a penalty, and the posterior
+one with it. Robust covariances are ``A^-1 (meat + scale * penalty) A^-1``, whose last term keeps the uncertainty that
+shrinkage would otherwise hide. Covariances are held as factors F, with covariance F F'.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from nnstat._util.arrays import Flags, Floats
+from nnstat.data.base import Data
+from nnstat.data.observations import Observations
+from nnstat.fitting.dispersion_model import Spread
+from nnstat.fitting.network import Network
+from nnstat.fitting.noise import COUNT_RULES, Dispersion, dispersion, pearson_sums
+from nnstat.inference.covariance.inverses import invert, square_root
+from nnstat.inference.covariance.linearisation import (
+    Intercepts,
+    Linearisation,
+    forward_width,
+    jacobian_width,
+    linearise,
+)
+from nnstat.inference.covariance.overdispersion import dispersion_line, row_dispersions
+from nnstat.inference.covariance.sandwich import Robust, robust_meat
+from nnstat.inference.covariance.thinning import enough_rows, thinned
+
+ScaleRule = Dispersion | Literal["dev"]  # "dev" estimates the dispersion from the deviance
+
+_GRAM_OPERATIONS = 5e10  # for a penalised network, beyond which a weighted sample of the rows stands in for them
+_UNIDENTIFIED = 1e-4  # the share of a gradient's length that may lie in the null space
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """A network with its uncertainty.
+
+    Attributes
+    ----------
+    network
+    factor : (P, k)
+        The covariance of the network's estimates is ``factor @ factor.T``.
+    null_space : (P, z)
+        Directions in which the data and the penalty say nothing, orthonormal once multiplied by `lengths`.
+    lengths : (P,)
+        The square root of A's diagonal.
+    edf
+        The trace of the hat matrix, and one for each of the family's extras.
+    scale
+        The dispersion, in the standardised deviance's units.
+    residual_covariance : (m, m)
+        Of the Pearson residuals, as the model takes it to be. Its diagonal averages `scale`.
+    dispersion_line : (2,)
+        The dispersion of a count is a line in its variance under the family. Elsewhere the slope is 0.
+    deviance
+        Standardised.
+    clusters
+        The number of clusters, or 0.
+    intercepts
+        How any random intercepts follow the estimates, and their variance given those.
+    is_uneven
+        Whether the errors allow for a spread that the rows' weights do not hold.
+    """
+
+    network: Network
+    factor: Floats
+    null_space: Floats
+    lengths: Floats
+    edf: float
+    scale: float
+    residual_covariance: Floats
+    dispersion_line: Floats
+    deviance: float
+    clusters: int
+    intercepts: Intercepts | None = None
+    is_uneven: bool = False
+
+    @property
+    def is_held(self) -> Flags:
+        """Which estimates are extras at a bound. They have no error of their own, and add none to others."""
+        return (np.arange(len(self.factor)) >= len(self.network.params)) & ~self.factor.any(axis=1)
+
+    def identified(self, gradients: Floats) -> Flags:
+        """Which functions, given their gradients (P, k) by the estimates, the data determine."""
+        if not self.null_space.size:
+            return np.ones(gradients.shape[1], bool)
+        gradients = gradients * ~self.is_held[:, None]
+        outside = np.linalg.norm(self.null_space.T @ gradients, axis=0)
+        return outside <= _UNIDENTIFIED * np.linalg.norm(gradients / self.lengths[:, None], axis=0)
+
+    @property
+    def has_plain_noise(self) -> bool:
+        """Whether the model takes the score's covariance to be the scale times J'WJ."""
+        is_one_dispersion = (
+            len(self.network.family.responses) == 1 and not np.ptp(self.residual_covariance.diagonal()) > 0
+        )
+        return is_one_dispersion and not (self.dispersion_line[1] or self.is_uneven)
+
+    def linearisation(self, data: Data[Observations], robust: Robust) -> Linearisation:
+        """The network with the root of A^-1, which a plain covariance already holds."""
+        is_plain = robust.kind == "nonrobust" and self.has_plain_noise and not len(self.network.family.extras)
+        if is_plain and self.scale > 0:
+            return Linearisation(self.network, self.factor / np.sqrt(self.scale), self.intercepts)
+        return linearise(self.network, data)[0]
+
+
+def find_posterior(
+    network: Network,
+    data: Data[Observations],
+    rule: ScaleRule,
+    robust: Robust,
+    is_flexible: bool,
+    line: Floats | None = None,
+    spread: Spread | None = None,
+) -> Posterior:
+    """A fitted network's covariance. Unless `is_flexible`, it is a linear model that keeps to statsmodels' methods.
+
+    `spread` is one that the rows' weights do not hold.
+    """
+    # statsmodels' models with parameters of their own take the observed information.
+    rows = data
+    if network.predictor.hidden and network.penalty.any() and not (network.predictor.random or robust.needs_every_row):
+        size = enough_rows(network.n_estimates, network.predictor.n_outputs, _GRAM_OPERATIONS)
+        rows = thinned(network, data, size) if len(data) > 2 * size else data
+    is_maximum_likelihood = not is_flexible or network.predictor.is_straight and not network.penalty.any()
+    local, inverse = linearise(network, rows, observed=is_maximum_likelihood and not network.family.has_glm_errors)
+    edf = local.edf
+    deviance, scale, correlated = _noise(network, data, rule, edf - len(network.family.extras))
+    is_overdispersed = rule in COUNT_RULES and scale > 1 and len(network.family.responses) == 1
+    if line is None:
+        line = dispersion_line(network, data, scale) if is_overdispersed else np.array([scale, 0])
+    space = inverse.null_space, inverse.lengths
+    found = Posterior(
+        network,
+        local.root,
+        *space,
+        edf,
+        scale,
+        correlated,
+        line,
+        deviance,
+        robust.count,
+        local.intercepts,
+        bool(spread),
+    )
+    if robust.kind == "nonrobust" and found.has_plain_noise or not 0 < np.trace(correlated) < np.inf:
+        return replace(found, factor=local.root * np.sqrt(scale))
+    if robust.kind == "nonrobust":
+        meat = assumed_meat(local, rows, found, spread)
+    else:
+        meat = robust_meat(local, rows, robust, edf / len(network.family.responses), is_flexible)
+        local = observed_bread(local, data)
+    meat += scale * network.inflation * local.prior
+    return replace(found, factor=local.root @ square_root(local.root.T @ meat @ local.root))
+
+
+def assumed_meat(
+    local: Linearisation, data: Data[Observations], noise: Posterior, spread: Spread | None = None
+) -> Floats:
+    """The covariance of the score with correlated responses, or with a dispersion that grows or is modelled."""
+    network, line, mixing = local.network, noise.dispersion_line, square_root(noise.residual_covariance.copy())
+
+    def on_block(block: Observations) -> Floats:
+        part = network.evaluate(block)
+        if line[1]:
+            seeds = part.root.copy()
+            seeds[:, 0] *= np.sqrt(row_dispersions(noise.network, block, line))
+        else:
+            seeds = np.einsum("mrn,rs->msn", part.root, mixing)
+        if spread:
+            seeds = seeds * np.sqrt(
+                spread.multiples(network.family.linear(part.outputs), block.exog, block.spread_exog)
+            )
+        jacobian = local.jacobian(part.forward, seeds)
+        scores = network.family.extra_scores(part.outputs, part.rows.y) * block.weights / np.sqrt(block.safe_counts)
+        products = jacobian @ jacobian.T
+        products[len(network.params) :, len(network.params) :] += scores @ scores.T
+        return products
+
+    return data.sum(on_block, jacobian_width(network))
+
+
+def with_precision_errors(posterior: Posterior, data: Data[Observations], spread: Spread) -> Posterior:
+    """Add the error that passes from a modelled precision to a mean that is not orthogonal to it."""
+    network = posterior.network
+    local = linearise(network, data)[0]
+
+    def on_block(block: Observations) -> tuple[Floats, Floats]:
+        part = network.evaluate(block)
+        cross, own = (each * block.weights for each in network.family.precision_information(part.outputs, part.rows.y))
+        slopes = spread.jacobian(network.family.linear(part.outputs), block.exog, block.spread_exog)
+        return local.jacobian(part.forward, cross[:, None], own) @ slopes.T, (slopes * own) @ slopes.T
+
+    cross, own = data.sum(on_block, jacobian_width(network))
+    whitened = local.root.T @ cross
+    information = own + np.diag(spread.network.penalty / 2) - whitened.T @ whitened
+    # The bias repeats the family's own precision.
+    moving = np.arange(len(own)) != spread.network.predictor.slices[-1].start
+    root = invert(information[np.ix_(moving, moving)]).root
+    return replace(posterior, factor=np.hstack([posterior.factor, local.root @ whitened[:, moving] @ root]))
+
+
+def is_glm(network: Network) -> bool:
+    """Whether it is a linear model whose observed information may differ from the expected one that it uses."""
+    family = network.family
+    return family.has_glm_errors and not (network.predictor.hidden or network.predictor.random or family.is_canonical)
+
+
+def observed_bread(local: Linearisation, data: Data[Observations]) -> Linearisation:
+    """A GLM's bread is its observed information, as in statsmodels; a network's stays Fisher's."""
+    return linearise(local.network, data, observed=True)[0] if is_glm(local.network) else local
+
+
+def _noise(network: Network, data: Data[Observations], rule: ScaleRule, edf: float) -> tuple[float, float, Floats]:
+    """The deviance, the dispersion, and the covariance of the Pearson residuals."""
+    family = network.family
+
+    def on_block(block: Observations) -> tuple[Floats, ...]:
+        part = network.evaluate(block)
+        residuals = family.pearson(part.outputs, part.rows.y) if len(family.responses) > 1 else block.endog[:0]
+        sums = pearson_sums(part) if isinstance(rule, str) and rule != "dev" else np.zeros(0)
+        return part.deviances().sum(), sums, (residuals * block.weights) @ residuals.T
+
+    deviance, sums, products = data.sum(on_block, forward_width(network))
+    cells = min(family.n_outputs, len(family.mean_names)) * data.nobs
+    if rule == "dev":
+        scale = dispersion("estimate", np.array([deviance, 0]), cells, edf)
+    else:
+        scale = dispersion(rule, sums, cells, edf)
+    if len(family.responses) == 1:
+        others = np.full(family.n_outputs - 1, 1.0 if family.may_be_overdispersed else scale)
+        return float(deviance), scale, np.diag([scale, *others])
+    sizes = np.diag(products) + 1e-300
+    return float(deviance), scale, scale * products / (np.sqrt(np.outer(sizes, sizes)) if scale == 1 else sizes.mean())

@@ -1,0 +1,338 @@
+"""One step from a fit that was tuned to predict, to estimates that are not shrunk by what confounds them.
+
+The fit's prior is widened: by a flat linear term for every input, and by
+the columns of a dictionary, each as loose as the question at hand needs. With D the Jacobian of the wider model, L
+its prior precision and g the gradient of its log posterior, a functional m of the fitted function moves by rho'g,
+
+    rho = (D'WD + L)^-1 m(D).
+
+This is the one-step estimator of debiased machine learning (Chernozhukov, Newey and Singh, 2022), whose representer is
+D rho. The fit's own weights and the flat ones are eliminated once, which leaves each question a small system.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from nnstat._util.arrays import Flags, Floats, Integers
+from nnstat.data.base import Data
+from nnstat.data.observations import Observations
+from nnstat.design import Design
+from nnstat.fitting.evaluation import Evaluation
+from nnstat.fitting.network import Network
+from nnstat.fitting.objective import Objective
+from nnstat.fitting.optimiser import LINEAR_DAMPING, minimise
+from nnstat.inference.covariance.estimates import Estimates
+from nnstat.inference.covariance.inverses import RANK_TOLERANCE, invert
+from nnstat.inference.covariance.linearisation import Intercepts, Linearisation, curvature, forward_width, widened
+from nnstat.inference.covariance.posterior import ScaleRule
+from nnstat.inference.covariance.sandwich import Robust
+from nnstat.inference.covariance.thinning import enough_rows, thinned
+from nnstat.inference.debiasing.dictionary import Dictionary, Focus
+from nnstat.inference.debiasing.variance import Noise, Representers, find_noise
+from nnstat.predictor.features import Columns
+from nnstat.predictor.layout import Component, Predictor
+
+_FLAT = 1e-10  # of the information about a bias: the precision of a flat prior
+_GRAM_OPERATIONS = 5e9  # beyond which a weighted sample of the rows stands in for them
+_SAMPLE_OPERATIONS = 2e9  # on that sample
+_MOST_HIDDEN_WEIGHTS = 600
+_MOST_VAGUE = 1e-4  # of a variance; a greater share comes with a representer whose terms cancel beyond single precision
+_SINGLE_TOLERANCE = 1e-9
+_APPROACH_STEPS = 8
+_APPROACH_DECAYS = 1.0, 40.0  # on a standardised input, and on a curve or product
+
+
+class Functionals(NamedTuple):
+    """Some values (E,) of the wider model, their finite gradients (P, E), and what each is about; None for a shape."""
+
+    values: Floats
+    gradients: Floats
+    foci: Sequence[Focus | None]
+
+
+class Corrected(NamedTuple):
+    """Estimates, the part of their covariance that is a flat prior's, and which of them that part dominates.
+
+    `tolerance` is the share of a variance that may be rounding.
+    """
+
+    estimates: Estimates
+    vague: Floats
+    unknown: Flags
+    tolerance: float
+
+
+class Step(NamedTuple):
+    """Functionals after their step, before the rows' noise is known.
+
+    Attributes
+    ----------
+    values : (E,)
+    rho
+    assumed, prior, vague : (E, E)
+        At unit dispersion: the wider model's own covariance, the prior's part of that, and the flat prior's.
+    by_level : (intercepts, E)
+        Each random intercept's share in the prior's variances.
+    """
+
+    values: Floats
+    rho: Representers
+    assumed: Floats
+    prior: Floats
+    vague: Floats
+    by_level: Floats
+
+
+class _System(NamedTuple):
+    """The added columns that a question frees, their prior precision, and the LU factors of their curvature."""
+
+    used: Integers
+    ridge: Floats
+    factors: tuple[Floats, Integers]
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """A fit's wider model, ready for questions.
+
+    Attributes
+    ----------
+    network
+        The wider model where the step starts. Gradients are by its weights, extras and random intercepts.
+    dictionary
+    core, added
+        The places among its estimates of the dictionary's weights, and of the others.
+    root : (core, rank)
+        ``root @ root.T`` is the inverse of the core's curvature.
+    overlap : (added, rank)
+        The products of the added columns with the core's, times `root`.
+    remainder : (added, added)
+        The added columns' curvature, once the core is eliminated.
+    information : (added,)
+        The same diagonal before it is.
+    intercepts
+    gradient
+        Of the log posterior, like any other gradient.
+    prior, flat
+        For each entry of a gradient: the prior precision without the dictionary's, and whether that stands for none.
+    noise
+    """
+
+    network: Network
+    dictionary: Dictionary
+    core: Integers
+    added: Integers
+    root: Floats
+    overlap: Floats
+    remainder: Floats
+    information: Floats
+    intercepts: Intercepts | None
+    gradient: Floats
+    prior: Floats
+    flat: Flags
+    noise: Noise
+
+    def step(self, asked: Functionals, is_rough: bool = False) -> Step:
+        """Solve for the representers, and take the step. If `is_rough`, single precision may do for the noise."""
+        size, gradients, groups = self.network.n_estimates, asked.gradients, dict[Focus | None, list[int]]()
+        for place, focus in enumerate(asked.foci):
+            groups.setdefault(focus, []).append(place)
+        systems = [self._shape_system if focus is None else self._system(focus) for focus in groups]
+        used = np.unique(np.concatenate([system.used for system in systems]))
+        reduced = gradients[:size] if self.intercepts is None else self.intercepts.reduced(gradients)
+        whitened, overlap = self.root.T @ reduced[self.core], self.overlap[used]
+        left = reduced[self.added[used]] - overlap @ whitened
+        rho, doubts = np.zeros((2, *gradients.shape))
+        for (own, ridge, factors), which in zip(systems, map(np.array, groups.values())):
+            if len(own):
+                solved = linalg.lu_solve(factors, left[np.ix_(np.searchsorted(used, own), which)], check_finite=False)
+                cells = np.ix_(self.added[own], which)
+                rho[cells], doubts[cells] = solved, np.sqrt(ridge)[:, None] * solved
+        rho[self.core] = self.root @ (whitened - overlap.T @ rho[self.added[used]])
+        if self.intercepts is not None:
+            rho = self.intercepts.completed(rho[:size], gradients)
+        doubts += np.sqrt(self.prior)[:, None] * rho
+        by_rho, by_whitened = self._returns
+        values = asked.values + self.gradient @ rho + by_rho @ rho[self.added] + by_whitened @ whitened
+        values -= self.network.params[self.added] @ reduced[self.added]
+        assumed, vague = gradients.T @ rho, doubts[self.flat].T @ doubts[self.flat]
+        is_single = is_rough and (np.diag(vague) <= _MOST_VAGUE * np.diag(assumed)).all()
+        representers = Representers.of(self.network, rho, np.float32 if is_single else np.float64)
+        return Step(values, representers, assumed, doubts.T @ doubts, vague, doubts[size:] ** 2)
+
+    def corrected(self, batches: Iterable[Functionals], is_rough: bool = False) -> list[Corrected]:
+        """Correct each batch of functionals, with the covariance within it."""
+        steps, scale, found = (
+            [self.step(each, is_rough) for each in batches],
+            self.noise.scale * self.network.inflation,
+            [],
+        )
+        for step, meat in zip(steps, self.noise.meats([step.rho for step in steps]) if steps else ()):
+            covariance, vague = meat.covariance + scale * step.prior, np.diag(step.vague)
+            if not self.network.family.has_scale:
+                assumed = min(self.noise.scale, 1) * (step.assumed - step.vague)
+                covariance = _at_least(covariance, assumed, scale * vague)
+            estimates = Estimates(step.values, covariance, meat.df(scale * np.diag(step.prior), scale * step.by_level))
+            tolerance = _SINGLE_TOLERANCE if step.rho.weights.dtype == np.float32 else RANK_TOLERANCE
+            found.append(Corrected(estimates, scale * step.vague, vague > 0.5 * np.diag(step.assumed), tolerance))
+        return found
+
+    def _system(self, focus: Focus | None) -> _System:
+        looseness = self.dictionary.looseness(focus).repeat(self.network.predictor.n_outputs)
+        used = np.flatnonzero(looseness * self.information)
+        ridge, matrix = self.information[used] / looseness[used], self.remainder[used][:, used]
+        matrix[np.diag_indices(len(used))] += ridge
+        if not len(used):  # which scipy 1.13 will not factorise
+            return _System(used, ridge, (matrix, used))
+        return _System(used, ridge, linalg.lu_factor(matrix.T, overwrite_a=True, check_finite=False))
+
+    @cached_property
+    def _shape_system(self) -> _System:
+        return self._system(None)
+
+    @cached_property
+    def _returns(self) -> tuple[Floats, Floats]:
+        """What brings the dictionary's weights back from where they start, since their prior is about zero."""
+        start = self.network.params[self.added]
+        return start @ self.remainder, start @ self.overlap
+
+
+def _at_least(covariance: Floats, assumed: Floats, vague: Floats) -> Floats:
+    """A covariance, topped up to the variances that the family assumes, apart from their `vague` share.
+
+    Rows in which a rare outcome did not occur have small residuals, which hide how much it would have mattered.
+    """
+    shares = np.sqrt(np.clip(np.nan_to_num(1 - (np.diag(covariance) - vague) / np.diag(assumed)), 0, 1))
+    return covariance + (assumed + assumed.T) / 2 * np.outer(shares, shares)
+
+
+def correct(
+    fitted: Network,
+    shares: Sequence[float],
+    design: Design,
+    dictionary: Dictionary,
+    data: Data[Observations],
+    robust: Robust,
+    rule: ScaleRule,
+) -> Correction:
+    """Widen a fit whose stacks of units have these shares in it, and eliminate its core."""
+    network, straight = _unflattened(fitted, design)
+    network = wider = widened(network, dictionary.products)
+    size, outputs = wider.n_estimates, wider.predictor.n_outputs
+    decays, stand_ins = _member_decays(wider, shares)
+    enough = partial(enough_rows, int(np.count_nonzero(stand_ins)), outputs)
+    rows: Data[Observations] = data
+    is_small = len(data.head(enough(_GRAM_OPERATIONS))) == len(data)  # rows on Dask have only their pilot at hand
+    if is_small:
+        rows = data.head(len(data))
+        network = wider if wider.family.is_quadratic else _approached(wider, straight, dictionary, rows)
+    elif not fitted.predictor.random:  # whose levels a sample would leave with too few rows
+        rows = thinned(fitted, data, enough(_SAMPLE_OPERATIONS))
+
+    columns = slice(len(wider.params) - outputs * len(dictionary.orders), len(wider.params))
+    added = np.arange(columns.start, columns.stop)
+    prior = np.concatenate(
+        [decays * np.where(stand_ins, stand_ins, 1), np.zeros(len(wider.family.extras)), wider.intercept_penalty]
+    )
+    prior[size:] *= ~_fixed_effects(fitted, design)
+    gradient, information = data.sum(partial(_score, network), forward_width(network))
+    gradient[: len(wider.params)] -= decays * wider.params
+    gradient[size:] -= prior[size:] * wider.intercepts
+    if (signs := fitted.predictor.signs) is not None:  # a weight that its sign holds at zero is in balance there
+        gradient[np.flatnonzero((signs != 0)[: len(fitted.params)] & (fitted.params == 0))] = 0
+    flat = prior == 0
+    flat[added] = False
+    prior[flat] = _FLAT * information
+    network = replace(network, penalty=prior[: len(wider.params)], intercept_penalty=prior[size:])
+
+    matrix, intercepts, _ = curvature(network, rows, moving=np.flatnonzero(stand_ins))
+    is_free = np.diag(matrix)[len(stand_ins) :] != 0  # an extra at its bound is not
+    core = np.setdiff1d(np.flatnonzero(np.append(stand_ins, is_free)), added)
+    root = invert(matrix[np.ix_(core, core)] + np.diag(prior[core])).root
+    overlap, own = matrix[added[:, None], core] @ root, matrix[columns, columns]
+    local = Linearisation(network, np.zeros((size, root.shape[1])), intercepts)
+    local.root[core] = root
+    if not is_small and robust.needs_every_row:
+        rows = data
+    noise = find_noise(local, gradient, rows, robust, rule, in_memory=is_small or rows is not data)
+    parts = root, overlap, own - overlap @ overlap.T, np.diag(own).copy(), intercepts
+    return Correction(network, dictionary, core, added, *parts, gradient, prior, flat, noise)
+
+
+def _member_decays(network: Network, shares: Sequence[float]) -> tuple[Floats, Floats]:
+    """The decays under which an average is near its mode, and what multiplies each; 0 for a weight that is held.
+
+    A member feels only its share of the residuals, so it is in balance with that share of its decay. Members can move
+    the function in much the same ways, and the cost is the square of their weights. So of large ones, those with the
+    greatest shares take over the prior variance of all the hidden layers.
+    """
+    decays, multipliers = network.penalty.copy(), np.ones(len(network.penalty))
+    stacks, factors = (
+        [own for own in network.predictor.parts(part)[1] if len(own) > 1] for part in (decays, multipliers)
+    )
+    if len(stacks) != len(shares) or not stacks:
+        return decays, multipliers
+    order = np.argsort(np.negative(shares), kind="stable")
+    sizes = np.cumsum([sum(layer.size for layer in stacks[place]) for place in order])
+    kept = order[: max(int(np.searchsorted(sizes, _MOST_HIDDEN_WEIGHTS, "right")), 1)]
+    for place, share in enumerate(shares):
+        for layer in stacks[place]:
+            layer *= share
+        for layer in factors[place][:-1]:
+            layer *= np.take(shares, kept).sum() / sum(shares) if place in kept else 0
+    return decays, multipliers
+
+
+def _unflattened(network: Network, design: Design) -> tuple[Network, dict[int, int]]:
+    """The same function with a straight term without decay for each unmarked input, which the fit has shrunk or left to
+    its units; and the row of the output layer for each such row of x.
+    """
+    rows = network.scaling.rows_of([column for term in design.terms if term.mark is None for column in term.columns])
+    lacking = np.setdiff1d(rows, list(_straight_terms(network.predictor)))
+    network = widened(network, Columns(lacking, 0 * lacking))
+    terms = _straight_terms(network.predictor)
+    straight = {row: terms[row] for row in rows.tolist()}
+    network.predictor.split(network.penalty)[-1][list(straight.values())] = 0
+    return network, straight
+
+
+def _straight_terms(predictor: Predictor) -> dict[int, int]:
+    plain = [(features.rows.tolist(), own) for features, own in predictor.direct if isinstance(features, Columns)]
+    return {row: place for rows, own in plain for place, row in enumerate(rows, own.start)}
+
+
+def _approached(wider: Network, straight: dict[int, int], dictionary: Dictionary, data: Observations) -> Network:
+    """Fit the straight terms and the likeliest columns under a mild decay: from afar, one Newton step overshoots."""
+    predictor, part, outputs = wider.predictor, wider.evaluate(data), wider.predictor.n_outputs
+    rows = np.array(list(straight), int)
+    likely = np.flatnonzero(dictionary.allowed & (dictionary.needed | np.isin(dictionary.orders, (1, 2))))
+    components = Component(Columns(rows, 0 * rows)), Component(dictionary.products.take(likely))
+    small, x = Predictor(components, outputs, predictor.origin).precomputed(part.rows.x)
+    objective = Objective(wider.family, replace(part.rows, x=x, offset=part.outputs))
+    penalty = np.repeat([0, *_APPROACH_DECAYS], outputs * np.array([1, len(straight), len(likely)]))
+    start = Evaluation(objective, small, np.zeros((1, small.n_params)))
+    found = minimise(start, penalty, _APPROACH_STEPS, 0.01, LINEAR_DAMPING).evaluation.params[0]
+    params, places = wider.params.copy(), [0, *straight.values(), *(predictor.output_rows[-1].start + likely)]
+    predictor.split(params)[-1][places] += small.split(found)[0]
+    return replace(wider, params=params)
+
+
+def _fixed_effects(network: Network, design: Design) -> Flags:
+    """Which random intercepts stand for the dummies of a large factor, and so may be tied to any other input."""
+    rows = [row for term in design.terms if term.automatic for row in network.scaling.rows_of(term.columns)]
+    random, outputs = network.predictor.random, network.predictor.n_outputs
+    return np.repeat([term.row in rows for term in random], [term.n_levels * outputs for term in random] or 0).astype(
+        bool
+    )
+
+
+def _score(network: Network, block: Observations) -> tuple[Floats, float]:
+    """The score by the weights, extras and intercepts, and the information about a bias."""
+    part, size = network.evaluate(block), len(network.params)
+    by_extras = network.family.extra_scores(part.outputs, part.rows.y) @ block.weights
+    return np.insert(part.gradient(), size, by_extras), np.sum(part.root**2) / len(part.outputs)

@@ -1,0 +1,209 @@
+"""The answers to questions about a fit's variables: corrected for shrinkage, or the fitted function's own."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from nnstat._util.arrays import Floats
+from nnstat.data.base import Data, joined
+from nnstat.data.observations import Observations
+from nnstat.design.frames.tables import some
+from nnstat.fitting.network import Network
+from nnstat.inference.averages.concurvity import exact_curves
+from nnstat.inference.averages.counterfactuals import Reading
+from nnstat.inference.averages.estimands import Question
+from nnstat.inference.averages.population import Population
+from nnstat.inference.averages.probes import Averager
+from nnstat.inference.covariance.delta import pooled
+from nnstat.inference.covariance.estimates import Estimates, Test
+from nnstat.inference.covariance.linearisation import jacobian_width
+from nnstat.inference.covariance.posterior import Posterior, ScaleRule
+from nnstat.inference.covariance.sandwich import Robust
+from nnstat.inference.covariance.serial import serial_correlation
+from nnstat.inference.debiasing.dictionary import Focus
+from nnstat.inference.debiasing.one_step import Correction, Functionals, correct
+from nnstat.inference.debiasing.screening import Pair, choose_dictionary
+from nnstat.inference.debiasing.variance import on_outputs
+from nnstat.inference.hypotheses.variable_tests import VariableTests
+
+_NOTHING = Estimates(np.zeros(0), np.zeros((0, 0)), np.zeros(0))
+_KEPT = 3  # corrections, each as large as a covariance matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Inquiry:
+    """A fitted function with its rows.
+
+    Attributes
+    ----------
+    network, population, data, robust, rule
+    mixes
+        Whether the model lets unmarked terms bend and interact.
+    shares
+        Of each stack of units, if the function is an average.
+    """
+
+    network: Network
+    population: Population
+    data: Data[Observations]
+    robust: Robust
+    rule: ScaleRule
+    mixes: bool
+    shares: tuple[float, ...] = ()
+    _corrections: dict[frozenset[Pair], Correction] = field(default_factory=dict)
+
+    @cached_property
+    def bending(self) -> set[str]:
+        """The variables along which the fit was free to bend."""
+        terms = self.population.design.terms
+        return {v for t in terms if t.mark == "curve" or t.mark is None and self.mixes for v in t.variables}
+
+    @property
+    def is_parametric(self) -> bool:
+        """Whether the user's formula fixes the function's form, and nothing but a marked random term is shrunk."""
+        is_automatic = any(term.automatic for term in self.population.design.terms)
+        return not (self.bending or is_automatic or self.network.penalty.any())
+
+    @cached_property
+    def exact_curves(self) -> list[tuple[str, str]]:
+        """The pairs of variables of which the second is a function of the first, and one may bend."""
+        return exact_curves(self.population, self.bending) if self.bending else []
+
+    def _breaks_a_curve(self, focus: Focus) -> bool:
+        """Whether a question moves one of such a pair without the other."""
+        return any((first in focus.changed) != (second in focus.changed) for first, second in self.exact_curves)
+
+    def correction(self, asked: Collection[Pair] = ()) -> Correction:
+        """The wider model, with the products of some pairs of variables."""
+        key, kept = frozenset(asked), self._corrections
+        if key not in kept:
+            network, fair, design = self.network, self.population.fair, self.population.design
+            size = network.family.effective_observations(network.family.encode(fair.endog), fair.weights, fair.nobs)
+            size = min(size / network.predictor.n_outputs / fair.nobs, 1) * self.data.nobs
+            dictionary = choose_dictionary(network, design, fair, size, self.mixes, sorted(key))
+            if len(kept) == _KEPT:
+                del kept[list(kept)[-1]]
+            kept[key] = correct(network, self.shares, design, dictionary, self.data, self.robust, self.rule)
+        return kept[key]
+
+    def correction_for(self, foci: Sequence[Focus]) -> Correction:
+        """The wider model that some questions need."""
+        pairs = {pair for focus in set(foci) for pair in product(focus.changed, focus.given) if pair[0] != pair[1]}
+        return self.correction(pairs if self.mixes else ())
+
+    @cached_property
+    def tests(self) -> VariableTests:
+        """The tests of each variable."""
+        return self._tests(self.correction())
+
+    def _tests(self, correction: Correction) -> VariableTests:
+        confounded = {name for pair in self.exact_curves for name in pair}
+        return VariableTests(correction, self.population, self.bending, confounded)
+
+    def interaction(self, first: str, second: str) -> Test:
+        """Whether the effect of one variable depends on another."""
+        if len(self.population.chosen([first, second])) < 2:
+            raise ValueError(f"An interaction is of two variables, not of {first!r} with itself. See shape_tests.")
+        is_ready = any({first, second} == set(pair) for pair in self.correction().dictionary.whole_pairs)
+        correction = self.correction(() if is_ready else [(min(first, second), max(first, second))])
+        return self._tests(correction).interaction(first, second)
+
+    def notes(self, inseparable: list[str], empty_levels: str) -> list[str]:
+        """What a reader of the errors must know.
+
+        Parameters
+        ----------
+        inseparable
+            The variables that have effects which the data cannot show.
+        empty_levels
+            The warning of any levels that lack an outcome, whose infinite effects leave others' undetermined too.
+        """
+        notes = [empty_levels] if empty_levels else []
+        for first, second in self.exact_curves:
+            notes.append(
+                f"{second!r} is a function of {first!r}, so neither has an effect while the other is held. Leave "
+                f"{second!r} out, since the fit finds curves by itself, or compute it in the formula, as in I(x**2)."
+            )
+        inseparable = [name for name in inseparable if not any(name in pair for pair in self.exact_curves)]
+        if inseparable and empty_levels:
+            notes.append(f"No effect is given for {some(inseparable, 8)}, which the rows with events cannot determine.")
+        elif inseparable:
+            advice = "Leave out an input that the others determine."
+            if automatic := [term.name for term in self.population.design.terms if term.automatic]:
+                advice += f" If it is constant within {automatic[0]}, write random({automatic[0]})."
+            notes.append(
+                f"The data cannot tell {some(inseparable, 8)} apart from other inputs, so no effect is given. {advice}"
+            )
+        if not self.robust.needs_every_row and (correlation := serial_correlation(self.network, self.data)):
+            notes.append(
+                f"The residuals are serially correlated ({correlation:.2f} from each row to the next), so the standard "
+                "errors may be too small. Fit with cov_type='HAC' if the rows are in order of time, or with "
+                "cov_type='cluster' if they come in groups. "
+                "If they are merely sorted by the response, ignore this."
+            )
+        return notes
+
+    def values(self, question: Question, reading: Reading, network: Network) -> Floats:
+        """A network's own numbers."""
+        return question.numbers(lambda rows, probes: Averager(network, rows, reading).values(probes))[:, 0]
+
+    def linearised(self, question: Question, reading: Reading, network: Network) -> tuple[Floats, Floats]:
+        """A network's own numbers (E,), NaN where there are none, and their finite gradients (P, E)."""
+        is_exact = self.is_parametric
+        found = question.numbers(lambda rows, probes: Averager(network, rows, reading).with_gradients(probes, is_exact))
+        exists = np.isfinite(found).all(axis=1)
+        return np.where(exists, found[:, 0], np.nan), np.where(exists, found[:, 1:].T, 0)
+
+    def corrected(self, question: Question, reading: Reading) -> tuple[Estimates, Floats]:
+        """The corrected numbers, and those from which the step was taken."""
+        if not question.foci:
+            return _NOTHING, np.zeros(0)
+        correction = self.correction_for(question.foci)
+        values, gradients = self.linearised(question, reading, correction.network)
+        [found] = correction.corrected([Functionals(np.nan_to_num(values), gradients, question.foci)])
+        is_broken = np.array([self._breaks_a_curve(focus) for focus in question.foci])
+        return found.estimates.without(found.unknown | is_broken | np.isnan(values)), values
+
+    def step(self, question: Question, reading: Reading, rows: Observations) -> Callable[[Network, Any], Floats]:
+        """What gives the correction of a refit's numbers, from its residuals on some rows and their multipliers."""
+        correction = self.correction_for(question.foci)
+        wider = correction.network
+        rho = correction.step(Functionals(*self.linearised(question, reading, wider), question.foci)).rho
+        changes = joined(rows, lambda block: next(on_outputs([rho], wider.evaluate(block))), jacobian_width(wider))
+
+        def step(network: Network, times: Any) -> Floats:
+            part = network.evaluate(rows)
+            extras = network.family.extra_scores(part.outputs, part.rows.y) @ (rows.weights * times)
+            return np.tensordot(changes, part.score * times) + rho.extras @ extras
+
+        return step
+
+    def plain(self, question: Question, reading: Reading, posteriors: Sequence[Posterior], df: float) -> Estimates:
+        """The fitted function's own numbers, by the delta method."""
+        if not question.foci:
+            return _NOTHING
+        found: list[Estimates] = []
+
+        def moments(posterior: Posterior) -> tuple[Floats, Floats]:
+            values, gradients = self.linearised(question, reading, posterior.network)
+            covariance, is_known = _covariance(posterior, gradients)
+            estimates = Estimates(values, covariance, np.full(len(values), float(df)), is_exact=True)
+            found.append(estimates.without(np.isnan(values) | ~is_known & np.isfinite(posterior.scale)))
+            return found[-1].values, found[-1].errors ** 2
+
+        errors, own = pooled(moments, posteriors)[1], found[0]
+        widening = np.where(own.errors > 0, errors / own.errors, 1)
+        return replace(own, covariance=own.covariance * np.outer(widening, widening))
+
+
+def _covariance(posterior: Posterior, gradients: Floats) -> tuple[Floats, Floats]:
+    """The covariance of functions of the estimates and random intercepts, and which of them the data determine."""
+    intercepts, own = posterior.intercepts, gradients[posterior.network.n_estimates :]
+    reduced = gradients if intercepts is None else intercepts.reduced(gradients)
+    whitened = posterior.factor.T @ reduced
+    given = 0 if intercepts is None else posterior.scale * own.T @ intercepts.inverse.solve(own)
+    return whitened.T @ whitened + given, posterior.identified(reduced)

@@ -1,0 +1,69 @@
+"""The classical test of each variable in a model without any penalty or curve: the Wald or F test of its weights."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from statsmodels.stats.contrast import WaldTestResults
+
+from nnstat._util.arrays import Floats
+from nnstat.data.observations import Observations
+from nnstat.design.frames.columns import Column
+from nnstat.inference.averages.inputs import Inputs
+from nnstat.inference.averages.population import Population, Scenario
+from nnstat.inference.covariance.estimates import Estimates, Test
+from nnstat.inference.covariance.inverses import square_root
+from nnstat.inference.covariance.posterior import Posterior
+
+
+def classical_test(posterior: Posterior, population: Population, name: str, df: float) -> Test:
+    """Test every combination of weights through which a variable can change a prediction."""
+    network, inputs = posterior.network, Inputs.holding([name], population.design, posterior.network.scaling)
+    basis = np.eye(len(inputs.rows))
+    if not population.is_alone(name):
+        levels, variable = population.levels(name), population.variable(name)
+        held = (
+            population.read(name, levels[:1])
+            if variable.levels
+            else population.nearest(name, population.means([name])[name])
+        )
+        gram = population.data.sum(partial(_changes, population.scenario, inputs, {name: held}))
+        basis = np.linalg.qr(square_root(gram))[0]
+    moves = np.zeros((1 + len(network.scaling.groups), basis.shape[1]))
+    moves[inputs.rows] = basis
+    sources = np.vstack([moves[:1], *(features.values(moves) for features, _ in network.predictor.direct)])
+    gradients = np.kron(sources, np.eye(network.predictor.n_outputs))
+    extras = [(0, len(network.family.extras)), (0, 0)]
+    values, gradients = _estimable(posterior, network.params @ gradients, np.pad(gradients, extras))
+    whitened = posterior.factor.T @ gradients
+    if not np.isfinite(whitened).all() or not whitened.any():
+        return Test()
+    _, strengths, vectors = np.linalg.svd(whitened, full_matrices=False)
+    ratios = (vectors @ values / strengths)[strengths > 1e-9 * strengths[0]]
+    return Estimates(ratios, np.eye(len(ratios)), np.full(len(ratios), df), is_exact=True).test()
+
+
+def _changes(scenario: Scenario, inputs: Inputs, held: dict[str, Column], block: Observations) -> Floats:
+    """The products of the changes in some inputs when a variable is held fixed."""
+    columns = scenario.members(block).columns
+    changes = np.nan_to_num(inputs.at(columns, {}) - inputs.at(columns, held), posinf=0, neginf=0)
+    return changes @ changes.T
+
+
+def _estimable(posterior: Posterior, values: Floats, gradients: Floats) -> tuple[Floats, Floats]:
+    """A contrast without the combinations that the data do not determine."""
+    if np.isfinite(gradients).all() and not posterior.identified(gradients).all():
+        size = np.linalg.norm(gradients / posterior.lengths[:, None])
+        _, strengths, unknown = np.linalg.svd(posterior.null_space.T @ gradients, full_matrices=False)
+        unknown = unknown[strengths > 1e-4 * size]
+        values, gradients = (part - part @ unknown.T @ unknown for part in (values, gradients))
+        gradients *= np.linalg.norm(gradients / posterior.lengths[:, None]) > 1e-6 * size
+    return values, gradients
+
+
+def term_table(tests: dict[str, Test], is_f: bool) -> WaldTestResults:
+    """Each variable's test, as statsmodels holds them."""
+    table = pd.DataFrame(list(tests.values()), pd.Index(list(tests), name="variable"), Test._fields, float)
+    if not is_f:
+        table = table.assign(statistic=table["statistic"] * table["df_constraint"]).drop(columns="df_denom")
+    return WaldTestResults(None, "F" if is_f else "chi2", None, table=table)

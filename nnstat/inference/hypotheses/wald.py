@@ -1,0 +1,55 @@
+"""Tests of linear constraints on the reported weights, computed on the standardised scale, where no digits are lost."""
+
+import numpy as np
+from statsmodels.stats.contrast import ContrastResults
+
+from nnstat._util.arrays import Floats
+from nnstat.inference.covariance.posterior import Posterior
+
+_RANK_TOLERANCE = 1e-12
+
+
+def raw_factor(posterior: Posterior, matrix: Floats | None = None) -> Floats:
+    """F with F F' the covariance of the reported weights, or of `matrix` times them. Unidentified rows are NaN."""
+    network = posterior.network
+    factor = network.reported_changes(posterior.factor.T).T
+    factor = factor if matrix is None else matrix @ factor
+    if not posterior.null_space.size and not len(posterior.network.scaling.unused):
+        return factor
+    gradients = network.reported_changes(np.eye(len(posterior.factor)))
+    ignored = ~gradients[~posterior.is_held].any(axis=0)  # the weights of constant inputs, and extras at a bound
+    if matrix is not None:
+        gradients, ignored = gradients @ matrix.T, matrix[:, ignored].any(axis=1)
+    return np.where((posterior.identified(gradients) & ~ignored)[:, None], factor, np.nan)
+
+
+def t_test(factor: Floats, params: Floats, matrix: Floats, targets: Floats, df: float) -> ContrastResults:
+    """Test each constraint by itself, given its `raw_factor`. `df` is infinite for the normal distribution."""
+    effect, errors = matrix @ params, np.linalg.norm(factor, axis=1)
+    ratios = (effect - targets) / errors
+    if df == np.inf:
+        return ContrastResults(effect=effect, statistic=ratios, sd=errors, df_denom=df, distribution="norm")
+    return ContrastResults(effect=effect, t=ratios, sd=errors, df_denom=df)
+
+
+def wald_test(factor: Floats, params: Floats, matrix: Floats, targets: Floats, df: float) -> ContrastResults:
+    """Test the constraints together, by F, or by chi-square if `df` is infinite. NaN if any is not identified."""
+    statistic, rank = np.nan, len(matrix)
+    errors = np.linalg.norm(factor, axis=1)
+    if (errors > 0).all():
+        ratios = (matrix @ params - targets) / errors
+        vectors, strengths, _ = np.linalg.svd(factor / errors[:, None], full_matrices=False)
+        rank = int(np.sum(strengths > _RANK_TOLERANCE))
+        refuse_contradiction(matrix, targets)
+        statistic = np.sum((ratios @ vectors[:, :rank] / strengths[:rank]) ** 2)
+    if df == np.inf:
+        return ContrastResults(statistic=statistic, df_denom=rank, distribution="chi2", dist_args=(rank,))
+    return ContrastResults(F=float(statistic / rank), df_denom=df, df_num=rank)
+
+
+def refuse_contradiction(matrix: Floats, targets: Floats) -> None:
+    """Refuse constraints that no values could meet."""
+    lengths = np.linalg.norm(matrix, axis=1)
+    matrix, targets = matrix / lengths[:, None], targets / lengths
+    if np.abs(matrix @ np.linalg.lstsq(matrix, targets, rcond=None)[0] - targets).max() > 1e-6 * np.abs(targets).max():
+        raise ValueError("The constraints contradict each other.")

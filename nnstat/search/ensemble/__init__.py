@@ -1,0 +1,1 @@
+"""The default fit's average of networks."""

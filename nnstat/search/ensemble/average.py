@@ -1,0 +1,204 @@
+"""The default fit: the additive model, and an average of networks for what that leaves.
+
+    eta = sum of share_k * (the additive terms that member k holds + its network)
+
+which is one additive model plus stacks of units whose output weights are scaled by the shares. Members are grown apart,
+since fitting them together would undo the averaging. The shares fall gently with the criterion: it is noisy by about
+the effective number of parameters, and most of the gain is from members whose errors differ.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nnstat._util.arrays import Floats
+from nnstat.fitting.evaluation import Evaluation
+from nnstat.fitting.fit import Trial
+from nnstat.fitting.objective import PLENTY_ROWS, Objective
+from nnstat.predictor.features import Features
+from nnstat.predictor.layout import OUTPUT_WEIGHTS
+from nnstat.search.additive import fit_additive
+from nnstat.search.candidate import Candidate
+from nnstat.search.criteria import advantage, chance, criterion, gain, is_clearly_better, price
+from nnstat.search.ensemble.members import Member, finished, grow_member, moved
+from nnstat.search.ensemble.views import Views, wide_factors
+from nnstat.search.networks.growth import ROUNDS
+from nnstat.search.networks.refinement import Solution, converged, on_all_rows
+from nnstat.search.networks.sizes import trial
+from nnstat.search.parts import Part, taken_apart
+from nnstat.search.plan import Plan
+
+_SCOUTS = 2  # so many members are tried before networks are given up
+_LEAST_SHARE = 0.05
+_TYPICAL_CELLS = 20_000
+_ENOUGH_WEIGHTS = 3000  # the covariance and the effects pay for their square
+
+
+@dataclass(frozen=True, eq=False)
+class Average:
+    """The models of a default fit.
+
+    Attributes
+    ----------
+    objective
+        On all the rows. The models are on plenty of them.
+    additive, members
+    shares : (1 + members,)
+        The additive model's first.
+    tried
+        The sizes on the members' paths.
+    scout
+        Where no network was wanted, the last that was tried, which owes least to the additive model.
+    """
+
+    objective: Objective
+    additive: Candidate
+    members: list[Member]
+    shares: Floats
+    tried: list[Trial]
+    scout: Member | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether nothing speaks against the plain linear model."""
+        return not (len(_curves(self.additive)) or self.members or wide_factors(self.additive.plan).any())
+
+    @property
+    def path(self) -> list[Trial]:
+        """Every model tried, then those that make the fit."""
+        named = [trial(self.additive, "additive"), *(trial(each.candidate, each.view) for each in self.members)]
+        return [*self.tried, *(replace(each, share=float(share)) for each, share in zip(named, self.shares))]
+
+    @property
+    def rivals(self) -> list[Solution]:
+        """The scout, which has no part in predictions. Intervals allow for it as far as the data support it."""
+        if self.scout is None or self.additive.n_rows < len(self.objective.rows):
+            return []
+        additive = replace(self.additive, plan=replace(self.additive.plan, maxiter=0))
+        return [Average(self.objective, additive, [self.scout], np.array([0.0, 1.0]), []).solution()]
+
+    def changed(self, change: Callable[[Objective], Objective]) -> "Average":
+        """The same models, settled under other weights of the rows or other bounds of the family."""
+        additive = self.additive.on(change(self.additive.evaluation.objective)).retuned(ROUNDS).resolved()
+        members = [
+            replace(each, candidate=each.candidate.on(change(each.candidate.evaluation.objective)))
+            for each in self.members
+        ]
+        members = [moved(each, additive) for each in members]
+        members = [replace(each, candidate=each.candidate.updated().settled(ROUNDS - 1)) for each in members]
+        return replace(self, objective=change(self.objective), additive=additive, members=members)
+
+    def solution(self) -> Solution:
+        """The average as one predictor, whose additive terms are solved once more beside the networks."""
+        stacks = [_scaled(member, share) for member, share in zip(self.members, self.shares[1:])]
+        additive = self._beside_networks() if stacks else self.additive
+        found = Solution.at(*converged(additive, None if additive.plan.recipe.backfit else 0), self.path)
+        straight, *others = found.total.parts
+        parts = [straight, *(part for part in others if len(part.component.features)), *stacks]
+        inflations = [self.additive.inflation, *(member.candidate.inflation for member in self.members)]
+        found = replace(
+            found,
+            total=found.total._replace(parts=parts),
+            inflation=float(self.shares @ inflations),
+            rivals=self.rivals,
+        )
+        return (
+            found if additive.n_rows == len(self.objective.rows) else on_all_rows(found, self.objective, additive.plan)
+        )
+
+    def _beside_networks(self) -> Candidate:
+        """The average's additive terms, on rows whose offset holds its networks."""
+        additive = self.additive.evaluation
+        whole, rows, params = additive.predictor, additive.objective.pilot, self.shares[0] * additive.params
+        offset = 0 if rows.offset is None else rows.offset
+        for member, share in zip(self.members, self.shares[1:]):
+            bias = taken_apart(member.candidate).bias
+            params += share * member.held
+            params[0, : len(bias)] += share * bias
+            offset = offset + share * member.unit_outputs
+        best = self.members[int(self.shares[1:].argmax())].candidate
+        objective = Objective(best.evaluation.objective.family, replace(rows, offset=np.asarray(offset, rows.x.dtype)))
+        return replace(self.additive, evaluation=Evaluation(objective, whole, params), scale=best.scale, factor=None)
+
+
+def fit_average(objective: Objective, plan: Plan) -> Average:
+    """Fit the additive model, then members for as long as they can pay."""
+    additive = fit_additive(objective.family, objective.rows.head(PLENTY_ROWS), plan)
+    recipe, views, members = plan.recipe, Views(additive), list[Member]()
+    curved = np.unique(_curves(additive).rows)
+    is_noisy = len(curved) >= recipe.many_curves and additive.edf > recipe.worth_averaging * additive.cells
+    is_wanted = plan.must_bend or is_noisy
+    # Many outputs share their hidden units, but not their curves.
+    order = sorted(recipe.members, key=lambda view: view != "raw") if plan.predictor.n_outputs > 2 else recipe.members
+    for turn, view in enumerate(order):
+        if members and _are_enough(members, additive) or turn >= _SCOUTS and not is_wanted:
+            break
+        if member := grow_member(view, views, additive):
+            members.append(member)
+            is_wanted = is_wanted or _is_clear(member, additive)
+    tried = [each for member in members for each in member.trials]
+    if not is_wanted:
+        return Average(objective, additive, [], np.ones(1), tried, members[-1] if members else None)
+    hopes = _weights(additive, members)[1:]
+    least = -1 if plan.must_bend else _LEAST_SHARE**2
+    members = [finished(member, views, additive) for member, hope in zip(members, hopes) if hope > least]
+    shares = _shares(additive, members)
+    members = [member for member, share in zip(members, shares[1:]) if share]
+    return Average(objective, additive, members, np.append(shares[0], shares[1:][shares[1:] > 0]), tried)
+
+
+def _is_clear(member: Member, additive: Candidate) -> bool:
+    """Whether a member beats the additive model by more than chance.
+
+    Once curves have ruled the linear model out, a needless network costs little. The bar is then halved, and the member
+    is judged by the best size on its path rather than by the larger one that it kept.
+    """
+    candidate = member.candidate
+    if not len(_curves(additive)):
+        return is_clearly_better(candidate, additive)
+    best = min((each.criterion for each in member.trials if each.rows == candidate.n_rows), default=np.inf)
+    overshoot = max(criterion(candidate) - best, 0) / price(candidate)
+    return advantage(candidate, additive) + overshoot > additive.plan.recipe.chance * chance(candidate) / 2
+
+
+def _are_enough(members: list[Member], additive: Candidate) -> bool:
+    """Whether further members would not repay their time and their weights."""
+    dearness = np.sqrt(additive.cells / _TYPICAL_CELLS)
+    if members[0].candidate.total_edf < additive.plan.recipe.worth_a_member * dearness * additive.cells:
+        return True
+    if len(members) < _SCOUTS:
+        return False
+    is_raw = np.array([False, *(member.view == "raw" for member in members)])
+    is_smooth = _weights(additive, members)[~is_raw].max() < _LEAST_SHARE  # the other views serve rough functions
+    return is_smooth or sum(member.candidate.evaluation.params.size for member in members) > _ENOUGH_WEIGHTS
+
+
+def _weights(additive: Candidate, members: list[Member]) -> Floats:
+    """Of the additive model and each member, against the best one's."""
+    candidates = [additive, *(member.candidate for member in members)]
+    gains = np.array([0, *(gain(member.candidate, additive) for member in members)])
+    best = candidates[gains.argmax()]
+    return np.exp((gains - gains.max()) / (additive.plan.recipe.temperature * best.total_edf * price(best)))
+
+
+def _shares(additive: Candidate, members: list[Member]) -> Floats:
+    weights, plan = _weights(additive, members), additive.plan
+    first = int(plan.must_bend and bool(members) and not len(_curves(additive)))  # then a member must stay
+    is_best = np.arange(len(weights)) == first + weights[first:].argmax()
+    weights = np.maximum(weights, is_best * _LEAST_SHARE)
+    weights *= is_best | plan.average & (weights >= _LEAST_SHARE * weights.sum())
+    return weights / weights.sum()
+
+
+def _curves(additive: Candidate) -> Features:
+    return additive.evaluation.predictor.components[-1].features
+
+
+def _scaled(member: Member, share: float) -> Part:
+    """A member's units at its share. Its prior is scaled as its function is, which leaves the hidden layers' alone."""
+    stack = Solution.at(member.candidate, True, 0).total.parts[0]
+    *hidden, output = stack.layers
+    decay = stack.priors.copy()
+    decay[OUTPUT_WEIGHTS] /= share**2
+    return Part(replace(stack.component, features=member.features), [*hidden, share * output], decay)

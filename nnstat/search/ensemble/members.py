@@ -1,0 +1,188 @@
+"""One member of the average: a network on one view of the inputs, beside a part of the additive model."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nnstat._util.arrays import Floats
+from nnstat.data.base import joined
+from nnstat.data.rows import Rows
+from nnstat.fitting.fit import Trial
+from nnstat.fitting.objective import Objective
+from nnstat.predictor.features import Features
+from nnstat.predictor.forward import Forward
+from nnstat.predictor.layout import FIRST_INPUT, Component, Predictor
+from nnstat.search.candidate import Candidate
+from nnstat.search.canonical import rounded
+from nnstat.search.criteria import margin, misfit
+from nnstat.search.ensemble.views import Views, wide_factors
+from nnstat.search.networks.growth import ROUNDS, deepened, linear_candidate, scattered, widened
+from nnstat.search.networks.refinement import carried
+from nnstat.search.networks.sizes import MOST_UNITS, SizeSearch
+from nnstat.search.networks.subsamples import Subsamples
+from nnstat.search.parts import Part, Sum, put_together, taken_apart
+from nnstat.search.recipe import View
+
+_FIRST_UNITS, _SCATTERED_UNITS = 4, 16
+_FIRST_ROUNDS, _MOST_ROUNDS, _MANY_ROWS = 4, 6, 64_000
+_ROWS_PER_WEIGHT = 8
+# A term with fewer effective parameters has faded. Among many terms, chance leaves some with more.
+_FADED, _FEW_TERMS = 0.1, 20
+_MOST_SCATTERED_WEIGHTS = 1200
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """A network that was fitted with some of the additive model as its offset.
+
+    Attributes
+    ----------
+    view, features
+    held
+        The additive model's parameters that make the offset.
+    candidate
+        The network, on rows whose inputs are the features' values.
+    trials
+        The sizes on its growth path.
+    """
+
+    view: View
+    features: Features
+    held: Floats
+    candidate: Candidate
+    trials: list[Trial]
+
+    @property
+    def unit_outputs(self) -> Floats:
+        """What the units add (m, n) to the outputs, without the bias."""
+        own, total = self.candidate.evaluation, taken_apart(self.candidate)
+        params = total._replace(bias=0 * total.bias).params
+        return joined(own.objective.rows, lambda block: Forward(own.predictor, params, block.x).outputs)
+
+
+def grow_member(view: View, views: Views, additive: Candidate) -> Member | None:
+    """Fit a member; None if its offset leaves no start inside the family's range.
+
+    Most are grown, which finds their size and the rare useful directions. The "tamed" one starts with two full layers
+    of scattered units, which is quicker and makes other errors.
+    """
+    rng = np.random.default_rng(list(view.encode()))  # rows and columns are in an order of their own
+    features, held = views.features(view), views.held(view)
+    predictor, rows = _beside(additive, features, held)
+    plan = replace(additive.plan, predictor=predictor, spent=_spent(view, held, additive))
+    subsamples, family = Subsamples(rows), additive.evaluation.objective.family
+    objective = subsamples.objective(family, subsamples.sizes[0])
+    most = min(_MOST_SCATTERED_WEIGHTS, additive.cells / _ROWS_PER_WEIGHT)
+    width = int(np.clip(most // len(features), _FIRST_UNITS, _SCATTERED_UNITS))
+    hidden = (width, width // 2) if view == "tamed" else (1,)
+    start = scattered(plan, objective, hidden, rng, has_mean=view == "residual")
+    if not np.isfinite(start.evaluation.deviance[0]):
+        return None
+    if view == "tamed":
+        return Member(view, features, held, _settled_at_once(start, subsamples), [])
+    if view == "residual":
+        start = subsamples.place(replace(start, scale=additive.scale))
+    else:
+        start = subsamples.place(deepened(linear_candidate(plan, objective), MOST_UNITS, rng)).settled(1)
+    search = SizeSearch(subsamples, view, rng)
+    candidate = search.run(widened(start, 0, max(_FIRST_UNITS - 1, family.n_outputs - start.hidden[0]), rng))
+    return Member(view, features, held, candidate, search.trials)
+
+
+def finished(member: Member, views: Views, additive: Candidate) -> Member:
+    """Drop the terms that have faded, which spares every later step their weights, and settle for good."""
+    candidate, features = member.candidate, member.features
+    assert candidate.factor is not None
+    shares = candidate.evaluation.predictor.split(np.clip(candidate.factor.data_shares(), 0, 1))[0][1:].sum(axis=1)
+    counts = np.bincount(features.groups, shares)[features.groups]
+    least = max(_FADED, np.log((features.groups.max() + 1) / _FEW_TERMS))
+    kept = views.features(member.view, features.rows[counts >= min(least, counts.max() / 2)])
+    if len(kept) < len(features):
+        total, is_kept = taken_apart(candidate), np.isin(features.rows, kept.rows)
+        (component, (first, *layers), priors), (predictor, rows) = total.parts[0], _beside(additive, kept, member.held)
+        is_used = np.append(np.ones(FIRST_INPUT, bool), np.bincount(features.groups, is_kept) > 0)
+        component = replace(predictor.components[0], hidden=component.hidden)
+        part = Part(component, [first[np.append(True, is_kept)], *layers], priors[is_used])
+        candidate = replace(candidate, plan=replace(candidate.plan, predictor=predictor))
+        candidate = put_together(candidate, total._replace(frame=predictor, parts=[part]), _on(candidate, rows))
+    candidate = _at_rest(candidate)
+    if len(additive.evaluation.predictor.components) > 2:
+        return _with_marks(replace(member, features=kept, candidate=candidate), additive)
+    return replace(member, features=kept, candidate=candidate)
+
+
+def _at_rest(candidate: Candidate) -> Candidate:
+    """Settle until a round changes little beside the error that estimating the weights adds."""
+    for _ in range(_MOST_ROUNDS if candidate.n_rows <= _MANY_ROWS else 1):
+        before, candidate = candidate, candidate.settled(1)
+        if abs(misfit(before) - misfit(candidate)) + 2 * abs(before.edf - candidate.edf) < 2 * margin(candidate):
+            break
+    return candidate
+
+
+def _spent(view: View, held: Floats, additive: Candidate) -> float:
+    """The additive model's effective parameters that a member inherits.
+
+    They are all that it holds and half that it reads as curves. A factor's fitted effect counts in full, since a
+    network that reads it can undo its shrinkage.
+    """
+    assert additive.factor is not None
+    shares = np.clip(additive.factor.data_shares(), 0, 1) * np.where(held != 0, 1, 0.5 if view == "curved" else 0)
+    bias, ((straight,), *_), _ = additive.evaluation.predictor.parts(shares)
+    bias[:] = 0  # the member has its own
+    if view != "raw":
+        straight[wide_factors(additive.plan)] = 1
+    return float(shares.sum())
+
+
+def _settled_at_once(start: Candidate, subsamples: Subsamples) -> Candidate:
+    enough = min(subsamples.sizes[-1], _ROWS_PER_WEIGHT * start.evaluation.params.size)
+    candidate = subsamples.place(start, next(size for size in subsamples.sizes if size >= enough))
+    candidate = candidate.optimised(ROUNDS).settled(_FIRST_ROUNDS)
+    for size in subsamples.after(candidate):
+        candidate = carried(candidate, subsamples, size)
+    return candidate
+
+
+def moved(member: Member, additive: Candidate) -> Member:
+    """The member on the additive model's rows, or with its held terms, which have changed."""
+    rows = _beside(additive, member.features, member.held)[1]
+    return replace(member, candidate=member.candidate.on(_on(member.candidate, rows)))
+
+
+def _on(candidate: Candidate, rows: Rows) -> Objective:
+    objective = candidate.evaluation.objective
+    return replace(objective, rows=rounded(objective.family, rows, "float32" if objective.is_single else "float64"))
+
+
+def _with_marks(member: Member, additive: Candidate) -> Member:
+    """Let the additive model move with the network, so that marked terms are adjusted for what the network found."""
+    own, rest = taken_apart(member.candidate), additive.evaluation
+    total, stack = Sum.of(rest.predictor, member.held, additive.precisions), own.parts[0]
+    stack = stack._replace(component=replace(stack.component, features=member.features))
+    total = total._replace(bias=total.bias + own.bias, parts=[*total.parts, stack])
+    objective = replace(rest.objective, family=member.candidate.evaluation.objective.family)
+    inflation = np.ones(rest.predictor.n_groups) * additive.group_inflation
+    inflation = np.insert(inflation, rest.predictor.group_slices[-1].stop, np.ones(len(stack.priors)))
+    joint = put_together(
+        replace(member.candidate, plan=additive.plan, group_inflation=inflation), total, objective
+    ).settled(ROUNDS - 1)
+    total = taken_apart(joint)
+    *parts, stack = total.parts
+    own = own._replace(bias=0 * own.bias, parts=[stack._replace(component=own.parts[0].component)])
+    objective = replace(member.candidate.evaluation.objective, family=joint.evaluation.objective.family)
+    candidate = put_together(member.candidate, own, objective)
+    member = moved(replace(member, held=total._replace(parts=parts).params, candidate=candidate), additive)
+    candidate = member.candidate.updated()
+    return replace(member, candidate=replace(candidate, plan=replace(candidate.plan, spent=joint.edf - candidate.edf)))
+
+
+def _beside(additive: Candidate, features: Features, held: Floats) -> tuple[Predictor, Rows]:
+    """A predictor that reads the features, and rows that hold their values, with the held terms in the offset."""
+    whole, rows = additive.evaluation.predictor, additive.evaluation.objective.pilot
+    alone = Predictor((Component(features),), whole.n_outputs, whole.origin).precomputed(rows.x[:, :1])[0]
+    offset = rows.offset
+    if held.any():
+        shift = joined(rows, lambda block: Forward(whole, held, block.x).outputs)
+        offset = shift if offset is None else shift + offset
+    return alone, replace(rows, x=joined(rows, lambda block: features.read(block.x)), offset=offset)

@@ -1,0 +1,161 @@
+"""What each member of the average reads, and how much of the additive model it leaves to that model.
+
+Networks that see the inputs differently make different errors, which is why their average beats each of them.
+
+========  ==============================================  =========================
+View      Reads                                           Beside
+========  ==============================================  =========================
+residual  the inputs, tamed if long-tailed; their curves  the whole additive model
+raw       the inputs                                      the trends of long tails
+curved    the tamed inputs and their curves               the trends of long tails
+tamed     the tamed inputs                                the trends of long tails
+========  ==============================================  =========================
+
+A factor with many levels enters by its fitted effect. Marked terms are always left to the additive model.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from nnstat._util.arrays import Flags, Floats, Integers, orientation
+from nnstat.predictor.curves import spaced_units
+from nnstat.predictor.features import Columns, Curves, Features, Mixtures, Stacked
+from nnstat.search.additive import numbers
+from nnstat.search.candidate import Candidate
+from nnstat.search.parts import taken_apart
+from nnstat.search.plan import Plan
+from nnstat.search.recipe import View
+
+_RIDGE = 1e-6
+_SAMPLE_ROWS = 8000
+_TAMING = (8, 1.2, 0.15)  # the units, steepness and evenness of `spaced_units`
+_FARTHEST_SHARE = 0.02  # normal scores level off here
+_SAME = 0.95  # a fitted curve that correlates this well with the tamed input adds nothing
+_MOST_TAMED = 60  # each costs several units for every row, so among more inputs those with the longest tails are tamed
+
+
+class Views:
+    """The members' inputs, given the additive model. The unmarked inputs are the first rows of x."""
+
+    def __init__(self, additive: Candidate) -> None:
+        self._plan, self._total = additive.plan, taken_apart(additive)
+        sample = additive.evaluation.objective.rows.head(_SAMPLE_ROWS).astype("float64")
+        self._x, self._shares = sample.x, sample.weights / sample.weights.sum()
+        self._groups = self._plan.predictor.components[0].features.groups
+        rows = np.array(numbers(self._x, self._plan), int)
+        kurtosis = (self._x[rows] ** 2) ** 2 @ self._shares
+        self._is_number = self._flags(rows[np.argsort(-kurtosis, kind="stable")[:_MOST_TAMED]])
+        self._is_long = self._is_number & self._flags(rows[kurtosis > self._plan.recipe.long_tail])
+
+    def features(self, view: View, read: Integers | None = None) -> Features:
+        """The inputs of a member's first layer: from every term, or from those of some rows of x."""
+        is_read = np.isin(self._groups, self._groups if read is None else self._groups[read - 1])
+        is_tamed = is_read & (self._is_long if view == "residual" else self._is_number) & (view != "raw")
+        is_wide = is_read & wide_factors(self._plan) & (view != "raw")
+        has_curve = is_read & self._has_curve & (view in ("residual", "curved"))
+        kinds = (
+            (self._columns, is_read & ~is_tamed & ~is_wide),
+            (self._tamed, is_tamed),
+            (self._factor_effects, is_wide),
+            (self._fitted_curves, has_curve),
+        )
+        parts = [make(which) for make, which in kinds if which.any()]
+        return Stacked(tuple(parts)) if len(parts) > 1 else parts[0]
+
+    def held(self, view: View) -> Floats:
+        """The additive model's parameters, with zero for those whose work the member takes over.
+
+        Units level off beyond the data, so the trend of a long-tailed input is always left to its straight term.
+        """
+        total = self._total
+        if view == "residual":
+            return total.params
+        straight, *marked, curves = total.parts
+        trends = straight._replace(layers=[self._trends])
+        parts = [trends, *marked, curves._replace(layers=[0 * curves.layers[0]])]
+        return total._replace(bias=0 * total.bias, parts=parts).params
+
+    @cached_property
+    def _trends(self) -> Floats:
+        """The straight weights of the long-tailed inputs, held to their slopes in the plane nearest the additive model.
+
+        Among collinear inputs a straight weight may be huge and cancelled by curves, which no member could make up for.
+        """
+        straight, *_, curved = self._total.parts
+        if not self._is_long.any():
+            return 0 * straight.layers[0]
+        inputs, bends = self._x[1 : 1 + len(self._is_long)], curved.component.features.values(self._x)
+        weighted = inputs * self._shares
+        moments = weighted @ inputs.T
+        fitted = moments @ straight.layers[0] + weighted @ (bends.T @ curved.layers[0])
+        most = np.abs(np.linalg.solve(moments + _RIDGE * np.eye(len(inputs)), fitted)) * self._is_long[:, None]
+        return np.clip(straight.layers[0], -most, most)
+
+    def _flags(self, rows: Integers) -> Flags:
+        return np.isin(1 + np.arange(len(self._groups)), rows)
+
+    def _columns(self, which: Flags) -> Features:
+        places = np.flatnonzero(which)
+        columns = np.unique(self._plan.shape.scaling.matrix[places].indices)
+        return Columns(1 + places, pd.factorize(self._groups[which])[0], tuple(columns.tolist()))
+
+    def _tamed(self, which: Flags) -> Features:
+        """Roughly, normal scores: a smooth distribution function is a sum of logistic curves."""
+        rows = (1 + np.flatnonzero(which)).tolist()
+        spaced = [self._taming[row] for row in rows]
+        units = Curves.of([(row, slopes, centres, np.inf) for row, (slopes, centres, _) in zip(rows, spaced)])
+        steps = [np.diff(ndtri(np.clip(below, _FARTHEST_SHARE, 1 - _FARTHEST_SHARE))) + 1e-3 for *_, below in spaced]
+        return self._sums(replace(units, suffix="t"), np.concatenate(steps)[:, None], units.rows, "tamed")
+
+    @cached_property
+    def _taming(self) -> dict[int, tuple[Floats, Floats, Floats]]:
+        rows = (1 + np.flatnonzero(self._is_number)).tolist()
+        return {row: spaced_units(self._x[row], self._shares, *_TAMING) for row in rows}
+
+    def _factor_effects(self, which: Flags) -> Features:
+        columns = self._columns(which)
+        owners = columns.rows[np.unique(columns.groups, return_index=True)[1]][columns.groups]
+        return self._sums(columns, self._total.parts[0].layers[0][which], owners, "effect")
+
+    def _fitted_curves(self, which: Flags) -> Features:
+        straight, *_, curved = self._total.parts
+        curves = curved.component.features
+        assert isinstance(curves, Curves)
+        own = which[curves.rows - 1]
+        inner = Stacked((self._columns(which), curves.blocks(np.bincount(curves.groups, own) > 0)))
+        return self._sums(inner, np.vstack([straight.layers[0][which], curved.layers[0][own]]), inner.rows, "curve")
+
+    @cached_property
+    def _has_curve(self) -> Flags:
+        """Which inputs have a fitted curve that their tamed values do not already give."""
+        which = self._flags(self._total.parts[-1].component.features.rows) & self._is_number
+        if which.any():
+            products = self._fitted_curves(which).values(self._x) * self._tamed(which).values(self._x)
+            which[which] = np.abs(products @ self._shares) < _SAME
+        return which
+
+    def _sums(self, inner: Features, weights: Floats, owners: Integers, suffix: str) -> Mixtures:
+        """For each owner, a row of x, the standardised sum of its features by their weights (features, outputs)."""
+        rows = np.unique(owners)
+        matrix = np.array([_leading(weights * (owners == row)[:, None]) for row in rows])
+        values = matrix @ inner.values(self._x)
+        means = values @ self._shares
+        spreads = np.sqrt((values - means[:, None]) ** 2 @ self._shares) + 1e-300
+        matrix = np.column_stack([-means, matrix]) / spreads[:, None]
+        return Mixtures(inner, matrix, np.arange(len(rows)), rows, suffix)
+
+
+def wide_factors(plan: Plan) -> Flags:
+    """Which of the unmarked inputs belong to a factor with many levels."""
+    groups = plan.predictor.components[0].features.groups
+    return (np.bincount(groups)[groups] + 1 >= plan.recipe.many_levels) & plan.shape.scaling.factors[: len(groups)]
+
+
+def _leading(weights: Floats) -> Floats:
+    """The mixture of the outputs' weights (features, outputs) that is largest."""
+    direction = np.linalg.eigh(weights.T @ weights)[1][:, -1]
+    return weights @ direction * orientation(*direction)

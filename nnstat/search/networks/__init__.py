@@ -1,0 +1,1 @@
+"""The search for one network: its units, its size and its refinement."""

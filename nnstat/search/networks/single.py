@@ -1,0 +1,147 @@
+"""The papers' plain network: of a given size, or of a chosen one under a given penalty, start or skip weights."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nnstat._util.arrays import Floats, winsorised
+from nnstat.families import Family
+from nnstat.fitting.evaluation import Evaluation
+from nnstat.fitting.fit import Trial
+from nnstat.fitting.linear import needs_penalty
+from nnstat.fitting.objective import Objective
+from nnstat.fitting.optimiser import COLD_DAMPING
+from nnstat.fitting.start import maxr_start, null_evaluation
+from nnstat.search.candidate import Candidate
+from nnstat.search.criteria import is_clearly_better
+from nnstat.search.marks import held_apart, marked_start, rejoined
+from nnstat.search.networks.exchange import exchanged
+from nnstat.search.networks.growth import ROUNDS, deepened, grow_to, linear_candidate
+from nnstat.search.networks.refinement import Solution, carried, refined
+from nnstat.search.networks.sizes import MOST_UNITS, SizeSearch, trial
+from nnstat.search.networks.subsamples import Subsamples
+from nnstat.search.plan import Plan
+
+_ATTEMPTS, _CRAWL_STEPS, _RETRY_WORK = 3, 400, 2e6
+
+
+@dataclass(frozen=True, eq=False)
+class Single:
+    """One refined network, how its last descent ended, and the sizes that were tried."""
+
+    candidate: Candidate
+    converged: bool
+    steps: int
+    tried: list[Trial]
+    rivals: Sequence[Solution] = ()
+
+    @classmethod
+    def of(cls, start: Candidate, tried: list[Trial]) -> "Single":
+        """Refine a start."""
+        return cls(*refined(start), tried)
+
+    def changed(self, change: Callable[[Objective], Objective]) -> "Single":
+        """The same network, refined under other weights of the rows or other bounds of the family."""
+        return Single.of(self.candidate.on(change(self.candidate.evaluation.objective)), self.tried)
+
+    def solution(self) -> Solution:
+        """The network as it stands."""
+        candidate, sizes = self.candidate, [each.hidden for each in self.tried]
+        deviance = float(candidate.evaluation.deviance[0])
+        path = [Trial(candidate.hidden, candidate.n_rows, candidate.edf, deviance, np.nan)]
+        if candidate.hidden in sizes:
+            last = len(sizes) - 1 - sizes[::-1].index(candidate.hidden)
+            path = [replace(each, share=float(place == last)) for place, each in enumerate(self.tried)]
+        return replace(Solution.at(candidate, self.converged, self.steps, path), rivals=self.rivals)
+
+
+def fit_single(objective: Objective, plan: Plan, separated: bool) -> Single:
+    """Search for the network, with any marked terms held apart, and refine it with them."""
+    if not isinstance(plan.start, str):
+        return Single.of(_given(objective, plan, plan.start), [])
+    if plan.shape.predictor.n_params == plan.predictor.n_params:
+        network, tried = _search(objective, plan)
+        return Single.of(network or linear_start(objective, plan, separated), tried)
+    marked = linear_start(objective, plan, separated)
+    if not (plan.choose_size or plan.predictor.hidden):
+        return Single.of(marked, [])
+    marked = marked.tuned()
+    network, tried = _search(held_apart(marked), plan)
+    return Single.of(marked if network is None else rejoined(network, marked), tried)
+
+
+def linear_start(objective: Objective, plan: Plan, separated: bool) -> Candidate:
+    """Left to choose, the linear model is the plain one that users know, unless the data cannot support it."""
+    is_supported = plan.penalty is None and not separated and not needs_penalty(objective, plan.predictor.linear)
+    return marked_start(replace(plan, penalty=0.0) if is_supported else plan, objective)
+
+
+def _given(objective: Objective, plan: Plan, params: Floats) -> Candidate:
+    evaluation = Evaluation(objective, plan.shape.predictor, np.array([params]))
+    if not np.isfinite(evaluation.deviance[0]):
+        raise ValueError("start_params give a mean outside the family's range. Choose others, or leave them out.")
+    return replace(Candidate.first(plan, evaluation), damping=COLD_DAMPING)
+
+
+def _search(objective: Objective, plan: Plan) -> tuple[Candidate | None, list[Trial]]:
+    """The network to refine, or None for the linear model, and the sizes tried."""
+    if not (plan.choose_size or plan.predictor.hidden):
+        return None, []
+    rng = np.random.default_rng(0)  # the rows and columns are in an order of their own, so draws depend on them alone
+    searched = _without_wild_inputs(objective)
+    subsamples, hidden = Subsamples(searched.pilot), plan.predictor.hidden
+    is_chosen = plan.choose_size and plan.predictor.n_inputs
+    candidate, tried = _of_chosen_size(subsamples, plan, objective.family, rng) if is_chosen else (None, [])
+    if plan.start == "maxr" and (candidate or hidden):
+        candidate = _paper_start(plan, searched, candidate.hidden if candidate else hidden)
+    elif hidden:
+        candidate = _of_given_size(subsamples, plan, objective.family, rng)
+    # The minimum that was asked for is that of the rows as they are, unrounded.
+    if candidate and (plan.penalty is not None or searched is not objective):
+        candidate = candidate.on(replace(objective, family=candidate.evaluation.objective.family))
+    return candidate, tried
+
+
+def _without_wild_inputs(objective: Objective) -> Objective:
+    """Units are placed by the inputs' moments, which a wild value would decide alone."""
+    rows = objective.pilot
+    x = np.array([winsorised(values, rows.weights) for values in rows.x])
+    return objective if np.array_equal(x, rows.x) else replace(objective, rows=replace(rows, x=x))
+
+
+def _of_chosen_size(
+    subsamples: Subsamples, plan: Plan, family: Family, rng: np.random.Generator
+) -> tuple[Candidate | None, list[Trial]]:
+    linear = linear_candidate(plan, subsamples.objective(family, subsamples.sizes[0]))
+    search = SizeSearch(subsamples, "network", rng)
+    best = search.run(subsamples.place(deepened(linear, MOST_UNITS, rng)).settled(ROUNDS))
+    if linear.n_rows < best.n_rows:
+        linear = linear_candidate(plan, replace(best.evaluation.objective, family=family))
+    is_kept = plan.must_bend or is_clearly_better(best, linear)
+    return best if is_kept else None, [trial(linear, "linear"), *search.trials]
+
+
+def _of_given_size(subsamples: Subsamples, plan: Plan, family: Family, rng: np.random.Generator) -> Candidate:
+    """Grow and exchange, then carry the network to all the rows.
+
+    A small unpenalised network that is still crawling after hundreds of steps is usually in a poor valley, and a new
+    search is a better use of the time than more steps.
+    """
+    candidate = exchanged(grow_to(subsamples, plan, family, rng), rng)
+    if plan.penalty == 0 and plan.maxiter is None and candidate.evaluation.work < _RETRY_WORK:
+        attempts = [refined(candidate, _CRAWL_STEPS)]
+        while not attempts[-1][1] and len(attempts) < _ATTEMPTS:
+            attempts.append(refined(exchanged(grow_to(subsamples, plan, family, rng), rng), _CRAWL_STEPS))
+        candidate = min((attempt[0] for attempt in attempts), key=lambda each: each.evaluation.deviance[0])
+    for size in subsamples.after(candidate):
+        candidate = carried(candidate, subsamples, size)
+    return candidate
+
+
+def _paper_start(plan: Plan, objective: Objective, hidden: tuple[int, ...]) -> Candidate:
+    candidate = Candidate.first(plan, null_evaluation(objective, plan.predictor.linear))
+    ridge = candidate.scale if plan.penalty is None else plan.penalty
+    return replace(
+        candidate, evaluation=maxr_start(objective, plan.predictor.resized(hidden), ridge), damping=COLD_DAMPING
+    )
