@@ -51,7 +51,9 @@ _TOLERANCE = 0.02  # in the log-likelihood ratio, which is far below a refit's o
 
 def bootstrap(analysis: Analysis, nrep: int, random_state: Any, n_jobs: int | None, disp: bool | None) -> "Bootstrap":
     """Refit `nrep` times. Each refit has its own seed, so it does not matter where it runs."""
-    nrep, specification, robust = whole_number(nrep, "nrep", 2), analysis.specification, analysis.settings.robust
+    nrep = whole_number(nrep, "nrep", 2)
+    specification = analysis.specification
+    robust = analysis.settings.robust
     if robust.kind == "HAC":
         raise ValueError(
             "Resampling rows would lose the serial correlation that cov_type='HAC' allows for. For a block bootstrap, "
@@ -93,8 +95,10 @@ def _is_nested(inner: Floats, outer: Floats) -> bool:
 
 def _opened(network: Network, information: Floats) -> Network:
     """The network with the decay of its first component's inputs held to a share of their weights' information."""
-    predictor, penalty = network.predictor, network.penalty
-    groups, own = predictor.groups[: len(penalty)], predictor.group_slices[0]
+    predictor = network.predictor
+    penalty = network.penalty
+    groups = predictor.groups[: len(penalty)]
+    own = predictor.group_slices[0]
     is_input = (groups >= own.start + FIRST_INPUT) & (groups < own.stop)
     typical = np.bincount(groups, information[: len(penalty)]) / np.maximum(np.bincount(groups), 1)
     limits = np.maximum(_MOST_DECAY * typical[groups], penalty.min(initial=np.inf, where=is_input))
@@ -120,7 +124,8 @@ def _refit(network: Network, rows: Rows, seed: int) -> tuple[Network, float]:
 
     The scaling stays, so a level or a class that is not drawn keeps its place.
     """
-    predictor, rows = network.predictor, resampled(rows, np.random.default_rng(seed))
+    predictor = network.predictor
+    rows = resampled(rows, np.random.default_rng(seed))
     haste = np.clip(len(rows) * predictor.n_params / _CHEAP_CELLS, 1, predictor.n_params)
     penalty = np.concatenate([_DECAY_SHARE * network.penalty, network.intercept_penalty])
     damping = START_DAMPING if predictor.hidden else LINEAR_DAMPING
@@ -173,14 +178,16 @@ class Bootstrap:
 
     def _values(self, question: Question, readout: Readout, debias: bool) -> tuple[Floats, Floats]:
         """The fit's answer to a question, and each refit's."""
-        analysis, inquiry = self.analysis, self.analysis.inquiry
+        analysis = self.analysis
+        inquiry = self.analysis.inquiry
         values = analysis.answer(question, readout, debias)[0].values
         own, draws = self.evaluate(partial(inquiry.values, question), readout)
         if debias and not inquiry.is_parametric and len(values):
             rows = _distinct(analysis).head(len(analysis.data))
             step = inquiry.step(question, readout, rows)
             times = (_times_drawn(rows, np.random.default_rng(seed)) for seed in self.seeds)
-            own, draws = own + step(analysis.network, 1.0), draws + list(map(step, self.networks, times))
+            own = own + step(analysis.network, 1.0)
+            draws = draws + list(map(step, self.networks, times))
         return values, draws + (values - own)
 
     def get_prediction(
@@ -203,8 +210,10 @@ class Bootstrap:
     ) -> "BootstrapEffects":
         """Effects averaged over the original rows, whose ``summary_frame(alpha=0.05)`` has their intervals."""
         question, readout = self.analysis.effects_question(at, method, which, by, variables)
-        (values, draws), index = self._values(question, readout, debias), question.index
-        ratios, note = effects_heading(readout, at, method).ratios, self.analysis.population.note
+        values, draws = self._values(question, readout, debias)
+        index = question.index
+        ratios = effects_heading(readout, at, method).ratios
+        note = self.analysis.population.note
         return BootstrapEffects(pd.Series(values, index), pd.DataFrame(draws, columns=index), note, bool(ratios))
 
     @computing()
@@ -242,10 +251,12 @@ class BootstrapPrediction:
     @computing()
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """mean, mean_se, mean_ci_lower and mean_ci_upper for each row, under each output if there are several."""
-        rows, columns = self._rows, self._readout.columns(MEAN_COLUMNS)
+        rows = self._rows
+        columns = self._readout.columns(MEAN_COLUMNS)
 
         def on_block(block: slice) -> Floats:
-            exog, offset = rows.exog[block], None if rows.offset is None else rows.offset[block]
+            exog = rows.exog[block]
+            offset = None if rows.offset is None else rows.offset[block]
             draws = self._refits.evaluate(lambda readout, net: net.predict(exog, offset, readout).T, self._readout)
             return _table(*draws, alpha).reshape(len(exog), len(columns))
 
@@ -287,7 +298,8 @@ class BootstrapEffects:
         """A table of effect, se, ci_lower and ci_upper. With `exp`, of ratios, as in `MarginalEffects`."""
         if exp and not self._is_logarithmic:
             raise ValueError("exp=True needs effects on a logarithmic scale: use get_margeff(which='linear').")
-        values, draws = self.margeff.to_numpy(), self.draws.to_numpy()
+        values = self.margeff.to_numpy()
+        draws = self.draws.to_numpy()
         with np.errstate(over="ignore"):
             table = _table(np.exp(values), np.exp(draws), alpha) if exp else _table(values, draws, alpha)
         frame = pd.DataFrame(table, self.margeff.index, ["ratio" if exp else "effect", "se", "ci_lower", "ci_upper"])

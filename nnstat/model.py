@@ -107,12 +107,14 @@ class NeuralNetRegression(GenericLikelihoodModel):
             As for `NeuralNetRegression`.
         """
         checked, family, link, extras = read_options(options)
-        environment, reading = door.capture_environment(eval_env), _reading(checked, family, options)
+        environment = door.capture_environment(eval_env)
+        reading = _reading(checked, family, options)
         read = partial(door.from_formula, data=data, env=environment, missing=missing, extras=extras, **reading)
         if checked.variance.startswith("~"):
             design, sample, spread = with_variance(read, formula, checked.variance, subset)
         else:
-            (design, sample), spread = read(formula=formula, subset=subset), None
+            design, sample = read(formula=formula, subset=subset)
+            spread = None
         model = cls.__new__(cls)
         model._start(Specification.read(design, sample, checked, family, link, spread))
         return model
@@ -137,7 +139,9 @@ class NeuralNetRegression(GenericLikelihoodModel):
     def _attach(self, content: Specification | Analysis) -> None:
         self.analysis = content if isinstance(content, Analysis) else None
         self.specification = content.specification if isinstance(content, Analysis) else content
-        design, family, sample = self.specification.design, content.family, self.specification.kept_sample
+        design = self.specification.design
+        family = content.family
+        sample = self.specification.kept_sample
         empty = np.zeros((0, len(design.response.names))), np.zeros((0, len(design.columns)))
         endog, exog = empty if sample is None else (sample.endog, sample.exog)
         response: Any = endog[:, 0] if endog.shape[1] == 1 else endog
@@ -150,8 +154,11 @@ class NeuralNetRegression(GenericLikelihoodModel):
             self.data.orig_endog = response[self.specification.pilot.counts > 0]
         if self.specification.is_partitioned:  # the pilot's rows must not pass for all
             self.endog = self.data.endog = self.data.exog = self.data.orig_endog = self.data.orig_exog = None
-        self.design, self.formula, self.family = design, design.formula, family.public
-        self.k_constant, self.n_dropped = design.k_constant, self.specification.n_dropped
+        self.design = design
+        self.formula = design.formula
+        self.family = family.public
+        self.k_constant = design.k_constant
+        self.n_dropped = self.specification.n_dropped
         self.data.xnames = design.exog_names
         self.data.ynames = family.responses[0] if len(family.responses) == 1 else list(family.responses)
         self._init_keys: list[str] = []
@@ -233,7 +240,8 @@ class NeuralNetRegression(GenericLikelihoodModel):
             raise ValueError(
                 f"method={method!r} is not one of statsmodels' optimisers. Leave it out: it has no effect."
             )
-        specification, data = self.specification, self.specification.pilot
+        specification = self.specification
+        data = self.specification.pilot
         maxiter = None if maxiter is None else whole_number(maxiter, "maxiter")
         robust = read_robust(cov_type, cov_kwds, specification.sample, data.counts)
         settings = FitOptions(start, maxiter, robust, specification.scale_rule(scale), start_params is not None)
@@ -273,7 +281,8 @@ class NeuralNetRegression(GenericLikelihoodModel):
         return self._shape.with_reported(main), spread and spread.with_reported(rest)
 
     def _likelihood(self, params: ArrayLike) -> Likelihood:
-        (network, spread), specification = self._parts(params), self.specification
+        network, spread = self._parts(params)
+        specification = self.specification
         data = specification.data.transformed(partial(spread.weighted, network)) if spread else specification.data
         scale = 1.0 if self.analysis is None else self.analysis.posterior.scale
         random = tuple(term._replace(variances=None) for term in network.predictor.random)  # taken as fitted
@@ -314,7 +323,8 @@ class NeuralNetRegression(GenericLikelihoodModel):
         """The derivative of `predict` by the weights, with one block of rows for each response or class."""
         network = self._network(params)
         forward, outputs = network.forward(*self._design_rows(exog, offset, exposure))
-        family, local = network.family, Linearisation(network, np.zeros((network.n_estimates, 0)))
+        family = network.family
+        local = Linearisation(network, np.zeros((network.n_estimates, 0)))
         by_extras = family.by_extras(lambda moved: moved.mean(outputs))
         jacobian = network.by_reported(local.jacobian(forward, family.mean_slope(outputs), by_extras)).T
         return np.pad(jacobian, [(0, 0), (0, self.nparams - jacobian.shape[1])])  # the spread leaves the mean alone
@@ -347,7 +357,8 @@ class NeuralNetRegression(GenericLikelihoodModel):
     def hessian(self, params: ArrayLike) -> Floats:
         """The second derivative of `loglike`."""
         likelihood = self._constant_likelihood(params)
-        network, hessian = likelihood.network, likelihood.hessian()
+        network = likelihood.network
+        hessian = likelihood.hessian()
         if size := len(network.family.extras):  # the reported extras are a curved function of the fitted ones
             score = network.by_reported(likelihood.score())[-len(network.family.extra_names) :]
             bending = network.family.by_extras(lambda a: a.by_extras(lambda b: b.reported_extras(b.extras) @ score))

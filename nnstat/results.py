@@ -69,10 +69,13 @@ class NeuralNetResults(GenericLikelihoodModelResults):
     model_class: ClassVar[Any]  # the model's module sets this, since it imports this one
 
     def __init__(self, analysis: Analysis, model_class: Any = None) -> None:
-        self.analysis, self._model = analysis, (model_class or self.model_class).around(analysis)
-        self.hidden, self.converged = analysis.hidden, analysis.fit.converged
+        self.analysis = analysis
+        self._model = (model_class or self.model_class).around(analysis)
+        self.hidden = analysis.hidden
+        self.converged = analysis.fit.converged
         self.mle_retvals = {"converged": analysis.fit.converged, "iterations": analysis.fit.steps}
-        self.cov_type, self.k_constant = analysis.settings.robust.kind, analysis.design.k_constant
+        self.cov_type = analysis.settings.robust.kind
+        self.k_constant = analysis.design.k_constant
 
     @property
     def model(self) -> Any:

@@ -124,10 +124,20 @@ class NeuralNetRegressor(MultiOutputMixin, RegressorMixin, _NeuralNet):
         start: str = "search",
         maxiter: int | None = None,
     ) -> None:
-        self.hidden, self.penalty, self.family, self.link = hidden, penalty, family, link
+        self.hidden = hidden
+        self.penalty = penalty
+        self.family = family
+        self.link = link
         self.variance = variance
-        self.skip, self.scale_responses, self.start, self.maxiter = skip, scale_responses, start, maxiter
-        self.average, self.linear, self.curve, self.random, self.missing = average, linear, curve, random, missing
+        self.skip = skip
+        self.scale_responses = scale_responses
+        self.start = start
+        self.maxiter = maxiter
+        self.average = average
+        self.linear = linear
+        self.curve = curve
+        self.random = random
+        self.missing = missing
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the network. Sample weights count as repeats of their rows if all are whole, and otherwise as shares."""
@@ -149,7 +159,8 @@ class NeuralNetRegressor(MultiOutputMixin, RegressorMixin, _NeuralNet):
         check_is_fitted(self)
         if not self.results_.analysis.family.is_censored:
             return super().score(X, y, sample_weight)
-        (time, event), law = np.asarray(y, float).T, self.results_.get_distribution(self._inputs(X, reset=False))
+        time, event = np.asarray(y, float).T
+        law = self.results_.get_distribution(self._inputs(X, reset=False))
         return float(np.average(np.where(event > 0, law.logpdf(time), law.logsf(time)), weights=sample_weight))
 
 
@@ -192,9 +203,18 @@ class NeuralNetClassifier(ClassifierMixin, _NeuralNet):
         start: str = "search",
         maxiter: int | None = None,
     ) -> None:
-        self.hidden, self.penalty, self.skip, self.start, self.maxiter = hidden, penalty, skip, start, maxiter
-        self.family, self.link = family, link
-        self.average, self.linear, self.curve, self.random, self.missing = average, linear, curve, random, missing
+        self.hidden = hidden
+        self.penalty = penalty
+        self.skip = skip
+        self.start = start
+        self.maxiter = maxiter
+        self.family = family
+        self.link = link
+        self.average = average
+        self.linear = linear
+        self.curve = curve
+        self.random = random
+        self.missing = missing
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the network. Sample weights count as repeats of their rows if all are whole, and otherwise as shares."""

@@ -122,7 +122,8 @@ def _double(values: Any) -> Any:
 def group_sums(function: Callable[[Integers], Floats], groups: Integers, cells_per_row: int) -> Iterator[Floats]:
     """Sum `function` (k, rows) of the rows within each group, yielding a few groups (k, groups) at a time."""
     order = np.argsort(groups, kind="stable")
-    ordered, blocks = groups[order], jacobian_blocks(len(groups), cells_per_row)
+    ordered = groups[order]
+    blocks = jacobian_blocks(len(groups), cells_per_row)
 
     def on_block(block: slice) -> Floats:
         return np.add.reduceat(function(order[block]), np.flatnonzero(np.diff(ordered[block], prepend=-1)), axis=1)

@@ -110,7 +110,8 @@ def _held_out(name: Any, specification: Specification, settings: FitOptions, new
     with computing():
         if not scores:
             return analysis.network.predict(new.exog, new.offset)
-        family, law = analysis.family, analysis.predictive.law_of(new)
+        family = analysis.family
+        law = analysis.predictive.law_of(new)
         score = family.log_score(law, new.endog)
         is_atom = law.is_discrete | (law.mass(new.endog[: len(family.responses)]) > np.zeros_like(score))
         return np.array([score.sum(axis=0), is_atom.sum(axis=0)])
@@ -126,7 +127,8 @@ def matched(entry: Entry, first: Entry) -> Entry:
         classes[first.codes] = entry.codes
         entry = replace(entry, classes=classes if len(set(classes)) == len(classes) else None)
     trials = [1 if each.data.trials is None else each.data.trials for each in (entry, first)]
-    ours, theirs = entry.observed, first.observed
+    ours = entry.observed
+    theirs = first.observed
     # The tolerance lets a column pass that was once held in single precision.
     if ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=2e-7, atol=0) or np.any(trials[0] != trials[1]):
         names = " and ".join(repr(" + ".join(each.design.response.names)) for each in (entry, first))
@@ -139,7 +141,8 @@ def matched(entry: Entry, first: Entry) -> Entry:
 
 def in_order(entry: Entry, first: Entry) -> Entry:
     """The entry with its rows in the other's order. Other rows are refused."""
-    ours, theirs = entry.sample.index, first.sample.index
+    ours = entry.sample.index
+    theirs = first.sample.index
     refusal = f"{entry.name!r} and {first.name!r} were fitted to different rows"
     advice = "Fit them to one frame, after dropping the rows that either finds incomplete."
     if len(ours) != len(theirs):

@@ -29,7 +29,8 @@ class Estimator:
     first: Entry
 
     def __post_init__(self) -> None:
-        family, data = self.first.family, self.first.data
+        family = self.first.family
+        data = self.first.data
         if family.is_censored:
             raise ValueError(f"{self.name!r} is a scikit-learn estimator, which cannot be fitted to censored times.")
         if data.offset is not None and family.link_name not in ("identity", "log"):
@@ -70,7 +71,8 @@ class Estimator:
 
     def job(self, fold: Fold, scores: bool) -> Job:
         """The function and the arguments that predict the means (k, n) of a fold. It has no scores to give."""
-        first, data = self.first, self.first.data
+        first = self.first
+        data = self.first.data
         kept, _, sample, new = first.split(fold)
         weights = data.unit_weights[kept] * sample.freq_weights
         y = (
@@ -78,10 +80,12 @@ class Estimator:
             if self._is_classifier and first.codes is not None
             else first.observed[:, kept].T.squeeze()
         )
-        shift, factor = np.zeros(len(data)), np.ones(len(data))
+        shift = np.zeros(len(data))
+        factor = np.ones(len(data))
         if data.offset is not None:  # under the log link a rate is fitted, with its exposure as a weight
             shift, factor = (shift, np.exp(data.offset)) if first.family.link_name == "log" else (data.offset, factor)
-            y, weights = ((y.T - shift[kept]) / factor[kept]).T, weights * factor[kept]
+            y = ((y.T - shift[kept]) / factor[kept]).T
+            weights = weights * factor[kept]
         classes = len(first.family.levels or ()) if self._is_classifier else 0
         inputs = self._inputs(sample.exog), self._inputs(new)
         return _predict, (self.name, self._seeded, *inputs, y, weights, classes, shift[fold.rows], factor[fold.rows])

@@ -53,7 +53,8 @@ def splitter_folds(splitter: Any, exog: Floats, y: Any, counts: Floats, groups: 
             raise ValueError(f"cv splits more rows than the {len(counts)} that the models use, after any were dropped.")
         if np.intersect1d(*((train, test) if groups is None else (groups[train], groups[test]))).size:
             raise ValueError("cv both fits and scores a row, group or cluster. For groups, use GroupKFold.")
-        rows, is_rest = test[counts[test] > 0], len(np.unique(train)) == len(train) == len(counts) - len(test)
+        rows = test[counts[test] > 0]
+        is_rest = len(np.unique(train)) == len(train) == len(counts) - len(test)
         if len(rows):
             folds.append(Fold(rows, counts[rows], None if is_rest else train))
     if not folds:
@@ -95,7 +96,8 @@ def _split_rows(count: int, counts: Integers, classes: Integers, rng: np.random.
     """Divide the observations that each row stands for, as if the row were repeated."""
     strata = [np.flatnonzero(classes == code) for code in np.unique(classes)]
     ends = np.cumsum([0, *(counts[rows].sum() for rows in strata)])
-    left, folds = counts.copy(), []
+    left = counts.copy()
+    folds = []
     for fold in range(count):
         held = np.zeros_like(counts)
         for rows, size in zip(strata, np.diff((ends + fold) // count)):

@@ -30,7 +30,8 @@ def choose_loss(loss: Any, first: Entry, has_estimators: bool) -> tuple[str, Los
         raise ValueError("loss='log_score' needs a distribution, which a scikit-learn regressor does not predict.")
     if callable(loss):
         return getattr(loss, "__name__", "custom"), lambda y, mean: _call_users(loss, y, mean)
-    family, variances = first.analysis.family, first.observed.var(axis=1, keepdims=True)
+    family = first.analysis.family
+    variances = first.observed.var(axis=1, keepdims=True)
     losses: dict[str, Loss] = {
         "squared_error": lambda y, mean: np.mean((y - mean) ** 2, axis=0),
         "scaled_squared_error": lambda y, mean: np.mean((y - mean) ** 2 / variances, axis=0),
@@ -47,7 +48,8 @@ def choose_loss(loss: Any, first: Entry, has_estimators: bool) -> tuple[str, Los
 
 
 def _default(first: Entry, has_estimators: bool) -> str:
-    name, scales = first.family.default_loss, first.analysis.specification.options.scale_responses
+    name = first.family.default_loss
+    scales = first.analysis.specification.options.scale_responses
     if name == "log_score" and has_estimators and not first.family.is_censored:
         return "squared_error"
     return "scaled_squared_error" if name == "squared_error" and len(first.observed) > 1 and scales else name

@@ -71,9 +71,11 @@ def _read(model: Any, twin: Twin) -> tuple[Design, Sample]:
     if extras["exposure"] is not None:
         extras["exposure"] = np.exp(extras["exposure"])
     constant = (np.ptp(exog, axis=0) == 0) & (exog[0] != 0)
-    inputs, marks = exog[:, ~constant], {}
+    inputs = exog[:, ~constant]
+    marks = {}
     if twin.groups is not None:
-        inputs, marks = np.c_[inputs, pd.factorize(twin.groups)[0]], {"random": -1}
+        inputs = np.c_[inputs, pd.factorize(twin.groups)[0]]
+        marks = {"random": -1}
     design, sample = door.from_arrays(endog, inputs, "raise", extras, _LINEAR.check_size, (), marks)
     names = (*map(str, np.atleast_1d(model.endog_names)), "event")
     response = replace(design.response, names=names[: endog.shape[1]])
@@ -82,7 +84,8 @@ def _read(model: Any, twin: Twin) -> tuple[Design, Sample]:
 
 
 def _rows(model: Any) -> RowIndex:
-    dropped, labels = getattr(model.data, "missing_row_idx", None) or [], model.data.row_labels
+    dropped = getattr(model.data, "missing_row_idx", None) or []
+    labels = model.data.row_labels
     total = len(model.exog) + len(dropped)
     positions = np.delete(np.arange(total), dropped)
     return RowIndex(pd.Index(positions) if labels is None else labels, positions, total, labels is not None)

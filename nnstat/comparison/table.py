@@ -127,7 +127,8 @@ def _codes(values: Any, option: str, entries: list[Entry]) -> Integers:
 
 
 def _refuse_scattered_times(entries: list[Entry], folds: list[Fold]) -> None:
-    serial, weighed = [entry.name for entry in entries if entry.is_serial], np.cumsum(entries[0].data.counts > 0)
+    serial = [entry.name for entry in entries if entry.is_serial]
+    weighed = np.cumsum(entries[0].data.counts > 0)
     if serial and any(np.ptp(weighed[fold.rows]) >= len(fold.rows) for fold in folds):
         raise ValueError(
             f"{serial[0]!r} has serially correlated errors, which random folds would reward a model for fitting. "
@@ -203,14 +204,16 @@ def _average(
     losses: Floats, folds: list[Fold], totals: Floats, weights: Floats, groups: Integers | None
 ) -> tuple[Floats, Floats]:
     """Means under each observation's weight, and standard errors that take observations or groups as independent."""
-    rows, counts = np.concatenate([fold.rows for fold in folds]), np.concatenate([fold.counts for fold in folds])
+    rows = np.concatenate([fold.rows for fold in folds])
+    counts = np.concatenate([fold.counts for fold in folds])
     if groups is None and (np.bincount(rows, counts, len(totals)) > totals * (1 + 1e-9)).any():
         groups = np.arange(len(totals))  # a row that is scored again is no new evidence
     weights = weights[rows] / (weights[rows] @ counts)
     mean = losses @ (weights * counts)
     influence = (losses - mean[:, None]) * weights
     if groups is None:
-        units, squares = counts.sum(), influence**2 @ counts
+        units = counts.sum()
+        squares = influence**2 @ counts
     else:
         units = len(np.unique(groups[rows]))
         squares = np.array([np.sum(np.bincount(groups[rows], each * counts) ** 2) for each in influence])

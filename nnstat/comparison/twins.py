@@ -47,7 +47,9 @@ def _is_constant(exog: Any) -> bool:
 
 
 def _glm(model: Any) -> Twin:
-    family, endog = model.family, np.asarray(model.data.endog, float)  # its own `endog` holds proportions
+    # Its own `endog` holds proportions.
+    family = model.family
+    endog = np.asarray(model.data.endog, float)
     if isinstance(family, glm.Binomial):  # a grouped GLM leaves its trials in its family
         family = type(family)(family.link, check_link=False)
     if endog.ndim == 2 and endog.shape[1] == 2 and (endog.sum(axis=1) == 1).all():

@@ -80,7 +80,8 @@ class Analysis:
         """A straight fit, without any predictors that the usual linear model lacks unless they are clearly needed."""
         if self.specification.linear.standardiser.family.n_outputs == self.family.n_outputs:
             return self
-        gain, count = 2 * (self.statistics.llf - self.linear.statistics.llf), self.edf - self.linear.edf
+        gain = 2 * (self.statistics.llf - self.linear.statistics.llf)
+        count = self.edf - self.linear.edf
         is_needed = count > 0 and chdtrc(count, gain) < _NEEDED
         return self if is_needed else self._of_fit(self.specification, self.linear.fit, self.settings)
 
@@ -169,7 +170,8 @@ class Analysis:
     @cached_property
     def population(self) -> Population:
         """The rows over which effects are averaged."""
-        specification, order = self.specification, self.specification.standardiser.order
+        specification = self.specification
+        order = self.specification.standardiser.order
         return Population.of(self.design, specification.sample, self.pilot, order, specification.observations)
 
     # Uncertainty
@@ -179,7 +181,8 @@ class Analysis:
         """The covariance of a network on these rows."""
         if self.specification.options.penalty is not None:  # a given penalty was not inflated for clusters
             network = replace(network, inflation=1.0)
-        settings, spread = self.settings, self.fit.spread
+        settings = self.settings
+        spread = self.fit.spread
         unweighted = None if spread is None or spread.weighs else spread
         found = find_posterior(network, self.data, settings.dispersion, settings.robust, is_flexible, spread=unweighted)
         if spread is None or unweighted or network.family.has_orthogonal_precision:
@@ -271,7 +274,8 @@ class Analysis:
     @property
     def measures(self) -> dict[str, float]:
         """The statistics by which fits are set side by side."""
-        found, edf = self.statistics, self.edf
+        found = self.statistics
+        edf = self.edf
         criteria = {"aic": -2 * found.llf + 2 * edf, "bic": -2 * found.llf + edf * np.log(self.nobs)}
         shares = {"rsquared": found.rsquared, "prsquared": found.prsquared, "rmse": found.rmse}
         return {"edf": edf, "llf": found.llf} | criteria | shares
@@ -326,7 +330,8 @@ class Analysis:
     @computing()
     def influence(self) -> Influence:
         """How much each row that has weight moves the fit."""
-        index, rows = self.specification.sample.index, self.data.whole("get_influence")
+        index = self.specification.sample.index
+        rows = self.data.whole("get_influence")
         return influence(self.posterior, rows, self.settings.robust, self.df_resid, index).of_rows(rows.counts > 0)
 
     # Effects and tests
@@ -360,7 +365,8 @@ class Analysis:
 
         A modelled log dispersion is taken to be as uncertain as the mean is in units of the noise, with variance 2.
         """
-        network, noisier = self.network, self.noisier_readout(readout, 0)
+        network = self.network
+        noisier = self.noisier_readout(readout, 0)
         moves = self.inquiry.values(question, noisier, network) - self.inquiry.values(question, readout, network)
         stretch = 1.0
         if self.fit.spread:
@@ -374,8 +380,10 @@ class Analysis:
         self, at: Any, method: str, which: Any, by: Any, variables: Any, count: bool = False
     ) -> tuple[Question, Readout]:
         """The effects of some variables, or by default of all, and what is averaged for them."""
-        population, readout = self.population, change_readout(self.readout(which), method)
-        names, relative = population.chosen(variables), method.endswith("ex")
+        population = self.population
+        readout = change_readout(self.readout(which), method)
+        names = population.chosen(variables)
+        relative = method.endswith("ex")
         question = estimands.effects(population, readout.names, names, at, by, relative, self.inquiry.bending, count)
         return question, readout
 
@@ -458,7 +466,8 @@ class Analysis:
     @computing()
     def term_tests(self) -> WaldTestResults:
         """Whether each data variable matters at all."""
-        population, inquiry = self.population, self.inquiry
+        population = self.population
+        inquiry = self.inquiry
         if not inquiry.is_parametric:
             return term_table({name: inquiry.tests.matters(name) for name in population.names}, is_f=True)
         tests = {name: classical_test(self.posterior, population, name, self.df) for name in population.names}
@@ -467,7 +476,8 @@ class Analysis:
     @computing()
     def shape_tests(self) -> pd.DataFrame:
         """The p-values of whether each variable is curved, and whether it interacts."""
-        tests, names = self.inquiry.tests, self.population.names
+        tests = self.inquiry.tests
+        names = self.population.names
         table = [(tests.curved(name).pvalue, tests.interacts(name).pvalue) for name in names]
         return pd.DataFrame(table, pd.Index(names, name="variable"), ["curved", "interacts"], float)
 
@@ -492,7 +502,8 @@ class Analysis:
         table = pd.DataFrame(
             {"effect": found.margeff, "se": found.margeff_se, "pvalue": found.pvalues, "df": estimates.df}
         )
-        names, terms = [focus.changed[0] for focus in question.foci], self.term_tests().table
+        names = [focus.changed[0] for focus in question.foci]
+        terms = self.term_tests().table
         shapes = (
             pd.DataFrame(np.nan, terms.index, ["curved", "interacts"])
             if self.inquiry.is_parametric
@@ -502,7 +513,8 @@ class Analysis:
         variables = pd.concat([table, tests.set_axis(table.index)], axis=1)
         variables.insert(0, "variable", names)
         inseparable = [name for name, is_lost in zip(names, np.isnan(estimates.values) & np.isfinite(start)) if is_lost]
-        test, linear = self.linearity_test(), self.linear
+        test = self.linearity_test()
+        linear = self.linear
         empty = self.specification.empty_levels
         linearity = {"statistic": test.statistic, "df_constraint": test.df_num, "pvalue": test.pvalue}
         return {

@@ -36,7 +36,8 @@ _SAME = 0.95  # a correlation
 _ROUNDING = 1e-13  # squared residuals this small, on the scale of the outputs, are no noise at all
 _MOST_LEVERAGE = 0.9
 _LEAST_MULTIPLE = 1e-4  # or rows without noise would take all the weight
-_MOST_ROUNDS, _SETTLED = 30, 1e-4
+_MOST_ROUNDS = 30
+_SETTLED = 1e-4
 
 # Fits a family to rows with these terms and columns, and gives the posterior.
 Fitter = Callable[[Design, Observations, Network], Posterior]
@@ -87,21 +88,24 @@ class SpreadSearch:
         multiples = multiples[self.order]
         if self.given is None and not self._is_worth_weighing(network, multiples):
             return None
-        before, self._used = self._used, multiples
+        before = self._used
+        self._used = multiples
         return before / multiples if np.ptp(np.log(before / multiples)) > _SETTLED else None
 
     def _is_worth_weighing(self, network: Network, multiples: Floats) -> bool:
         """Weights change what a mean that is not quite right averages over, and among groups they pick favourites."""
         if self.data.clusters is not None or network.predictor.random:
             return False
-        logs, shares = np.log(multiples), self.data.counts[self.order] / self.data.nobs
+        logs = np.log(multiples)
+        shares = self.data.counts[self.order] / self.data.nobs
         return not network.family.has_scale or float((logs - logs @ shares) ** 2 @ shares) > _UNEVEN**2
 
     def finished(self, last: Fit) -> Fit:
         """The last fit with its spread; or the first, if the weights were not asked for and harmed the mean."""
         if self._spread is None or not np.ndim(self._used):
             return replace(last, spread=self._spread and replace(self._spread, weighs=False))
-        first, latest = self._rounds[0], self._rounds[-1]
+        first = self._rounds[0]
+        latest = self._rounds[-1]
         if (
             self.given is None
             and last.network.family.has_scale
@@ -111,7 +115,8 @@ class SpreadSearch:
         return replace(last, spread=self._spread)
 
     def _fitted(self, fit: Fit) -> Spread | None:
-        network, sample = fit.network, self.data[self.order if self.is_linear else self.order[:_MOST_ROWS]]
+        network = fit.network
+        sample = self.data[self.order if self.is_linear else self.order[:_MOST_ROWS]]
         linear = network.family.linear(network.outputs(sample.exog, sample.offset))
         squares = self._squares(network, sample)
         part = network.evaluate(sample[:_MOST_ROWS])
@@ -127,10 +132,13 @@ class SpreadSearch:
             reads_fit = not (np.abs(likeness) > _SAME).any()  # two curves that stand in for each other would both go
             design, columns = self._chosen(is_suspect, reads_fit)
         else:
-            design, columns, reads_fit = self.given, self._places(self.given), False
+            design = self.given
+            columns = self._places(self.given)
+            reads_fit = False
         exog = spread_inputs(columns, linear if reads_fit else None, sample.exog, sample.spread_exog)
         free = 1 - self._leverages(network, len(sample))
-        squares, errors = squares / free, squares / free**2
+        errors = squares / free**2
+        squares = squares / free
         unit = np.median(squares) or squares.mean()
         squares = squares / unit + _LEAST_MULTIPLE / 100
         rows = Observations(exog, squares[None], sample.counts, sample.counts, clusters=sample.clusters)
@@ -140,11 +148,13 @@ class SpreadSearch:
         if is_tested and not _is_borne_out(posterior, outputs, rows):
             return None
         # A free scale becomes the average dispersion. One among the extras keeps its meaning, unless it is refitted.
-        mean, params = np.log(np.average(np.exp(outputs), weights=sample.counts)), found.params.copy()
+        mean = np.log(np.average(np.exp(outputs), weights=sample.counts))
+        params = found.params.copy()
         level = mean if network.family.has_scale or self.given is not None else -np.log(unit)
         params[found.predictor.slices[-1].start] -= level
         seen = np.array([-np.inf, np.inf]) if self.is_linear else np.array([outputs.min(), outputs.max()]) - level
-        factor, edf = raw_factor(posterior)[: len(found.unit_map.names)], posterior.edf - 1 - len(found.family.extras)
+        factor = raw_factor(posterior)[: len(found.unit_map.names)]
+        edf = posterior.edf - 1 - len(found.family.extras)
         limits = np.maximum(seen, np.log(_LEAST_MULTIPLE) + mean - level)
         spread = Spread(replace(found, params=params), columns, reads_fit, limits, factor, edf)
         self._rounds.append(_Round(fit, spread, errors))
@@ -158,7 +168,9 @@ class SpreadSearch:
 
     def _chosen(self, is_suspect: Flags, reads_fit: bool) -> tuple[Design, Integers]:
         """The terms that have a suspect column, then perhaps the fitted predictor; and their columns."""
-        main, terms, columns = self.main, [], list[int]()
+        main = self.main
+        terms = []
+        columns = list[int]()
         for term in main.terms:
             if term.mark != "random" and is_suspect[list(term.columns)].any():
                 own = tuple(range(len(columns), len(columns) + len(term.columns)))
@@ -220,7 +232,8 @@ def trend_chances(squares: Floats, exog: Floats, counts: Floats) -> Floats:
 
     It is 1 for a trend that is too slight to matter.
     """
-    sizes, total = np.sqrt(np.minimum(squares, weighted_quantiles(squares, counts, 0.99))), counts.sum()
+    sizes = np.sqrt(np.minimum(squares, weighted_quantiles(squares, counts, 0.99)))
+    total = counts.sum()
     sizes -= sizes @ counts / total
     ranks = np.array([_ranks(column, counts) for column in exog.T])
     chances = np.ones(len(ranks) + 1)
@@ -228,7 +241,8 @@ def trend_chances(squares: Floats, exog: Floats, counts: Floats) -> Floats:
         basis = basis - (basis @ counts / total)[:, None]
         pull = basis @ (sizes * counts)
         weights, _, df, _ = np.linalg.lstsq((basis * counts) @ basis.T, pull, 1e-10)
-        share, rest = weights @ pull / (sizes**2 @ counts), total - df - 1
+        share = weights @ pull / (sizes**2 @ counts)
+        rest = total - df - 1
         if df and rest > 0 and share - df / total > _LEAST_SHARE:
             chances[place] = fdtrc(df, rest, share / df / (max(1 - share, 1e-12) / rest))
     return chances
@@ -251,5 +265,6 @@ def _is_borne_out(posterior: Posterior, outputs: Floats, rows: Observations) -> 
 
 def _is_worse(errors: Floats, before: Floats, counts: Floats) -> bool:
     """Whether some rows' squared errors have grown by more than two standard errors."""
-    changes, counts = errors - before, counts[: len(errors)]
+    changes = errors - before
+    counts = counts[: len(errors)]
     return bool(changes @ counts > 2 * np.sqrt((changes - np.average(changes, weights=counts)) ** 2 @ counts))

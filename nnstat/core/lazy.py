@@ -27,13 +27,16 @@ def per_row(analysis: Analysis, data: Any, function: PerRow, *extras: Any) -> An
         raise ValueError("With a Dask DataFrame, an offset, exposure or weight must be a number or a column's name.")
     if data is None:
         pilot = analysis.specification.sample
-        example, bare = function(analysis.local.on(pilot.take(np.arange(1))), None), analysis.on(None)
+        example = function(analysis.local.on(pilot.take(np.arange(1))), None)
+        bare = analysis.on(None)
         return pilot.partitions.lazily(lambda sample: function(bare.on(sample), None), _typed(example, analysis))
     from dask.dataframe.dispatch import make_meta
 
     if not isinstance(make_meta(data), pd.DataFrame | pd.Series):
         raise ValueError("New data on Dask must be a DataFrame.")
-    example, bare = function(analysis, make_meta(data)), analysis.on(None)  # the example computes what the rest need
+    # The example computes what the rest need.
+    example = function(analysis, make_meta(data))
+    bare = analysis.on(None)
     return lazily(data, lambda partition, _: function(bare, partition), _typed(example, analysis))
 
 
@@ -74,7 +77,8 @@ class LazyPrediction:
         """Their standard errors."""
         return self._evaluate(lambda prediction: prediction.se_mean)
 
-    predicted, se = predicted_mean, se_mean
+    predicted = predicted_mean
+    se = se_mean
 
     def summary_frame(self, alpha: float = 0.05) -> Any:
         """The predictions with their errors and intervals."""
@@ -82,7 +86,8 @@ class LazyPrediction:
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Any:
         """The columns of `summary_frame` that hold the limits for the mean, or if `obs` for an observation."""
-        frame, stem = self.summary_frame(alpha), "obs_ci" if obs else "mean_ci"
+        frame = self.summary_frame(alpha)
+        stem = "obs_ci" if obs else "mean_ci"
         names = [name for name in frame.columns if (name[-1] if isinstance(name, tuple) else name).startswith(stem)]
         if not names:
             raise ValueError("An interval for an observation needs a numeric response, and a binomial's trials.")

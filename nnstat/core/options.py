@@ -84,7 +84,8 @@ def read_options(given: Mapping[str, Any]) -> tuple[ModelOptions, Any, Any, dict
     for name in _SWITCHES:
         if not isinstance(values[name], bool | np.bool_):
             raise ValueError(f"{name} must be True or False, not {values[name]!r}.")
-    hidden, penalty = _hidden(values["hidden"]), _penalty(values["penalty"])
+    hidden = _hidden(values["hidden"])
+    penalty = _penalty(values["penalty"])
     if hidden == () and penalty is None:
         penalty = 0.0
     switches = {name: bool(values[name]) for name in _SWITCHES}

@@ -40,11 +40,14 @@ def _skips(network: Network) -> Flags:
 
 def penalty(analysis: Analysis) -> float | pd.Series:
     """The number that was used, or the estimated decay of each term and each kind of weight."""
-    network, decays = analysis.network, analysis.fit.decay
+    network = analysis.network
+    decays = analysis.fit.decay
     if decays is None:
         return float(network.penalty.max(initial=0))
-    predictor, terms = network.predictor, {c: term.name for term in analysis.design.terms for c in term.columns}
-    by_column, names = [terms[column] for column in range(len(terms))], dict[int, str]()
+    predictor = network.predictor
+    terms = {c: term.name for term in analysis.design.terms for c in term.columns}
+    by_column = [terms[column] for column in range(len(terms))]
+    names = dict[int, str]()
     stacks = [component for component in predictor.components[1:] if component.hidden]
     for component, where in zip(predictor.components, predictor.group_slices):
         prefix = f"network {stacks.index(component) + 1}: " if component in stacks else ""
@@ -58,7 +61,9 @@ def penalty(analysis: Analysis) -> float | pd.Series:
 
 def random_effects(analysis: Analysis) -> dict[str, Any]:
     """Each random term's intercepts by level, on the linear predictor's scale."""
-    network, family, found = analysis.network, analysis.family, {}
+    network = analysis.network
+    family = analysis.family
+    found = {}
     for random, where in zip(network.predictor.random, network.predictor.random_slices):
         term = next(t for t in analysis.design.terms if network.scaling.first_columns[random.row - 1] in t.columns)
         values = network.all_params[where].reshape(random.n_levels, -1) @ family.output_map.T
@@ -69,7 +74,9 @@ def random_effects(analysis: Analysis) -> dict[str, Any]:
 
 def random_variances(analysis: Analysis) -> dict[str, Any]:
     """Each random term's variance, on the linear predictor's scale."""
-    network, family, found = analysis.network, analysis.family, {}
+    network = analysis.network
+    family = analysis.family
+    found = {}
     for name, where in zip(random_effects(analysis), network.predictor.random_slices):
         variance = analysis.posterior.scale * network.inflation / network.all_penalty[where.start]
         variances = pd.Series(variance * np.sum(family.output_map**2, axis=1), family.output_names)

@@ -39,8 +39,10 @@ def prediction(
     analysis: Analysis, data: Any, which: Any, offset: Any, exposure: Any, weights: Any, trials: Any
 ) -> Prediction:
     """Predictions with their uncertainty."""
-    readout, rows = analysis.readout(which), analysis.specification.rows(data, offset, exposure)
-    new, transform = _new_observations(analysis, data, rows, weights, trials), analysis.transform(which)
+    readout = analysis.readout(which)
+    rows = analysis.specification.rows(data, offset, exposure)
+    new = _new_observations(analysis, data, rows, weights, trials)
+    transform = analysis.transform(which)
     linked = linked_predictions(analysis.posteriors, readout, rows.exog, rows.offset)
     if transform:
         moved = readout.link(analysis.network.predict(rows.exog, rows.offset, analysis.noisier_readout(readout, 1)))
@@ -59,7 +61,8 @@ def distribution(
     """The predictive distribution."""
     if which not in ("mean", "response"):
         raise ValueError(f"which must be 'mean', for the response as it is modelled, or 'response', not {which!r}.")
-    rows, predictive = analysis.specification.rows(data, offset, exposure), analysis.predictive
+    rows = analysis.specification.rows(data, offset, exposure)
+    predictive = analysis.predictive
     scatter = predictive.scatter(*_new_observations(analysis, data, rows, weights, trials))
     return Distribution(predictive.law(scatter, analysis.transform(which)), rows, analysis.family)
 
@@ -92,7 +95,8 @@ def _new_observations(analysis: Analysis, data: Any, rows: NewRows, weights: Any
 
 def _spread_rows(analysis: Analysis, data: Any, rows: NewRows) -> Floats | None:
     """The design of the spread at the complete rows, if it has columns of its own."""
-    design, spread = analysis.specification.spread_design, analysis.fit.spread
+    design = analysis.specification.spread_design
+    spread = analysis.fit.spread
     if design is None or spread is None or (spread.columns < len(analysis.design.columns)).all():
         return None
     if data is None:

@@ -95,7 +95,9 @@ class Specification:
 
     def checked(self) -> "Specification":
         """The same, unless it is too large or has more free weights than the data can fix."""
-        design, options, outputs = self.design, self.options, self.standardiser.family.n_outputs
+        design = self.design
+        options = self.options
+        outputs = self.standardiser.family.n_outputs
         widest = max(design.terms, key=lambda term: len(term.columns), default=None)
         options.check_size(len(design.columns), *((widest.name, len(widest.columns)) if widest else ("", 0)), outputs)
         predictor = self.shape.predictor
@@ -180,7 +182,8 @@ class Specification:
 
     def on(self, sample: Sample) -> "Specification":
         """The model on some of its rows, in memory. They need not be enough to fit it."""
-        other, response = replace(self, kept_sample=replace(sample, partitions=None)), self.design.response
+        other = replace(self, kept_sample=replace(sample, partitions=None))
+        response = self.design.response
         vars(other)["pilot"] = _observations(self.family, response.names, response.levels, sample)
         return other
 
@@ -188,11 +191,13 @@ class Specification:
         self, columns: Callable[[Sample], Mapping[Any, Any]] | None = None, robust: Robust | None = None
     ) -> Data[Observations]:
         """`data` with clusters, and with values that a function finds for the rows of a sample as its `columns`."""
-        data, clusters = self.data, robust.clusters if robust else None
+        data = self.data
+        clusters = robust.clusters if robust else None
         pilot = replace(self.pilot, clusters=clusters, columns=columns(self.sample) if columns else {})
         if not isinstance(data, Partitioned):
             return pilot
-        bare, groups = data.read, robust.column if robust else None
+        bare = data.read
+        groups = robust.column if robust else None
 
         def read(sample: Sample) -> Observations:
             keys = None if groups is None else cluster_keys(sample, groups)
@@ -213,7 +218,9 @@ class Specification:
     @cached_property
     def unmarked(self) -> Predictor:
         """The network on the unmarked terms. Where its size is to be chosen, it has no hidden layer yet."""
-        design, options, standard = self.design, self.options, self.standardiser
+        design = self.design
+        options = self.options
+        standard = self.standardiser
         shape = options.hidden or (), standard.family.n_outputs
         skip = options.skip and options.hidden != ()
         return unmarked_predictor(design.terms, standard.scaling, *shape, has_bias=design.intercept, skip=skip)
@@ -222,14 +229,17 @@ class Specification:
     @computing()
     def shape(self) -> Network:
         """A network of the model's form, with weights of zero."""
-        standard, terms = self.standardiser, self.design.terms
+        standard = self.standardiser
+        terms = self.design.terms
         predictor = self.unmarked if self.options.hidden else self.unmarked.linear
         if any(term.mark for term in terms):
-            family, pilot = standard.family, standard.order.distinct(self.pilot).head(_QUANTILE_ROWS)
+            family = standard.family
+            pilot = standard.order.distinct(self.pilot).head(_QUANTILE_ROWS)
             rows = pilot.standardised(standard.scaling, family)
             rising = family.rising(rows.y, rows.weights) if any(term.monotone for term in terms) else np.ones(1)
             predictor = with_marks(predictor, terms, standard.scaling, rows.x, rows.weights, rising)
-        empty, zeros = np.zeros(0), np.zeros(predictor.n_params)
+        empty = np.zeros(0)
+        zeros = np.zeros(predictor.n_params)
         network = Network(predictor, standard.scaling, standard.family, self.design.columns, empty, empty)
         return network.with_all(zeros, zeros)
 
@@ -270,7 +280,8 @@ class Specification:
 
         Other shares and amounts owe their variance to no count, and may have far less than the family's.
         """
-        values, weights = self.sample.endog, self.sample.var_weights
+        values = self.sample.endog
+        weights = self.sample.var_weights
         if weights is None or are_whole(values):
             return are_whole(values)
         return bool(are_whole(weights) and weights.max() > 1) or are_whole(values * weights[:, None])
@@ -284,7 +295,8 @@ class Specification:
         recipe: Recipe = _RECIPE,
     ) -> Fit:
         """Fit, from a given network if there is one. If it `must_bend`, the linear model is not among the choices."""
-        options, shape = self.options, start or self.shape
+        options = self.options
+        shape = start or self.shape
         family = shape.family
         with computing(), progress_bar(disp, desc="Fitting", unit=" rounds") as bar:
 
@@ -337,7 +349,8 @@ class Specification:
 
     def _spread_search(self, distinct: Distinct, settings: FitOptions) -> SpreadSearch | None:
         """What models the spread, unless it is constant. Left to choose, it is so where the network's form is given."""
-        options, family = self.options, self.family
+        options = self.options
+        family = self.family
         is_free = options.variance == "auto" and options.hidden is None and options.penalty is None
         is_free &= any(term.mark in (None, "curve") for term in self.design.terms)
         is_free &= family.is_continuous and settings.dispersion == self.scale_rule(None)
@@ -396,5 +409,6 @@ def _observations(family: Family, names: tuple[str, ...], levels: Any, sample: S
     endog, precisions = family.weighted(endog, sample.var_weights)
     weights = counts if precisions is None else counts * precisions
     weights = weights if trials is None else weights * trials
-    counts, offset = counts if weights.all() else counts * (weights > 0), total_offset(sample.offset, sample.exposure)
+    counts = counts if weights.all() else counts * (weights > 0)
+    offset = total_offset(sample.offset, sample.exposure)
     return Observations(sample.exog, endog, weights, counts, offset, trials, spread_exog=sample.spread_exog)

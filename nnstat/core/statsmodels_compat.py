@@ -104,7 +104,8 @@ class Unwrapped:
     @property
     def params(self) -> Floats:
         analysis = self._wrapped.analysis
-        design, unit_map = analysis.design, analysis.network.unit_map
+        design = analysis.design
+        unit_map = analysis.network.unit_map
         is_in_order = unit_map.layers[-1].sources.names == design.exog_names[int(design.intercept) :]
         if not (_is_plain(analysis) and is_in_order and analysis.family.n_outputs == 1):
             raise NotImplementedError(
@@ -132,7 +133,8 @@ _OLS: _Need = _is_ols, "is right only for a linear gaussian fit without penalty,
 _WLS: _Need = _is_least_squares, "is right only for a linear gaussian fit without penalty"
 _NORMAL: _Need = _is_normal, "is right only for one gaussian response"
 _OWN: _Need = lambda analysis: False, "works only on statsmodels' own models"
-_PLOT, _ROBUST = "plot_effects(residuals=True)", "fit(cov_type=...)"
+_PLOT = "plot_effects(residuals=True)"
+_ROBUST = "fit(cov_type=...)"
 _BORROWERS: dict[str, tuple[_Need, str]] = {
     "reset_ramsey": (_OLS, "linearity_test()"),
     "acorr_breusch_godfrey": (_OLS, "acorr_ljungbox(results.resid_quantile), and cov_type='HAC'"),

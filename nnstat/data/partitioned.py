@@ -90,7 +90,8 @@ class Partitioned(Data[Block]):
         refuse_partitions(purpose)
 
     def transformed(self, function: Callable[[Any], Any]) -> "Partitioned[Any]":
-        read, pilot = self.read, function(self.pilot)
+        read = self.read
+        pilot = function(self.pilot)
         rows = replace(self, read=lambda sample: function(read(sample)), pilot=pilot)
         is_same = np.array_equal(pilot.weights, self.pilot.weights) and np.array_equal(pilot.counts, self.pilot.counts)
         return rows if is_same else rows._counted()

@@ -132,7 +132,8 @@ def learn_scaling(
         The level codes of each factor.
     """
     shares = weights / weights.sum()
-    powers, cuts = (shares, shares * response, shares * response * response), row_blocks(len(exog))
+    powers = (shares, shares * response, shares * response * response)
+    cuts = row_blocks(len(exog))
     centre = exog[0] + np.array([sum((column[cut] - column[0]) @ shares[cut] for cut in cuts) for column in exog.T])
     found = [(place, part) for place, term in enumerate(terms) for part in _term_inputs(exog, centre, term, powers)]
     found.sort(key=lambda item: (terms[item[0]].mark is None, item[1].key), reverse=True)
@@ -157,8 +158,10 @@ def _term_inputs(exog: Floats, centre: Floats, term: TermColumns, powers: _Power
         yield factor
         return
     for column in columns:
-        values, middle = exog[:, column], centre[column]
-        low, high = values.min(), values.max()
+        values = exog[:, column]
+        middle = centre[column]
+        low = values.min()
+        high = values.max()
         ends = np.array([[low], [high]]) - middle
         if np.ptp(ends) <= _CONSTANT * abs(middle):
             continue

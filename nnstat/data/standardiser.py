@@ -45,7 +45,8 @@ class Standardiser:
         y = self.family.encode(data.endog[:, order])
         offset = self.family.encode_offset(None if data.offset is None else data.offset[order])
         clusters = None if data.clusters is None else pd.factorize(data.clusters[order])[0]
-        weights, counts = data.weights[order], data.counts[order]
+        weights = data.weights[order]
+        counts = data.counts[order]
         return Rows(np.ascontiguousarray(x[:, :count]), y, weights, counts, offset, clusters)
 
 

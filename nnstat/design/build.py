@@ -82,12 +82,14 @@ def from_formula(
     if table is None:
         raise ValueError(f"data must be a frame or a dict of columns, not a {type(data).__name__}.")
     named = _named_extras(extras)
-    parsed, pilot = parse(formula, table, env, named.values(), check_size), None
+    parsed = parse(formula, table, env, named.values(), check_size)
+    pilot = None
     if _is_dask_frame(data):
         labels = taken_as_they_are([*parsed.responses, *parsed.inputs]) | grouping_variables(parsed.terms)
         chosen = RowFilter.of(parsed, table.names, subset, missing, extras, counts_trials)
         pilot = Pilot.draw(data, parsed, labels, chosen, missing, pools=hidden is None)
-        table, subset = frame_table(pilot.rows), None
+        table = frame_table(pilot.rows)
+        subset = None
     rows = RowIndex.of(table).subset(subset, table)
     parsed = keep_numbers_numeric(parsed, table, rows)
     responses = read_responses(parsed.responses, table, rows)
@@ -175,7 +177,8 @@ def _as_table(data: Any, what: str, stem: str) -> tuple[DataTable, bool]:
     table = named_table(data)
     if table is not None:
         return table, True
-    array, name = as_matrix(data, what), getattr(data, "name", None)
+    array = as_matrix(data, what)
+    name = getattr(data, "name", None)
     index = data.index if isinstance(data, pd.Series) else None
     if array.ndim == 1 and name not in (None, ""):
         return array_table(array, [str(name)], index), True

@@ -181,7 +181,8 @@ class Design:
         return exog
 
     def _read_variable(self, name: str, values: Any) -> Column:
-        variable, (total, used) = self.variables[name], self.row_counts
+        variable = self.variables[name]
+        total, used = self.row_counts
         is_lost = variable.categorical and used < total  # an unseen level may have been in the rows that were left out
         with explaining(f"The fit used {used} of its data's {total} rows; the rest were dropped." if is_lost else ""):
             return variable.read(values)

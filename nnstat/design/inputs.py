@@ -128,7 +128,8 @@ class Inputs:
         return self._positions[source]
 
     def _check_curve(self, product: Product) -> None:
-        item, name = self._factors[product.sources[0]], product.name
+        item = self._factors[product.sources[0]]
+        name = product.name
         if len(product.sources) > 1:
             raise ValueError(f"A curve is of one number, not of {name}. Unmarked terms may curve and interact.")
         if not item.is_numeric:
@@ -153,7 +154,8 @@ class Inputs:
 
     def _put_references_first(self) -> None:
         for item in reversed(self.learnt):  # the first mention of a variable wins
-            name, levels = item.factor.variables[0], item.factor.levels or ()
+            name = item.factor.variables[0]
+            levels = item.factor.levels or ()
             if not item.is_numeric and item.factor.expression is None:
                 first = reference_level(item)
                 ordered = (levels[first], *levels[:first], *levels[first + 1 :])
@@ -162,7 +164,8 @@ class Inputs:
     def _add_missing_levels(self) -> None:
         """Give a level for missing to the factors that are coded as dummies. Other contrasts would lose their sense."""
         for position, item in enumerate(self.learnt):
-            factor, levels = item.factor, item.factor.levels or ()
+            factor = item.factor
+            levels = item.factor.levels or ()
             is_dummies = not item.is_numeric and factor.expression is None and uses_dummies(item)
             if is_dummies and self.variables[factor.variables[0]].has_gaps:
                 factor = replace(factor, levels=(*levels, "missing"), role="missing level")

@@ -62,7 +62,8 @@ def read_responses(sources: Sequence[Source], table: DataTable, rows: RowIndex) 
 
 
 def read_inputs(parsed: Formula, table: DataTable, rows: RowIndex) -> dict[str, Column]:
-    labels, groups = taken_as_they_are(parsed.inputs), grouping_variables(parsed.terms)
+    labels = taken_as_they_are(parsed.inputs)
+    groups = grouping_variables(parsed.terms)
     numbers = _taken_as_numbers(parsed)
     columns: dict[str, Column] = {}
     for name in dict.fromkeys(name for term in parsed.terms for name in term.variables):
@@ -83,7 +84,8 @@ def _taken_as_numbers(parsed: Formula) -> set[str]:
 def restore_dtypes(parsed: Formula, data: Selection, table: DataTable) -> tuple[Formula, Selection]:
     """Let the formula's code see the dtypes that it depends on."""
     changes: dict[Source, Source] = {}
-    responses, inputs = dict(data.responses), dict(data.inputs)
+    responses = dict(data.responses)
+    inputs = dict(data.inputs)
     for sources, columns in (parsed.responses, responses), (parsed.inputs, inputs):
         expressions = [s for s in sources if isinstance(s, Expression) and not s.only_marks_categorical]
         given = {name: data.rows.pick(table[name]) for expression in expressions for name in expression.variables}

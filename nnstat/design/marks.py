@@ -31,7 +31,8 @@ def read_mark(kind: str, settings: Mapping[str, Any], where: str) -> Mark:
     if unknown := [name for name in settings if name not in allowed]:
         takes = "only monotone= and period=" if allowed else "no settings"
         raise ValueError(f"{where}: {kind}() takes {takes}, not {unknown[0]}=.")
-    monotone, period = settings.get("monotone"), settings.get("period")
+    monotone = settings.get("monotone")
+    period = settings.get("period")
     if monotone is not None and not (isinstance(monotone, str) and monotone in ("increasing", "decreasing")):
         raise ValueError(f"{where}: monotone must be 'increasing' or 'decreasing', not {monotone!r}.")
     if period is None:

@@ -69,7 +69,8 @@ class Transform:
         for _ in range(64):
             middle = (low >> 1) + (high >> 1) + (low & high & 1)
             is_below = (self.apply(_rank(middle).view(float)) < values) == self.increasing
-            low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+            low = np.where(is_below, middle, low)
+            high = np.where(is_below, high, middle)
         return np.where(np.isnan(values), np.nan, _rank(high).view(float))
 
     def slope(self, values: Any) -> Floats:
@@ -94,9 +95,11 @@ class Transform:
             except ValueError:  # the user's function refuses values outside its domain
                 changes = np.array([np.nan])
             if np.isfinite(changes).all() and (changes > 0 if self.increasing else changes < 0).all():
-                end, step = end + step, step * growth
+                end = end + step
+                step = step * growth
             else:
-                step, growth = step / 2, 1.0
+                step = step / 2
+                growth = 1.0
         return end
 
 
@@ -145,7 +148,8 @@ def learn_response(
     learnt: Sequence[Learnt], variables: Mapping[str, Variable], columns: Mapping[str, Column]
 ) -> tuple[Response, Floats]:
     """The response and its matrix, from the factors on the left of a formula."""
-    first, factors = learnt[0], tuple(item.factor for item in learnt)
+    first = learnt[0]
+    factors = tuple(item.factor for item in learnt)
     endog = response_matrix(factors, [item.values for item in learnt])
     if len(learnt) == 1 and (levels := first.factor.levels) is not None:
         if len(levels) == 1:

@@ -18,7 +18,8 @@ def with_variance(read: Reader, formula: str, variance: str, subset: Any) -> tup
     If the spread has columns that the main design lacks, the sample holds its whole matrix as `spread_exog`.
     """
     text = f"{formula.partition('~')[0]} {variance}"
-    (design, sample), (own, rows) = read(formula, subset=subset), read(text, subset=subset)
+    design, sample = read(formula, subset=subset)
+    own, rows = read(text, subset=subset)
     if any(term.mark == "random" for term in own.terms) or not own.intercept:
         raise ValueError(f"variance={variance!r} can have no random term, and must keep its intercept.")
     if set(own.columns) <= set(design.columns):
@@ -26,8 +27,10 @@ def with_variance(read: Reader, formula: str, variance: str, subset: Any) -> tup
     if sample.partitions is not None:
         raise ValueError(f"With a Dask DataFrame, the terms of variance={variance!r} must be in the main formula too.")
     if not (both := _is_kept(sample) & _is_kept(rows)).sum() == len(sample.exog) == len(rows.exog):
-        total, dropped = len(sample.exog) + sample.n_dropped, f"{sample.dropped} {rows.dropped}".strip()
-        (design, sample), (own, rows) = read(formula, subset=both), read(text, subset=both)
+        total = len(sample.exog) + sample.n_dropped
+        dropped = f"{sample.dropped} {rows.dropped}".strip()
+        design, sample = read(formula, subset=both)
+        own, rows = read(text, subset=both)
         sample = replace(sample, n_dropped=total - len(sample.exog), dropped=dropped)
     return design, replace(sample, spread_exog=rows.exog), replace(own, offsets=(), named_extras={})
 

@@ -208,7 +208,8 @@ class Family(ABC):
 
     def pearson(self, outputs: Floats, y: Floats) -> Floats:
         """Standardised residuals (..., m, n): the score is the root of the information times these."""
-        root, score = np.moveaxis(self.information(outputs, y).root(), -1, -3), self.score(outputs, y)
+        root = np.moveaxis(self.information(outputs, y).root(), -1, -3)
+        score = self.score(outputs, y)
         if self.n_outputs == 1:
             return score / np.maximum(root[..., 0, 0], 1e-30)[..., None, :]
         return np.einsum("...nri,...in->...rn", np.linalg.pinv(root), score)

@@ -74,7 +74,10 @@ class Beta(Dispersed):
 
     def extra_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
         a, b, precision = self._shapes(outputs, y)
-        by_a, by_b, bend_a, bend_b = y[0] - digamma(a), y[1] - digamma(b), a * trigamma(a), b * trigamma(b)
+        by_a = y[0] - digamma(a)
+        by_b = y[1] - digamma(b)
+        bend_a = a * trigamma(a)
+        bend_b = b * trigamma(b)
         scores = precision * digamma(precision) + a * by_a + b * by_b
         information = a * bend_a + b * bend_b - precision**2 * trigamma(precision) - scores
         cross = precision * self.link.inverse_deriv(outputs) * (bend_a - bend_b - by_a + by_b)

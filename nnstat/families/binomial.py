@@ -30,7 +30,8 @@ class Binomial(GLM):
 
     @classmethod
     def around(cls, base: sm.Family, response: Outcome) -> GLM:
-        names, values = response.names, response.values
+        names = response.names
+        values = response.values
         if not response.is_binary:
             response.require_numbers(cls.name)
         if len(names) > 2:
@@ -64,7 +65,8 @@ class Binomial(GLM):
     def observation_loglike(
         self, outputs: Floats, y: Floats, weights: Floats, trials: Floats | None, scales: Floats
     ) -> Floats:
-        size, share = 1 if trials is None else np.where(trials > 0, trials, 1), y[:1]
+        size = 1 if trials is None else np.where(trials > 0, trials, 1)
+        share = y[:1]
         ways = gammaln(size + 1) - gammaln(size * share + 1) - gammaln(size * (1 - share) + 1)
         saturated = ways / size + xlogy(share, share) + xlogy(1 - share, 1 - share)
         return weights * (saturated - 0.5 * self.deviances(outputs, y))
@@ -96,7 +98,8 @@ class Binomial(GLM):
             return Categorical(np.vstack([1 - scatter.mean, scatter.mean]))
         if scatter.trials is None:
             raise ValueError("The distribution of a proportion depends on its number of trials: give trials=.")
-        mean, error = scatter.mean, scatter.error
+        mean = scatter.mean
+        error = scatter.error
         trials = np.where(scatter.trials >= 1, np.round(scatter.trials), np.nan)
         scales = scatter.scales + scatter.growth * trials * mean * (1 - mean)
         variance = scales * np.maximum(mean * (1 - mean) - error**2, 0) / trials + error**2

@@ -38,7 +38,8 @@ class ClassFamily(Family):
 
     def mean_deviances(self, observed: Floats, mean: Floats) -> Floats:
         if len(mean) == 1:  # the second of two classes
-            observed, mean = np.vstack([1 - observed, observed]), np.vstack([1 - mean, mean])
+            observed = np.vstack([1 - observed, observed])
+            mean = np.vstack([1 - mean, mean])
         return -2 * xlogy(observed, mean).sum(axis=0, keepdims=True)
 
     def law(self, scatter: Scatter) -> Law:

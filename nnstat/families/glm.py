@@ -106,7 +106,8 @@ class GLM(Family):
         return np.array([self.base.loglike_obs(values, mean, weights, scale) for values, mean, scale in parts])
 
     def deviances(self, outputs: Floats, y: Floats) -> Floats:
-        mean, (low, high) = self.mean(outputs), self.bounds
+        mean = self.mean(outputs)
+        low, high = self.bounds
         deviances = self.precision[:, None] * self.base.resid_dev(np.broadcast_to(y, mean.shape), mean) ** 2
         return np.where((mean > low) & (mean <= high), deviances, np.inf)
 
@@ -128,7 +129,8 @@ class GLM(Family):
     def observed_information(self, outputs: Floats, y: Floats) -> Floats:
         if self.is_canonical:
             return super().observed_information(outputs, y)
-        mean, root = self.mean(outputs), self.information(outputs, y).root()
+        mean = self.mean(outputs)
+        root = self.information(outputs, y).root()
         bending = self.base.variance.deriv(mean.ravel()).reshape(mean.shape) / self.base.variance(mean)
         return root**2 * (1 + (y - mean) * (bending + self.link.deriv2(mean) / self.link.deriv(mean)))
 

@@ -42,12 +42,15 @@ class Multinomial(ClassFamily):
                 f"family='multinomial' needs one column of classes or whole numbers, which {response.label!r} is not."
             )
         levels = response.levels or tuple(int(value) for value in np.unique(values))
-        ranks, outputs = np.arange(len(levels)), cls.unscaled(len(levels) - 1)
+        ranks = np.arange(len(levels))
+        outputs = cls.unscaled(len(levels) - 1)
         return cls(responses=response.names, levels=levels, link=links.Logit(), ranks=ranks, **outputs)
 
     def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
-        codes, count = self.strata(endog), len(self.levels)
-        sizes, distance = np.bincount(codes, shares, count), np.zeros(count)
+        codes = self.strata(endog)
+        count = len(self.levels)
+        sizes = np.bincount(codes, shares, count)
+        distance = np.zeros(count)
         if len(np.unique(sizes.round(9))) < count:  # equal classes are told apart by where they lie
             for column in exog.T:
                 if ((column > column.min()) & (column < column.max())).any():  # dummies depend on the reference level

@@ -45,7 +45,8 @@ class NegativeBinomial(Poisson):
         return values / (1 + float(self.base.alpha) * mean)
 
     def loglike(self, outputs: Floats, y: Floats) -> Floats:
-        mean, size = self.mean(outputs), 1 / self.base.alpha
+        mean = self.mean(outputs)
+        size = 1 / self.base.alpha
         ways = of_counts(lambda counts: -betaln(size, counts + 1) - np.log(size + counts), y)
         logs = outputs if self._is_log else np.log(mean)
         return y * (logs - np.log(size)) - (y + size) * np.log1p(mean / size) + ways
@@ -54,8 +55,10 @@ class NegativeBinomial(Poisson):
         return alpha_scores(self.mean(outputs), y, self.base.alpha).sum(axis=0, keepdims=True)[: len(self.extras)]
 
     def extra_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        mean, alpha = self.mean(outputs), self.base.alpha
-        scores, cross = alpha_scores(mean, y, alpha), self.score(outputs, y) * alpha * mean / (1 + alpha * mean)
+        mean = self.mean(outputs)
+        alpha = self.base.alpha
+        scores = alpha_scores(mean, y, alpha)
+        cross = self.score(outputs, y) * alpha * mean / (1 + alpha * mean)
         information = np.sum((scores - alpha_bends(mean, y, alpha)) @ weights)
         return np.array([np.sum(scores @ weights)]), np.array([[information]]), cross[None]
 

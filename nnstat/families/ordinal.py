@@ -84,11 +84,15 @@ class Ordinal(ClassFamily):
         return self._by_gaps(y, *self._end_scores(*self._own_ends(outputs, y)))[:, 0]
 
     def extra_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        codes, size, slopes = self.strata(y), len(self.levels), self._threshold_slopes
+        codes = self.strata(y)
+        size = len(self.levels)
+        slopes = self._threshold_slopes
         ends = self._own_ends(outputs, y)
         by_low, by_high = self._end_scores(*ends)
         falls = [np.tanh(end / 2) for end in ends] if self._is_logit else ends  # of the log density
-        low, both, high = -by_low * (falls[0] + by_low), -by_low * by_high, -by_high * (falls[1] + by_high)
+        low = -by_low * (falls[0] + by_low)
+        both = -by_low * by_high
+        high = -by_high * (falls[1] + by_high)
         sums = [np.bincount(codes, part[0] * weights, size) for part in (by_low, by_high, low, high, both)]
         scores = slopes @ (sums[0][1:] + sums[1][:-1])
         hessian = np.diag(sums[2][1:] + sums[3][:-1]) + np.diag(sums[4][1:-1], 1) + np.diag(sums[4][1:-1], -1)
@@ -125,7 +129,8 @@ class Ordinal(ClassFamily):
 
     def _between(self, low: Floats, high: Floats) -> Floats:
         """The chance of noise between two ends, taken from the nearer tail so that it keeps its digits."""
-        cdf, side = expit if self._is_logit else ndtr, np.copysign(1.0, -(low + high))
+        cdf = expit if self._is_logit else ndtr
+        side = np.copysign(1.0, -(low + high))
         return np.maximum(np.abs(cdf(side * high) - cdf(side * low)), _LEAST_CHANCE)
 
     def _density(self, noise: Floats) -> Floats:
@@ -140,7 +145,8 @@ class Ordinal(ClassFamily):
 
     def _by_gaps(self, y: Floats, by_low: Floats, by_high: Floats) -> Floats:
         """Derivatives (1, n) by the ends of each row's grade, as derivatives (e, 1, n) by the extras."""
-        slopes, codes = np.pad(self._threshold_slopes, [(0, 0), (1, 1)]), self.strata(y)
+        slopes = np.pad(self._threshold_slopes, [(0, 0), (1, 1)])
+        codes = self.strata(y)
         return slopes[:, None, codes] * by_low + slopes[:, None, codes + 1] * by_high
 
     # What is read off the outputs
@@ -196,7 +202,8 @@ class Ordinal(ClassFamily):
         ]
 
     def occurrences(self, endog: Floats) -> dict[str, Flags]:
-        name, last = self.responses[0], len(self.levels) - 1
+        name = self.responses[0]
+        last = len(self.levels) - 1
         return {
             f"{name} above {self.levels[0]!r}": endog[0] > 0,
             f"{name} below {self.levels[last]!r}": endog[0] < last,

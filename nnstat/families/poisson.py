@@ -34,7 +34,8 @@ class Poisson(GLM):
     def deviances(self, outputs: Floats, y: Floats) -> Floats:
         if not self._is_log:
             return super().deviances(outputs, y)
-        outputs, y = outputs.astype(float, copy=False), y.astype(float, copy=False)
+        outputs = outputs.astype(float, copy=False)
+        y = y.astype(float, copy=False)
         halves = y * (np.log(np.maximum(y, 1e-300)) - outputs) + self._shortfall(np.exp(outputs), y)
         return 2 * np.maximum(halves, 0)
 

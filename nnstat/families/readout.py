@@ -151,7 +151,8 @@ class Readout:
         if isinstance(self.link, links.Power) and self.link.power != 1:  # monotone only on one side of zero
             ends = [np.where(end * linked < 0, 0 * linked, end) for end in ends]
         first, second = map(self.unlinked, ends)
-        lower, upper = np.minimum(first, second), np.maximum(first, second)
+        lower = np.minimum(first, second)
+        upper = np.maximum(first, second)
         return np.clip(lower, *self.bounds, out=lower), np.clip(upper, *self.bounds, out=upper)
 
     def columns(self, statistics: list[str]) -> pd.Index:

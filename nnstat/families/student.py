@@ -16,7 +16,9 @@ from nnstat.families.information import Diagonal
 from nnstat.families.outcome import Outcome
 from nnstat.families.squares import DF_RANGE
 
-_SEARCH_DF, _WILD_DF = 8.0, 1.5  # under these, a ninth and two fifths of the rows may be gross errors
+# Under these, a ninth and two fifths of the rows may be gross errors.
+_SEARCH_DF = 8.0
+_WILD_DF = 1.5
 _DF_PER_SHARE = 10.0  # a network that can pass through many of the rows would call all the others outliers
 _LEAST_SCALE = 1e-6  # of the response's own spread
 
@@ -87,12 +89,15 @@ class Student(Dispersed):
     def extra_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
         df, precision, residuals = self._parts(outputs, y)
         shares = 1 - 1 / (1 + precision[0] / df * residuals[0] ** 2)
-        total, first, bend = weights.sum(), shares @ weights, (df + 1) * (shares * (1 - shares)) @ weights
+        total = weights.sum()
+        first = shares @ weights
+        bend = (df + 1) * (shares * (1 - shares)) @ weights
         halves = np.array([df / 2, (df + 1) / 2])
         (constant,) = df**2 / 4 * np.diff(zeta(2, halves)) + df / 2 * np.diff(digamma(halves))
         by_df = total * constant + df / 2 * np.log1p(-shares) @ weights + df * first - bend / 2
         information = -np.array([[by_df, df * first - bend], [df * first - bend, -2 * bend]])
-        score, near = self.score(outputs, y), df / (df + precision * residuals**2)
+        score = self.score(outputs, y)
+        near = df / (df + precision * residuals**2)
         cross = np.array([score * (near - df / (df + 1)), 2 * score * near])
         return self.extra_scores(outputs, y) @ weights, information, cross
 

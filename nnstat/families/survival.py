@@ -84,7 +84,9 @@ class Survival(Family):
 
     @classmethod
     def read(cls, response: Outcome, link: links.Link | None) -> Family:
-        link, names, values = cls.checked_link(link, links.Log), response.names, response.values
+        link = cls.checked_link(link, links.Log)
+        names = response.names
+        values = response.values
         if len(names) != 2 or response.levels:
             raise ValueError(
                 f"family='survival' needs a time and an event, as in 'time + event ~ x', not {response.label!r}. "
@@ -196,7 +198,8 @@ class Survival(Family):
 
     def _sums(self, outputs: Floats, y: Floats, factors: Floats) -> Floats:
         """Sums (..., r, n) over the intervals of the expected events, times factors (r, K)."""
-        factors, expected = (factors * np.exp(self._baseline)).astype(outputs.dtype), y[3:]
+        factors = (factors * np.exp(self._baseline)).astype(outputs.dtype)
+        expected = y[3:]
         if self.n_outputs == 2:
             trends = self._loadings[:, 1:].astype(outputs.dtype) * outputs[..., 1:, :]
             expected = np.multiply(np.exp(trends, out=trends), expected, out=trends)
@@ -230,7 +233,8 @@ class Survival(Family):
         basis = self._basis.T
         count = len(self.trends)
         expected = self._sums(outputs, y, np.eye(count))
-        totals, events = expected @ weights, np.bincount(self._intervals(y), y[0] * weights, count)
+        totals = expected @ weights
+        events = np.bincount(self._intervals(y), y[0] * weights, count)
         cross = (basis[:, None] * self._loadings.T).reshape(-1, count) @ expected
         return basis @ (events - totals), basis * totals @ basis.T, cross.reshape(len(basis), *outputs.shape)
 

@@ -27,7 +27,10 @@ class Transformed(Law):
     """
 
     def __init__(self, law: Law, fitted: Law, transform: Transform) -> None:
-        self._law, self._fitted, self._transform, self.is_discrete = law, fitted, transform, law.is_discrete
+        self._law = law
+        self._fitted = fitted
+        self._transform = transform
+        self.is_discrete = law.is_discrete
 
     def logpdf(self, y: Floats) -> Floats:
         modelled = self._transform.apply(y)

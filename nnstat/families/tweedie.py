@@ -86,10 +86,12 @@ class Tweedie(Dispersed):
 
     def _series(self, y: Floats) -> Iterator[tuple[Integers, Floats, tuple[Floats, Floats, Floats]]]:
         """Some positive rows, the logarithm of their response over the gamma scale at a mean of 1, and their series."""
-        (power, log_dispersion), positive = self.extras, np.flatnonzero(y[0] > 0)
+        power, log_dispersion = self.extras
+        positive = np.flatnonzero(y[0] > 0)
         for block in row_blocks(len(positive), _SERIES_ROWS):
             amounts, precisions = y[:, positive[block]].astype(float)
-            logs, shape = np.log(amounts * precisions / (power - 1)) - log_dispersion, (2 - power) / (power - 1)
+            logs = np.log(amounts * precisions / (power - 1)) - log_dispersion
+            shape = (2 - power) / (power - 1)
             yield positive[block], logs, series(shape * logs + np.log(precisions / (2 - power)) - log_dispersion, shape)
 
     def deviances(self, outputs: Floats, y: Floats) -> Floats:
@@ -105,7 +107,8 @@ class Tweedie(Dispersed):
         return constants - np.add(*self._exponents(outputs, y))
 
     def score(self, outputs: Floats, y: Floats) -> Floats:
-        (rate, amount), power = self._exponents(outputs, y), float(self.extras[0])
+        rate, amount = self._exponents(outputs, y)
+        power = float(self.extras[0])
         return (power - 1) * amount - (2 - power) * rate
 
     def information(self, outputs: Floats, y: Floats) -> Diagonal:
@@ -116,12 +119,15 @@ class Tweedie(Dispersed):
 
         Given the number j of amounts the log-likelihood is explicit, so these are its moments over j (Louis, 1982).
         """
-        above, below = self.extras[0] - 1, 2 - self.extras[0]
+        above = self.extras[0] - 1
+        below = 2 - self.extras[0]
         rate, amount = (part[0] for part in self._exponents(outputs, y))
-        by_rate, by_amount = 1 / below - outputs[0], -1 / above - outputs[0]
+        by_rate = 1 / below - outputs[0]
+        by_amount = -1 / above - outputs[0]
         by_power = rate * by_rate + amount * by_amount
         bend = rate * (by_rate**2 + below**-2) + amount * (by_amount**2 + above**-2)
-        scores, hessian = np.array([-by_power, rate + amount]), np.array([-bend, by_power, -rate - amount])
+        scores = np.array([-by_power, rate + amount])
+        hessian = np.array([-bend, by_power, -rate - amount])
         for rows, logs, (_, numbers, shares) in self._series(y):
             of_series = self._series_derivatives(logs, numbers, shares)
             scores[:, rows] += of_series[:2]
@@ -130,7 +136,8 @@ class Tweedie(Dispersed):
 
     def _series_derivatives(self, logs: Floats, numbers: Floats, shares: Floats) -> list[Floats]:
         """What the series of positive rows adds to those five."""
-        above, below = self.extras[0] - 1, 2 - self.extras[0]
+        above = self.extras[0] - 1
+        below = 2 - self.extras[0]
         shape = below / above
 
         def mean(*factors: Floats) -> Floats:
@@ -139,7 +146,8 @@ class Tweedie(Dispersed):
         # Shifted by one, to be finite at j = 0.
         digammas = of_counts(lambda j: j * digamma(shape * j + 1) - 1 / shape, numbers)
         trigamma_mean = mean(of_counts(lambda j: j**2 * trigamma(shape * j + 1) + shape**-2, numbers))
-        number, digamma_mean = mean(numbers), mean(digammas)
+        number = mean(numbers)
+        digamma_mean = mean(digammas)
         slope = 1 / below - shape / above - logs / above**2
         slope_change = (2 * logs + 2 + below) / above**3 + below**-2
         deviations = numbers - number
@@ -156,7 +164,8 @@ class Tweedie(Dispersed):
         return self._derivatives(outputs, y)[0]
 
     def extra_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        (scores, hessian), score = self._derivatives(outputs, y), self.score(outputs, y)
+        scores, hessian = self._derivatives(outputs, y)
+        score = self.score(outputs, y)
         return scores @ weights, -(hessian @ weights)[[[0, 1], [1, 2]]], np.array([score * outputs, score])
 
     @property

@@ -32,7 +32,8 @@ class ZeroInflatedPoisson(Family):
 
     @classmethod
     def read(cls, response: Outcome, link: links.Link | None) -> Family:
-        link, values = cls.checked_link(link, links.Log), response.values
+        link = cls.checked_link(link, links.Log)
+        values = response.values
         response.require_one_column(cls.name)
         response.require_numbers(cls.name)
         response.require(cls.name, (values >= 0) & (values == np.round(values)), "whole numbers that are not negative")
@@ -89,7 +90,8 @@ class ZeroInflatedPoisson(Family):
         return rate, 1 / (1 + np.exp(-log_odds)), 1 / (1 + np.exp(np.maximum(self._log_zero(rate) - log_odds, -60)))
 
     def loglike(self, outputs: Floats, y: Floats) -> Floats:
-        log_rate, log_odds = outputs[..., :1, :], outputs[..., 1:, :]
+        log_rate = outputs[..., :1, :]
+        log_odds = outputs[..., 1:, :]
         count = self._count_loglike(log_rate, np.exp(log_rate), y)
         return count + (y == 0) * _softplus(log_odds - count) - _softplus(log_odds)
 
@@ -109,8 +111,10 @@ class ZeroInflatedPoisson(Family):
 
     def observed_information(self, outputs: Floats, y: Floats) -> Floats:
         rate, chance, share = (part[0] for part in self._parts(outputs))
-        certain, ease = share * (y[0] == 0), 1 / (1 + self._alpha * rate)
-        unsure, plain = certain * (1 - certain), rate * ease
+        certain = share * (y[0] == 0)
+        ease = 1 / (1 + self._alpha * rate)
+        unsure = certain * (1 - certain)
+        plain = rate * ease
         by_rate = (1 - certain) * plain * ease * (1 + self._alpha * y[0]) - unsure * plain**2
         return np.array([[by_rate, -unsure * plain], [-unsure * plain, chance * (1 - chance) - unsure]])
 
@@ -194,10 +198,13 @@ class ZeroInflatedNegativeBinomial(ZeroInflatedPoisson):
         return (1 - share * (y == 0)) * alpha_scores(rate, y, self._alpha)
 
     def extra_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        (rate, _, share), alpha = self._parts(outputs), self._alpha
-        certain, scores = share * (y == 0), alpha_scores(rate, y, alpha)
+        rate, _, share = self._parts(outputs)
+        alpha = self._alpha
+        certain = share * (y == 0)
+        scores = alpha_scores(rate, y, alpha)
         information = (1 - certain) * (scores - alpha_bends(rate, y, alpha) - certain * scores**2)
-        by_rate, unsure = (y - rate) / (1 + alpha * rate), certain * (1 - certain)
+        by_rate = (y - rate) / (1 + alpha * rate)
+        unsure = certain * (1 - certain)
         easing = (1 - certain) * alpha * rate / (1 + alpha * rate)
         cross = np.vstack([by_rate * (easing - unsure * scores), unsure * scores])
         return (1 - certain) * scores @ weights, (information @ weights)[None], cross[None]

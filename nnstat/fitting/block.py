@@ -16,7 +16,8 @@ class BlockEvaluation:
     """A batch of networks on one block of rows."""
 
     def __init__(self, predictor: Predictor, family: Family, rows: Rows, params: Floats) -> None:
-        self.family, self.rows = family, rows
+        self.family = family
+        self.rows = rows
         self.forward = Forward(predictor, params, rows.x)
         spreads = self.forward.random_spreads()
         self.likelihood = family if spreads is None else Blurred(family, spreads)
@@ -30,7 +31,8 @@ class BlockEvaluation:
 
     def output_equations(self) -> Floats:
         """For least squares: the products of the output layer's sources with themselves, then with the residuals."""
-        sources, weights = self.forward.sources[-1], self.rows.root_weights
+        sources = self.forward.sources[-1]
+        weights = self.rows.root_weights
         both = np.concatenate([sources, self.rows.y - self.outputs], axis=-2)
         return (sources if weights is None else sources * weights**2) @ both.swapaxes(-1, -2)
 
@@ -42,7 +44,8 @@ class BlockEvaluation:
     def score(self) -> Floats:
         """The family's score (..., m, n), with the rows' weights."""
         if self._score is None:
-            score, weights = self.likelihood.score(self.outputs, self.rows.y), self.rows.root_weights
+            score = self.likelihood.score(self.outputs, self.rows.y)
+            weights = self.rows.root_weights
             self._score = score if weights is None else score * weights**2
         return self._score
 
@@ -56,7 +59,8 @@ class BlockEvaluation:
     @property
     def root(self) -> Floats:
         """R (..., m, m, n) with R R' = W, with the rows' weights."""
-        root, weights = self.information.root(), self.rows.root_weights
+        root = self.information.root()
+        weights = self.rows.root_weights
         return root if weights is None else root * weights
 
     def seeds(self, count: int) -> Floats:
@@ -92,8 +96,10 @@ class BlockEvaluation:
 
         Unless `observed`, the last goes with the family's `information`, so that the whole matrix is positive.
         """
-        family, weights = self.likelihood, self.rows.weights
-        outputs, y = self.outputs.reshape(self.outputs.shape[-2:]).astype(float), self.rows.y.astype(float)
+        family = self.likelihood
+        weights = self.rows.weights
+        outputs = self.outputs.reshape(self.outputs.shape[-2:]).astype(float)
+        y = self.rows.y.astype(float)
         score, information, seeds = family.extra_derivatives(outputs, y, weights)
         seeds = (seeds if observed else self.family.expected_cross(outputs, y, seeds)) * weights
         cross = self.forward.vjp(seeds.astype(self.outputs.dtype))
@@ -109,7 +115,8 @@ class BlockEvaluation:
 
     def weighted(self, values: Floats) -> Floats:
         """Wu for values u (..., m, n) on the outputs."""
-        weighted, weights = self.information.times(values), self.rows.root_weights
+        weighted = self.information.times(values)
+        weights = self.rows.root_weights
         return weighted if weights is None else weighted * weights**2
 
     def weighted_vjp(self, values: Floats) -> Floats:

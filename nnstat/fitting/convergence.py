@@ -29,7 +29,8 @@ def rebalanced(evaluation: Evaluation) -> Evaluation:
 
 def reblurred(evaluation: Evaluation, penalty: Floats, scale: float, curvature: Curvature) -> Evaluation:
     """The same network, with the errors of any random intercepts as a recent curvature and their decay give them."""
-    predictor, objective = evaluation.predictor, evaluation.objective
+    predictor = evaluation.predictor
+    objective = evaluation.objective
     if not isinstance(curvature, Arrow) or objective.family.is_quadratic:  # for least squares the average is a constant
         return evaluation
     variances = scale / (curvature.own.diagonal() + penalty[predictor.n_weights :])
@@ -48,7 +49,9 @@ def converge(
     report: Callable[[tuple[int, ...]], None] | None = None,
 ) -> Descent:
     """`minimise` one network, in turn with whatever else depends on the residuals, until all are at rest."""
-    taken, is_last, predictor = 0, False, evaluation.predictor
+    taken = 0
+    is_last = False
+    predictor = evaluation.predictor
     if (
         len(evaluation.objective.family.extras)
         and not (predictor.hidden or predictor.random)
@@ -61,7 +64,9 @@ def converge(
         is_last = 0 < gain <= tolerance
     while True:
         descent = minimise(evaluation, penalty, steps - taken, tolerance, damping, polish=polish, report=report)
-        evaluation, damping, taken = descent.evaluation, descent.damping, taken + descent.steps
+        evaluation = descent.evaluation
+        damping = descent.damping
+        taken = taken + descent.steps
         family = evaluation.objective.family
         if taken >= steps or is_last:
             break

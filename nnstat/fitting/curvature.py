@@ -52,8 +52,10 @@ class Cholesky:
     """Lower Cholesky factors. Where rounding has left a matrix indefinite, its ridge is raised until it is not."""
 
     def __init__(self, matrices: Floats, ridge: Floats) -> None:
-        step, single = matrices.shape[1] + 1, matrices.dtype == np.float32
-        diagonals, error = matrices.reshape(len(matrices), -1)[:, ::step], _SINGLE_PRECISION * single
+        step = matrices.shape[1] + 1
+        single = matrices.dtype == np.float32
+        diagonals = matrices.reshape(len(matrices), -1)[:, ::step]
+        error = _SINGLE_PRECISION * single
         factorise, self._substitute = (lapack.spotrf, blas.strsv) if single else (lapack.dpotrf, blas.dtrsv)
         self._ridge = ridge + error * diagonals if error else ridge.copy()
         copies = matrices.copy()
@@ -102,7 +104,8 @@ class Kronecker:
         self._deltas = [np.linalg.eigh(moments) for moments in deltas]
 
     def factorise(self, ridge: Floats) -> "Eigenbases":
-        parts, ridges = [], []
+        parts = []
+        ridges = []
         for moments, (values, right), layer in zip(self._sources, self._deltas, self._architecture.split(ridge[0])):
             scale = np.maximum(layer.min(axis=1), _SINGLE_PRECISION * values[-1]) ** -0.5
             ridges.append(np.repeat(scale**-2, len(values)))
@@ -139,9 +142,12 @@ def conjugate_gradients(
 
     They stop once one adds little to the fall in the quadratic (Nash, 2000).
     """
-    solution, residual = np.zeros_like(vector), vector
+    solution = np.zeros_like(vector)
+    residual = vector
     direction = factor.solve(residual)
-    size, fall, iterations = np.vdot(residual, direction), 0.0, 0
+    size = np.vdot(residual, direction)
+    fall = 0.0
+    iterations = 0
     while size > 0 and iterations < _MOST_ITERATIONS:
         iterations += 1
         image = product(direction)
@@ -152,6 +158,7 @@ def conjugate_gradients(
             break
         residual = residual - length * image
         preconditioned = factor.solve(residual)
-        size, previous = np.vdot(residual, preconditioned), size
+        previous = size
+        size = np.vdot(residual, preconditioned)
         direction = preconditioned + size / previous * direction
     return solution, iterations

@@ -22,7 +22,10 @@ _CHEAP = 2e7  # and so it is below this many operations
 _WIDEST_DENSE = 900
 _ROWS_PER_WEIGHT = 6  # a sample this large makes a good preconditioner
 _REMOTE_FACTOR = 16
-_TELLING_ROWS_PER_WEIGHT, _LEAST_TELLING, _MOST_TELLING = 100, 16_384, 131_072  # these can stand for many more
+# These can stand for many more.
+_TELLING_ROWS_PER_WEIGHT = 100
+_LEAST_TELLING = 16_384
+_MOST_TELLING = 131_072
 _SLIGHT = 1e-3  # a mean square change in the outputs that leaves a GLM's curvature as it was, for a search
 _REGRESSION_DAMPING = {"float32": 1e-5, "float64": 1e-9}  # above the rounding in the units' cross-products
 
@@ -36,8 +39,12 @@ class Evaluation:
     def __init__(
         self, objective: Objective, predictor: Predictor, params: Floats, regression: "OutputRegression | None" = None
     ) -> None:
-        self.objective, self.predictor, self.params = objective, predictor, params
-        rows, size, outputs = len(objective.rows), predictor.n_weights, predictor.n_outputs
+        self.objective = objective
+        self.predictor = predictor
+        self.params = params
+        rows = len(objective.rows)
+        size = predictor.n_weights
+        outputs = predictor.n_outputs
         computed = predictor.shapes[-1][0] if len(predictor.components) > 1 else 0
         keep = rows * (sum(predictor.hidden) + computed + 3 * outputs) <= _KEPT_CELLS
         self._blocks = objective.rows.local_blocks if keep else []
@@ -83,12 +90,14 @@ class Evaluation:
         """Other weights for the same shape."""
         moved = Evaluation(self.objective, self.predictor, params, regression)
         if moved._curvature is None and self._curves_alike(params):
-            moved._curvature, moved._curved_at = self._curvature, self._curved_at
+            moved._curvature = self._curvature
+            moved._curved_at = self._curved_at
         return moved
 
     def _curves_alike(self, params: Floats) -> bool:
         """Whether the curvature in hand serves at other weights. Without hidden layers only W can change."""
-        objective, curvature = self.objective, self._curvature
+        objective = self.objective
+        curvature = self._curvature
         if curvature is None or self.predictor.hidden or len(params) > 1 or len(self.params) > 1:
             return False
         if objective.family.is_quadratic:
@@ -152,7 +161,8 @@ class Evaluation:
                 gram, cross, own = self.total(BlockEvaluation.arrow)
                 self._curvature = Arrow(self.predictor, gram, cross, own, self.objective.is_single)
             elif self.is_dense:
-                gram, share = self.gram(rows, seeds), self.objective.weight_over(rows)
+                gram = self.gram(rows, seeds)
+                share = self.objective.weight_over(rows)
                 self._curvature = Dense(gram if share == 1 else share * gram, self.objective.is_single)
             else:
                 self._curvature = self.layerwise_curvature(rows.head(len(rows)))
@@ -192,7 +202,8 @@ class Evaluation:
 
     def layerwise_curvature(self, rows: Rows) -> Kronecker:
         """The Kronecker approximation to J'WJ, from some of the rows."""
-        part, share = self.evaluate(rows), self.objective.weight_over(rows)
+        part = self.evaluate(rows)
+        share = self.objective.weight_over(rows)
         sources = [values.reshape(-1, len(rows)) for values in part.forward.sources]
         deltas = [delta.reshape(-1, len(rows)) for delta in part.forward.deltas(part.seeds(1))]
         return Kronecker(
@@ -206,7 +217,8 @@ class OutputRegression:
     """The ridge regression of least-squares responses on the output layer's sources."""
 
     def __init__(self, evaluation: Evaluation, penalty: Floats) -> None:
-        objective, shape = evaluation.objective, evaluation.predictor.shapes[-1]
+        objective = evaluation.objective
+        shape = evaluation.predictor.shapes[-1]
         self._decay = penalty[evaluation.predictor.slices[-1]].reshape(shape) / objective.family.precision
         damping = _REGRESSION_DAMPING["float32" if objective.is_single else "float64"] * objective.information
         self._ridges = (self._decay.T + damping)[:, :, None] * np.eye(shape[0])

@@ -28,7 +28,8 @@ def misfit(evaluation: Evaluation) -> float:
         return float(evaluation.deviance[0])
 
     def on_block(part: BlockEvaluation) -> float:
-        outputs, y = part.outputs[0].astype(float), part.rows.y.astype(float)
+        outputs = part.outputs[0].astype(float)
+        y = part.rows.y.astype(float)
         return np.sum(part.likelihood.loglike(outputs, y) @ part.rows.weights)
 
     return -2 * float(evaluation.total(on_block))
@@ -47,7 +48,9 @@ def improved(
 
     If `joint`, the weights also take a Newton step of their own.
     """
-    objective, params, family = evaluation.objective, evaluation.params, evaluation.objective.family
+    objective = evaluation.objective
+    params = evaluation.params
+    family = evaluation.objective.family
     score, information, cross = evaluation.total(BlockEvaluation.extra_derivatives)
     if not (np.isfinite(information).all() and np.isfinite(cross).all()):
         return evaluation, 0.0

@@ -27,8 +27,10 @@ class InterceptInverse:
     @classmethod
     def of(cls, predictor: Predictor, own: sparse.sparray, ridge: Floats) -> "InterceptInverse":
         """Invert the intercepts' block of J'WJ plus a ridge."""
-        outputs, levels = predictor.n_outputs, predictor.random[0].n_levels
-        matrix, size = (own + sparse.diags_array(ridge)).tocsr(), outputs * levels
+        outputs = predictor.n_outputs
+        levels = predictor.random[0].n_levels
+        matrix = (own + sparse.diags_array(ridge)).tocsr()
+        size = outputs * levels
         roots = np.linalg.inv(np.linalg.cholesky(matrix[:size, :size].tobsr((outputs, outputs)).data))
         first = sparse.bsr_array((roots, np.arange(levels), np.arange(levels + 1)), (size, len(ridge))).tocsr()
         shared = first @ matrix[:, size:]
@@ -42,7 +44,8 @@ class InterceptInverse:
 
     def quadratic(self, columns: sparse.sparray) -> Floats:
         """The diagonal of Z' D^-1 Z for sparse columns Z."""
-        total, rest = (self.first @ columns).power(2).sum(axis=0), (self.rest @ columns).T.tocsr()
+        total = (self.first @ columns).power(2).sum(axis=0)
+        rest = (self.rest @ columns).T.tocsr()
         for block in jacobian_blocks(len(total), len(self.root)) if len(self.root) else ():
             total[block] += np.sum((rest[block] @ self.root.T) ** 2, axis=1)
         return total
@@ -52,7 +55,11 @@ class Arrow:
     """One network's J'WJ in the parts that `BlockEvaluation.arrow` gives."""
 
     def __init__(self, predictor: Predictor, gram: Floats, cross: Floats, own: sparse.sparray, single: bool) -> None:
-        self.predictor, self.gram, self.cross, self.own, self.single = predictor, gram, cross, own, single
+        self.predictor = predictor
+        self.gram = gram
+        self.cross = cross
+        self.own = own
+        self.single = single
 
     def factorise(self, ridge: Floats) -> "Schur":
         return Schur(self, ridge)

@@ -18,7 +18,8 @@ from nnstat.predictor.layout import Predictor
 _OBSERVATIONS_PER_WEIGHT = 5  # with fewer, least squares adds a quarter to the error of a prediction
 _SEPARATION_STEP = 0.1
 _NO_GAIN = 1e-11
-_MOST_STEPS, _MOST_HALVINGS = 100, 30
+_MOST_STEPS = 100
+_MOST_HALVINGS = 30
 
 
 def is_separated(objective: Objective, predictor: Predictor) -> bool:
@@ -30,7 +31,8 @@ def is_separated(objective: Objective, predictor: Predictor) -> bool:
     rows = replace(objective.pilot, offset=None)
     if (logit := objective.family.as_logit(rows.y)) is None:  # other links hide separation, or mimic it
         return False
-    family, rows = logit[0], replace(rows, y=logit[1])
+    family = logit[0]
+    rows = replace(rows, y=logit[1])
     enough = max(2000, 10 * predictor.n_params)
     samples = [rows[:enough], rows] if len(rows) > 2 * enough else [rows]  # the whole is separated only if a part is
     return all(_diverges(null_evaluation(Objective(family, sample), predictor)) for sample in samples)
@@ -47,7 +49,8 @@ def has_diverged(objective: Objective, predictor: Predictor, params: Floats, is_
 
 def _diverges(evaluation: Evaluation) -> bool:
     """Take Newton steps until they vanish, or until they gain nothing. Much later, rounding would stop them too."""
-    information, free = evaluation.objective.information, np.zeros(evaluation.params.size)
+    information = evaluation.objective.information
+    free = np.zeros(evaluation.params.size)
     for _ in range(_MOST_STEPS):
         step = Solver().velocity(evaluation, free[None] + 1e-14 * information, evaluation.gradient)
         move = max(evaluation.objective.rows.map(partial(_longest_move, evaluation, step)))

@@ -50,7 +50,8 @@ class Network:
 
     def with_all(self, params: Floats, penalty: Floats | None = None) -> "Network":
         """The network at another vector of weights and random intercepts, as the optimiser holds them."""
-        size, penalty = self.predictor.n_weights, self.all_penalty if penalty is None else penalty
+        size = self.predictor.n_weights
+        penalty = self.all_penalty if penalty is None else penalty
         network = replace(self, params=params[:size], penalty=penalty[:size])
         return replace(network, intercepts=params[size:], intercept_penalty=penalty[size:])
 
@@ -126,7 +127,8 @@ class Network:
 
     def _released(self, reported: Floats) -> tuple[Floats, Floats]:
         """The inverse of `_absorbed`."""
-        weights, shares = np.empty((*reported.shape[:-1], len(self.is_absorbed))), self.family.bias_shares
+        weights = np.empty((*reported.shape[:-1], len(self.is_absorbed)))
+        shares = self.family.bias_shares
         weights[..., ~self.is_absorbed], extras = np.split(reported, [np.sum(~self.is_absorbed)], axis=-1)
         weights[..., self.is_absorbed] = extras @ np.linalg.pinv(shares).T
         return weights, extras - weights[..., self.is_absorbed] @ shares.T

@@ -24,7 +24,8 @@ def pearson_sums(part: BlockEvaluation) -> Floats:
 
     Those are of the squares weighted by `reliability`, of the weights, and of the weighted squares' variance.
     """
-    rows, family = part.rows, part.family
+    rows = part.rows
+    family = part.family
     if not family.may_be_overdispersed:
         return np.array([np.sum(family.pearson(part.outputs, rows.y) ** 2 * rows.weights)])
     squares, sizes = family.count_squares(part.outputs, rows.y)

@@ -23,7 +23,8 @@ from nnstat.fitting.evaluation import Evaluation, OutputRegression
 START_DAMPING = 1e-4  # dampings are relative to the objective's information
 COLD_DAMPING = 1e-2  # for a start that may be far from any minimum
 LINEAR_DAMPING = 1e-12  # a linear model's loss is convex, so full steps are tried first
-_LEAST_DAMPING, _MOST_DAMPING = 1e-15, 1e10
+_LEAST_DAMPING = 1e-15
+_MOST_DAMPING = 1e10
 _OUTPUT_DAMPING = 0.01  # of the hidden weights' damping
 _MOST_BENDING = 4.0  # the largest squared ratio of acceleration to velocity that is trusted
 _QUICK = 0.9  # polishing goes on while each fall is at most this share of the last
@@ -84,8 +85,12 @@ def minimise(
     report
         Called at every step.
     """
-    predictor, objective, information = evaluation.predictor, evaluation.objective, evaluation.objective.information
-    metric, regression, solver = np.full(len(penalty), information), None, Solver()
+    predictor = evaluation.predictor
+    objective = evaluation.objective
+    information = evaluation.objective.information
+    metric = np.full(len(penalty), information)
+    regression = None
+    solver = Solver()
     for where, term in zip(predictor.random_slices, predictor.random):
         metric[where] /= term.n_levels
     is_spared = objective.is_single and not evaluation.is_kept  # a rough fit does without the further pass
@@ -98,17 +103,22 @@ def minimise(
         ridge = penalty + information * (damping[:, None] + held * _MOST_DAMPING)
         step = Solver(rough=True).velocity(evaluation, ridge, evaluation.gradient - penalty * evaluation.params) * ~held
         evaluation, loss = _better(evaluation, loss, evaluation.moved(evaluation.params + step, regression), penalty)
-    converged, last_fall, taken = np.zeros(len(loss), bool), np.full(len(loss), np.inf), int(held is not None)
+    converged = np.zeros(len(loss), bool)
+    last_fall = np.full(len(loss), np.inf)
+    taken = int(held is not None)
     while taken < steps:
         taken += 1
         if report:
             report(predictor.hidden)
-        shifts, downhill = damping[:, None] * metric, evaluation.gradient - penalty * evaluation.params
+        shifts = damping[:, None] * metric
+        downhill = evaluation.gradient - penalty * evaluation.params
         velocity = solver.feasible(evaluation, penalty + shifts, downhill)
-        fall, damped = _dot(velocity, downhill), _dot(shifts * velocity, velocity)
+        fall = _dot(velocity, downhill)
+        damped = _dot(shifts * velocity, velocity)
         trial = evaluation.moved(solver.advanced(evaluation, velocity), regression)
         evaluation, lower = _better(evaluation, loss, trial, penalty)
-        gain, loss = loss - lower, lower
+        gain = loss - lower
+        loss = lower
         ratio = np.fmin(gain / (fall + damped + 1e-300), 1)
         negligible = np.maximum(fall, gain) <= tolerance * objective.dispersion(loss) + _PERFECT * information
         if negligible.any():
@@ -118,7 +128,8 @@ def minimise(
             ):
                 break
         damping = damping * np.where(gain > 0, np.maximum(1 - (2 * ratio - 1) ** 3, 0.2), 4)
-        damping, last_fall = np.minimum(np.maximum(damping, _LEAST_DAMPING), _MOST_DAMPING), fall
+        damping = np.minimum(np.maximum(damping, _LEAST_DAMPING), _MOST_DAMPING)
+        last_fall = fall
     return Descent(evaluation, loss, damping, converged, taken)
 
 
@@ -156,7 +167,8 @@ class Solver:
 
     def feasible(self, evaluation: Evaluation, ridge: Floats, downhill: Floats) -> Floats:
         """`velocity`, but weights that would lose the sign that they must keep are taken to zero instead."""
-        signs, params = evaluation.predictor.signs, evaluation.params
+        signs = evaluation.predictor.signs
+        params = evaluation.params
         if signs is None:
             return self.velocity(evaluation, ridge, downhill)
         pinned = (signs != 0) & (params == 0) & (signs * downhill <= 0)

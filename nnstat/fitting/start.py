@@ -45,15 +45,18 @@ def maxr_start(objective: Objective, predictor: Predictor, ridge: float) -> Eval
     For a gaussian response that is the response itself. For other families it is the target of the first Fisher
     scoring step, which makes the selection a discriminant analysis for classes.
     """
-    sample, has_trend = objective.sampled(START_ROWS), bool(predictor.direct)
+    sample = objective.sampled(START_ROWS)
+    has_trend = bool(predictor.direct)
     base = null_evaluation(sample, predictor.linear)
     if has_trend:
         base = fit_linear(sample, predictor.linear, np.full(base.params.size, ridge)).evaluation
     part = base.evaluate(sample.pilot)
-    score, root = part.score, part.root
+    score = part.score
+    root = part.root
     weights = np.maximum(np.sum(root**2, axis=(-3, -2)).ravel() / predictor.n_outputs, 1e-300)
     targets = score[0] / weights + (0 if has_trend else part.forward.outputs[0])
-    sources, layers = predictor.components[0].features.read(sample.pilot.x), []
+    sources = predictor.components[0].features.read(sample.pilot.x)
+    layers = []
     for depth, width in enumerate(predictor.hidden, start=1):
         bias = predictor.origin is None or depth < len(predictor.hidden)
         candidates = basis_weights(sources[1:], weights) if sources[1:].any() else np.zeros((len(sources), 1))

@@ -40,7 +40,8 @@ class Distribution:
         """The exponential of `logpdf`."""
         return np.exp(self.logpdf(x))
 
-    logpmf, pmf = logpdf, pdf
+    logpmf = logpdf
+    pmf = pdf
 
     def cdf(self, x: ArrayLike) -> Any:
         """The chance of `x` or less."""
@@ -123,10 +124,8 @@ class Distribution:
             raise ValueError(
                 f"The classes {list(levels[:5])} are not numbers, so have no mean. predict has their chances."
             )
-        chances, values = (
-            np.exp(self._law.logpdf(np.arange(len(levels))[:, None, None])),
-            np.array(levels)[:, None, None],
-        )
+        chances = np.exp(self._law.logpdf(np.arange(len(levels))[:, None, None]))
+        values = np.array(levels)[:, None, None]
         mean = np.sum(chances * values, axis=0)
         return mean, np.sum(chances * (values - mean) ** 2, axis=0)
 
@@ -144,7 +143,8 @@ class Distribution:
 
     @computing()
     def _apply(self, function: Callable[[Floats], Floats], x: Any, gives_values: bool = False) -> Any:
-        rows, width = self._rows, len(self._family.responses)
+        rows = self._rows
+        width = len(self._family.responses)
         is_labelled = isinstance(x, pd.Series | pd.DataFrame) and rows.labelled and not x.index.equals(rows.index)
         if is_labelled and x.index.is_unique and rows.index.isin(x.index).all() and len(x) == len(rows.index):
             x = x.loc[rows.index]
@@ -169,7 +169,8 @@ class Distribution:
 
     def _restore(self, values: Floats, gives_values: bool = False) -> Any:
         """Values (..., responses, complete rows) as users get them."""
-        rows, family = self._rows, self._family
+        rows = self._rows
+        family = self._family
         if gives_values and family.levels:
             labels = pd.Index(family.levels, tupleize_cols=False).to_numpy()[np.nan_to_num(values).astype(int)]
             values = np.where(np.isnan(values), np.nan, labels.astype(object)) if np.isnan(values).any() else labels

@@ -105,12 +105,16 @@ class MarginalEffects:
             Exponentiate effects on a logarithmic scale, which gives odds ratios for the logit link and rate ratios
             for the log link. The first column is then named ratio.
         """
-        effect, errors, limits = self.margeff.to_numpy(), self.margeff_se.to_numpy(), self.conf_int(alpha).to_numpy()
+        effect = self.margeff.to_numpy()
+        errors = self.margeff_se.to_numpy()
+        limits = self.conf_int(alpha).to_numpy()
         if exp and not self.heading.ratios:
             raise ValueError("exp=True needs effects on a logarithmic scale: use get_margeff(which='linear').")
         if exp:
             with np.errstate(over="ignore"):
-                effect, errors, limits = np.exp(effect), np.exp(effect) * errors, np.exp(limits)
+                errors = np.exp(effect) * errors
+                effect = np.exp(effect)
+                limits = np.exp(limits)
         columns = ["ratio" if exp else "effect", "se", "statistic", "pvalue", "ci_lower", "ci_upper"]
         table = np.column_stack([effect, errors, self.tvalues, self.pvalues, limits])
         frame = pd.DataFrame(table, self.margeff.index, columns)
@@ -175,11 +179,13 @@ class MarginalEffects:
         for place, label in enumerate(self.index):
             cells.setdefault(label[:-1], []).append(place)
         pairs = [(cell, *pair) for cell, places in cells.items() for pair in combinations(places, 2)]
-        matrix, last = np.zeros((len(pairs), len(self.index))), self.index.get_level_values(-1)
+        matrix = np.zeros((len(pairs), len(self.index)))
+        last = self.index.get_level_values(-1)
         for row, (_, earlier, later) in zip(matrix, pairs):
             row[[earlier, later]] = -1, 1
         labels = [(*cell, f"{last[later]} - {last[earlier]}") for cell, earlier, later in pairs]
-        index, heading = pd.MultiIndex.from_tuples(labels, names=self.index.names), self.heading
+        index = pd.MultiIndex.from_tuples(labels, names=self.index.names)
+        heading = self.heading
         heading = heading._replace(where=f"{heading.where}, compared by {self.index.names[-1]}")
         return replace(self, estimates=self.estimates.combined(matrix), index=index, heading=heading)
 

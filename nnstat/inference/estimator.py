@@ -79,9 +79,12 @@ class Inquiry:
 
     def correction(self, asked: Collection[Pair] = ()) -> Correction:
         """The wider model, with the products of some pairs of variables."""
-        key, kept = frozenset(asked), self._corrections
+        key = frozenset(asked)
+        kept = self._corrections
         if key not in kept:
-            network, fair, design = self.network, self.population.fair, self.population.design
+            network = self.network
+            fair = self.population.fair
+            design = self.population.design
             size = network.family.effective_observations(network.family.encode(fair.endog), fair.weights, fair.nobs)
             size = min(size / network.predictor.n_outputs / fair.nobs, 1) * self.data.nobs
             dictionary = choose_dictionary(network, design, fair, size, self.mixes, sorted(key))
@@ -195,14 +198,16 @@ class Inquiry:
             found.append(estimates.without(np.isnan(values) | ~is_known & np.isfinite(posterior.scale)))
             return found[-1].values, found[-1].errors ** 2
 
-        errors, own = pooled(moments, posteriors)[1], found[0]
+        errors = pooled(moments, posteriors)[1]
+        own = found[0]
         widening = np.where(own.errors > 0, errors / own.errors, 1)
         return replace(own, covariance=own.covariance * np.outer(widening, widening))
 
 
 def _covariance(posterior: Posterior, gradients: Floats) -> tuple[Floats, Floats]:
     """The covariance of functions of the estimates and random intercepts, and which of them the data determine."""
-    intercepts, own = posterior.intercepts, gradients[posterior.network.n_estimates :]
+    intercepts = posterior.intercepts
+    own = gradients[posterior.network.n_estimates :]
     reduced = gradients if intercepts is None else intercepts.reduced(gradients)
     whitened = posterior.factor.T @ reduced
     given = 0 if intercepts is None else posterior.scale * own.T @ intercepts.inverse.solve(own)

@@ -81,7 +81,9 @@ def influence(
 
     def on_block(block: Observations) -> Floats:
         part = network.evaluate(block)
-        rows, family, hats = part.rows, part.family, local.leverages(part)
+        rows = part.rows
+        family = part.family
+        hats = local.leverages(part)
         if is_glm(network):  # its bread is the observed information, so its rows' weights must be
             observed = family.observed_information(part.outputs, rows.y) * rows.weights
             hats *= np.nan_to_num(observed / part.root**2).T
@@ -95,7 +97,8 @@ def influence(
 
     hat, plain, studentised, moved = joined(data, on_block, jacobian_width(network))
     cooks = moved / posterior.edf
-    external, df = studentised, df_resid * len(network.family.responses)
+    external = studentised
+    df = df_resid * len(network.family.responses)
     if network.family.has_scale:
         with np.errstate(all="ignore"):
             external = studentised * np.sqrt((df - len(network.family.responses)) / (df - studentised**2))

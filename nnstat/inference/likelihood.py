@@ -48,17 +48,20 @@ class Likelihood:
 
     def total(self) -> float:
         """The log-likelihood."""
-        network, scales = self.network, self.scales
+        network = self.network
+        scales = self.scales
         return float(self.data.sum(lambda block: _by_row(network, block, scales).sum()))
 
     def by_row(self) -> Floats:
         """The log-likelihood of each row, its frequency included."""
-        network, scales = self.network, self.scales
+        network = self.network
+        scales = self.scales
         return joined(self.data, lambda block: _by_row(network, block, scales))
 
     def scores_by_row(self) -> Floats:
         """The derivative (P, n) of each row's log-likelihood. Their sum is exact for profiled variances too."""
-        network, scales = self.network, self.scales[:, None]
+        network = self.network
+        scales = self.scales[:, None]
         local = Linearisation(network, np.zeros((network.n_estimates, 0)))
 
         def on_block(block: Observations) -> Floats:
@@ -73,7 +76,8 @@ class Likelihood:
 
     def hessian(self) -> Floats:
         """The second derivative (P, P) of the log-likelihood."""
-        network, scales = self.network, self.scales[:, None]
+        network = self.network
+        scales = self.scales[:, None]
         predictor = network.predictor
         directions = np.eye(predictor.n_weights)
 
@@ -83,9 +87,11 @@ class Likelihood:
 
         hessian = self.data.sum(on_block, predictor.n_weights * (sum(predictor.hidden) + predictor.n_outputs))
         if network.family.profiles_scale:  # the variances move with the weights
-            scores, nobs = self._response_scores(), self.data.nobs
+            scores = self._response_scores()
+            nobs = self.data.nobs
             if self.pooled:
-                scores, nobs = scores.sum(axis=0, keepdims=True), nobs * len(scores)
+                nobs = nobs * len(scores)
+                scores = scores.sum(axis=0, keepdims=True)
             hessian += 2 * scores.T @ scores / nobs
         _, corner, border = self._by_extras
         border = border[:, : predictor.n_weights]
@@ -99,7 +105,8 @@ class Likelihood:
         return self.data.sum(lambda block: network.evaluate(block).extra_derivatives(observed=True))
 
     def _response_scores(self) -> Floats:
-        network, selectors = self.network, (np.eye(len(self.scales)) / self.scales)[:, :, None]
+        network = self.network
+        selectors = (np.eye(len(self.scales)) / self.scales)[:, :, None]
         return self.data.sum(lambda block: (part := network.evaluate(block)).forward.vjp(selectors * part.score))
 
 
@@ -110,7 +117,8 @@ def unit_deviances(network: Network, block: Observations) -> Floats:
 
 
 def _by_row(network: Network, block: Observations, scales: Floats) -> Floats:
-    part, used = network.evaluate(block), block.counts > 0
+    part = network.evaluate(block)
+    used = block.counts > 0
     weights = np.where(used, block.unit_weights, 1)
     each = network.family.observation_loglike(part.outputs, part.rows.y, weights, block.trials, scales)
     return np.where(used, block.counts * each.sum(axis=0), 0)

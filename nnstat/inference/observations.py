@@ -15,7 +15,8 @@ def observation_sizes(
     """The variance weights and the binomial trials at the rows of new data or of a `Sample`, where they are known."""
     if trials is not None and not family.takes_trials:
         raise ValueError("trials is for a binomial response. Others take weights.")
-    own, names = data if isinstance(data, Sample) else None, design.response.names
+    own = data if isinstance(data, Sample) else None
+    names = design.response.names
     table: Any = own.table if own else named_table(data)
     chosen = own.rows if own else RowIndex(rows.index, None, len(rows.index), rows.labelled)
 
@@ -30,7 +31,8 @@ def observation_sizes(
     def column(name: str | None) -> Floats | None:
         return read(name, name) if name and table and name in table else None
 
-    weights, trials = read(weights, "weights"), read(trials, "trials")
+    weights = read(weights, "weights")
+    trials = read(trials, "trials")
     if weights is None and family.weight_unit is None:  # relative weights say nothing of a row's variance
         weights = own.var_weights if own else column(design.named_extras.get("var_weights"))
     if not family.takes_trials:

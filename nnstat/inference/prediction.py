@@ -45,7 +45,8 @@ class Prediction:
         """Their standard errors."""
         return self._restore(self._mean(slice(None))[1])
 
-    predicted, se = predicted_mean, se_mean
+    predicted = predicted_mean
+    se = se_mean
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:
         """Lower and upper limits (rows, 2) for the mean, or if `obs` for an observation; (rows, outputs, 2) if many."""
@@ -70,7 +71,8 @@ class Prediction:
             mean, mean_se, mean_ci_lower and mean_ci_upper; for a numeric response also obs_ci_lower and obs_ci_upper.
             With several outputs, the columns are (output, statistic).
         """
-        critical, (outputs, n_rows) = critical_value(alpha, self._df), self._linked.shape
+        critical = critical_value(alpha, self._df)
+        outputs, n_rows = self._linked.shape
         statistics = MEAN_COLUMNS + ["obs_ci_lower", "obs_ci_upper"] * (self._law is not None)
         tails = np.array([alpha / 2, 1 - alpha / 2])[:, None, None]
         table = np.empty((outputs, len(statistics), n_rows))
@@ -103,7 +105,8 @@ def linked_predictions(
     whiteners = {posterior: Whitener(posterior.factor) for posterior in posteriors}
 
     def at_rows(block: slice, posterior: Posterior) -> tuple[Floats, Floats]:
-        network, intercepts = posterior.network, posterior.intercepts
+        network = posterior.network
+        intercepts = posterior.intercepts
         forward, outputs = network.forward(exog[block], None if offset is None else offset[block])
         values, seeds, by_extras = readout.on_rows(forward.x).linked(outputs)
         gradients = Linearisation(network, posterior.factor, intercepts).jacobian(forward, seeds, by_extras)

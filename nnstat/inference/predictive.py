@@ -52,13 +52,17 @@ class Predictive:
         linked: tuple[Floats, Floats] | None = None,
     ) -> Scatter:
         """What the rows' law is made from. For one block, `linked` may give their mean's link and its error."""
-        network, (level, growth) = self.posteriors[0].network, self.posteriors[0].dispersion_line
-        readout, units = Readout(network.family, "mean"), 1.0 if weights is None else weights
+        network = self.posteriors[0].network
+        level, growth = self.posteriors[0].dispersion_line
+        readout = Readout(network.family, "mean")
+        units = 1.0 if weights is None else weights
         values, errors = linked or linked_predictions(self.posteriors, readout, exog, offset)
-        mean, error = readout.unlinked(values), readout.stretch(values) * errors
+        mean = readout.unlinked(values)
+        error = readout.stretch(values) * errors
         if network.family.link_name == "log" and network.family.bounds[0] == 0 and not network.family.is_censored:
             error = np.minimum(error, MOST_RELATIVE_ERROR * mean)  # or a far interval collapses on zero
-        outputs, df = network.forward(exog, offset)[1] if linked else network.outputs(exog, offset), self.df
+        outputs = network.forward(exog, offset)[1] if linked else network.outputs(exog, offset)
+        df = self.df
         if self.spread:  # each row's dispersion rests on about as many observations as there are to a parameter
             units = units / self.spread.multiples(network.family.linear(outputs), exog, spread_exog)
             df = min(df, self.nobs / (1 + self.spread.edf))
@@ -89,7 +93,8 @@ class Predictive:
         trials = block.trials
         weights = family.precisions(block.endog, block.unit_weights if trials is None else block.unit_weights / trials)
         if family.takes_trials and trials is None:  # the variance weights of a proportion are its trials
-            weights, trials = np.ones(len(block)), weights
+            trials = weights
+            weights = np.ones(len(block))
         return self.scatter(block.exog, block.offset, block.spread_exog, weights, trials, linked)
 
     def law_of(self, block: Observations) -> Law:

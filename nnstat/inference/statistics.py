@@ -19,7 +19,8 @@ from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.likelihood import Likelihood
 from nnstat.predictor.layout import Predictor
 
-_NULL_STEPS, _NULL_TOLERANCE = 200, 1e-8
+_NULL_STEPS = 200
+_NULL_TOLERANCE = 1e-8
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,17 @@ def fit_statistics(
 
     Sums of squares are of the `plain` rows, which no modelled spread has weighted.
     """
-    network, family = posterior.network, posterior.network.family
-    outputs, reader = data.transformed(partial(_with_outputs, network)), _reader(network)
+    network = posterior.network
+    family = posterior.network.family
+    outputs = data.transformed(partial(_with_outputs, network))
+    reader = _reader(network)
     bare = data.transformed(lambda block: replace(block, exog=block.exog[:, :0], columns={}))
-    fitted, null_network = Likelihood(reader, outputs, posterior.scale, pooled), _null_network(network, bare)
+    fitted = Likelihood(reader, outputs, posterior.scale, pooled)
+    null_network = _null_network(network, bare)
     null = Likelihood(replace(null_network, family=family), bare, posterior.scale, pooled)
     deviance, null_deviance = (part.deviances * family.deviance_units for part in (fitted, null))
-    llf, llnull = fitted.total(), replace(null, network=null_network).total()
+    llf = fitted.total()
+    llnull = replace(null, network=null_network).total()
     ssr, unweighted, total = _squares(reader, outputs, centred) if plain is data else _squares(network, plain, centred)
     is_total = pooled or len(family.responses) == 1
     if not (family.is_continuous or family.is_censored):
@@ -104,11 +109,10 @@ def _squares(network: Network, data: Data[Observations], centred: bool) -> tuple
 
 def _null_network(network: Network, bare: Data[Observations]) -> Network:
     """The model with a bias alone, the offset, and extras of its own."""
-    family, predictor = network.family, Predictor.plain(0, (), network.predictor.n_outputs)
-    scaling, penalty = (
-        Scaling(np.zeros(0), network.scaling.matrix[:0, :0], np.zeros(0, int)),
-        np.zeros(family.n_outputs),
-    )
+    family = network.family
+    predictor = Predictor.plain(0, (), network.predictor.n_outputs)
+    scaling = Scaling(np.zeros(0), network.scaling.matrix[:0, :0], np.zeros(0, int))
+    penalty = np.zeros(family.n_outputs)
     objective = Objective(family, bare.transformed(lambda block: block.standardised(scaling, family)))
     found = null_evaluation(objective, predictor)
     if (

@@ -9,7 +9,8 @@ from nnstat.predictor.features import Curves
 
 _BLOCKS = ((6, 0.8), (24, 2.5))  # the most units, and their slope times their spacing: gentle, then steep
 _BEYOND = 2  # gentle units past each end
-_EVENNESS, _HEAP = 0.5, 0.25
+_EVENNESS = 0.5
+_HEAP = 0.25
 _RECURRING = ((6, 0.5), (16, 8.0))  # the units around a period, and their slope
 
 
@@ -31,7 +32,8 @@ def _at_quantiles(values: Floats, weights: Floats) -> list[tuple[Floats, Floats]
     gaps = len(np.unique(values)) - 1
     if gaps < 2:
         return []
-    (gentle, steepness), steep = _BLOCKS[0], spaced_units(values, weights, *_BLOCKS[1], _EVENNESS)[:2]
+    gentle, steepness = _BLOCKS[0]
+    steep = spaced_units(values, weights, *_BLOCKS[1], _EVENNESS)[:2]
     if gaps < gentle:
         return [steep]
     # Without units past the ends, a slope there could come only from large weights that cancel the straight term's,
@@ -58,7 +60,8 @@ def spaced_units(
     """
     distinct, places = np.unique(values, return_inverse=True)
     shares = np.bincount(places, weights) / weights.sum()
-    below, count = shares.cumsum() - shares / 2, min(most, len(distinct) - 1)
+    below = shares.cumsum() - shares / 2
+    count = min(most, len(distinct) - 1)
     # A heap inside the range would draw a unit as steep as its nearest neighbour is close.
     # One at an end is often a true step.
     if len(distinct) * _HEAP > count:
@@ -69,6 +72,7 @@ def spaced_units(
     for _ in range(4):
         gaps = np.minimum(gaps / gaps.sum(), 1 / count)
     points = np.interp(np.linspace(0, gaps.sum(), 2 * count + 1), np.append(0, gaps.cumsum()), distinct)
-    ends, centres = points[::2], points[1::2]
+    ends = points[::2]
+    centres = points[1::2]
     lengths = np.minimum(centres - ends[:-1], ends[1:] - centres) + np.diff(ends) / 2
     return steepness / lengths, centres, np.interp(ends, distinct, below)

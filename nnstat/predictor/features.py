@@ -215,14 +215,16 @@ class Curves(Features):
         rates = np.where(np.isfinite(self.periods), 2 * np.pi / self.periods, self.slopes)
         read, places = np.unique(np.append(0, self.rows), return_inverse=True)
         weights = np.zeros((len(self), len(read)))
-        weights[:, 0], weights[np.arange(len(self)), places[1:]] = -rates * self.centres, rates
+        weights[:, 0] = -rates * self.centres
+        weights[np.arange(len(self)), places[1:]] = rates
         return read, weights, rates
 
     def values(self, x: Floats) -> Floats:
         return self.write(x, np.empty((len(self), x.shape[1]), x.dtype))
 
     def write(self, x: Floats, out: Floats) -> Floats:
-        (read, weights, _), which = self._entry, self._recurring
+        read, weights, _ = self._entry
+        which = self._recurring
         np.matmul(weights.astype(x.dtype), x[read], out=out)
         if len(which):
             out[..., which, :] = (np.cos(out[..., which, :]) - 1) * self.slopes[which, None]
@@ -232,26 +234,34 @@ class Curves(Features):
         return np.full(len(self), -1.0)
 
     def tangents(self, x: Floats, moves: Floats) -> Floats:
-        (read, weights, rates), which = self._entry, self._recurring
+        read, weights, rates = self._entry
+        which = self._recurring
         tangents = (1 - self.values(x) ** 2) * self.slopes[:, None]
         tangents[which] *= -rates[which, None] * np.sin(weights[which] @ x[read])
         return tangents * moves[self.rows]
 
     def sources(self, scaling: Scaling, columns: Sequence[str]) -> Sources:
-        names, lines, counts, origin = [], [], dict[str, int](), scaling.origin
+        names = []
+        lines = []
+        counts = dict[str, int]()
+        origin = scaling.origin
         taken = set(columns)
-        places, gains = scaling.first_columns[self.rows - 1], scaling.matrix.data[scaling.matrix.indptr[self.rows - 1]]
+        places = scaling.first_columns[self.rows - 1]
+        gains = scaling.matrix.data[scaling.matrix.indptr[self.rows - 1]]
         for row, place, gain, slope, centre, period in zip(
             self.rows, places, gains, self.slopes, self.centres, self.periods
         ):
-            source, bias = columns[place], origin[row - 1] - centre
+            source = columns[place]
+            bias = origin[row - 1] - centre
             counts[source] = counts.get(source, 0) + 1
             names.append(name := unused_name(f"{source}_{self.suffix}{counts[source]}", taken))
             if np.isfinite(period):
                 turn = 2 * np.pi / period
                 cosine = unused_name(f"{name}_cos", taken)
                 lines.append(Definition(cosine, "cos", turn * bias, {source: turn * gain}))
-                source, bias, gain = cosine, -1.0, 1.0
+                source = cosine
+                bias = -1.0
+                gain = 1.0
             lines.append(Definition(name, "logistic", 2 * slope * bias, {source: 2 * slope * gain}))
         return Sources(names, np.full(len(self), -1.0), 2 * np.eye(len(self)), tuple(lines))
 
@@ -349,7 +359,8 @@ class Mixtures(Features):
             name + str(names[:k].count(name) + 1) if names.count(name) > 1 else name for k, name in enumerate(names)
         ]
         names = [unused_name(name, columns) for name in names]
-        biases, weights = self.matrix[:, 0] + self.matrix[:, 1:] @ inner.zero, self.matrix[:, 1:] @ inner.slope.T
+        biases = self.matrix[:, 0] + self.matrix[:, 1:] @ inner.zero
+        weights = self.matrix[:, 1:] @ inner.slope.T
         lines = [
             Definition(name, "", bias, {inner.names[k]: row[k] for k in np.flatnonzero(row)})
             for name, bias, row in zip(names, biases, weights)

@@ -47,12 +47,14 @@ class Forward:
     """
 
     def __init__(self, predictor: Predictor, params: Floats, x: Floats) -> None:
-        self.predictor, self.x = predictor, x
+        self.predictor = predictor
+        self.x = x
         params = params.astype(x.dtype, copy=False)
         self.layers = predictor.split(params)
         self.units: list[Floats] = []
         self._slopes: list[Floats] | None = None
-        wires, batch = predictor.wires, params.shape[:-1]
+        wires = predictor.wires
+        batch = params.shape[:-1]
         if wires or len(predictor.direct) > 1:
             self.sources = [wire.features.read(x) if wire.features is not None else x for wire in wires]
             self.sources.append(self._room(batch if wires else (), -1))
@@ -94,7 +96,8 @@ class Forward:
 
     def deltas(self, seeds: Floats) -> list[Floats]:
         """Carry r seeds (..., m, r, n) on the outputs back to every layer's targets, (..., targets, r, n)."""
-        wires, slopes = self.predictor.wires, self.slopes
+        wires = self.predictor.wires
+        slopes = self.slopes
         deltas = [seeds] * len(self.layers)
         for depth in reversed(range(len(wires))):
             _, reader, rows = wires[depth]
@@ -106,7 +109,9 @@ class Forward:
 
     def jacobian(self, seeds: Floats) -> Floats:
         """Derivatives (..., weights, r, n) of r combinations (..., m, r, n) of the outputs."""
-        batch, tail, predictor = self.outputs.shape[:-2], seeds.shape[-2:], self.predictor
+        batch = self.outputs.shape[:-2]
+        tail = seeds.shape[-2:]
+        predictor = self.predictor
         jacobian = np.empty(batch + (predictor.n_weights,) + tail, self.outputs.dtype)
         for where, shape, sources, delta in zip(predictor.slices, predictor.shapes, self.sources, self.deltas(seeds)):
             block = jacobian[..., where, :, :].reshape(batch + shape + tail)
@@ -129,7 +134,8 @@ class Forward:
         total = None
         velocity = half_second = self.outputs  # replaced before they are read
         for depth, (features, reader, _) in enumerate(self.predictor.wires):
-            first, slope = moves[depth].swapaxes(-1, -2) @ self.sources[depth], self.slopes[depth]
+            first = moves[depth].swapaxes(-1, -2) @ self.sources[depth]
+            slope = self.slopes[depth]
             if features is None:
                 first += self._onward(self.layers, depth - 1, velocity)
             velocity = slope * first
@@ -145,9 +151,11 @@ class Forward:
 
     def vjp_derivative(self, seed: Floats, directions: Floats) -> Floats:
         """The derivative (d, weights) of `vjp(seed)` along directions (d, weights), for one network."""
-        moves, tangents = self.predictor.split(directions), self._tangents(directions)
+        moves = self.predictor.split(directions)
+        tangents = self._tangents(directions)
         deltas = [delta[:, 0] for delta in self.deltas(seed[:, None])]
-        changes, blocks = [np.zeros_like(each) for each in tangents], [np.zeros_like(each) for each in moves]
+        changes = [np.zeros_like(each) for each in tangents]
+        blocks = [np.zeros_like(each) for each in moves]
         for depth, (_, reader, rows) in reversed(list(enumerate(self.predictor.wires))):
             slope = self.slopes[depth]
             blocks[reader][:, rows] += (slope * tangents[depth]) @ deltas[reader].T
@@ -158,7 +166,8 @@ class Forward:
 
     def random_jacobian(self, seeds: Floats) -> sparse.csc_array:
         """Derivatives (intercepts, r * n) of r combinations (m, r, n) of one network's outputs."""
-        predictor, (outputs, count, n_rows) = self.predictor, seeds.shape
+        predictor = self.predictor
+        outputs, count, n_rows = seeds.shape
         starts = np.array([where.start - predictor.n_weights for where in predictor.random_slices])
         codes = self._codes().T
         places = (starts + outputs * np.maximum(codes, 0))[:, :, None] + np.arange(outputs)

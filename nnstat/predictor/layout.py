@@ -172,7 +172,8 @@ class Predictor:
         """Without an output bias, the value of each of the output layer's sources that counts as zero."""
         if self.origin is None:
             return None
-        origin, zeros = np.r_[1.0, self.origin], [np.ones(1)]
+        origin = np.r_[1.0, self.origin]
+        zeros = [np.ones(1)]
         for each in self.components:
             zeros.append(np.full(each.width, -1.0) if each.hidden else each.features.at_zero(origin))
         return np.concatenate(zeros)
@@ -190,7 +191,8 @@ class Predictor:
     @cached_property
     def groups(self) -> Integers:
         """The decay group (P,) of each parameter."""
-        hidden, output = [], [np.full(1, FLAT)]
+        hidden = []
+        output = [np.full(1, FLAT)]
         for component, where in zip(self.components, self.group_slices):
             *inner, last = (own + where.start if component.n_groups else 0 * own for own in component.source_groups())
             hidden += inner
@@ -282,5 +284,6 @@ def canonical(predictor: Predictor, params: Floats) -> Floats:
             incoming[:, largest < 0] *= -1
             outgoing[largest < 0] *= -1
         order = np.argsort(-np.linalg.norm(outgoing, axis=1), kind="stable")
-        incoming[:], outgoing[:] = incoming[:, order], outgoing[order]
+        incoming[:] = incoming[:, order]
+        outgoing[:] = outgoing[order]
     return params

@@ -40,9 +40,11 @@ class UnitMap:
     """
 
     def __init__(self, predictor: Predictor, scaling: Scaling, family: Family, columns: Sequence[str]) -> None:
-        self._predictor, self._location = predictor, family.location
+        self._predictor = predictor
+        self._location = family.location
         self.layers: list[Layer] = []
-        counts, last = Counter[int](), []
+        counts = Counter[int]()
+        last = []
         outputs = [str(name) for name in family.output_names]
         taken = {*columns, *outputs}
         for component in predictor.components:

@@ -42,7 +42,9 @@ def equation(analysis: Analysis, digits: int | None = None) -> str:
         from zero that leading digits cancel.
     """
     digits = _enough_digits(analysis) if digits is None else whole_number(digits, "digits", 1)
-    design, family, network = analysis.design, analysis.family, analysis.network
+    design = analysis.design
+    family = analysis.family
+    network = analysis.network
     *hidden, output = matrices(network)
     taken = _OWN_NAMES.union(*(layer.columns for layer in hidden), design.offsets)
 
@@ -53,7 +55,9 @@ def equation(analysis: Analysis, digits: int | None = None) -> str:
         _line(symbols([name])[0], _terms([bias, *weights.values()], ["", *symbols(weights)], digits), *_FUNCTIONS[kind])
         for name, kind, bias, weights in network.unit_map.definitions
     ]
-    layers, sources = iter(hidden), [""] if design.intercept else []  # the bias multiplies nothing
+    # The bias multiplies nothing.
+    layers = iter(hidden)
+    sources = [""] if design.intercept else []
     for component in network.predictor.components:
         read = symbols(component.features.sources(network.scaling, network.columns).names)
         for layer in islice(layers, len(component.hidden)):

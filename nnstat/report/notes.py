@@ -40,7 +40,8 @@ def _warnings(analysis: Analysis) -> Iterator[str]:
 
 
 def _data(analysis: Analysis) -> Iterator[str]:
-    design, dropped = analysis.design, analysis.specification.n_dropped
+    design = analysis.design
+    dropped = analysis.specification.n_dropped
     if dropped:
         yield f"{dropped:,} {'row was' if dropped == 1 else 'rows were'} dropped for missing values."
     if len(unused := analysis.network.scaling.unused):
@@ -69,7 +70,8 @@ def _shape(analysis: Analysis, structure: Structure) -> Iterator[str]:
 
 
 def _noise(analysis: Analysis) -> Iterator[str]:
-    family, rule = analysis.family, analysis.settings.dispersion
+    family = analysis.family
+    rule = analysis.settings.dispersion
     yield from family.notes
     errors = analysis.bse[list(family.extra_names)]
     if errors.isna().any() and not family.absorbs_bias:

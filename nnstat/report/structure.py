@@ -26,7 +26,8 @@ class Structure(NamedTuple):
     @classmethod
     def of(cls, analysis: Analysis) -> "Structure":
         """Read it off the fitted predictor."""
-        network, read = analysis.network, set[str]()
+        network = analysis.network
+        read = set[str]()
         for component in network.predictor.components:
             if not component.hidden and not isinstance(component.features, Columns):
                 for line in component.features.sources(network.scaling, network.columns).definitions:

@@ -51,7 +51,8 @@ def summarise(
 
 def summarise_in_frames(analysis: Analysis, alpha: float = 0.05, title: str | None = None) -> FrameSummary:
     """The same with frames for tables, of which the second holds the estimates, as in statsmodels' ``summary2``."""
-    structure, variables = Structure.of(analysis), analysis.findings["variables"]
+    structure = Structure.of(analysis)
+    variables = analysis.findings["variables"]
     values, errors = (analysis.params, analysis.bse) if structure.is_straight else (variables.effect, variables.se)
     names = {"coef": "Coef.", "std err": "Std.Err."}
     df = None if structure.is_straight else variables.get("df")
@@ -82,11 +83,14 @@ def describe(analysis: Analysis) -> str:
 def _sections(
     analysis: Analysis, structure: Structure, alpha: float, has_weights: bool, is_whole: bool
 ) -> list[Section]:
-    variables, sections = analysis.findings["variables"], []
+    variables = analysis.findings["variables"]
+    sections = []
     has_coefficients = has_weights and structure.is_straight
-    extras, spread = list(analysis.family.extra_names), analysis.fit.spread
+    extras = list(analysis.family.extra_names)
+    spread = analysis.fit.spread
     left_out = [*(spread.names if spread else ()), *(extras if len(extras) > _MOST_EXTRAS and not is_whole else ())]
-    params, errors = analysis.params.drop(left_out), analysis.bse.drop(left_out)
+    params = analysis.params.drop(left_out)
+    errors = analysis.bse.drop(left_out)
     if has_coefficients:  # a linear model's main result, and the second table as in OLS's summary
         frame = _estimates(analysis, "coef", params, errors, alpha)
         sections.append(Section("", frame, "params and bse", _weight_owners(analysis, params.index)))
@@ -120,7 +124,8 @@ def _sections(
 
 def _page_sized(section: Section) -> Table:
     """The table with its long factors folded if it would fill a page, and cut if it still would."""
-    frame, footers = section.frame, []
+    frame = section.frame
+    footers = []
     may_fold = section.owners is not None and len(frame) > _PAGE_ROWS
     if may_fold and (folded := _folded(frame, section.owners)) is not None:
         frame = folded
@@ -136,7 +141,8 @@ def _folded(frame: pd.DataFrame, owners: pd.Series) -> pd.DataFrame | None:
     is_long = (owners.map(owners.value_counts()) > _SHORT_FACTOR * outputs).to_numpy()
     if not is_long.any():
         return None
-    frame, blanks = frame.astype(object), ("",) * (frame.index.nlevels - 1)
+    blanks = ("",) * (frame.index.nlevels - 1)
+    frame = frame.astype(object)
     frame.loc[is_long, frame.columns.difference(TESTS)] = ""
     labels = [
         ((owner, *blanks) if blanks else owner) if folds else label
@@ -148,7 +154,8 @@ def _folded(frame: pd.DataFrame, owners: pd.Series) -> pd.DataFrame | None:
 
 def _weight_owners(analysis: Analysis, names: pd.Index) -> pd.Series:
     """For each coefficient, the label of its factor."""
-    design, family = analysis.design, analysis.family
+    design = analysis.design
+    family = analysis.family
     owners: dict[str, str] = {}
     for term in design.terms:
         if any(design.variables[name].categorical for name in term.variables) or term.categorical:
@@ -164,7 +171,9 @@ def _response_names(analysis: Analysis) -> str:
 
 
 def _facts(analysis: Analysis, structure: Structure) -> dict[str, Any]:
-    specification, family, robust = analysis.specification, analysis.family, analysis.settings.robust
+    specification = analysis.specification
+    family = analysis.family
+    robust = analysis.settings.robust
     size = ", ".join(map(str, analysis.hidden)) or "none"
     facts: dict[str, Any] = {
         "Dep. Variable": _response_names(analysis),
@@ -201,7 +210,8 @@ def _facts(analysis: Analysis, structure: Structure) -> dict[str, Any]:
 
 def _measures(analysis: Analysis) -> dict[str, str]:
     """The statistics of fit that suit the family, and their labels."""
-    family, measures = analysis.family, {"edf": "edf"}
+    family = analysis.family
+    measures = {"edf": "edf"}
     if family.reports_rsquared:
         measures["rsquared"] = "R-squared"
         if len(family.responses) == 1:
@@ -212,7 +222,8 @@ def _measures(analysis: Analysis) -> dict[str, str]:
 
 
 def _comparison(analysis: Analysis) -> Section:
-    linear, measures = analysis.findings["linear"].iloc[0], _measures(analysis)
+    linear = analysis.findings["linear"].iloc[0]
+    measures = _measures(analysis)
     rows = [[fit[name] for name in measures] for fit in (analysis.measures, linear)]
     names = ["network" if analysis.hidden else "additive", "linear (ridge)" if linear["penalised"] else "linear"]
     return Section("Fit beside the linear model", pd.DataFrame(rows, names, list(measures.values())))
@@ -275,6 +286,7 @@ def _estimates(
     analysis: Analysis, name: str, values: pd.Series, errors: pd.Series, alpha: float, df: Any = None
 ) -> pd.DataFrame:
     df = analysis.df if df is None else np.asarray(df)
-    margin, ratios = errors * critical_value(alpha, df), values / errors
+    margin = errors * critical_value(alpha, df)
+    ratios = values / errors
     columns = [values, errors, ratios, two_sided(ratios.to_numpy(), df), values - margin, values + margin]
     return pd.DataFrame(np.column_stack(columns), values.index, [name, *estimate_headings(alpha, np.min(df))])

@@ -18,7 +18,9 @@ from statsmodels.iolib.table import SimpleTable
 
 from nnstat.report import markup
 
-WIDTH, PAGE_WIDTH = 78, 80  # of a table as statsmodels draws it, and of the widest
+# Of a table as statsmodels draws it, and of the widest.
+WIDTH = 78
+PAGE_WIDTH = 80
 TESTS = ["matters", "curved", "interacts"]  # p-values, left blank where the question does not arise
 _GAP = 2
 _LIMIT = re.compile(r"ci_lower|ci_upper|\[[\d.e-]+|[\d.]+\]")
@@ -75,7 +77,9 @@ class Table(SimpleTable):
 
     def __init__(self, rows: list[list[Entry]], title: str, has_header: bool, footer: str = "") -> None:
         super().__init__([[entry.text for entry in row] for row in rows], title=markup.one_line(title))
-        self._rows, self._has_header, self.footer = rows, has_header, markup.one_line(footer)
+        self._rows = rows
+        self._has_header = has_header
+        self.footer = markup.one_line(footer)
         if has_header:
             self._widths = [max(_width(entry.text) for entry in column) for column in zip(*rows)]
         else:  # a name and its value share half of the line
@@ -115,7 +119,8 @@ class Table(SimpleTable):
     def _row_lines(self) -> Iterator[list[str]]:
         """The text of each row. Labels that leave its numbers no room take a line of their own."""
         count = sum(entry.is_label for entry in self._rows[0])
-        labels, values = self._widths[:count], self._widths[count:]
+        labels = self._widths[:count]
+        values = self._widths[count:]
         for _ in range(self.width - self.full_width):
             narrowest = values.index(min(values))
             values[narrowest] += values[narrowest] < _WIDEST_SPREAD
@@ -140,7 +145,8 @@ class Table(SimpleTable):
         """The table as HTML."""
 
         def cell(entry: Entry, is_header: bool) -> str:
-            tag, side = "th" if is_header or entry.is_label else "td", "left" if entry.is_label else "right"
+            tag = "th" if is_header or entry.is_label else "td"
+            side = "left" if entry.is_label else "right"
             return f'<{tag} style="text-align: {side}">{html.escape(entry.text)}</{tag}>'
 
         lines = [f'<table class="simpletable {_NO_MATH}">']
@@ -275,7 +281,10 @@ class FrameSummary(summary2.Summary):
 
     def __init__(self, frames: Sequence[pd.DataFrame], titles: Sequence[str], notes: Sequence[str]) -> None:
         super().__init__()
-        self.tables, self.extra_txt, self.title, self._titles = list(frames), list(notes), titles[0], titles[1:]
+        self.tables = list(frames)
+        self.extra_txt = list(notes)
+        self.title = titles[0]
+        self._titles = titles[1:]
 
     def _drawn(self) -> NeuralNetSummary:
         facts, *frames = self.tables

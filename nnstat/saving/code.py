@@ -63,7 +63,8 @@ def load(content: bytes, python: str | None = None, carried: Sequence[Any] = ())
 
 def _checked_code(*arguments: Any) -> types.CodeType:
     """Format 1 does not say which Python wrote it, but each version spaces its instructions in its own way."""
-    operations, caches = arguments[_CODE_BYTES][::2], opcode._inline_cache_entries  # type: ignore[attr-defined]
+    operations = arguments[_CODE_BYTES][::2]
+    caches = opcode._inline_cache_entries  # type: ignore[attr-defined]
     sizes = caches if isinstance(caches, dict) else dict(zip(opcode.opname, caches))
     names = [opcode.opname[operation] for operation in operations if operation]
     spaced = b"".join(bytes([opcode.opmap.get(name, 0), *[0] * sizes.get(name, 0)]) for name in names)

@@ -79,7 +79,8 @@ def _expression(old: Record) -> Record:
     def read(values: Record) -> Record:
         return {name: stored if kind == "value" else _built(kind, stored) for name, (kind, stored) in values.items()}
 
-    imports, states = [_built("module", name) for name in old["imports"]], tuple(map(read, old["states"]))
+    imports = [_built("module", name) for name in old["imports"]]
+    states = tuple(map(read, old["states"]))
     return _object("expression", old, imports=imports, constants=read(old["constants"]), states=states)
 
 
@@ -107,7 +108,8 @@ def _index(old: Record) -> Record:
 
 def _unfitted_family(outcome: Record) -> Record:
     """A refit estimates alpha where the release did. The fitted family has no extras: its alpha was taken as known."""
-    name, link = outcome["name"], _base(outcome["base"]).link
+    name = outcome["name"]
+    link = _base(outcome["base"]).link
     if name == "gaussian" and getattr(link, "power", None) == 1:
         kind = "least_squares"
     else:
@@ -140,7 +142,8 @@ def _base(old: Record) -> Any:
 
 def _analysis(old: Record) -> Record:
     results = old["results"]
-    fit, settings = results["fit"], results["settings"]
+    fit = results["fit"]
+    settings = results["settings"]
     networks = tuple(_network(old, network) for network in fit["networks"])
     posteriors = [_object("posterior", each, network=_network(old, each["network"])) for each in results["estimates"]]
     known = {
@@ -163,7 +166,8 @@ def _analysis(old: Record) -> Record:
 def _findings(old: Record) -> Record:
     """The summary's tables for a fit without its rows. One with its rows computes today's."""
     found = {name: pd.DataFrame(frame["columns"], Reader().read(_index(frame["index"]))) for name, frame in old.items()}
-    effects, matters = found["effects"], found["terms"]["pvalue"]
+    effects = found["effects"]
+    matters = found["terms"]["pvalue"]
     labels = effects.index.get_level_values("variable")
     owners = [next(name for name in matters.index if f"{label}[T.".startswith(f"{name}[T.")) for label in labels]
     variables = effects.assign(variable=owners, matters=matters[owners].to_numpy(), curved=np.nan, interacts=np.nan)
@@ -172,7 +176,8 @@ def _findings(old: Record) -> Record:
 
 def _sized(old: Record) -> Record:
     """The model of a fit kept the network and the dispersion alone."""
-    networks, dispersion = (_network(old, old["sized"]["network"]),), old["sized"]["dispersion"]
+    networks = (_network(old, old["sized"]["network"]),)
+    dispersion = old["sized"]["dispersion"]
     fit = _object("fit", {}, networks=networks, decay=None, path=(), converged=True, steps=0, separated=False)
     settings = _object("fit options", {}, start="search", maxiter=None, robust={TAG: "robust"}, dispersion=dispersion)
     return _object("analysis", {}, specification=_specification(old), fit=fit, settings=settings, use_t=False)
@@ -180,7 +185,8 @@ def _sized(old: Record) -> Record:
 
 def _clusters(old: Record) -> int:
     """The number of clusters that carry weight."""
-    codes, sample = old["results"]["settings"]["robust"]["clusters"], old["sample"]
+    codes = old["results"]["settings"]["robust"]["clusters"]
+    sample = old["sample"]
     if sample is None:
         return old["results"]["estimates"][0]["clusters"]
     if codes is None:
@@ -192,8 +198,11 @@ def _clusters(old: Record) -> int:
 
 
 def _network(old: Record, network: Record) -> Record:
-    shape, scaling, columns = network["architecture"], network["scaling"], old["design"]["columns"]
-    groups, places = scaling["groups"], tuple(range(len(columns)))
+    shape = network["architecture"]
+    scaling = network["scaling"]
+    columns = old["design"]["columns"]
+    groups = scaling["groups"]
+    places = tuple(range(len(columns)))
     features = _object("columns", {}, rows=np.arange(1, 1 + len(groups)), groups=groups, columns=places)
     components = [_object("component", {}, features=features, hidden=shape["hidden"])]
     if shape["skip"] and shape["hidden"]:
@@ -210,6 +219,7 @@ def _network(old: Record, network: Record) -> Record:
 
 def _path(fit: Any) -> tuple[Any, ...]:
     """The sizes tried. The whole share goes to the last trial of the size that was chosen."""
-    chosen, sizes = tuple(fit["networks"][0]["architecture"]["hidden"]), [tuple(each["hidden"]) for each in fit["path"]]
+    chosen = tuple(fit["networks"][0]["architecture"]["hidden"])
+    sizes = [tuple(each["hidden"]) for each in fit["path"]]
     last = max((place for place, size in enumerate(sizes) if size == chosen), default=-1)
     return tuple(_object("trial", trial, share=float(place == last)) for place, trial in enumerate(fit["path"]))

@@ -37,7 +37,8 @@ def parts_of(value: Any) -> tuple[Any, ...] | None:
         return "link", name, {key: getattr(value, key) for key in _LINKS[name]}
     if type(value).__module__ == sm.Family.__module__ and (name := type(value).__name__) in _FAMILIES:
         parameters = {key: getattr(value, key) for key in _FAMILIES[name]}
-        usual, own = _family(name, parameters, value.link).variance, value.variance
+        usual = _family(name, parameters, value.link).variance
+        own = value.variance
         is_usual = type(usual) is type(own) and vars(usual) == vars(own)
         return "family", name, parameters, value.link, None if is_usual else own
     return _pandas_parts(value) or _time_parts(value)

@@ -11,7 +11,8 @@ Values = dict[str, Any]
 
 def pack_sample(values: Values) -> Values:
     """Leave out the variables that are columns of the design matrix."""
-    frame, shared = values["variables"], values["shared"]
+    frame = values["variables"]
+    shared = values["shared"]
     columns = {name: None if name in shared else unlabelled(frame[name]) for name in frame}
     return values | {"variables": columns}
 

@@ -14,7 +14,8 @@ from nnstat.inference.statistics import fit_statistics
 @computing()
 def complete(analysis: Analysis) -> Analysis:
     """Give an analysis the covariances and statistics that the release would have computed from its rows."""
-    known, family = analysis.computed, analysis.family
+    known = analysis.computed
+    family = analysis.family
     is_ridge = analysis.specification.options.hidden == () and not analysis.specification.is_classical
     if (analysis.settings.dispersion == "clear" or is_ridge) and "posteriors" not in known:
         posteriors = [_posterior(analysis, replace(network, family=family)) for network in analysis.fit.networks]
@@ -23,21 +24,26 @@ def complete(analysis: Analysis) -> Analysis:
         # The errors took alpha as known, but the null model had an alpha of its own.
         extras = estimated.unconstrained_extras(np.array(list(family.facts.values())))
         posterior = replace(analysis.posterior, network=replace(analysis.network, family=family.with_extras(extras)))
-        pooled, centred = not analysis.specification.options.scale_responses, analysis.design.intercept
+        pooled = not analysis.specification.options.scale_responses
+        centred = analysis.design.intercept
         analysis.knowing({"statistics": fit_statistics(posterior, analysis.pilot, analysis.pilot, pooled, centred)})
     return analysis
 
 
 def _posterior(analysis: Analysis, network: Network) -> Posterior:
     """The release counted every row in full towards the dispersion, however few events it expected."""
-    data, options, outputs = analysis.pilot, analysis.specification.options, network.predictor.n_outputs
+    data = analysis.pilot
+    options = analysis.specification.options
+    outputs = network.predictor.n_outputs
     network = network if options.penalty is None else replace(network, inflation=1.0)
-    robust, is_flexible = analysis.settings.robust, options.hidden != ()
+    robust = analysis.settings.robust
+    is_flexible = options.hidden != ()
     if analysis.settings.dispersion != "clear":
         return find_posterior(network, data, analysis.settings.dispersion, robust, is_flexible)
     scale = find_posterior(network, data, "estimate", robust, is_flexible).scale
     used = data[np.flatnonzero(data.counts)]
-    part, counts = network.evaluate(used), used.counts
+    part = network.evaluate(used)
+    counts = used.counts
     information = np.sum(part.root**2, axis=-2) / counts
     error = np.sqrt(np.sum((2 + 1 / np.maximum(information, 0.05)) @ counts)) / (outputs * counts.sum())
     scale = scale if scale > max(1.3, 1 + 3.1 * error) else 1.0
@@ -45,7 +51,8 @@ def _posterior(analysis: Analysis, network: Network) -> Posterior:
     if is_flexible and scale > 1 and outputs == 1:
         mean = network.family.mean(part.outputs)[0]
         variance = np.maximum(network.family.variance(mean), 1e-300)
-        sizes, squares = used.unit_weights * variance, used.unit_weights * (used.endog[0] - mean) ** 2 / variance
+        sizes = used.unit_weights * variance
+        squares = used.unit_weights * (used.endog[0] - mean) ** 2 / variance
         centre = np.average(sizes, weights=counts)
         steepest = (scale - 1) / centre
         weights = counts * (sizes - centre) / (1 + steepest * sizes) ** 2

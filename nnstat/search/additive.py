@@ -35,7 +35,9 @@ _MOST_WEIGHTS = 560
 _LATE_SCORE = 3.0  # with which a block that a sample did not need gets a second chance
 _RESOLUTION = 1e-6
 _START_PRECISION = 100.0
-_MOST_ROUNDS, _UPDATES, _EDF_TOLERANCE = 10, 3, 0.1
+_MOST_ROUNDS = 10
+_UPDATES = 3
+_EDF_TOLERANCE = 0.1
 
 
 def fit_additive(family: Family, rows: Rows, plan: Plan) -> Candidate:
@@ -43,7 +45,8 @@ def fit_additive(family: Family, rows: Rows, plan: Plan) -> Candidate:
     rows = rounded(family, rows, "float64")
     sample = rows[:_FIRST_ROWS] if len(rows) > 2 * _FIRST_ROWS else rows
     basis = replace(curve_basis(sample.x, sample.weights, numbers(sample.x, plan)), suffix="c")
-    predictor, modelled = straight_predictor(plan), rows
+    predictor = straight_predictor(plan)
+    modelled = rows
     if has_intercepts := _takes_intercepts(rows, plan):
         assert rows.clusters is not None
         predictor = replace(predictor, random=(RandomTerm(len(rows.x), int(rows.clusters.max()) + 1),))
@@ -89,7 +92,8 @@ class _Selection:
     """A candidate, which blocks of a basis its last component holds, and the `straight` model that it began as."""
 
     def __init__(self, basis: Curves, candidate: Candidate) -> None:
-        self._basis, self.straight = basis, candidate
+        self._basis = basis
+        self.straight = candidate
         self._kept = np.zeros(basis.groups.max(initial=-1) + 1, bool)
         self._rows = basis.rows[np.unique(basis.groups, return_index=True)[1]]
         self.candidate = _without_curves(basis, candidate)
@@ -121,12 +125,14 @@ class _Selection:
 
     def drop_all(self) -> None:
         """Go back to straight terms."""
-        self.candidate, self._kept = _without_curves(self._basis, self.straight), np.zeros_like(self._kept)
+        self.candidate = _without_curves(self._basis, self.straight)
+        self._kept = np.zeros_like(self._kept)
         self.candidate = self.candidate.retuned(_UPDATES)
 
     def select(self) -> float:
         """Estimate the decays and drop the blocks that do not pay. Returns the evidence for the rest."""
-        gains, before = np.zeros(0), np.nan
+        gains = np.zeros(0)
+        before = np.nan
         self.candidate = self.candidate.retuned(1) if not self._is_quadratic else self.candidate
         for turn in range(_MOST_ROUNDS):
             candidate = with_dependence(self.candidate).updated().tuned_on_quadratic(_UPDATES)
@@ -160,25 +166,27 @@ class _Selection:
         return weak[np.unique(self._rows[self._kept][weak], return_index=True)[1]]
 
     def _keep(self, kept: Flags) -> None:
-        basis, total = self._basis, taken_apart(self.candidate)
+        basis = self._basis
+        total = taken_apart(self.candidate)
         *others, (component, (old,), priors) = total.parts
-        weights, precisions = np.zeros((len(basis), old.shape[1])), np.full(len(kept), _START_PRECISION)
-        weights[self._kept[basis.groups]], precisions[self._kept] = old, priors[FIRST_INPUT:]
+        weights = np.zeros((len(basis), old.shape[1]))
+        precisions = np.full(len(kept), _START_PRECISION)
+        weights[self._kept[basis.groups]] = old
+        precisions[self._kept] = priors[FIRST_INPUT:]
         curves = Part(
             replace(component, features=basis.blocks(kept)),
             [weights[kept[basis.groups]]],
             np.append(priors[:FIRST_INPUT], precisions[kept]),
         )
         candidate = with_dependence(put_together(self.candidate, total._replace(parts=[*others, curves])))
-        self.candidate, self._kept = (
-            replace(candidate, damping=LINEAR_DAMPING if self._is_quadratic else START_DAMPING),
-            kept,
-        )
+        self.candidate = replace(candidate, damping=LINEAR_DAMPING if self._is_quadratic else START_DAMPING)
+        self._kept = kept
 
 
 def _without_curves(basis: Curves, straight: Candidate) -> Candidate:
     """A straight model, with an empty last component where curves would go."""
-    total, outputs = taken_apart(straight), straight.evaluation.predictor.n_outputs
+    total = taken_apart(straight)
+    outputs = straight.evaluation.predictor.n_outputs
     curves = Component(basis.take(np.zeros(0, int)), prior="evidence")
     empty = Part(curves, [np.zeros((0, outputs))], np.full(FIRST_INPUT, _START_PRECISION))
     return put_together(straight, total._replace(parts=[*total.parts, empty]))
@@ -189,10 +197,13 @@ def _evidence(candidate: Candidate) -> tuple[Floats, Floats]:
 
     By Savage and Dickey, the factor is the block's prior density at zero over its posterior one.
     """
-    evaluation, factor = candidate.evaluation, candidate.factorised()
-    predictor, penalty = evaluation.predictor, candidate.penalty
+    evaluation = candidate.evaluation
+    factor = candidate.factorised()
+    predictor = evaluation.predictor
+    penalty = candidate.penalty
     best = evaluation.params[0] + factor.solve(evaluation.gradient - penalty * evaluation.params)[0]
-    where, gains = predictor.group_slices[-1], []
+    where = predictor.group_slices[-1]
+    gains = []
     noisiness = candidate.scale * candidate.inflation * candidate.group_inflation * np.ones(predictor.n_groups)
     roots = factor.whiten(np.eye(predictor.n_weights))
     for group in range(where.start + FIRST_INPUT, where.stop):
@@ -209,20 +220,23 @@ def _scores(curves: Curves, present: Curves, candidate: Candidate) -> Floats:
 
     What its input's straight term and present curves already fit is left out of the test's variance.
     """
-    evaluation, scale = candidate.evaluation, candidate.scale
+    evaluation = candidate.evaluation
+    scale = candidate.scale
 
     def pulls(part: BlockEvaluation) -> Floats:
         return curves.values(part.rows.x.astype("float32", copy=False)) @ part.score[0].T.astype("float32")
 
     objective = evaluation.objective
-    pull, sample = evaluation.total(pulls, len(curves)), objective.rows.head(_SCREEN_ROWS)
+    pull = evaluation.total(pulls, len(curves))
+    sample = objective.rows.head(_SCREEN_ROWS)
     part = evaluation.evaluate(sample)
     roots = np.sqrt(np.sum(part.root[0] ** 2, axis=(0, 1)) * objective.weight_over(sample) / pull.shape[1])
     scores = []
     for group in range(curves.groups.max(initial=-1) + 1):
         block = curves.take(np.flatnonzero(curves.groups == group))
         own = present.take(np.flatnonzero(present.rows == block.rows[0])).values(sample.x)
-        values, fitted = block.values(sample.x) * roots, np.vstack([sample.x[[0, block.rows[0]]], own]) * roots
+        values = block.values(sample.x) * roots
+        fitted = np.vstack([sample.x[[0, block.rows[0]]], own]) * roots
         values -= np.linalg.lstsq(fitted @ fitted.T, fitted @ values.T, _RESOLUTION)[0].T @ fitted
         products = scale * (values @ values.T)
         excess = np.sum(pull[curves.groups == group] ** 2) - pull.shape[1] * np.trace(products)

@@ -19,9 +19,11 @@ from nnstat.search.takeuchi import design_effect
 
 LEAST_NOISE = 1e-12  # as a share of the response's variance
 _SEARCH_TOLERANCE = 1.0  # in log-likelihood ratio
-_ROUND_STEPS, _MOST_RETRIES = 3, 8
+_ROUND_STEPS = 3
+_MOST_RETRIES = 8
 _SINGLE_NOISE = 1e-4  # as a share of the variance
-_MOST_ROUNDS, _EDF_TOLERANCE = 50, 0.01
+_MOST_ROUNDS = 50
+_EDF_TOLERANCE = 0.01
 _PINNED = 1e10  # of the information: a decay that holds a weight at zero
 _MOST_FITTED = 0.75  # the share of the degrees of freedom that an estimated decay may leave to the weights
 
@@ -122,7 +124,8 @@ class Candidate:
     @property
     def decay(self) -> Floats:
         """The decay of each group. A number is scaled to the sample, whose minimum then estimates the whole one's."""
-        evaluation, given = self.evaluation, self.plan.penalty
+        evaluation = self.evaluation
+        given = self.plan.penalty
         noisiness = self.scale * self.inflation * self.group_inflation
         estimated = self.precisions_in_use * noisiness if self.is_tuned else np.zeros(1)
         if given is None:
@@ -161,9 +164,12 @@ class Candidate:
     def updated(self) -> "Candidate":
         """With the hyperparameters estimated anew: the dispersion, the decay, and the family's own."""
         candidate = replace(self, evaluation=rebalanced(self.evaluation)) if self.plan.balance else self
-        evaluation, rule, factor = candidate.evaluation, self.plan.dispersion, candidate.factorised()
+        evaluation = candidate.evaluation
+        rule = self.plan.dispersion
+        factor = candidate.factorised()
         shares = np.clip(factor.data_shares(), 0, 1)
-        edf, family = float(shares.sum()), evaluation.objective.family
+        edf = float(shares.sum())
+        family = evaluation.objective.family
         if len(family.extras):
             evaluation = extras.improved(evaluation, candidate.penalty, factor)[0]
         is_deviance = family.is_quadratic or not isinstance(rule, str)
@@ -185,7 +191,8 @@ class Candidate:
 
     def _short_of_interpolation(self) -> "Candidate":
         """A network that can fit every value drives its noise and decay to zero. Raise the noise until it cannot."""
-        candidate, groups = self, self.evaluation.predictor.groups
+        candidate = self
+        groups = self.evaluation.predictor.groups
         free = np.count_nonzero(groups == FLAT)
         most = free + _MOST_FITTED * max(self.cells - free, 0.1)
         while self.plan.penalty is None and len(groups) > most and candidate.scale < 1e12 * self.scale:
@@ -196,7 +203,8 @@ class Candidate:
 
     def factorised(self) -> Factorisation:
         """The penalised curvature, without the weights that their sign holds at zero."""
-        evaluation, signs = self.evaluation, self.evaluation.predictor.signs
+        evaluation = self.evaluation
+        signs = self.evaluation.predictor.signs
         if signs is None:
             return factorised(evaluation, self.penalty)
         is_pinned = (signs != 0) & (evaluation.params[0] == 0)
@@ -231,13 +239,21 @@ class Candidate:
 
     def tuned_on_quadratic(self, updates: int) -> "Candidate":
         """Iterate the evidence on the loss's quadratic expansion, which needs no further pass over the rows."""
-        candidate, evaluation, last = self, self.evaluation, None
-        params, gradient, groups = evaluation.params[0], evaluation.gradient[0], evaluation.predictor.groups
+        candidate = self
+        evaluation = self.evaluation
+        last = None
+        params = evaluation.params[0]
+        gradient = evaluation.gradient[0]
+        groups = evaluation.predictor.groups
         for _ in range(updates):
-            factor, penalty = candidate.factorised(), candidate.penalty
+            factor = candidate.factorised()
+            penalty = candidate.penalty
             downhill = gradient - penalty * params
-            step, shares = factor.solve(downhill[None])[0], np.clip(factor.data_shares(), 0, 1)
-            edf, scale, counts = float(shares.sum()), candidate.scale, np.bincount(groups, shares)
+            step = factor.solve(downhill[None])[0]
+            shares = np.clip(factor.data_shares(), 0, 1)
+            edf = float(shares.sum())
+            scale = candidate.scale
+            counts = np.bincount(groups, shares)
             if evaluation.objective.family.is_quadratic and isinstance(self.plan.dispersion, str):
                 deviance = evaluation.deviance[0] - step @ (2 * gradient - downhill + penalty * step)
                 scale = max(deviance / max(self.cells - edf, 0.1 * self.cells), self._least_scale)

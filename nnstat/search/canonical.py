@@ -66,7 +66,8 @@ class Transformation:
 
     def undone(self, network: Network) -> Network:
         """A network fitted to the canonical problem, as one of the original."""
-        params, predictor = network.all_params.copy(), network.predictor
+        params = network.all_params.copy()
+        predictor = network.predictor
         output = params[predictor.slices[-1].start :].reshape(-1, predictor.n_outputs)
         output[:] = output @ self.permutation
         output[0] += self.shift
@@ -78,10 +79,13 @@ class Transformation:
 
 def canonical_problem(family: Family, rows: Rows, plan: Plan) -> tuple[Family, Rows, Transformation]:
     """The same problem in canonical form."""
-    has_bias, shares, offset = plan.predictor.origin is None, rows.weights / rows.weights.sum(), rows.offset
+    has_bias = plan.predictor.origin is None
+    shares = rows.weights / rows.weights.sum()
+    offset = rows.offset
     turned, y, shift, permutation = family.canonical(rows.y, shares, has_bias)
     if has_bias and offset is not None:
-        offset, shift = offset - (offset @ shares)[:, None], shift - offset @ shares
+        shift = shift - offset @ shares
+        offset = offset - (offset @ shares)[:, None]
     # A free scale absorbs the size of the weights, unless the penalty is a number on their scale.
     weight = rows.weights.sum() / rows.nobs if family.has_scale and plan.penalty is None else 1.0
     weights = rows.weights if weight == 1 else rows.weights / weight

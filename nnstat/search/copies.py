@@ -42,7 +42,8 @@ def find_copies(rows: Rows, least_odds: float) -> Copies | None:
         return None
     responses = _codes(rows.y)
     codes = pd.factorize(inputs * (responses.max() + 1) + responses)[0]
-    counts, firsts = np.bincount(codes, rows.counts), np.unique(codes, return_index=True)[1]
+    counts = np.bincount(codes, rows.counts)
+    firsts = np.unique(codes, return_index=True)[1]
     if counts.max() <= 1 or not _are_copies(counts, inputs[firsts], responses[firsts], least_odds):
         return None
     return Copies(codes, firsts, counts)

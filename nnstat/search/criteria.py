@@ -5,8 +5,10 @@ import numpy as np
 from nnstat.fitting import extras
 from nnstat.search.candidate import LEAST_NOISE, Candidate
 
-_CHANCE_PER_INPUT, _CHANCE_PER_LOG_ROW = 0.6, 0.75
-_CURVE_CHANCE, _CURVE_CHANCE_PER_INPUT = 4.0, 0.5
+_CHANCE_PER_INPUT = 0.6
+_CHANCE_PER_LOG_ROW = 0.75
+_CURVE_CHANCE = 4.0
+_CURVE_CHANCE_PER_INPUT = 0.5
 _FEW_ROWS = 3
 _WORTHWHILE = 0.05  # of the error that estimating the weights adds
 _WORTHWHILE_PER_VALUE = 4e-4  # and with very many rows, of the noise
@@ -15,7 +17,8 @@ _LARGE_NETWORK = 12  # units; from here on, growth is costly and must pay more
 
 def misfit(candidate: Candidate, excused: float = 0.0) -> float:
     """Minus twice the log-likelihood, up to a constant, with a free scale profiled out and some deviance excused."""
-    objective, deviance = candidate.evaluation.objective, float(candidate.evaluation.deviance[0]) - excused
+    objective = candidate.evaluation.objective
+    deviance = float(candidate.evaluation.deviance[0]) - excused
     if objective.family.has_scale:
         return candidate.cells * np.log(max(deviance, LEAST_NOISE * objective.information) / candidate.cells)
     return extras.misfit(candidate.evaluation) - excused if len(objective.family.extras) else deviance
@@ -88,10 +91,8 @@ def windfall(candidate: Candidate, other: Candidate) -> float:
     """
     if not candidate.plan.recipe.windfall:
         return 0.0
-    saved, counts = (
-        other.evaluation.row_deviances - candidate.evaluation.row_deviances,
-        other.evaluation.objective.pilot.counts,
-    )
+    saved = other.evaluation.row_deviances - candidate.evaluation.row_deviances
+    counts = other.evaluation.objective.pilot.counts
     few = min(_FEW_ROWS, len(saved) // 4)
     best = np.argpartition(-saved, few)[: few + 1]
     best = best[np.argsort(-saved[best])]

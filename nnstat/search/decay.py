@@ -19,7 +19,10 @@ _RANGE = (1e-3, 1e8)
 _MOST_CHANGE = 10  # in one update
 _INNER_VARIANCE = 10.0
 _LINK_SLOPE_VARIANCE = 4.0  # of a linear model's standardised coefficient, which separation would send to infinity
-_FEW_ROWS, _LITTLE_NOISE, _MOST_TRUST = 10_000, 0.02, 20  # beyond these, data are trusted with larger output weights
+# Beyond these, data are trusted with larger output weights.
+_FEW_ROWS = 10_000
+_LITTLE_NOISE = 0.02
+_MOST_TRUST = 20
 _FADING = 1e5  # the most that one input's precision may exceed another's
 _ROOM = 3  # how many prior variances a new unit's squared weights may be
 
@@ -42,7 +45,8 @@ def takes_penalty(predictor: Predictor) -> Flags:
 def updated(precisions: Floats, shares: Floats, params: Floats, evaluation: Evaluation) -> Floats:
     """One evidence update, given each parameter's value and its share of the effective parameters."""
     predictor = evaluation.predictor
-    groups, first = predictor.groups, predictor.components[0]
+    groups = predictor.groups
+    first = predictor.components[0]
     inputs = slice(predictor.group_slices[0].start + FIRST_INPUT, predictor.group_slices[0].stop)
     sizes = np.bincount(groups, minlength=len(precisions))
     counts: Floats = np.bincount(groups, shares, len(precisions)) + 1e-9
@@ -64,7 +68,8 @@ def updated(precisions: Floats, shares: Floats, params: Floats, evaluation: Eval
 
 def admitting(precisions: Floats, new: Flags, evaluation: Evaluation) -> Floats:
     """Precisions loose enough for newly entered weights, which the decay of a faded input would crush at once."""
-    predictor, parts = evaluation.predictor, (new, new * evaluation.params[0] ** 2)
+    predictor = evaluation.predictor
+    parts = (new, new * evaluation.params[0] ** 2)
     sizes, squares = (np.bincount(predictor.groups, part, len(precisions)) for part in parts)
     precisions = np.minimum(precisions, np.where(sizes > 0, _ROOM * sizes / (squares + 1e-300), np.inf))
     precisions[predictor.group_slices[0]][OUTPUT_WEIGHTS] = 0  # as loose as `bounded` allows
@@ -73,10 +78,12 @@ def admitting(precisions: Floats, new: Flags, evaluation: Evaluation) -> Floats:
 
 def bounded(precisions: Floats, evaluation: Evaluation, unexplained: float) -> Floats:
     """Precisions within the limits that keep a network smooth, and keep it from collapsing to a constant."""
-    predictor, objective = evaluation.predictor, evaluation.objective
+    predictor = evaluation.predictor
+    objective = evaluation.objective
     precisions = np.clip(precisions, *_RANGE)
     for component, where in zip(predictor.components, predictor.group_slices):
-        own, hidden = precisions[where], component.hidden
+        own = precisions[where]
+        hidden = component.hidden
         inputs = own[_INPUTS]
         if hidden and len(own):
             inputs /= max(1, inputs.min() / (3 * max(10, len(component.features))))

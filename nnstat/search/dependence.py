@@ -15,15 +15,18 @@ from nnstat.predictor.features import Features
 from nnstat.predictor.layout import FIRST_INPUT
 from nnstat.search.candidate import Candidate
 
-_MOST_PAIRS, _MOST_ROWS = 4000, 16_000
+_MOST_PAIRS = 4000
+_MOST_ROWS = 16_000
 
 
 def with_dependence(candidate: Candidate) -> Candidate:
     """A predictor without hidden layers, with the `group_inflation` that its residuals show."""
-    evaluation, plan = candidate.evaluation, candidate.plan
+    evaluation = candidate.evaluation
+    plan = candidate.plan
     if evaluation.objective.pilot.clusters is None or not plan.recipe.dependence:
         return candidate
-    predictor, factors = evaluation.predictor, np.ones(evaluation.predictor.n_groups)
+    predictor = evaluation.predictor
+    factors = np.ones(evaluation.predictor.n_groups)
     for component, where in zip(predictor.components, predictor.group_slices):
         if component.prior == "evidence" and len(features := component.features):
             own = _serial(evaluation, features, plan.lags) if plan.lags else _clustered(evaluation, features)
@@ -37,7 +40,8 @@ def _clustered(evaluation: Evaluation, features: Features) -> Floats:
     assert rows.clusters is not None
     rows = rows[np.flatnonzero(rows.clusters <= np.sort(rows.clusters)[min(_MOST_ROWS, len(rows)) - 1])]
     members = sparse.csr_array((np.ones(len(rows)), (np.arange(len(rows)), rows.clusters)))
-    scores, factors = evaluation.evaluate(rows).score[0], []
+    scores = evaluation.evaluate(rows).score[0]
+    factors = []
     for group in range(features.groups.max() + 1):
         values = features.take(np.flatnonzero(features.groups == group)).values(rows.x)
         if evaluation.predictor.random:  # an intercept has taken what the cluster shares

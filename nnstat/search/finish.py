@@ -12,7 +12,8 @@ from nnstat.search.procedure import fit_network
 
 def finished(fit: Fit, rows: Any, plan: Plan) -> Fit:
     """Keep the form that the pilot chose, and move its weights to the minimum for all the rows."""
-    network, predictor = fit.network, fit.network.predictor
+    network = fit.network
+    predictor = fit.network.predictor
     if plan.maxiter == 0:
         return fit
     if fit.decay is not None and not predictor.hidden:  # cheap enough to estimate its decays again

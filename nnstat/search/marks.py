@@ -30,7 +30,9 @@ def marked_start(plan: Plan, objective: Objective) -> Candidate:
 def held_apart(additive: Candidate) -> Objective:
     """The objective for the unmarked terms alone, whose offset holds the rest."""
     evaluation = additive.evaluation
-    predictor, params, rows = evaluation.predictor, evaluation.params[0].copy(), evaluation.objective.pilot
+    predictor = evaluation.predictor
+    params = evaluation.params[0].copy()
+    rows = evaluation.objective.pilot
     bias, owned, _ = predictor.parts(params)
     bias[:] = owned[0][0][:] = 0
     held = np.hstack(list(rows.map(lambda block: Forward(predictor, params, block.x).outputs)))
@@ -40,7 +42,8 @@ def held_apart(additive: Candidate) -> Objective:
 
 def rejoined(network: Candidate, additive: Candidate) -> Candidate:
     """A network that was fitted beside the held terms, together with them."""
-    found, marked = network.evaluation, additive.evaluation
+    found = network.evaluation
+    marked = additive.evaluation
     bias, owned, _ = found.predictor.parts(found.params[0])
     _, (_, *others), intercepts = marked.predictor.parts(marked.params[0])
     predictor = replace(marked.predictor, components=(*found.predictor.components, *marked.predictor.components[1:]))

@@ -25,7 +25,8 @@ from nnstat.search.plan import Plan
 def fit_network(family: Family, rows: Rows, plan: Plan) -> Fit:
     """Fit standardised rows, which come in their canonical order."""
     copies = find_copies(rows, plan.recipe.copy_odds) if plan.is_default else None
-    rows, turn = copies.merged(rows) if copies else rows, Transformation.none(family)
+    rows = copies.merged(rows) if copies else rows
+    turn = Transformation.none(family)
     if isinstance(plan.start, str):
         family, rows, turn = canonical_problem(family, rows, plan)
         plan = replace(plan, shape=replace(plan.shape, predictor=turn.applied(plan.shape.predictor)))
@@ -33,7 +34,8 @@ def fit_network(family: Family, rows: Rows, plan: Plan) -> Fit:
     has_curves = any(each.prior != "flat" for each in plan.shape.predictor.components[len(plan.predictor.components) :])
     if isinstance(plan.start, str) and (plan.choose_size or plan.predictor.hidden or has_curves):
         family = family.for_search()
-    objective, repeats = Objective(family, rows), copies.repeats if copies else 1.0
+    objective = Objective(family, rows)
+    repeats = copies.repeats if copies else 1.0
     separated = is_separated(objective, _straight_part(plan))
     found, solution = _searched(objective, plan, separated)
     separated = separated or _has_diverged(solution, objective.pilot)
@@ -108,7 +110,8 @@ def _in_original_form(solution: Solution, plan: Plan, turn: Transformation, repe
 
 
 def _network(solution: Solution, plan: Plan, turn: Transformation, repeats: float) -> Network:
-    total, predictor = solution.total, solution.total.predictor
+    total = solution.total
+    predictor = solution.total.predictor
     shape = replace(plan.shape, predictor=predictor, family=solution.family, inflation=solution.inflation * repeats)
     network = turn.undone(shape.with_all(total.params, repeats * total.priors[predictor.groups]))
     return replace(network, params=canonical(network.predictor, network.params))

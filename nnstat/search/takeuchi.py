@@ -13,7 +13,9 @@ from nnstat.fitting.curvature import Factorisation
 from nnstat.fitting.evaluation import Evaluation
 
 _MOST_LEVERAGE = 0.8
-_LEAST_ROWS, _MOST_ROWS, _SAMPLE_CELLS = 500, 32_000, 1_000_000
+_LEAST_ROWS = 500
+_MOST_ROWS = 32_000
+_SAMPLE_CELLS = 1_000_000
 
 
 def design_effect(evaluation: Evaluation, factor: Factorisation, edf: float, scale: float) -> float:
@@ -55,11 +57,14 @@ def _by_row(evaluation: Evaluation, factor: Factorisation, edf: float) -> float:
 
 
 def _by_cluster(evaluation: Evaluation, factor: Factorisation) -> float:
-    rows, size, outputs = evaluation.objective.rows, evaluation.params.size, evaluation.predictor.n_outputs
+    rows = evaluation.objective.rows
+    size = evaluation.params.size
+    outputs = evaluation.predictor.n_outputs
 
     def scores_and_means(block: Rows) -> Floats:
         part = evaluation.evaluate(block)
-        score, root = part.score, part.root
+        score = part.score
+        root = part.root
         mean = np.broadcast_to(root.sum(axis=-2) * np.sqrt(part.rows.counts / outputs), score.shape)
         jacobian = part.forward.jacobian(np.stack([score, mean.astype(score.dtype)], axis=2))[0]
         return np.vstack([jacobian[:, 0], jacobian[:, 1], part.rows.counts])

@@ -48,7 +48,8 @@ def logistic_basis(X: ArrayLike, slopes: Sequence[float] = SLOPES, shifts: Seque
         Candidates in the order direction, slope, shift.
     """
     inputs = finite_matrix(X, "X")
-    slopes_, shifts_ = finite_matrix(slopes, "slopes").ravel(), finite_matrix(shifts, "shifts").ravel()
+    slopes_ = finite_matrix(slopes, "slopes").ravel()
+    shifts_ = finite_matrix(shifts, "shifts").ravel()
     ranges = np.ptp(inputs, axis=0)
     if not ranges.any():
         raise ValueError("X has no column that varies, so there is nothing to expand.")

@@ -57,7 +57,8 @@ class Subset:
         while (current := frozenset(self.selected)) not in seen:
             seen.add(current)
             duals = self._unit_duals()
-            freed, lost = duals @ self._coordinates, duals @ self._fitted
+            freed = duals @ self._coordinates
+            lost = duals @ self._fitted
             loss = np.sum(lost**2, axis=1)[:, None]
             squared_cross = np.sum(self._cross**2, axis=1) + freed * (2 * lost @ self._cross.T + freed * loss)
             gains = self._gains(squared_cross, self._left + freed**2) - loss
@@ -81,21 +82,26 @@ class Subset:
         return self._duals / np.linalg.norm(self._duals, axis=1, keepdims=True)
 
     def _enter(self, candidate: int) -> None:
-        length, inside = np.sqrt(self._left[candidate]), self._coordinates[:, candidate]
+        length = np.sqrt(self._left[candidate])
+        inside = self._coordinates[:, candidate]
         row = (self._candidates @ self._candidates[candidate] - inside @ self._coordinates) / length
         row[candidate] = length
         fitted = self._cross[candidate] / length
         duals = np.zeros((len(inside) + 1,) * 2)
-        duals[:-1, :-1], duals[:-1, -1], duals[-1, -1] = self._duals, -self._duals @ inside / length, 1 / length
+        duals[:-1, :-1] = self._duals
+        duals[:-1, -1] = -self._duals @ inside / length
+        duals[-1, -1] = 1 / length
         self._duals = duals
-        self._coordinates, self._fitted = np.vstack([self._coordinates, row]), np.vstack([self._fitted, fitted])
+        self._coordinates = np.vstack([self._coordinates, row])
+        self._fitted = np.vstack([self._fitted, fitted])
         self._left -= row**2
         self._cross -= np.outer(row, fitted)
         self.selected.append(candidate)
 
     def _remove(self, position: int) -> None:
         dual = self._unit_duals()[position]
-        row, fitted = dual @ self._coordinates, dual @ self._fitted
+        row = dual @ self._coordinates
+        fitted = dual @ self._fitted
         self._left += row**2
         self._cross += np.outer(row, fitted)
         mirror = dual.copy()
@@ -105,7 +111,8 @@ class Subset:
         def reflect(matrix: Floats) -> Floats:
             return (matrix - 2 * np.outer(mirror, mirror @ matrix))[:-1]
 
-        self._coordinates, self._fitted = reflect(self._coordinates), reflect(self._fitted)
+        self._coordinates = reflect(self._coordinates)
+        self._fitted = reflect(self._fitted)
         self._duals = reflect(np.delete(self._duals, position, axis=0).T).T
         del self.selected[position]
 
@@ -144,7 +151,8 @@ def maxr(X: ArrayLike, Y: ArrayLike, size: int, direction: Literal["forward", "b
     Selection
         Its path runs from 1 to `size` going forward, and over every size going backward.
     """
-    inputs, responses = finite_matrix(X, "X"), finite_matrix(Y, "Y")
+    inputs = finite_matrix(X, "X")
+    responses = finite_matrix(Y, "Y")
     if len(inputs) != len(responses):
         raise ValueError(f"X has {len(inputs)} rows but Y has {len(responses)}.")
     if direction not in ("forward", "backward"):
@@ -154,7 +162,8 @@ def maxr(X: ArrayLike, Y: ArrayLike, size: int, direction: Literal["forward", "b
     if isinstance(X, pd.DataFrame) and isinstance(Y, pd.Series | pd.DataFrame) and not X.index.equals(Y.index):
         raise ValueError("X and Y have different indexes. Align them first.")
     names = list(getattr(X, "columns", range(inputs.shape[1])))
-    candidates, ranges = _centred(inputs.T), np.ptp(inputs, axis=0)
+    candidates = _centred(inputs.T)
+    ranges = np.ptp(inputs, axis=0)
     candidates /= np.where(ranges > 0, ranges, 1)[:, None]  # squares of extreme values would overflow or vanish
     subset = Subset(candidates, _centred(responses.T))
     if not subset.total:

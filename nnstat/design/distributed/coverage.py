@@ -52,7 +52,8 @@ def witnesses(frame: pd.DataFrame, parsed: Formula, labels: Collection[str], lon
 
 
 def _column(series: pd.Series, is_labels: bool) -> Column | None:
-    values, name = unlabelled(series), str(series.name)
+    values = unlabelled(series)
+    name = str(series.name)
     if not is_labels and holds_numbers(values):
         return numbers(values, name)
     if not is_labels and values.dtype.kind in "mM":  # any one row is enough to refuse it

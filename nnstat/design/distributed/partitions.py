@@ -92,10 +92,12 @@ class RowFilter:
             if pd.api.types.infer_dtype(table[self.subset]) not in ("boolean", "empty"):
                 raise ValueError(f"subset={self.subset!r} must name a column of booleans.")
             inside = pd.array(table[self.subset], dtype="boolean").to_numpy(bool, na_value=False)
-        complete, gaps = inside.copy(), {}
+        complete = inside.copy()
+        gaps = {}
         for name in self.needed:
             if (absent := np.asarray(pd.isna(table[name])) & inside).any():
-                complete, gaps[name] = complete & ~absent, int(absent.sum())
+                complete = complete & ~absent
+                gaps[name] = int(absent.sum())
         used = complete.copy()
         for option in self.weights:
             used &= read_extra(self.extras[option], option, RowIndex.of(table), table) != 0
@@ -183,7 +185,9 @@ class _Reader:
         return row_keys(hashes + hashes.sum(), position)
 
     def _sample(self, frame: pd.DataFrame) -> Sample | None:
-        design, response, table = self.design, self.design.response, frame_table(frame)
+        design = self.design
+        response = self.design.response
+        table = frame_table(frame)
         rows = RowIndex.of(table)
         responses = {name: variable.read(table[name]) for name, variable in response.variables.items()}
         inputs = {name: variable.read(table[name]) for name, variable in design.variables.items()}

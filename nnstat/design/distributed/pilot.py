@@ -27,7 +27,9 @@ from nnstat.design.frames.tables import DataTable, unlabelled
 from nnstat.design.inputs import MOST_DUMMIES
 
 MOST_ROWS = 250_000
-_LEAST_ROWS, _MOST_CELLS = 20_000, 2**24  # a wide design gets fewer rows
+# A wide design gets fewer rows.
+_LEAST_ROWS = 20_000
+_MOST_CELLS = 2**24
 _SKETCH_ROWS = 4096  # whose hashes show how often rows repeat
 _MOST_REPEATS = 0.01  # the share of repeated rows up to which they may be sampled all or none
 
@@ -120,7 +122,8 @@ class Pilot:
 
     def completed(self, design: Design, sample: Sample) -> tuple[Design, Sample]:
         """A design and a sample that were made from the pilot, made to stand for all the rows."""
-        survey, fetched = self.survey, dict[str, Any]()
+        survey = self.survey
+        fetched = dict[str, Any]()
         dummies = [len(factor.levels or ()) for factor in design.factors if factor.role != "groups"]
         is_plain = sample.rows.pick(self.is_plain)
         if not is_plain.all() and max(dummies, default=0) <= MANY_LEVELS:

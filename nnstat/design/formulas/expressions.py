@@ -141,7 +141,9 @@ class _Resolver(ast.NodeTransformer):
     """Sorts names into columns and constants. A called name is never a column, so columns may be named C or Q."""
 
     def __init__(self, source: str, table: DataTable, namespace: Mapping[str, Any]) -> None:
-        self.source, self.table, self.namespace = source, table, namespace
+        self.source = source
+        self.table = table
+        self.namespace = namespace
         self.variables: list[str] = []
         self.constants: dict[str, Any] = {}
 

@@ -46,7 +46,8 @@ class Factor:
 
     def values(self, variables: Mapping[str, Variable], columns: Mapping[str, Column], strict: bool) -> Floats:
         """Numbers (n, width), or codes (n,). If `strict`, what has no finite coding is refused."""
-        levels, column = self.levels or (), columns[self.variables[0]]
+        levels = self.levels or ()
+        column = columns[self.variables[0]]
         if self.role == "groups":
             return recode(self.groups(variables, columns), levels).astype(float)[:, None]
         if self.role == "indicator":
@@ -114,7 +115,8 @@ def learn_factor(
         return Learnt(factor, factor.values(variables, columns, strict=False), ordered=ordered)
     series = _series(source.variables, variables, columns)
     expression, value = source.learn(series)
-    name, is_direct = source.variables[0], source.only_marks_categorical
+    name = source.variables[0]
+    is_direct = source.only_marks_categorical
     column = variables[name].filled(columns[name]) if is_direct else as_column(value, source.name, series)
     factor = Factor(source.name, source.variables, None if is_direct else expression, None)
     if isinstance(column, Coded):
@@ -148,7 +150,8 @@ def _series(names: tuple[str, ...], variables: Mapping[str, Variable], columns: 
 def as_column(value: Any, name: str, series: list[pd.Series], categorical: bool | None = None) -> Column:
     """The result of an expression as codes or as a matrix; `categorical` is None until that has been learnt."""
     if isinstance(value, _Marked):
-        value, categorical = value.data, True
+        value = value.data
+        categorical = True
     if isinstance(value, pd.Series) and len(value) == len(series[0]) and not value.index.equals(series[0].index):
         raise ValueError(f"{name} reorders or relabels the rows. Make the column in the data instead.")
     array = unlabelled(value)
@@ -181,7 +184,8 @@ def _refuse_undefined(column: Column, name: str, series: list[pd.Series]) -> Non
 
 def is_row_wise(item: Learnt, variables: Mapping[str, Variable], columns: Mapping[str, Column]) -> bool:
     """Whether a row alone gives what it gave in company. The extreme rows show a mean, rank, lag or cap most surely."""
-    factor, values = item.factor, item.values
+    factor = item.factor
+    values = item.values
     finite = np.where(np.isfinite(values), values, 0).reshape(len(values), -1)
     tolerance = 1e-9 * np.ptp(finite, axis=0).max() if factor.levels is None else 0
     for row in {len(values) - 1, *finite.argmin(axis=0)[:4].tolist(), *finite.argmax(axis=0)[:4].tolist()}:

@@ -127,7 +127,9 @@ class _Algebra(Evaluator):
 
     def __init__(self, table: DataTable, env: EvalEnvironment, check_size: SizeCheck) -> None:
         super().__init__()
-        self.table, self.env, self.check_size = table, env, check_size
+        self.table = table
+        self.env = env
+        self.check_size = check_size
         self.dot: list[str] = []
         self.sources: dict[str, Source] = {}
         self.add_op("PYTHON_EXPR", 0, _Algebra._leaf)
@@ -182,7 +184,8 @@ class _Algebra(Evaluator):
         kind = code.partition("(")[0]
         if kind not in MARKS or kind == code or callable(self.env.namespace.get(kind)):
             return None
-        depth, comma = 0, len(code) - 1
+        depth = 0
+        comma = len(code) - 1
         for _, token, origin in python_tokenize(code):
             depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
             if token == "," and depth == 1:
@@ -218,7 +221,8 @@ class _Algebra(Evaluator):
         has_number = any(node.type in ("ZERO", "ONE", "NUMBER") and node not in exponents for node in nodes)
         is_idle = any(node.type == "-" for node in nodes) or any(not node.args[0].args for node in powers)
         if has_number or (is_idle and not has_dot):
-            kind, inner = code.partition("(")[0], tree.origin.relevant_code()
+            kind = code.partition("(")[0]
+            inner = tree.origin.relevant_code()
             raise ValueError(f"{code} holds terms, as a formula does. For arithmetic write {kind}(I({inner})).")
 
 

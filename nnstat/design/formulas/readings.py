@@ -113,9 +113,11 @@ def _complete_series(
     expression: Expression, given: Mapping[str, Any], held: Mapping[str, Column]
 ) -> dict[str, pd.Series]:
     """The complete rows of the code's columns, in the numpy dtype nearest to their own."""
-    rows, series = _complete(expression, held), {}
+    rows = _complete(expression, held)
+    series = {}
     for name in expression.variables:
-        values, column = given[name][rows], held[name]
+        values = given[name][rows]
+        column = held[name]
         kind = pd.api.types.infer_dtype(values)
         if kind == "integer":
             values = np.asarray(values, dtype=np.int64 if int(np.asarray(values).max(initial=0)) < 2**63 else float)

@@ -78,7 +78,8 @@ def lay_out(
     widest = max(zip(names, widths), key=lambda pair: pair[1], default=("", 0))
     check_size(sum(widths), *widest)
     columns: list[str] = []
-    described, blocks = [], []
+    described = []
+    blocks = []
     for name, (term, codings) in zip(names, plan):
         start = len(columns)
         for coding in codings:
@@ -119,7 +120,8 @@ def assemble(blocks: Sequence[ColumnBlock], values: Sequence[Floats], shape: tup
 
 def reference_level(item: Learnt) -> int:
     """The position of a categorical factor's reference among its levels."""
-    levels, reference = item.factor.levels or (), getattr(item.contrast, "reference", None)
+    levels = item.factor.levels or ()
+    reference = getattr(item.contrast, "reference", None)
     if reference is None or not isinstance(item.contrast, patsy.Treatment):
         return 0
     if reference in levels:
@@ -155,13 +157,16 @@ def _width(item: Learnt, full: bool) -> int:
 
 
 def _code(position: int, item: Learnt, full: bool) -> tuple[Part, list[str]]:
-    name, levels = item.factor.name, item.factor.levels or ()
+    name = item.factor.name
+    levels = item.factor.levels or ()
     coding: Any
     if item.is_numeric:
-        coding, width = None, item.values.shape[1]
+        coding = None
+        width = item.values.shape[1]
         suffixes = [""] if width == 1 else [f"[{j}]" for j in range(width)]
     elif len(levels) == 1:  # a constant column, rather than none, so that the model can say that it is ignored
-        coding, suffixes = np.full((1, 1), float(full)), [f"[{levels[0]}]"]
+        coding = np.full((1, 1), float(full))
+        suffixes = [f"[{levels[0]}]"]
     elif uses_dummies(item):
         coding = np.arange(len(levels)) if full else np.delete(np.arange(len(levels)), reference_level(item))
         suffixes = [f"[{'' if full else 'T.'}{levels[k]}]" for k in coding]
@@ -170,7 +175,8 @@ def _code(position: int, item: Learnt, full: bool) -> tuple[Part, list[str]]:
             contrast = code_contrast_matrix(full, list(levels), item.contrast)
         except (patsy.PatsyError, AttributeError, IndexError, TypeError, ValueError) as error:
             raise ValueError(f"Cannot use the contrast in {name}: {error}") from error
-        coding, suffixes = np.array(contrast.matrix, dtype=float), contrast.column_suffixes
+        coding = np.array(contrast.matrix, dtype=float)
+        suffixes = contrast.column_suffixes
         if len(coding) != len(levels):
             raise ValueError(f"The contrast in {name} has {len(coding)} rows for the levels {some(levels, 12)}.")
     return Part(position, len(suffixes), coding), [name + suffix for suffix in suffixes]

@@ -91,7 +91,8 @@ def _standardize(x: Any, center: bool = True, rescale: bool = True, ddof: int = 
 def _b_spline(x: Floats, state: State, strict: bool) -> Floats:
     from scipy.interpolate import splev  # slow to import, and seldom needed
 
-    knots, degree = state["knots"], state["degree"]
+    knots = state["knots"]
+    degree = state["degree"]
     outside = x[(x < knots[0]) | (x > knots[-1])]
     if strict and len(outside):
         raise ValueError(

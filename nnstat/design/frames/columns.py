@@ -185,10 +185,12 @@ def find_missing(columns: Iterable[tuple[str, Column]]) -> tuple[Flags | None, d
     suspects = [
         (n, c) for n, c in columns if (c.codes.min(initial=0) < 0 if isinstance(c, Coded) else not all_finite(c))
     ]
-    incomplete, counts = None, {}
+    incomplete = None
+    counts = {}
     for name, column in suspects:
         if (absent := gaps(column)).any():
-            incomplete, counts[name] = absent if incomplete is None else incomplete | absent, int(absent.sum())
+            incomplete = absent if incomplete is None else incomplete | absent
+            counts[name] = int(absent.sum())
     for name, column in suspects:
         if not isinstance(column, Coded) and np.isinf(column if incomplete is None else column[~incomplete]).any():
             raise ValueError(f"{name!r} holds infinite values: correct them, or set them to NaN to mark them missing.")

@@ -26,13 +26,16 @@ def _is_code(value: float) -> bool:
 def _stands_apart(values: Floats, sign: int) -> bool:
     """Whether the greatest value does, with any codes next to it such as 998 beside 999."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    code, end = distinct[-1], len(distinct) - 1
+    code = distinct[-1]
+    end = len(distinct) - 1
     while end and 9 < distinct[end - 1] < _FILL_VALUE and _is_code(distinct[end - 1]):
         end -= 1
-    rest, repeats = distinct[:end], counts[end:].sum()
+    rest = distinct[:end]
+    repeats = counts[end:].sum()
     if len(rest) < 2:
         return False
-    gap, span = distinct[end] - rest[-1], rest[-1] - rest[0]
+    gap = distinct[end] - rest[-1]
+    span = rest[-1] - rest[0]
     is_scale = len(rest) > 10  # and not a few codes of its own
     is_heap = is_scale and repeats >= 10 and repeats > 5 * counts[max(end - 3, 0) : end].max()
     if sign < 0 and rest[-1] <= 0 and is_scale:  # the only negative value of an amount

@@ -57,7 +57,8 @@ class Variable:
             return cls(name, column.levels, True, column.levels if column.ordered else None)
         if len(set(column[:16].tolist())) > 2:
             return cls(name, None, False)
-        low, high = float(column.min()), float(column.max())
+        low = float(column.min())
+        high = float(column.max())
         return cls(name, (low, high) if low < high and ((column == low) | (column == high)).all() else None, False)
 
     @cached_property

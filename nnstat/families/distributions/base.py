@@ -89,7 +89,8 @@ class Continuous(Law):
     """One of scipy's continuous distributions, at the given parameters."""
 
     def __init__(self, kind: Any, *shapes: Floats | float, loc: Floats | float = 0, scale: Floats | float = 1) -> None:
-        self._kind, self._parameters = kind, (*shapes, loc, scale)
+        self._kind = kind
+        self._parameters = (*shapes, loc, scale)
 
     @cached_property
     def mean(self) -> Floats:  # type: ignore[override]
@@ -117,7 +118,8 @@ class Symmetric(Continuous):
 
     def __init__(self, centre: Floats, scale: Floats, df: float) -> None:
         self._standard = (stats.t, df) if np.isfinite(df) else (stats.norm,)
-        self.scale, self.df = scale, df
+        self.scale = scale
+        self.df = df
         super().__init__(*self._standard, loc=centre, scale=scale)
         self.mean = centre
 
@@ -184,7 +186,8 @@ class WithZeros(Law):
     """Zero with some chance, and otherwise a draw from a law that is never negative."""
 
     def __init__(self, chance: Floats, rest: Law) -> None:
-        self._chance, self._rest = chance, rest
+        self._chance = chance
+        self._rest = rest
         self.is_discrete = rest.is_discrete
         self.mean = (1 - chance) * rest.mean
         self.variance = (1 - chance) * (rest.variance + chance * rest.mean**2)
@@ -212,7 +215,8 @@ class Categorical(Law):
     is_discrete = True
 
     def __init__(self, chances: Floats) -> None:
-        self.chances, self._codes = chances, np.arange(len(chances))[:, None]
+        self.chances = chances
+        self._codes = np.arange(len(chances))[:, None]
         self.mean = self._codes.T @ chances
         self.variance = np.sum((self._codes - self.mean) ** 2 * chances, axis=0, keepdims=True)
 

@@ -172,7 +172,9 @@ def _is_whole(counts: Floats) -> Flags:
 
 def _quantiles(q: Floats, chance: Floats, ratio: Ratio) -> Floats:
     """Quantiles (..., n) of counts, from the chance (n,) of 0. The sum stops at `_MOST_TERMS`."""
-    counts, total, count = np.zeros(q.shape), chance.copy(), 0
+    counts = np.zeros(q.shape)
+    total = chance.copy()
+    count = 0
     while count < _MOST_TERMS and (short := (total < q) & (chance > 1e-200)).any():
         chance = chance * ratio(count)
         counts += short & (chance > 0)
@@ -183,7 +185,8 @@ def _quantiles(q: Floats, chance: Floats, ratio: Ratio) -> Floats:
 
 def _chances_up_to(counts: Floats, chance: Floats, ratio: Ratio) -> Floats:
     """The chances (..., n) of no more than some counts, from the chance (n,) of 0."""
-    totals, count = np.zeros(counts.shape), 0
+    totals = np.zeros(counts.shape)
+    count = 0
     while count < _MOST_TERMS and (within := (counts >= count) & (chance > 1e-200)).any():
         totals += within * chance
         chance = chance * ratio(count)

@@ -98,8 +98,12 @@ class Baseline:
     """A reading of a network on some standardised rows x, with any offset (m, n) on the outputs."""
 
     def __init__(self, network: Network, reading: Reading, x: Floats, offset: Floats | None = None) -> None:
-        self.network, self.reading, self.x = network, reading, x
-        predictor, depth, self._components = network.predictor, 0, []
+        self.network = network
+        self.reading = reading
+        self.x = x
+        predictor = network.predictor
+        depth = 0
+        self._components = []
         bias, owned, _ = predictor.parts(network.all_params)
         for component, layers, rows in zip(predictor.components, owned, predictor.output_rows):
             places = [(depth + k, slice(1, None)) for k in range(len(component.hidden))]
@@ -116,7 +120,8 @@ class Baseline:
 
         The gradient is by the weights, the extras and the random intercepts.
         """
-        found, waiting = [], ((len(moves[0].weights), self._sum(moves, gradients)) for moves in items)
+        found = []
+        waiting = ((len(moves[0].weights), self._sum(moves, gradients)) for moves in items)
         while batch := list(islice(waiting, _BATCH)):
             if seeded := [each for _, each in batch if each.seeds is not None]:
                 rest = self._by_seeds(np.concatenate([each.seeds for each in seeded]))
@@ -162,9 +167,13 @@ class Baseline:
 
     def _add_move(self, total: _Sum, move: Move) -> Floats | None:
         """Add a move's values and any gradient, but for the part that follows from the seeds which it returns."""
-        (rows, read), x, wanted = move.reach, self._scratch, total.gradient.size > 0
+        rows, read = move.reach
+        x = self._scratch
+        wanted = total.gradient.size > 0
         x[rows] = move.inputs
-        outputs, changes, units = self.outputs.copy(), {}, {}
+        outputs = self.outputs.copy()
+        changes = {}
+        units = {}
         for k, (places, features) in read.items():
             component = self._components[k]
             if component.is_idle and not wanted:
@@ -199,9 +208,11 @@ class Baseline:
 
     def _add_slope(self, total: _Sum, move: Move) -> Floats | None:
         """Likewise for a slope, whose gradient is the derivative of the backward pass along it."""
-        (rows, read), wanted = move.reach, total.gradient.size > 0
+        rows, read = move.reach
+        wanted = total.gradient.size > 0
         self._direction[rows] = move.inputs * move.weights
-        layers, tangents = self.network.predictor.split(total.gradient) if wanted else [], {}
+        layers = self.network.predictor.split(total.gradient) if wanted else []
+        tangents = {}
         for k, (places, features) in read.items():
             component = self._components[k]
             if component.is_idle and not wanted:
@@ -236,7 +247,9 @@ class Baseline:
         self, method: Callable[[Reading], Callable[[Floats], Floats]], move: Move, change: Floats | int
     ) -> Floats:
         """The weighted derivative of one of the reading's methods along a slope, which makes this weighted change."""
-        rows, direction, sides = move.reach.rows, move.inputs * move.weights, []
+        rows = move.reach.rows
+        direction = move.inputs * move.weights
+        sides = []
         lengths = np.linalg.norm(direction, axis=0)
         steps = _CENTRAL_STEP / np.where(lengths > 0, lengths, 1)
         for step in (steps, -steps):
@@ -247,7 +260,8 @@ class Baseline:
 
     def _intercepts(self, levels: Sequence[sparse.csr_array | None]) -> Floats | int:
         """What the random terms add to the outputs, given each one's indicators (n, levels) or their change."""
-        params, pairs = self.network.all_params, zip(levels, self.network.predictor.random_slices)
+        params = self.network.all_params
+        pairs = zip(levels, self.network.predictor.random_slices)
         return sum((each @ params[where].reshape(each.shape[1], -1)).T for each, where in pairs if each is not None)
 
     def _add_levels(self, gradient: Floats, seeds: Floats, levels: Sequence[sparse.csr_array | None]) -> None:
@@ -267,7 +281,8 @@ class Baseline:
         """The gradient by the bias, the random intercepts and the features that feed the outputs, as they stand."""
         predictor = self.network.predictor
         gradient = np.zeros((len(seeds), self.network.n_estimates + len(self.network.intercepts)))
-        output, by_bias = predictor.split(gradient)[-1], seeds.sum(axis=2)
+        output = predictor.split(gradient)[-1]
+        by_bias = seeds.sum(axis=2)
         output[:, 0] = by_bias
         for component, rows in zip(self._components, predictor.output_rows):
             if len(component.layers) == 1:
@@ -279,5 +294,6 @@ class Baseline:
 
 
 def _indicators(codes: Floats, levels: int) -> sparse.csr_array:
-    places, count = np.maximum(codes, 0).astype(np.intp), len(codes)
+    places = np.maximum(codes, 0).astype(np.intp)
+    count = len(codes)
     return sparse.csr_array((1.0 * (codes >= 0), places, np.arange(count + 1)), (count, levels))

@@ -157,7 +157,8 @@ def average(population: Population, outputs: Sequence[Any], by: Any) -> Question
 def _grid(population: Population, name: str) -> list[Any]:
     if levels := population.variable(name).levels:
         return list(levels)
-    (values, below), steps = population.observed(name), population.steps[name]
+    values, below = population.observed(name)
+    steps = population.steps[name]
     if len(values) <= _FEW_VALUES:
         return values.tolist()
     low, high = values[np.searchsorted(below, [0.01 + 1e-12, 0.99 - 1e-12])]

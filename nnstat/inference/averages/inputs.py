@@ -34,7 +34,8 @@ class Inputs:
     @classmethod
     def holding(cls, names: Collection[str], design: Design, scaling: Scaling) -> "Inputs":
         """The inputs that hold any of the variables. A row keeps its random intercepts, unless a name is a group's."""
-        moved, groups = set(names), {name for name in names if design.variables[name].grouping}
+        moved = set(names)
+        groups = {name for name in names if design.variables[name].grouping}
         terms = [t for t in design.terms if not (groups if t.mark == "random" else moved).isdisjoint(t.variables)]
         columns = [column for term in terms for column in term.columns]
         blocks = [design.block_at[column] for column in columns if column in design.block_at]

@@ -63,7 +63,8 @@ class Layers:
 
     def tangents(self, first: Floats) -> tuple[list[Floats], list[Floats]]:
         """From a change in the first sums: that in each layer's sums, and in each hidden layer's units."""
-        sums, units = [first], []
+        sums = [first]
+        units = []
         for layer, slopes in zip(self.layers[1:], self.slopes):
             units.append(sums[-1] * slopes)
             sums.append(layer[-len(slopes) :].T @ units[-1])

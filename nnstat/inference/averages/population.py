@@ -24,7 +24,9 @@ Source = Callable[[Callable[[Sample], dict[Any, Any]]], Data[Observations]]
 
 _FAIR_ROWS = 50_000
 _MOST_VALUES = 10  # a variable with more values than this, not all whole, does not name groups
-_OFFSET, _GROUP = ("offset",), ("group",)  # keys that no variable's name can be
+# Keys that no variable's name can be.
+_OFFSET = ("offset",)
+_GROUP = ("group",)
 
 
 CENTRES = ("mean", "median", "zero")
@@ -153,7 +155,8 @@ class Population:
         """A number's distinct values among the fair members, and the share of them that is at or below each."""
         rows = self.fair_members if len(self.fair_members) else self.fair
         present = ~gaps(rows.columns[name])
-        column, weights = rows.columns[name][present], sizes(rows)[present]
+        column = rows.columns[name][present]
+        weights = sizes(rows)[present]
         if np.ptp(weights):
             values, places = np.unique(column, return_inverse=True)
             below = np.bincount(places, weights).cumsum()
@@ -210,7 +213,9 @@ class Population:
         listed = [name for name, values in given.items() if pd.api.types.is_list_like(values)]
         grids = {name: list(values) if name in listed else [values] for name, values in given.items()}
         columns = {name: self.read(name, grid) for name, grid in grids.items()}
-        populations, labels, groups = [], [], self._groups(by)
+        populations = []
+        labels = []
+        groups = self._groups(by)
         for places in product(*(range(len(grid)) for grid in grids.values())):
             fixed = {name: take(columns[name], [place]) for name, place in zip(grids, places)}
             label = tuple(grids[name][place] for name, place in zip(grids, places) if name in listed)
@@ -235,7 +240,8 @@ class Population:
     def _median(self, name: str) -> Any:
         """As statsmodels takes it of dummies, a factor's is the level of most of the rows, and else the reference."""
         if self.variable(name).categorical:
-            codes, weights = self.fair_members.columns[name].codes, sizes(self.fair_members)
+            codes = self.fair_members.columns[name].codes
+            weights = sizes(self.fair_members)
             shares = np.bincount(codes[codes >= 0], weights[codes >= 0], 1) / weights.sum()
             return self.levels(name)[shares.argmax() if shares.max() > 0.5 else 0]
         values, below = self.observed(name)
@@ -303,7 +309,8 @@ def _group_codes(by: Any, groups: pd.Index, edges: Floats | None, sample: Sample
 
 def _totals(scenario: Scenario, names: list[str], block: Observations) -> tuple[Floats, Floats]:
     block = scenario.members(block)
-    columns, weights = [block.columns[name] for name in names], sizes(block)
+    columns = [block.columns[name] for name in names]
+    weights = sizes(block)
     return np.array([np.nan_to_num(c) @ weights for c in columns]), np.array([~gaps(c) @ weights for c in columns])
 
 

@@ -68,7 +68,8 @@ def slope(name: str, span: Span, relative: bool) -> Probe:
     """The average derivative by a number, or if `relative` by its logarithm."""
 
     def shifts(inputs: Inputs, columns: Columns) -> Iterator[list[Shift]]:
-        slopes, values = inputs.slopes(columns, name, span), np.asarray(columns[name])
+        slopes = inputs.slopes(columns, name, span)
+        values = np.asarray(columns[name])
         yield [Shift(np.where(values == 0, 0, slopes * values) if relative else slopes, is_slope=True)]
 
     return Probe((name,), shifts)
@@ -89,7 +90,8 @@ def secants(name: str, windows: Windows, span: Span, relative: bool) -> Probe:
     def shifts(inputs: Inputs, columns: Columns) -> Iterator[list[Shift]]:
         values = np.asarray(columns[name])
         lower, upper = windows.ends(values)
-        has_window, times = upper > lower, values if relative else 1.0
+        has_window = upper > lower
+        times = values if relative else 1.0
         times = times * has_window / np.where(has_window, upper - lower, 1)
         found = [Shift(inputs.at(columns, {name: end}), sign * times) for sign, end in [(1, upper), (-1, lower)]]
         if not windows.otherwise:
@@ -124,7 +126,8 @@ class Averager:
         return [np.dstack([values, each[..., 1:]]) for values, each in zip(self.values(probes), found)]
 
     def _averages(self, probes: Sequence[Probe], gradients: bool) -> list[Floats]:
-        population, network = self.population, self.network
+        population = self.population
+        network = self.network
         if not probes:
             return []
         inputs = [Inputs.holding(probe.names, population.design, network.scaling) for probe in probes]
@@ -212,10 +215,12 @@ class _Sums:
 
     @staticmethod
     def _items(probe: Probe, inputs: Inputs, rows: Observations) -> tuple[Floats, Iterator[list[Shift]]]:
-        weights, columns = sizes(rows), {name: rows.columns[name] for name in (*inputs.design.variables, *probe.names)}
+        weights = sizes(rows)
+        columns = {name: rows.columns[name] for name in (*inputs.design.variables, *probe.names)}
         for name in probe.names:
             if (variable := inputs.design.variables[name]).has_gaps:
-                weights, columns[name] = weights * ~gaps(columns[name]), variable.filled(columns[name])
+                weights = weights * ~gaps(columns[name])
+                columns[name] = variable.filled(columns[name])
         return weights, probe.shifts(inputs, columns)
 
 

@@ -24,14 +24,17 @@ _LEVELS = 100
 
 def variance_shares(network: Network, population: Population) -> pd.DataFrame:
     """The straight, curved and interacting share of each variable. They add up to 1, unless the fit is flat."""
-    design, rows = population.design, population.subsample(_ROWS).fair
+    design = population.design
+    rows = population.subsample(_ROWS).fair
     baseline = Baseline(network, Outputs(0), network.scaling.standardise(rows.exog))
     weights = sizes(rows) / sizes(rows).sum()
-    table, each_row = np.zeros((len(design.variables), 3)), np.eye(len(rows))
+    table = np.zeros((len(design.variables), 3))
+    each_row = np.eye(len(rows))
     for place, name in enumerate(design.variables):
         values, shares = _representatives(population.fair_members, name)
         inputs = Inputs.holding([name], design, network.scaling)
-        reach, settings = Reach.of(network.predictor, inputs.rows), (take(values, [k]) for k in range(len(shares)))
+        reach = Reach.of(network.predictor, inputs.rows)
+        settings = (take(values, [k]) for k in range(len(shares)))
         moves = ([Move(reach, inputs.at(rows.columns, {name: value}), each_row)] for value in settings)
         crossed = np.array(baseline.sums(moves, gradients=False))[..., 0].transpose(2, 1, 0)
         crossed = np.nan_to_num(crossed - (crossed @ shares)[..., None])
@@ -49,7 +52,8 @@ def variance_shares(network: Network, population: Population) -> pd.DataFrame:
 def _representatives(rows: Observations, name: str) -> tuple[Column, Floats]:
     """Some observed values of a variable, with the share that each stands for. They crowd into a number's tails."""
     present = np.flatnonzero(~gaps(rows.columns[name]))
-    column, weights = take(rows.columns[name], present), sizes(rows)[present]
+    column = take(rows.columns[name], present)
+    weights = sizes(rows)[present]
     keys = column.codes if isinstance(column, Coded) else column
     _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
     shares = np.bincount(places, weights) / weights.sum()

@@ -39,7 +39,8 @@ def design_slopes(design: Design, columns: Mapping[str, Column], name: str, span
 
 def factor_slopes(design: Design, factor: Factor, columns: Mapping[str, Column], name: str, span: Span) -> Floats:
     """The derivative (n, width) of a numeric factor: the mean of its two sides, or at the data's edge the inner one."""
-    values, (low, high) = np.asarray(columns[name]), span
+    values = np.asarray(columns[name])
+    low, high = span
     if factor.expression is None:
         return np.ones((len(values), 1))
     here = factor.values(design.variables, columns, strict=False)
@@ -63,7 +64,8 @@ def _one_side(function: Callable[[Integers, Floats], Floats], values: Floats, he
     """The limit of the secants from each value towards `reach`, or if it jumps there, of those just beside it."""
     least = np.where(values == 0, _LAST_STEP * abs(reach), 256 * np.spacing(np.abs(values)))
     steps = np.sign(reach) * np.maximum(_FIRST_STEP * abs(reach), _SHRINKAGE**2 * least)
-    found, rows = np.full(here.shape, np.nan), np.arange(len(values))
+    found = np.full(here.shape, np.nan)
+    rows = np.arange(len(values))
     rungs: list[tuple[Floats, Floats]] = []  # the last three steps, and the changes that they made
     negligible = np.zeros(len(values))
     while len(rows):
@@ -85,7 +87,8 @@ def _one_side(function: Callable[[Integers, Floats], Floats], values: Floats, he
                 found[rows[is_first]] = beside[is_first]
             found[rows[is_done]] = slopes[is_done]
             is_open &= ~is_done
-        rows, rungs = rows[is_open], [(step[is_open], change[is_open]) for step, change in rungs]
+        rows = rows[is_open]
+        rungs = [(step[is_open], change[is_open]) for step, change in rungs]
         steps /= _SHRINKAGE
     # A staircase as fine as np.round(income) looks like a slope from afar.
     nudged = values + _TREAD * reach

@@ -11,7 +11,9 @@ import numpy as np
 from nnstat._util.arrays import Floats
 
 _MOST_STEPS = 100  # over a longer range, one more is as fine as a derivative
-_LEAST_SHARE, _LEAST_ROWS = 0.01, 3  # of a heap
+# Of a heap.
+_LEAST_SHARE = 0.01
+_LEAST_ROWS = 3
 _FARTHEST = 0.5  # standard deviations
 
 

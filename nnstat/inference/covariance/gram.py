@@ -21,9 +21,11 @@ def gram_sums(network: Network, data: Data[Observations], moving: Integers | Non
 
     If only some weights are `moving`, the others have zeros in J'WJ.
     """
-    size, outputs = len(network.params), network.predictor.n_outputs
+    size = len(network.params)
+    outputs = network.predictor.n_outputs
     kept = slice(None) if moving is None or len(moving) == size else moving
-    width, limits = outputs * min(size, _MOST_WIDTH), np.zeros(size)
+    width = outputs * min(size, _MOST_WIDTH)
+    limits = np.zeros(size)
     if len(data) * outputs * size**2 > _EXACT_OPERATIONS:  # the blocks' rounding errors add up in squares
         limits = _SINGLE_REACH * network.penalty / np.sqrt(len(jacobian_blocks(len(data), width)))
     score, gram, *by_level = data.sum(partial(_on_block, network, kept, limits[kept]), width)
@@ -50,6 +52,8 @@ def _mixed_product(jacobian: Floats, limits: Floats) -> Floats:
     if 5 * len(strong) > len(jacobian):  # too many to gain by it
         return jacobian @ jacobian.T
     single = jacobian.astype(np.float32)
-    gram, exact = (single @ single.T).astype(float), jacobian[strong] @ jacobian.T
-    gram[strong], gram[:, strong] = exact, exact.T
+    gram = (single @ single.T).astype(float)
+    exact = jacobian[strong] @ jacobian.T
+    gram[strong] = exact
+    gram[:, strong] = exact.T
     return gram

@@ -25,7 +25,8 @@ def invert(matrix: Floats, tolerance: float = RANK_TOLERANCE) -> Inverse:
     """Invert by pivoted Cholesky, which finds the rank far faster than eigenvalues do. Overwrites `matrix`."""
     lengths, order, lower = _pivoted_cholesky(matrix, tolerance)
     size, rank = lower.shape
-    root, null_space = np.zeros((size, rank)), np.zeros((size, size - rank))
+    root = np.zeros((size, rank))
+    null_space = np.zeros((size, size - rank))
     if rank:
         root[order[:rank]] = lapack.dtrtri(lower[:rank], lower=1)[0].T
     if rank < size:
@@ -48,7 +49,8 @@ class Whitener:
         ends = [*range(0, rank, _PANEL), rank]
         counts = np.searchsorted(firsts[self._order], ends[1:])
         self._panels = [root[self._order[:count], start:end].T for count, start, end in zip(counts, ends, ends[1:])]
-        self._rank, self._dtype = rank, root.dtype
+        self._rank = rank
+        self._dtype = root.dtype
 
     def __call__(self, columns: Floats) -> Floats:
         ordered = columns.astype(self._dtype, copy=False)[self._order]

@@ -47,7 +47,8 @@ class Intercepts:
 
         A new level has that of its prior.
         """
-        variances, predictor = self.inverse.quadratic(forward.random_jacobian(seeds)), network.predictor
+        variances = self.inverse.quadratic(forward.random_jacobian(seeds))
+        predictor = network.predictor
         for term, where in zip(predictor.random, predictor.random_slices):
             is_new = forward.x[term.row] < 0
             variances += (np.sum(seeds**2, axis=0) * is_new).ravel() / network.all_penalty[where.start]
@@ -78,7 +79,8 @@ class Linearisation:
     @property
     def edf(self) -> float:
         """The trace of the hat matrix, and one for each of the family's extras."""
-        network, root = self.network, self.root
+        network = self.network
+        root = self.root
         at_bounds = np.count_nonzero(~root[len(network.params) :].any(axis=1))
         edf = root.shape[1] + at_bounds - self.penalty @ np.einsum("pk,pk->p", root, root)
         if self.intercepts is not None:
@@ -89,7 +91,8 @@ class Linearisation:
 
     def jacobian(self, forward: Forward, seeds: Floats, by_extras: Floats | None = None) -> Floats:
         """Derivatives (P, r * n) of combinations (m, r, n) of the outputs, given any (e, r, n) by the extras."""
-        jacobian, extras = forward.jacobian(seeds).reshape(-1, seeds[0].size), len(self.network.family.extras)
+        jacobian = forward.jacobian(seeds).reshape(-1, seeds[0].size)
+        extras = len(self.network.family.extras)
         if extras:
             shape = extras, jacobian.shape[1]
             jacobian = np.vstack([jacobian, np.zeros(shape) if by_extras is None else by_extras.reshape(shape)])
@@ -112,7 +115,8 @@ class Linearisation:
 
     def leverages(self, part: BlockEvaluation) -> Floats:
         """The hat matrix's block (n, m, m) for one observation of each row."""
-        counts, root = part.rows.counts, part.root
+        counts = part.rows.counts
+        root = part.root
         whitened = self.whitened(part.forward, root).reshape(self.root.shape[1], -1, len(counts))
         hats = np.einsum("kin,kjn->nij", whitened, whitened)
         if self.intercepts is not None:
@@ -166,7 +170,8 @@ def curvature(
     network: Network, data: Data[Observations], observed: bool = False, moving: Integers | None = None
 ) -> Curvature:
     """Pass over the rows. If only some weights are `moving`, the others' entries mean nothing."""
-    family, size = network.family, len(network.params)
+    family = network.family
+    size = len(network.params)
     if observed and not network.predictor.random:
         score, matrix = data.sum(
             lambda block: ((part := network.evaluate(block)).gradient(), observed_gram(part)), jacobian_width(network)
@@ -179,7 +184,8 @@ def curvature(
         by_extras, corner, border = data.sum(lambda block: network.evaluate(block).extra_derivatives(is_joint))
         # One that is at a bound, or so near that the likelihood is flat, has no error, and adds none to the others.
         free = is_free(family, by_extras) & (np.diag(corner) > _LEAST_INFORMATION)
-        border, corner = border * free[:, None], corner * np.outer(free, free)
+        border = border * free[:, None]
+        corner = corner * np.outer(free, free)
         score = np.concatenate([score, by_extras])
         matrix = np.block([[matrix, border[:, :size].T], [border[:, :size], corner]])
     if not network.predictor.random:

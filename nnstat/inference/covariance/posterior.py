@@ -161,7 +161,9 @@ def assumed_meat(
     local: Linearisation, data: Data[Observations], noise: Posterior, spread: Spread | None = None
 ) -> Floats:
     """The covariance of the score with correlated responses, or with a dispersion that grows or is modelled."""
-    network, line, mixing = local.network, noise.dispersion_line, square_root(noise.residual_covariance.copy())
+    network = local.network
+    line = noise.dispersion_line
+    mixing = square_root(noise.residual_covariance.copy())
 
     def on_block(block: Observations) -> Floats:
         part = network.evaluate(block)

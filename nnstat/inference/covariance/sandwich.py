@@ -68,7 +68,8 @@ class Robust:
         """The same kind for some of the rows, which have these counts."""
         if self.clusters is None:
             return self
-        clusters, crossed = self.clusters[rows], None if self.crossed is None else self.crossed[rows]
+        clusters = self.clusters[rows]
+        crossed = None if self.crossed is None else self.crossed[rows]
         count = min(_count(codes, counts) for codes in (clusters, crossed) if codes is not None)
         return replace(self, clusters=clusters, crossed=crossed, count=count)
 
@@ -84,7 +85,8 @@ def robust_meat(
     if robust.crossed is not None:
         meat = partial(robust_meat, local, edf=edf, is_flexible=is_flexible)
         return two_way(meat, data, robust, local.root)
-    nobs, groups = data.nobs, robust.count
+    nobs = data.nobs
+    groups = robust.count
     spare = nobs - edf if nobs > edf else np.nan
     if not (groups and robust.correction):
         factor = nobs / spare if robust.kind == "HC1" or robust.correction else 1.0
@@ -122,10 +124,13 @@ def two_way(
 
 def score_covariance(local: Linearisation, data: Data[Observations], robust: Robust) -> Floats:
     """The empirical covariance of the score. Rows of one frequency weight are independent, unless clustered."""
-    network, kind, size = local.network, robust.kind, len(local.root)
+    network = local.network
+    kind = robust.kind
+    size = len(local.root)
 
     def scores(block: Observations) -> Floats:
-        part, seeds = network.evaluate(block), None
+        part = network.evaluate(block)
+        seeds = None
         if kind in ("HC2", "HC3"):
             values, vectors = np.linalg.eigh(local.leverages(part))
             stretch = np.maximum(1 - values, 1e-10) ** (-0.5 if kind == "HC2" else -1)
@@ -148,18 +153,22 @@ def _jackknifed_covariance(local: Linearisation, data: Data[Observations]) -> Fl
     A flexible fit absorbs much of what a cluster's errors share. This is the cluster jackknife (CR3) in that one
     direction, which needs only sums over rows.
     """
-    network, root = local.network, local.root
-    size, outputs = len(root), network.predictor.n_outputs
+    network = local.network
+    root = local.root
+    size = len(root)
+    outputs = network.predictor.n_outputs
 
     def parts(block: Observations) -> Floats:
-        part, roots = network.evaluate(block), np.sqrt(block.counts)
+        part = network.evaluate(block)
+        roots = np.sqrt(block.counts)
         means = local.jacobian(part.forward, part.root * roots).reshape(-1, len(block))
         residuals = part.family.pearson(part.outputs, part.rows.y) * np.sqrt(block.weights) * roots
         return np.vstack([local.scores(part), means, residuals, block.counts])
 
     total = np.zeros((size, size))
     for sums in data.cluster_sums(parts, size * (1 + outputs)):
-        means, counts = sums[size : -1 - outputs].reshape(size, outputs, -1), np.where(sums[-1] > 0, sums[-1], 1)
+        means = sums[size : -1 - outputs].reshape(size, outputs, -1)
+        counts = np.where(sums[-1] > 0, sums[-1], 1)
         whitened = np.tensordot(root.T, means, 1)
         values, vectors = np.linalg.eigh(np.einsum("kig,kjg->gij", whitened, whitened) / counts[:, None, None])
         gain = 1 / (1 - np.minimum(values, _MOST_LEVERAGE)) - 1
@@ -173,7 +182,8 @@ def newey_west(scores: Callable[[Integers], Floats], times: Integers, lags: int,
     """Bartlett's weights are the overlaps of windows of lags + 1 rows, so this adds up the squares of window sums."""
 
     def on_block(ends: slice) -> Floats:
-        first, stop = ends.start - lags, min(ends.stop, len(times))
+        first = ends.start - lags
+        stop = min(ends.stop, len(times))
         padding = 1 + max(-first, 0), ends.stop - stop
         running = np.pad(scores(times[max(first, 0) : stop]), [(0, 0), padding]).cumsum(axis=1)
         windows = running[:, lags + 1 :] - running[:, : -lags - 1]

@@ -24,7 +24,8 @@ def serial_correlation(network: Network, data: Data[Observations]) -> float | No
 
 def _sums(network: Network, block: Observations) -> tuple[Floats, ...]:
     block = block[np.flatnonzero(block.weights > 0)]
-    scores, steps = network.evaluate(block).score / np.sqrt(block.weights), np.diff(block.endog[0])
+    scores = network.evaluate(block).score / np.sqrt(block.weights)
+    steps = np.diff(block.endog[0])
     products = scores[:, 1:] * scores[:, :-1]
     return (
         products.sum(axis=1),

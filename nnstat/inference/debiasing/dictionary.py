@@ -47,7 +47,8 @@ class Polynomials(Features):
         deviations = [np.abs(winsorised(x[row], shares) - centre) @ shares for row, centre in zip(rows, centres)]
         spreads = np.maximum(_SPREADS * np.array(deviations), 1e-12)
         tamed = _tamed(x[rows], np.column_stack([centres, spreads, 0 * centres, 1 + 0 * centres]))
-        low, high = tamed.min(axis=1), tamed.max(axis=1)
+        low = tamed.min(axis=1)
+        high = tamed.max(axis=1)
         shapes = np.column_stack([centres, spreads, (high + low) / 2, np.maximum(high - low, 1e-12) / 2])
         bases = (_basis(x[[row]], shape[None])[:, 0] for row, shape in zip(rows, shapes))
         found = [_orthonormal((basis * shares) @ basis.T)[:most] for basis in bases]
@@ -67,7 +68,8 @@ class Polynomials(Features):
     @cached_property
     def _batches(self) -> list[tuple[Integers, Floats]]:
         """The places (inputs, curves) of the inputs with equally many curves, and the coefficients that those use."""
-        counts, batches = np.diff(self._runs), []
+        counts = np.diff(self._runs)
+        batches = []
         for count in set(counts.tolist()):
             places = self._runs[:-1][counts == count, None] + np.arange(count)
             coefficients = self.coefficients[places]
@@ -102,7 +104,9 @@ def _tamed(x: Floats, shapes: Floats) -> Floats:
 
 def _basis(x: Floats, shapes: Floats, size: int = 2 + len(_DEGREES)) -> Floats:
     basis = np.empty((size, *x.shape))
-    basis[0], basis[1], basis[2] = x, 1, _tamed(x, shapes)
+    basis[0] = x
+    basis[1] = 1
+    basis[2] = _tamed(x, shapes)
     twice = 2 * basis[2]
     for degree in range(3, size):
         np.multiply(twice, basis[degree - 1], out=basis[degree])
@@ -185,13 +189,17 @@ class Products(Features):
         return np.zeros(len(self.terms), int)
 
     def values(self, x: Floats) -> Floats:
-        atoms, (first, second) = self.atoms.values(x), self.terms.T
-        values, start = atoms[first], np.count_nonzero(second.cumsum() == 0)  # curves come first, and are no product
+        atoms = self.atoms.values(x)
+        first, second = self.terms.T
+        # Curves come first, and are no product.
+        values = atoms[first]
+        start = np.count_nonzero(second.cumsum() == 0)
         values[start:] *= atoms[second[start:]]
         return values
 
     def tangents(self, x: Floats, moves: Floats) -> Floats:
-        tangents, (first, second) = self.atoms.tangents(x, moves), self.terms.T
+        tangents = self.atoms.tangents(x, moves)
+        first, second = self.terms.T
         if not second.any():
             return tangents[first]
         atoms = self.atoms.values(x)

@@ -139,20 +139,24 @@ class Correction:
 
     def step(self, asked: Functionals, is_rough: bool = False) -> Step:
         """Solve for the representers, and take the step. If `is_rough`, single precision may do for the noise."""
-        size, gradients, groups = self.network.n_estimates, asked.gradients, dict[Focus | None, list[int]]()
+        size = self.network.n_estimates
+        gradients = asked.gradients
+        groups = dict[Focus | None, list[int]]()
         for place, focus in enumerate(asked.foci):
             groups.setdefault(focus, []).append(place)
         systems = [self._shape_system if focus is None else self._system(focus) for focus in groups]
         used = np.unique(np.concatenate([system.used for system in systems]))
         reduced = gradients[:size] if self.intercepts is None else self.intercepts.reduced(gradients)
-        whitened, overlap = self.root.T @ reduced[self.core], self.overlap[used]
+        whitened = self.root.T @ reduced[self.core]
+        overlap = self.overlap[used]
         left = reduced[self.added[used]] - overlap @ whitened
         rho, doubts = np.zeros((2, *gradients.shape))
         for (own, ridge, factors), which in zip(systems, map(np.array, groups.values())):
             if len(own):
                 solved = linalg.lu_solve(factors, left[np.ix_(np.searchsorted(used, own), which)], check_finite=False)
                 cells = np.ix_(self.added[own], which)
-                rho[cells], doubts[cells] = solved, np.sqrt(ridge)[:, None] * solved
+                rho[cells] = solved
+                doubts[cells] = np.sqrt(ridge)[:, None] * solved
         rho[self.core] = self.root @ (whitened - overlap.T @ rho[self.added[used]])
         if self.intercepts is not None:
             rho = self.intercepts.completed(rho[:size], gradients)
@@ -160,20 +164,20 @@ class Correction:
         by_rho, by_whitened = self._returns
         values = asked.values + self.gradient @ rho + by_rho @ rho[self.added] + by_whitened @ whitened
         values -= self.network.params[self.added] @ reduced[self.added]
-        assumed, vague = gradients.T @ rho, doubts[self.flat].T @ doubts[self.flat]
+        assumed = gradients.T @ rho
+        vague = doubts[self.flat].T @ doubts[self.flat]
         is_single = is_rough and (np.diag(vague) <= _MOST_VAGUE * np.diag(assumed)).all()
         representers = Representers.of(self.network, rho, np.float32 if is_single else np.float64)
         return Step(values, representers, assumed, doubts.T @ doubts, vague, doubts[size:] ** 2)
 
     def corrected(self, batches: Iterable[Functionals], is_rough: bool = False) -> list[Corrected]:
         """Correct each batch of functionals, with the covariance within it."""
-        steps, scale, found = (
-            [self.step(each, is_rough) for each in batches],
-            self.noise.scale * self.network.inflation,
-            [],
-        )
+        steps = [self.step(each, is_rough) for each in batches]
+        scale = self.noise.scale * self.network.inflation
+        found = []
         for step, meat in zip(steps, self.noise.meats([step.rho for step in steps]) if steps else ()):
-            covariance, vague = meat.covariance + scale * step.prior, np.diag(step.vague)
+            covariance = meat.covariance + scale * step.prior
+            vague = np.diag(step.vague)
             if not self.network.family.has_scale:
                 assumed = min(self.noise.scale, 1) * (step.assumed - step.vague)
                 covariance = _at_least(covariance, assumed, scale * vague)
@@ -185,7 +189,8 @@ class Correction:
     def _system(self, focus: Focus | None) -> _System:
         looseness = self.dictionary.looseness(focus).repeat(self.network.predictor.n_outputs)
         used = np.flatnonzero(looseness * self.information)
-        ridge, matrix = self.information[used] / looseness[used], self.remainder[used][:, used]
+        ridge = self.information[used] / looseness[used]
+        matrix = self.remainder[used][:, used]
         matrix[np.diag_indices(len(used))] += ridge
         if not len(used):  # which scipy 1.13 will not factorise
             return _System(used, ridge, (matrix, used))
@@ -223,7 +228,8 @@ def correct(
     """Widen a fit whose stacks of units have these shares in it, and eliminate its core."""
     network, straight = _unflattened(fitted, design)
     network = wider = widened(network, dictionary.products)
-    size, outputs = wider.n_estimates, wider.predictor.n_outputs
+    size = wider.n_estimates
+    outputs = wider.predictor.n_outputs
     decays, stand_ins = _member_decays(wider, shares)
     enough = partial(enough_rows, int(np.count_nonzero(stand_ins)), outputs)
     rows: Data[Observations] = data
@@ -254,7 +260,8 @@ def correct(
     is_free = np.diag(matrix)[len(stand_ins) :] != 0  # an extra at its bound is not
     core = np.setdiff1d(np.flatnonzero(np.append(stand_ins, is_free)), added)
     root = invert(matrix[np.ix_(core, core)] + np.diag(prior[core])).root
-    overlap, own = matrix[added[:, None], core] @ root, matrix[columns, columns]
+    overlap = matrix[added[:, None], core] @ root
+    own = matrix[columns, columns]
     local = Linearisation(network, np.zeros((size, root.shape[1])), intercepts)
     local.root[core] = root
     if not is_small and robust.needs_every_row:
@@ -271,7 +278,8 @@ def _member_decays(network: Network, shares: Sequence[float]) -> tuple[Floats, F
     the function in much the same ways, and the cost is the square of their weights. So of large ones, those with the
     greatest shares take over the prior variance of all the hidden layers.
     """
-    decays, multipliers = network.penalty.copy(), np.ones(len(network.penalty))
+    decays = network.penalty.copy()
+    multipliers = np.ones(len(network.penalty))
     stacks, factors = (
         [own for own in network.predictor.parts(part)[1] if len(own) > 1] for part in (decays, multipliers)
     )
@@ -308,7 +316,9 @@ def _straight_terms(predictor: Predictor) -> dict[int, int]:
 
 def _approached(wider: Network, straight: dict[int, int], dictionary: Dictionary, data: Observations) -> Network:
     """Fit the straight terms and the likeliest columns under a mild decay: from afar, one Newton step overshoots."""
-    predictor, part, outputs = wider.predictor, wider.evaluate(data), wider.predictor.n_outputs
+    predictor = wider.predictor
+    part = wider.evaluate(data)
+    outputs = wider.predictor.n_outputs
     rows = np.array(list(straight), int)
     likely = np.flatnonzero(dictionary.allowed & (dictionary.needed | np.isin(dictionary.orders, (1, 2))))
     components = Component(Columns(rows, 0 * rows)), Component(dictionary.products.take(likely))
@@ -317,7 +327,8 @@ def _approached(wider: Network, straight: dict[int, int], dictionary: Dictionary
     penalty = np.repeat([0, *_APPROACH_DECAYS], outputs * np.array([1, len(straight), len(likely)]))
     start = Evaluation(objective, small, np.zeros((1, small.n_params)))
     found = minimise(start, penalty, _APPROACH_STEPS, 0.01, LINEAR_DAMPING).evaluation.params[0]
-    params, places = wider.params.copy(), [0, *straight.values(), *(predictor.output_rows[-1].start + likely)]
+    params = wider.params.copy()
+    places = [0, *straight.values(), *(predictor.output_rows[-1].start + likely)]
     predictor.split(params)[-1][places] += small.split(found)[0]
     return replace(wider, params=params)
 
@@ -325,7 +336,8 @@ def _approached(wider: Network, straight: dict[int, int], dictionary: Dictionary
 def _fixed_effects(network: Network, design: Design) -> Flags:
     """Which random intercepts stand for the dummies of a large factor, and so may be tied to any other input."""
     rows = [row for term in design.terms if term.automatic for row in network.scaling.rows_of(term.columns)]
-    random, outputs = network.predictor.random, network.predictor.n_outputs
+    random = network.predictor.random
+    outputs = network.predictor.n_outputs
     return np.repeat([term.row in rows for term in random], [term.n_levels * outputs for term in random] or 0).astype(
         bool
     )
@@ -333,6 +345,7 @@ def _fixed_effects(network: Network, design: Design) -> Flags:
 
 def _score(network: Network, block: Observations) -> tuple[Floats, float]:
     """The score by the weights, extras and intercepts, and the information about a bias."""
-    part, size = network.evaluate(block), len(network.params)
+    part = network.evaluate(block)
+    size = len(network.params)
     by_extras = network.family.extra_scores(part.outputs, part.rows.y) @ block.weights
     return np.insert(part.gradient(), size, by_extras), np.sum(part.root**2) / len(part.outputs)

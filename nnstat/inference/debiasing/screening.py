@@ -47,11 +47,13 @@ def choose_dictionary(
         Pairs of variables whose products must be there.
     """
     screen = _Screen(network, design, fair[:_ROWS])
-    atoms, names = screen.atoms, list(design.variables)
+    atoms = screen.atoms
+    names = list(design.variables)
     tied = screen.tied_curves()
     terms: dict[tuple[int, ...], None] = dict.fromkeys((place,) for place in screen.useful_curves())
     needed = screen.needed_products()
-    likeliest, asked = screen.likeliest_pairs(), list(filter(screen.are_free, asked))
+    likeliest = screen.likeliest_pairs()
+    asked = list(filter(screen.are_free, asked))
     pairs, whole = (list(dict.fromkeys([*some, *asked])) for some in (likeliest, screen.strongest(likeliest)))
     for term, inputs in screen.tied_products():
         tied.setdefault(term, set()).update(inputs)
@@ -205,7 +207,8 @@ class _Screen:
     @cached_property
     def atoms(self) -> Stacked:
         """The rows of x, their curves, and the fitted score of each wide term."""
-        count, inputs = len(self._wide), Columns(np.arange(len(self.x)), np.zeros(len(self.x), int))
+        count = len(self._wide)
+        inputs = Columns(np.arange(len(self.x)), np.zeros(len(self.x), int))
         matrix = np.zeros((count, 1 + len(self.x)))
         for scores, rows in zip(matrix, self._wide):
             own = self._additive[0][rows]
@@ -221,7 +224,8 @@ class _Screen:
     @cached_property
     def leads(self) -> dict[str, Integers]:
         """The atoms by which each variable enters products: its inputs and first curve, or its score."""
-        rows, is_input = self.atoms.rows, np.arange(len(self.atoms)) < self.curve_places.stop
+        rows = self.atoms.rows
+        is_input = np.arange(len(self.atoms)) < self.curve_places.stop
         return {
             name: np.flatnonzero(np.isin(rows, own) & (self.orders <= 1) & (is_input == (len(own) < _MOST_LEVELS)))
             for name, own in self.free_rows.items()
@@ -268,7 +272,8 @@ class _Screen:
     @cached_property
     def _unexplained(self) -> Floats:
         """What the other inputs leave of each, with the rows' weights; nothing for the constant and for codes."""
-        x, found = self.x[self.straight], np.zeros(self.x.shape)
+        x = self.x[self.straight]
+        found = np.zeros(self.x.shape)
         gram = (x * self.rows.counts) @ x.T
         found[self.straight] = np.linalg.inv(gram + 1e-8 * gram[0, 0] * np.eye(len(x))) @ (x * self.rows.counts)
         found[0] = 0
@@ -281,7 +286,8 @@ class _Screen:
 
     def useful_curves(self) -> Integers:
         """Every input's first curve, the gentle curves of those that bend most, and all of any that bends sharply."""
-        strengths, curves = self._strengths(self.residuals, self.curve_values).max(axis=0), self.curves
+        strengths = self._strengths(self.residuals, self.curve_values).max(axis=0)
+        curves = self.curves
         is_sharp = np.isin(curves.rows, curves.rows[_clear(strengths, len(strengths))])
         ranked = pd.unique(curves.rows[np.argsort(-strengths, kind="stable")])
         most = np.where(np.isin(curves.rows, ranked[: _MOST_PRODUCTS // (GENTLE - 1)]), GENTLE, 1)
@@ -289,7 +295,8 @@ class _Screen:
 
     def tied_curves(self) -> dict[tuple[int, ...], set[int]]:
         """The rows of x that each curve helps to predict. If one of an input's curves does, all of them count."""
-        places, rows = np.array(self.curve_places, int), self.curves.rows
+        places = np.array(self.curve_places, int)
+        rows = self.curves.rows
         strengths = self._strengths(self._unexplained, self.curve_values) * self._are_apart(places)
         tied: dict[tuple[int, ...], set[int]] = {}
         for row, own in enumerate(strengths):
@@ -304,7 +311,8 @@ class _Screen:
         leads = np.sort(self._lead_atoms[np.argsort(-importance, kind="stable")[:_MOST_LEADS]])
         pairs = leads[np.argwhere(self._candidates(leads))]
         chunks = np.array_split(pairs, 1 + len(pairs) * len(self.rows) // _PRODUCT_CELLS)
-        atoms, unexplained = self._centred, self._unexplained
+        atoms = self._centred
+        unexplained = self._unexplained
         found = map_blocks(lambda chunk: self._strengths(unexplained, atoms[chunk[:, 0]] * atoms[chunk[:, 1]]), chunks)
         strengths = np.hstack(list(found))
         strengths *= self._are_apart(pairs[:, 0]) * self._are_apart(pairs[:, 1])

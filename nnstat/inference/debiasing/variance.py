@@ -28,7 +28,8 @@ from nnstat.inference.covariance.sandwich import Robust, newey_west
 
 _MOST_LEVERAGE = 0.9  # beyond it a cluster's residuals say too little, and the dispersion stands in for them
 _LEAST_SHARE = 0.005  # of an estimate's variance, from one cluster
-_SCORES, _UNSEEN = ("scores",), ("unseen",)
+_SCORES = ("scores",)
+_UNSEEN = ("unseen",)
 
 
 class Representers(NamedTuple):
@@ -83,7 +84,8 @@ class _Residuals:
         part = self.network.evaluate(block)
         scores = block.columns[_SCORES].T if _SCORES in block.columns else self.scores(part)
         by_extras = self.network.family.extra_scores(part.outputs, part.rows.y) * block.weights
-        root, hidden = part.root * np.sqrt(scales)[:, None], block.columns[_UNSEEN].T if _UNSEEN in block.columns else 0
+        root = part.root * np.sqrt(scales)[:, None]
+        hidden = block.columns[_UNSEEN].T if _UNSEEN in block.columns else 0
         for rho, changes in zip(batches, on_outputs(batches, part)):
             seen = np.einsum("emn,mn->en", changes, scores)
             if len(by_extras):
@@ -137,19 +139,23 @@ class Noise:
 
     def meats(self, batches: Sequence[Representers]) -> list[Meat]:
         """The meat of each batch of estimates. Independent rows are passed over once for all."""
-        robust, outputs = self.robust, len(self.scales)
+        robust = self.robust
+        outputs = len(self.scales)
         width = jacobian_width(self.residuals.network) + 3 * outputs * max(len(rho.weights) for rho in batches)
         each = [partial(_alone, self.residuals, rho, self.scales) for rho in batches]
         if robust.count:
             found = zip(batches, each)
             return [Meat(*self._clustered(rho, influences, width), robust.count - 1.0) for rho, influences in found]
-        sums, meats = self.data.sum(partial(_by_rows, self.residuals, batches, self.scales), width), []
+        sums = self.data.sum(partial(_by_rows, self.residuals, batches, self.scales), width)
+        meats = []
         for influences, seen, unseen, total, squares in zip(each, *(sums[k::4] for k in range(4))):
             stretch = 1.0
             if robust.kind == "HAC":
                 rows = self.data.whole("cov_type='HAC'")
-                scores, times = partial(_seen, influences, rows), np.flatnonzero(rows.counts > 0)
-                seen, stretch = newey_west(scores, times, robust.maxlags, width), robust.bandwidth
+                scores = partial(_seen, influences, rows)
+                times = np.flatnonzero(rows.counts > 0)
+                seen = newey_west(scores, times, robust.maxlags, width)
+                stretch = robust.bandwidth
             elif self.scale == 1:  # the family's own variance bounds it from below
                 squares = 0 * squares
             meats.append(Meat(seen + unseen, total, squares * stretch, self.spare / stretch))
@@ -158,7 +164,8 @@ class Noise:
     def _clustered(
         self, rho: Representers, influences: Callable[[Observations], _Influences], width: int
     ) -> tuple[Floats, Floats, Floats]:
-        robust, outputs = self.robust, len(self.scales)
+        robust = self.robust
+        outputs = len(self.scales)
         first = _by_clusters(influences, self.data, width, outputs)
         if self.local is not None:
             overlaps = _overlaps(self.local, rho, self.scales, self.data.whole("Leverages"))
@@ -216,7 +223,8 @@ def _by_clusters(
     def parts() -> Iterator[tuple[Floats, ...]]:
         for sums in data.cluster_sums(stacked, width):
             sums = sums.reshape(-1, 2 + outputs, sums.shape[1])
-            errors, shares = sums[:, 1:].reshape(len(sums), -1), sums[:, 0] - np.sum(sums[:, 2:] ** 2, axis=1)
+            errors = sums[:, 1:].reshape(len(sums), -1)
+            shares = sums[:, 0] - np.sum(sums[:, 2:] ** 2, axis=1)
             yield errors @ errors.T, sums[:, 0].sum(axis=1), np.sum(shares**2, axis=1)
 
     return added(parts())
@@ -226,11 +234,13 @@ def find_noise(
     local: Linearisation, gradient: Floats, data: Data[Observations], robust: Robust, rule: ScaleRule, in_memory: bool
 ) -> Noise:
     """The noise left by the core's step. Leverages are found only for rows that are few, and so `in_memory`."""
-    network, intercepts = local.network, local.intercepts
+    network = local.network
+    intercepts = local.intercepts
     step = local.root @ (local.root.T @ (gradient if intercepts is None else intercepts.reduced(gradient)))
     step = step if intercepts is None else intercepts.completed(step, gradient)
     residuals = _Residuals(network, np.delete(step, np.s_[len(network.params) : network.n_estimates]))
-    edf, outputs = local.edf, network.predictor.n_outputs
+    edf = local.edf
+    outputs = network.predictor.n_outputs
     spare = data.nobs - edf / len(network.family.responses)
 
     def dispersions(squares: Callable[[], Floats]) -> Floats:
@@ -244,7 +254,8 @@ def find_noise(
     if not in_memory:
         scales = dispersions(partial(data.sum, lambda block: _of_rows(residuals, None, block)[1].sum(axis=1)))
         return Noise(residuals, data, robust, scales, spare)
-    rows, rough = data.whole("Leverages"), None if robust.count else replace(local, root=local.root.astype(np.float32))
+    rows = data.whole("Leverages")
+    rough = None if robust.count else replace(local, root=local.root.astype(np.float32))
     scores, squares, unseen = joined(rows, partial(_of_rows, residuals, rough), jacobian_width(network))
     scales = dispersions(lambda: squares.sum(axis=1))
     if robust.count:
@@ -352,5 +363,6 @@ def _eigen(factor: Floats) -> tuple[Floats, Floats]:
     """The eigenvalues of ``factor.T @ factor`` that are not negligible, and their vectors."""
     is_tall = len(factor) > factor.shape[1]
     values, vectors = np.linalg.eigh(factor.T @ factor if is_tall else factor @ factor.T)
-    values, vectors = values[values > 1e-9], vectors[:, values > 1e-9]
+    vectors = vectors[:, values > 1e-9]
+    values = values[values > 1e-9]
     return values, vectors if is_tall else factor.T @ vectors / np.sqrt(values)

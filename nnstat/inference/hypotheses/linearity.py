@@ -76,7 +76,8 @@ def linearity_test(
     linear: Posterior, terms: Sequence[Term], known: Observations, rows: RowOrder, robust: Robust
 ) -> ContrastResults:
     """Test a linear model's estimate against the curves that some terms allow. The F is exact for least squares."""
-    data, outputs = known, linear.network.predictor.n_outputs
+    data = known
+    outputs = linear.network.predictor.n_outputs
     order = rows.rows
     size = max(_LEAST_ROWS // outputs, 2 * _BASIS_ROWS, len(order) // 8)
     if robust.kind != "HAC" and len(order) > size:
@@ -103,7 +104,8 @@ def linearity_test(
 def _f_test(score: Floats, covariance: Floats, parts: float) -> ContrastResults:
     """The covariance comes from the same residuals as the score, which bounds the chi-square by `parts`."""
     whitened = score @ invert(covariance).root
-    statistic, rank = whitened @ whitened, len(whitened)
+    statistic = whitened @ whitened
+    rank = len(whitened)
     ratio = statistic / rank * (parts - rank) / np.maximum(parts - statistic, 1e-12 * parts)
     return ContrastResults(F=float(ratio), df_num=rank, df_denom=parts - rank)
 
@@ -134,7 +136,8 @@ def _efficient_score(linear: Posterior, network: Network, data: Observations, ro
 
 def _independent_parts(data: Observations, robust: Robust, linear: Posterior) -> float:
     """The degrees of freedom with which the score's covariance is estimated."""
-    outputs, nobs = linear.network.predictor.n_outputs, data.counts.sum()
+    outputs = linear.network.predictor.n_outputs
+    nobs = data.counts.sum()
     if robust.kind == "nonrobust":
         return nobs * outputs - linear.edf
     return robust.count or (nobs - linear.edf / outputs) / robust.bandwidth
@@ -158,7 +161,8 @@ def _extended(linear: Network, terms: Sequence[Term], sample: Observations, most
     spreads = np.maximum(np.sqrt((along - centres[:, None]) ** 2 @ shares), 1e-8)
     units = _Units(mixed, 1 / spreads, -centres / spreads - np.resize(_SHIFTS, len(along)))
     roots = np.sqrt(shares)
-    values, x = units.values(x) * roots, x * roots
+    values = units.values(x) * roots
+    x = x * roots
     inverse = invert(x @ x.T).root
     linear_parts = values @ x.T @ inverse @ inverse.T
     values -= linear_parts @ x

@@ -23,7 +23,8 @@ from nnstat.inference.averages.probes import Averager
 from nnstat.inference.debiasing.dictionary import GENTLE, Polynomials
 
 _EFFECT_ROWS = 1000
-_CURVE_ROWS, _CURVE_POINTS = 24, 16
+_CURVE_ROWS = 24
+_CURVE_POINTS = 16
 _PAIR_ROWS = 384
 _MOST_LEVELS = 5  # a factor with more interacts through its fitted effect
 
@@ -81,11 +82,13 @@ class Shapes:
 
     def _along(self, name: str) -> Move:
         """A few rows at each point of a grid, weighted by a line and by curves in it."""
-        (values, below), rows = self.population.observed(name), self._tiled[0]
+        values, below = self.population.observed(name)
+        rows = self._tiled[0]
         places = np.searchsorted(below, np.linspace(0.01, 0.99, _CURVE_POINTS))
         if len(np.unique(places)) <= GENTLE:  # most rows share a few values
             places = np.searchsorted(np.arange(len(values)), np.linspace(0, len(values) - 1, _CURVE_POINTS))
-        grid, count = values[places], len(rows) // _CURVE_POINTS
+        grid = values[places]
+        count = len(rows) // _CURVE_POINTS
         inputs, reach = self._inputs(name)
         moved = inputs.at(rows.columns, {name: grid.repeat(count)})
         is_defined = np.tile(np.isfinite(moved).all(axis=0).reshape(-1, count).all(axis=0), _CURVE_POINTS)
@@ -94,7 +97,8 @@ class Shapes:
 
     def _corners(self, exchanges: dict[str, tuple[list[Column], Floats]]) -> list[Move]:
         """The four ways to give each row its own or another value of two variables."""
-        rows, (inputs, reach) = self._plain[0], self._inputs(*exchanges)
+        rows = self._plain[0]
+        inputs, reach = self._inputs(*exchanges)
         (first, (a, by_a)), (second, (b, by_b)) = exchanges.items()
         corners = [inputs.at(rows.columns, {first: a[i], second: b[j]}) for i in (0, 1) for j in (0, 1)]
         is_defined = np.isfinite(corners).all(axis=(0, 1))
@@ -103,8 +107,10 @@ class Shapes:
 
     def _exchange(self, name: str) -> tuple[list[Column], Floats]:
         """Each row's value of a variable and another, and the difference (q, n) between them in a few scores."""
-        variable, (rows, baseline) = self.population.variable(name), self._plain
-        own, count = variable.filled(rows.columns[name]), len(rows)
+        variable = self.population.variable(name)
+        rows, baseline = self._plain
+        own = variable.filled(rows.columns[name])
+        count = len(rows)
         if variable.levels is None:
             values, below = self.population.observed(name)
             ends = [np.asarray(own), np.roll(np.asarray(own), 1)]

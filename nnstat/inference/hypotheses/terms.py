@@ -18,10 +18,12 @@ from nnstat.inference.covariance.posterior import Posterior
 
 def classical_test(posterior: Posterior, population: Population, name: str, df: float) -> Test:
     """Test every combination of weights through which a variable can change a prediction."""
-    network, inputs = posterior.network, Inputs.holding([name], population.design, posterior.network.scaling)
+    network = posterior.network
+    inputs = Inputs.holding([name], population.design, posterior.network.scaling)
     basis = np.eye(len(inputs.rows))
     if not population.is_alone(name):
-        levels, variable = population.levels(name), population.variable(name)
+        levels = population.levels(name)
+        variable = population.variable(name)
         held = (
             population.read(name, levels[:1])
             if variable.levels

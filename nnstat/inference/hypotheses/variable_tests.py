@@ -57,7 +57,9 @@ class VariableTests:
 
     @cached_property
     def _parts(self) -> _Parts:
-        population, shapes, names = self.population, self._shapes, self.population.names
+        population = self.population
+        shapes = self._shapes
+        names = self.population.names
         numbers = [name for name in names if name in population.steps and population.steps[name].has_slope]
         written = [pair for term in population.design.terms for pair in combinations(term.variables, 2)]
         pairs = list({frozenset(pair): pair for pair in [*written, *self.correction.dictionary.pairs]}.values())
@@ -88,7 +90,8 @@ class VariableTests:
 
     def interacts(self, name: str) -> Test:
         """Whether a variable's effect depends on any other: the strongest of its pairs, allowing for all of them."""
-        pairs, inseparable = self._parts.pairs, self._parts.inseparable
+        pairs = self._parts.pairs
+        inseparable = self._parts.inseparable
         own = {pair: test for pair, test in pairs.items() if name in pair and inseparable.isdisjoint(pair)}
         free = {other for pair in self.correction.dictionary.pairs for other in pair}
         partners = {other for pair in own for other in pair} | (free if name in free else set())
@@ -130,7 +133,8 @@ class VariableTests:
             start = 0
             for place in batch:
                 (table, is_leading), focus = sets[place]
-                own, start = start + np.arange(len(table)), start + len(table)
+                own = start + np.arange(len(table))
+                start = start + len(table)
                 test = self._joint(corrected, own, are_levels=focus is not None)
                 if has_two_forms[place]:
                     test = strongest([test, self._joint(corrected, own[is_leading], are_levels=False)]).among(2)
@@ -138,7 +142,8 @@ class VariableTests:
         return found
 
     def _joint(self, corrected: Corrected, places: Integers, are_levels: bool) -> Test:
-        estimates, noise = corrected.estimates[places], self.correction.noise
+        estimates = corrected.estimates[places]
+        noise = self.correction.noise
         if are_levels and not noise.robust.count:  # their variances rest on different rows, so degrees of freedom pool
             pooled = (len(places) / len(noise.scales) + 1) / 2
             estimates = replace(estimates, df=np.minimum(estimates.df * pooled, noise.spare))

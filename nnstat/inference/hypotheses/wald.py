@@ -19,13 +19,15 @@ def raw_factor(posterior: Posterior, matrix: Floats | None = None) -> Floats:
     gradients = network.reported_changes(np.eye(len(posterior.factor)))
     ignored = ~gradients[~posterior.is_held].any(axis=0)  # the weights of constant inputs, and extras at a bound
     if matrix is not None:
-        gradients, ignored = gradients @ matrix.T, matrix[:, ignored].any(axis=1)
+        gradients = gradients @ matrix.T
+        ignored = matrix[:, ignored].any(axis=1)
     return np.where((posterior.identified(gradients) & ~ignored)[:, None], factor, np.nan)
 
 
 def t_test(factor: Floats, params: Floats, matrix: Floats, targets: Floats, df: float) -> ContrastResults:
     """Test each constraint by itself, given its `raw_factor`. `df` is infinite for the normal distribution."""
-    effect, errors = matrix @ params, np.linalg.norm(factor, axis=1)
+    effect = matrix @ params
+    errors = np.linalg.norm(factor, axis=1)
     ratios = (effect - targets) / errors
     if df == np.inf:
         return ContrastResults(effect=effect, statistic=ratios, sd=errors, df_denom=df, distribution="norm")
@@ -34,7 +36,8 @@ def t_test(factor: Floats, params: Floats, matrix: Floats, targets: Floats, df: 
 
 def wald_test(factor: Floats, params: Floats, matrix: Floats, targets: Floats, df: float) -> ContrastResults:
     """Test the constraints together, by F, or by chi-square if `df` is infinite. NaN if any is not identified."""
-    statistic, rank = np.nan, len(matrix)
+    statistic = np.nan
+    rank = len(matrix)
     errors = np.linalg.norm(factor, axis=1)
     if (errors > 0).all():
         ratios = (matrix @ params - targets) / errors
@@ -50,6 +53,7 @@ def wald_test(factor: Floats, params: Floats, matrix: Floats, targets: Floats, d
 def refuse_contradiction(matrix: Floats, targets: Floats) -> None:
     """Refuse constraints that no values could meet."""
     lengths = np.linalg.norm(matrix, axis=1)
-    matrix, targets = matrix / lengths[:, None], targets / lengths
+    matrix = matrix / lengths[:, None]
+    targets = targets / lengths
     if np.abs(matrix @ np.linalg.lstsq(matrix, targets, rcond=None)[0] - targets).max() > 1e-6 * np.abs(targets).max():
         raise ValueError("The constraints contradict each other.")

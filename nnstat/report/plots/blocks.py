@@ -32,14 +32,16 @@ class _Block(NamedTuple):
 
 def draw_blocks(analysis: Analysis, ax: Any) -> Figure:
     """Draw the terms, the parts that read them, and the response."""
-    terms, blocks = analysis.design.terms, _blocks(analysis)
+    terms = analysis.design.terms
+    blocks = _blocks(analysis)
     reach = np.max([block.reads for block in blocks], axis=0)
     shown = np.sort(np.argsort(-reach, kind="stable")[:_MOST_TERMS])
     curved = set(Structure.of(analysis).curved)
     labels = [text(terms[place].name) for place in shown]
     height = max(0.22 * len(shown), 0.75 * len(blocks), 1.6) + 0.3
     figure, (axis,) = canvas.panels(1, ax, (5.2 + 0.07 * max(map(len, labels)), height))
-    left, middle = _heights(len(shown)), _heights(len(blocks))
+    left = _heights(len(shown))
+    middle = _heights(len(blocks))
     largest = max(reach.max(), *(block.size for block in blocks)) or 1
     lines: list[Any] = []
     for block, y in zip(blocks, middle):
@@ -78,14 +80,16 @@ def _draw_flows(axis: Axes, lines: list[Any]) -> None:
     paths = [np.c_[np.interp(along, [0, 1], [a[0], b[0]]), a[1] + (b[1] - a[1]) * eased] for a, b, _, _ in lines]
     for path, (start, *_) in zip(paths, lines):  # each runs on under its box
         path[-1 if start[0] == 0 else 0, 0] = 1.2
-    sizes, paints = np.array([line[2] for line in lines]), [_KINDS.get(line[3], "0.25") for line in lines]
+    sizes = np.array([line[2] for line in lines])
+    paints = [_KINDS.get(line[3], "0.25") for line in lines]
     if lines:
         axis.add_collection(LineCollection(paths, colors=paints, linewidths=0.3 + 5 * sizes, alpha=0.3 + 0.55 * sizes))
 
 
 def _blocks(analysis: Analysis) -> list[_Block]:
     """The direct components, the networks and the random intercepts. Those of a kind can cancel, so they are summed."""
-    network, terms = analysis.network, analysis.design.terms
+    network = analysis.network
+    terms = analysis.design.terms
     predictor = network.predictor
     x = network.scaling.standardise(analysis.population.subsample(_ROWS).fair.exog)
     direct = [rows for each, rows in zip(predictor.components, predictor.output_rows) if not each.hidden]
@@ -93,7 +97,9 @@ def _blocks(analysis: Analysis) -> list[_Block]:
 
     def parts(x: Floats) -> Floats:
         forward = Forward(predictor, network.all_params, x)
-        weights, sources, zero = forward.layers[-1], forward.sources[-1], 0 * forward.outputs
+        weights = forward.layers[-1]
+        sources = forward.sources[-1]
+        zero = 0 * forward.outputs
         sums = [sum((weights[rows].T @ sources[rows] for rows in owned), zero) for owned in (direct, stacks)]
         return np.array([*sums, forward.outputs - weights.T @ sources])
 
@@ -101,7 +107,8 @@ def _blocks(analysis: Analysis) -> list[_Block]:
         return np.sqrt(values.var(axis=2).sum(axis=1))
 
     def shuffled(term: Term) -> Floats:
-        rows, other = network.scaling.rows_of(term.columns), x.copy()
+        rows = network.scaling.rows_of(term.columns)
+        other = x.copy()
         other[rows] = np.roll(x[rows], 1, axis=1)
         return other
 

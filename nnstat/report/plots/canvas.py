@@ -37,7 +37,8 @@ class Results(Protocol):
 def panels(count: int, ax: Any, size: tuple[float, float], blocks: int = 1) -> tuple[Figure, list[Axes]]:
     """The caller's axes, or a new grid of panels of about this size in inches. Each block of `count` starts a row."""
     if ax is not None:
-        axes, needed = list(np.ravel(ax)), count * blocks
+        axes = list(np.ravel(ax))
+        needed = count * blocks
         if len(axes) < needed or not all(isinstance(axis, Axes) for axis in axes):
             raise ValueError(f"ax must hold a matplotlib Axes for each of this plot's {needed} panels.")
         return cast(Figure, axes[0].figure.figure), axes[:needed]
@@ -56,7 +57,8 @@ def make_room_below(figure: Figure) -> None:
     """Make a figure of our own taller by what slanted or broken labels take from each row of panels."""
     taken: dict[float, float] = {}
     for axis in figure.axes:
-        ticks, row = axis.get_xticklabels(), axis.get_position().y0
+        ticks = axis.get_xticklabels()
+        row = axis.get_position().y0
         inches = 0.16 * axis.get_xlabel().count("\n") + 0.13 * max((t.get_text().count("\n") for t in ticks), default=0)
         if ticks and ticks[0].get_rotation():
             inches += 0.045 * max(len(tick.get_text()) for tick in ticks)
@@ -161,7 +163,8 @@ def chosen_outputs(analysis: Analysis, output: Any, which: Any = "mean") -> list
 
 def output_label(analysis: Analysis, output: Any, which: Any = "mean") -> str:
     """What an axis of fitted values shows."""
-    family, readout = analysis.family, analysis.readout(which)
+    family = analysis.family
+    readout = analysis.readout(which)
     if readout.quantity:
         return one_line(readout.label).removeprefix("the ").replace("$", r"\$")
     if family.has_class_means and which == "linear":

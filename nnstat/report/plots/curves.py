@@ -12,7 +12,8 @@ from nnstat.report.plots.canvas import text
 
 BOUNDS = ["mean_ci_lower", "mean_ci_upper"]
 _NODES = 45  # at which a curve is computed, however many points draw it
-_NODES_PER_PERIOD, _MOST_NODES = 12, 600
+_NODES_PER_PERIOD = 12
+_MOST_NODES = 600
 _FEW_VALUES = 12
 _POINTS = 200
 
@@ -41,7 +42,8 @@ def nodes(analysis: Analysis, name: str, is_whole_range: bool, reference: Any) -
     values, below = analysis.population.observed(name)
     first, last = np.searchsorted(below, [0.01 + 1e-12, 0.99 - 1e-12])
     first, last = (0, len(values) - 1) if is_whole_range or first == last else (first, last)
-    values, below = values[first : last + 1], below[first : last + 1]
+    values = values[first : last + 1]
+    below = below[first : last + 1]
     if len(values) == 1:
         return values
     periods = [term.period for term in analysis.design.terms if term.period and name in term.variables]
@@ -68,7 +70,8 @@ def smoothed(table: pd.DataFrame) -> pd.DataFrame:
     x = table.index.to_numpy(dtype=float)
     if len(x) < 2:
         return table
-    points, columns = np.union1d(x, np.linspace(x[0], x[-1], _POINTS)), {}
+    points = np.union1d(x, np.linspace(x[0], x[-1], _POINTS))
+    columns = {}
     for name, values in table.items():
         is_known = np.isfinite(values.to_numpy())
         found = PchipInterpolator(x, np.where(is_known, values, 0))(points)
@@ -83,7 +86,8 @@ def split(tables: list[pd.DataFrame], outputs: list[Any]) -> list[Curve]:
         by_output = {name: table[name] if table.columns.nlevels > 1 else table for name in outputs}
         if not (outer := list(range(table.index.nlevels - 1))):
             return {((), name): part for name, part in by_output.items()}
-        part, keys = by_output[outputs[0]], [key[:-1] for key in table.index]
+        part = by_output[outputs[0]]
+        keys = [key[:-1] for key in table.index]
         return {(key, outputs[0]): part[[key == k for k in keys]].droplevel(outer) for key in dict.fromkeys(keys)}
 
     own, *linear = map(parts, tables)

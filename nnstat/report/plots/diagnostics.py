@@ -43,8 +43,11 @@ def plot_diagnostics(results: Results, *, output: Any = None, ax: Any = None) ->
     matplotlib.figure.Figure
     """
     analysis = results.analysis
-    family, data, outputs = analysis.family, analysis.pilot, canvas.chosen_outputs(analysis, output)
-    used, places = data.counts > 0, [family.mean_names.index(name) for name in outputs]
+    family = analysis.family
+    data = analysis.pilot
+    outputs = canvas.chosen_outputs(analysis, output)
+    used = data.counts > 0
+    places = [family.mean_names.index(name) for name in outputs]
     influence = analysis.influence()
     leverage = influence.hat_matrix_diag
     cooks = influence.cooks_distance[0]
@@ -85,8 +88,10 @@ def plot_diagnostics(results: Results, *, output: Any = None, ax: Any = None) ->
 
 
 def _survival_checks(axes: list[Axes], analysis: Analysis) -> None:
-    data, network = analysis.pilot, analysis.network
-    used, counts = data.counts > 0, data.counts[data.counts > 0]
+    data = analysis.pilot
+    network = analysis.network
+    used = data.counts > 0
+    counts = data.counts[data.counts > 0]
     outputs = network.outputs(data.exog, data.offset)
     risk = analysis.readout("linear").values(outputs)[0]
     thirds = np.searchsorted(np.quantile(risk[used], [1 / 3, 2 / 3]), risk)
@@ -110,7 +115,8 @@ def _survival_checks(axes: list[Axes], analysis: Analysis) -> None:
 
 def _residuals(analysis: Analysis, observed: Floats, fitted: Floats) -> tuple[Floats, str]:
     """Residuals (responses, rows) that are near standard normal under the model, and their name."""
-    data, family = analysis.pilot, analysis.family
+    data = analysis.pilot
+    family = analysis.family
     precision = data.unit_weights[data.counts > 0]
     if family.has_limits(precision) and np.isfinite(found := analysis.quantile_residuals()[:, data.counts > 0]).all():
         return found, "scaled residual" if family.reports_rsquared else "quantile residual"
@@ -130,7 +136,8 @@ def _cloud(axis: Axes, x: Floats, y: Floats) -> None:
 
 def _bins(x: Floats, weights: Floats, into_tails: bool = False) -> Integers:
     """Number the rows by up to ten equal groups along x, or by 30 that shrink towards the ends. Ties stay together."""
-    count, reach = int(np.clip(weights.sum() // 25, 2, 10)), stats.norm.isf(min(100 / len(x), 0.5))
+    count = int(np.clip(weights.sum() // 25, 2, 10))
+    reach = stats.norm.isf(min(100 / len(x), 0.5))
     shares = stats.norm.cdf(np.linspace(-reach, reach, 29)) if into_tails else np.arange(1, count) / count
     return np.unique(np.searchsorted(np.quantile(x, shares), x), return_inverse=True)[1]
 
@@ -169,10 +176,13 @@ def _influence(axis: Axes, leverage: Floats, cooks: Floats, labels: pd.Index) ->
 
 
 def _calibration(axis: Axes, observed: Floats, fitted: Floats, weights: Floats) -> list[Line2D]:
-    lines, has_intervals = [], len(fitted) <= canvas.MOST_CLASSES
+    lines = []
+    has_intervals = len(fitted) <= canvas.MOST_CLASSES
     for paint, outcomes, chances in zip(canvas.colours(len(fitted)), observed, fitted):
         bins = _bins(chances, weights)
-        x, shares, sizes = _means(bins, chances, weights), _means(bins, outcomes, weights), np.bincount(bins, weights)
+        x = _means(bins, chances, weights)
+        shares = _means(bins, outcomes, weights)
+        sizes = np.bincount(bins, weights)
         if has_intervals:
             lower, upper = proportion_confint(shares * sizes, sizes, method="wilson")
             axis.vlines(x, lower, upper, paint, linewidth=0.8, alpha=0.7)
@@ -187,7 +197,8 @@ def _calibration(axis: Axes, observed: Floats, fitted: Floats, weights: Floats) 
 
 
 def _chances_by_class(axis: Axes, analysis: Analysis, observed: Floats, fitted: Floats, weights: Floats) -> None:
-    family, edges = analysis.family, np.histogram_bin_edges(fitted, 20)
+    family = analysis.family
+    edges = np.histogram_bin_edges(fitted, 20)
     patches = []
     for code, paint in enumerate([COLOURS[1], COLOURS[0]]):
         totals = np.histogram(fitted, edges, weights=weights * (observed == code))[0]

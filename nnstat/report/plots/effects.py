@@ -82,14 +82,16 @@ def plot_effects(
     matplotlib.figure.Figure
     """
     analysis = results.analysis
-    outputs, ratios = canvas.chosen_outputs(analysis, output, which), analysis.readout(which).ratio_name
+    outputs = canvas.chosen_outputs(analysis, output, which)
+    ratios = analysis.readout(which).ratio_name
     if exp and not ratios:
         raise ValueError("exp=True needs a curve on a logarithmic scale: give which='linear' too.")
     candidates = _candidates(analysis, by, at) if variables is None else analysis.population.chosen(variables)
     names = _strongest(analysis, candidates) if variables is None else candidates
     if not names:
         raise ValueError("There is no variable to draw.")
-    grids, references = _by_variable(values, names, "values"), _by_variable(reference, names, "reference")
+    grids = _by_variable(values, names, "values")
+    references = _by_variable(reference, names, "reference")
     if exp or references:
         references = {name: typical(analysis, name) for name in names} | references
     errors = scaled_residuals(analysis, which) if residuals else None
@@ -98,7 +100,8 @@ def plot_effects(
     grids |= {name: nodes(analysis, name, residuals, references.get(name)) for name in smooth}
 
     def tables(name: str) -> list[pd.DataFrame]:
-        question, against = (name, by, grids.get(name), at, which), references.get(name)
+        question = (name, by, grids.get(name), at, which)
+        against = references.get(name)
         found = [analysis.curve(*question, alpha, against, debias)]
         if found[0].index.nlevels > 1 and (groups := found[0].index.droplevel(-1).nunique()) > _MOST_GROUPS:
             raise ValueError(f"{found[0].index.names[-2]!r} makes {groups} curves, too many to draw. Pool its values.")
@@ -172,12 +175,15 @@ def _clouds(
     """For each curve, its rows' places and partial residuals. A factor's places count its drawn levels."""
     if errors is None:
         return []
-    column, clouds = analysis.specification.sample.variables[name], []
+    column = analysis.specification.sample.variables[name]
+    clouds = []
     shown = np.isin(np.arange(len(column)), canvas.some_rows(len(column)))
     for curve in curves:
-        drawn, rows = curve.table["mean"], shown & members(analysis, by, curve.key[-1] if curve.key else None)
+        drawn = curve.table["mean"]
+        rows = shown & members(analysis, by, curve.key[-1] if curve.key else None)
         if analysis.design.variables[name].levels is None:
-            x, drawn = column.to_numpy()[rows], drawn.sort_index()
+            x = column.to_numpy()[rows]
+            drawn = drawn.sort_index()
             heights = np.interp(x, drawn.index.to_numpy(dtype=float), drawn, np.nan, np.nan)
         else:
             x = pd.Index(list(drawn.index), tupleize_cols=False).get_indexer(column[rows])
@@ -193,7 +199,8 @@ def _limits(curves: list[Curve], clouds: list[Points]) -> tuple[float, float] | 
     others = [curve.table[BOUNDS].to_numpy().ravel() for curve in curves]
     if not np.isfinite(means).any():
         return None
-    low, high = np.nanmin(means), np.nanmax(means)
+    low = np.nanmin(means)
+    high = np.nanmax(means)
     reach = np.abs(np.concatenate(others) - np.nanmean(means))
     if not (span := max(high - low, np.nanmedian(reach) if np.isfinite(reach).any() else 0)) > 0:
         return None
@@ -201,7 +208,8 @@ def _limits(curves: list[Curve], clouds: list[Points]) -> tuple[float, float] | 
     values = np.clip(np.concatenate([means, *others]), low - span, high + span)
     if clouds and len(points := np.concatenate([y for _, y in clouds])):
         values = np.append(values, np.quantile(points, [0.002, 0.998], method="nearest"))
-    low, high = np.nanmin(values), np.nanmax(values)
+    low = np.nanmin(values)
+    high = np.nanmax(values)
     return low - 0.12 * (high - low), high + 0.04 * (high - low)
 
 
@@ -215,7 +223,8 @@ def _draw(axis: Axes, analysis: Analysis, name: str, curves: list[Curve], clouds
         return
     for curve, paint, linear_paint in zip(curves, paints, linear_paints):
         table = curve.table.sort_index()
-        x, faintness = table.index.to_numpy(dtype=float), 0.2 if len(curves) < 3 else 0.12
+        x = table.index.to_numpy(dtype=float)
+        faintness = 0.2 if len(curves) < 3 else 0.12
         axis.fill_between(x, *table[BOUNDS].to_numpy().T, color=paint, alpha=faintness, linewidth=0)
         axis.plot(x, table["mean"].to_numpy(), color=paint, linewidth=1.6, zorder=3)
         if curve.linear is not None:
@@ -244,9 +253,11 @@ def _scatter(axis: Axes, x: Floats, y: Floats, paint: Any) -> None:
 def _draw_rug(axis: Axes, analysis: Analysis, name: str, low: float, high: float) -> None:
     """A spike for each value, or for each of 100 bins. Whole numbers are binned by whole steps, so none is doubled."""
     rows = analysis.population.fair_members
-    values, weights = rows.columns[name], sizes(rows)
+    values = rows.columns[name]
+    weights = sizes(rows)
     inside = (values >= low) & (values <= high)
-    values, weights = values[inside], weights[inside]
+    values = values[inside]
+    weights = weights[inside]
     if len(np.unique(values)) > _SPIKES:
         width = (high - low) / _SPIKES
         width = width if (values % 1).any() else np.ceil(width)
@@ -263,10 +274,12 @@ def _draw_levels(
     axis: Axes, curves: list[Curve], clouds: list[Points], paints: Sequence[Any], linear_paints: Sequence[Any]
 ) -> None:
     levels = list(curves[0].table.index)
-    step, size = 0.7 / (len(curves) + 1), 4 if len(levels) * len(curves) <= 15 else 2.5
+    step = 0.7 / (len(curves) + 1)
+    size = 4 if len(levels) * len(curves) <= 15 else 2.5
     shifts = step * (np.arange(len(curves)) - (len(curves) - 1) / 2)
     for curve, shift, paint, linear_paint in zip(curves, shifts, paints, linear_paints):
-        x, bounds = np.arange(len(levels)) + shift, curve.table[BOUNDS].to_numpy()
+        x = np.arange(len(levels)) + shift
+        bounds = curve.table[BOUNDS].to_numpy()
         axis.vlines(x, *bounds.T, color=paint, linewidth=size / 3.5, zorder=3)
         axis.plot(x, curve.table["mean"].to_numpy(), "o", color=paint, markersize=size, zorder=3)
         if curve.linear is not None and len(levels) * len(curves) <= 20:

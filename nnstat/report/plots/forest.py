@@ -47,7 +47,8 @@ def plot_margeff(
     -------
     matplotlib.figure.Figure
     """
-    analysis, which = results.analysis, which or ("linear" if exp else "mean")
+    analysis = results.analysis
+    which = which or ("linear" if exp else "mean")
     fits = {"fit": analysis}
     if linear and not Structure.of(analysis).is_straight:
         fits["linear model"] = analysis.linear
@@ -84,7 +85,8 @@ def plot_forest(
     named = dict(effects) if isinstance(effects, Mapping) else {"": effects}
     if not 0 < len(named) <= len(_MARKERS) or not all(isinstance(each, MarginalEffects) for each in named.values()):
         raise ValueError("effects must be what get_margeff or contrast returns, or a dict of up to five of those.")
-    first, per = next(iter(named.values())), dict(per or {})
+    first = next(iter(named.values()))
+    per = dict(per or {})
     first.summary_frame(alpha, exp)  # refuses ratios that would mean nothing
     tables = [_table(each, per, alpha) for each in named.values()]
     rows = list(dict.fromkeys(key for table in tables for key in table.index))
@@ -95,7 +97,8 @@ def plot_forest(
     labels = [_label(key, first.margeff.index.names, per) for key in rows]
     height = 0.5 + len(rows) * (0.16 + 0.06 * len(named))
     figure, (axis,) = canvas.panels(1, ax, (4.3 + 0.07 * max(map(len, labels)), max(height, 1.2)))
-    handles, places = [], np.arange(len(rows))
+    handles = []
+    places = np.arange(len(rows))
     for order, (table, marker) in enumerate(zip(tables, _MARKERS)):
         found = [table.loc[[key]].iloc[0] if key in table.index else [np.nan] * 3 for key in rows]
         values, lower, upper = np.array(found).T

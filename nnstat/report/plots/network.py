@@ -78,8 +78,10 @@ def plot_network(results: Results, *, ax: Any = None) -> Figure:
 
 def _strengths(analysis: Analysis) -> tuple[list[str], list[Floats], Floats | None]:
     """What each weight of each layer, and each skip weight, carries to the outputs. The largest is 1."""
-    network, exog = analysis.network, analysis.specification.sample.exog
-    predictor, scaling = network.predictor, network.scaling
+    network = analysis.network
+    exog = analysis.specification.sample.exog
+    predictor = network.predictor
+    scaling = network.scaling
     x = scaling.standardise(exog[some_rows(len(exog), 20_000)])
     units = iter(Forward(predictor, network.all_params, x).units)
     *hidden, output = parameters.matrices(analysis.network)

@@ -11,7 +11,9 @@ from nnstat.core.analysis import Analysis
 
 def scaled_residuals(analysis: Analysis, which: Any) -> dict[Any, Floats]:
     """Each output's residuals on the scale of its curves: of the mean per unit of exposure, or working residuals."""
-    family, data, sample = analysis.family, analysis.pilot, analysis.specification.sample
+    family = analysis.family
+    data = analysis.pilot
+    sample = analysis.specification.sample
     has_one_link = len(family.mean_names) == family.n_outputs
     if family.is_censored or which != "mean" and not (which == "linear" and has_one_link):
         raise ValueError(f"family={family.label!r} has no partial residuals for which={which!r}. See plot_diagnostics.")

@@ -29,12 +29,14 @@ def plot_shares(results: Results, *, ax: Any = None) -> Figure:
     if not len(shares):
         raise ValueError("There is no variable to draw.")
     shares = shares.iloc[np.argsort(-shares.sum(axis=1).to_numpy(), kind="stable")]
-    labels, table = [text(name) for name in shares.index], shares.to_numpy()
+    labels = [text(name) for name in shares.index]
+    table = shares.to_numpy()
     if len(table) > _MOST_BARS:
         labels = [*labels[: _MOST_BARS - 1], f"{len(table) - _MOST_BARS + 1:,} others"]
         table = np.vstack([table[: _MOST_BARS - 1], table[_MOST_BARS - 1 :].sum(axis=0)])
     figure, (axis,) = canvas.panels(1, ax, (3.8 + 0.07 * max(map(len, labels)), max(0.4 + 0.24 * len(table), 1.1)))
-    starts, places = np.cumsum(table, axis=1) - table, np.arange(len(table))
+    starts = np.cumsum(table, axis=1) - table
+    places = np.arange(len(table))
     bars = [
         axis.barh(places, *part, color=paint) for *part, paint in zip(table.T, [0.7] * 3, starts.T, _PAINTS.values())
     ]

@@ -52,7 +52,8 @@ def plot_surface(
     matplotlib.figure.Figure
     """
     analysis = results.analysis
-    outputs, used = chosen_outputs(analysis, output, which), analysis.pilot.counts > 0
+    outputs = chosen_outputs(analysis, output, which)
+    used = analysis.pilot.counts > 0
     _check(analysis, a, b, too_far)
     points = analysis.specification.sample.variables[[a, b]].to_numpy()[used]
     points = points[np.isfinite(points).all(axis=1)]
@@ -100,7 +101,8 @@ def _grid(values: Floats) -> Floats:
 @computing()
 def _surfaces(analysis: Analysis, a: str, b: str, grids: list[Floats], which: Any) -> Floats:
     """The average predictions (outputs, b, a)."""
-    population, readout = analysis.population, analysis.readout(which)
+    population = analysis.population
+    readout = analysis.readout(which)
     is_alone = len(analysis.design.variables) == 2 and population.sample.offset is None  # then all rows give the same
     members = population.subsample(1 if is_alone else _AVERAGED_ROWS)
     across, up = (np.linspace(grid[0], grid[-1], _NODES) for grid in grids)

@@ -75,9 +75,11 @@ def plot_survival(
     family: Any = analysis.network.family  # a censored one has a clock
     times = _times(analysis, family.clock)
     tables = [table(time) for time in times]
-    index, has_observed = tables[0].index, observed and variable is None
+    index = tables[0].index
+    has_observed = observed and variable is None
     figure, (axis,) = canvas.panels(1, ax, (4.4, 3.0))
-    handles, labels = [], []
+    handles = []
+    labels = []
     for place, paint in enumerate(canvas.colours(len(index))):
         curve = _filled_in(family.clock, times, np.array([each.iloc[place] for each in tables]))
         axis.fill_between(curve.index, *curve[BOUNDS].to_numpy().T, color=paint, alpha=0.15, linewidth=0)
@@ -88,7 +90,8 @@ def plot_survival(
         if has_observed:
             draw_kaplan_meier(axis, analysis, members(analysis, by, key[-1]), GREY if is_whole else paint)
     if has_observed:
-        handles, labels = [*handles, Line2D([], [], color=GREY, linewidth=0.7)], [*labels, "Kaplan–Meier"]
+        handles = [*handles, Line2D([], [], color=GREY, linewidth=0.7)]
+        labels = [*labels, "Kaplan–Meier"]
     axis.set(xlabel=text(analysis.family.responses[0]), xlim=(family.clock.origin, curve.index[-1]), ylim=(0, 1.02))
     axis.set_ylabel(f"{'' if variable is None else 'adjusted '}chance of surviving{family.condition}")
     canvas.legend(figure if ax is None else axis, handles, labels)

@@ -110,7 +110,9 @@ class Average:
     def _beside_networks(self) -> Candidate:
         """The average's additive terms, on rows whose offset holds its networks."""
         additive = self.additive.evaluation
-        whole, rows, params = additive.predictor, additive.objective.pilot, self.shares[0] * additive.params
+        whole = additive.predictor
+        rows = additive.objective.pilot
+        params = self.shares[0] * additive.params
         offset = 0 if rows.offset is None else rows.offset
         for member, share in zip(self.members, self.shares[1:]):
             bias = taken_apart(member.candidate).bias
@@ -125,7 +127,9 @@ class Average:
 def fit_average(objective: Objective, plan: Plan) -> Average:
     """Fit the additive model, then members for as long as they can pay."""
     additive = fit_additive(objective.family, objective.rows.head(PLENTY_ROWS), plan)
-    recipe, views, members = plan.recipe, Views(additive), list[Member]()
+    recipe = plan.recipe
+    views = Views(additive)
+    members = list[Member]()
     curved = np.unique(_curves(additive).rows)
     is_noisy = len(curved) >= recipe.many_curves and additive.edf > recipe.worth_averaging * additive.cells
     is_wanted = plan.must_bend or is_noisy
@@ -183,7 +187,8 @@ def _weights(additive: Candidate, members: list[Member]) -> Floats:
 
 
 def _shares(additive: Candidate, members: list[Member]) -> Floats:
-    weights, plan = _weights(additive, members), additive.plan
+    weights = _weights(additive, members)
+    plan = additive.plan
     first = int(plan.must_bend and bool(members) and not len(_curves(additive)))  # then a member must stay
     is_best = np.arange(len(weights)) == first + weights[first:].argmax()
     weights = np.maximum(weights, is_best * _LEAST_SHARE)

@@ -23,11 +23,15 @@ from nnstat.search.networks.subsamples import Subsamples
 from nnstat.search.parts import Part, Sum, put_together, taken_apart
 from nnstat.search.recipe import View
 
-_FIRST_UNITS, _SCATTERED_UNITS = 4, 16
-_FIRST_ROUNDS, _MOST_ROUNDS, _MANY_ROWS = 4, 6, 64_000
+_FIRST_UNITS = 4
+_SCATTERED_UNITS = 16
+_FIRST_ROUNDS = 4
+_MOST_ROUNDS = 6
+_MANY_ROWS = 64_000
 _ROWS_PER_WEIGHT = 8
 # A term with fewer effective parameters has faded. Among many terms, chance leaves some with more.
-_FADED, _FEW_TERMS = 0.1, 20
+_FADED = 0.1
+_FEW_TERMS = 20
 _MOST_SCATTERED_WEIGHTS = 1200
 
 
@@ -55,7 +59,8 @@ class Member:
     @property
     def unit_outputs(self) -> Floats:
         """What the units add (m, n) to the outputs, without the bias."""
-        own, total = self.candidate.evaluation, taken_apart(self.candidate)
+        own = self.candidate.evaluation
+        total = taken_apart(self.candidate)
         params = total._replace(bias=0 * total.bias).params
         return joined(own.objective.rows, lambda block: Forward(own.predictor, params, block.x).outputs)
 
@@ -67,10 +72,12 @@ def grow_member(view: View, views: Views, additive: Candidate) -> Member | None:
     of scattered units, which is quicker and makes other errors.
     """
     rng = np.random.default_rng(list(view.encode()))  # rows and columns are in an order of their own
-    features, held = views.features(view), views.held(view)
+    features = views.features(view)
+    held = views.held(view)
     predictor, rows = _beside(additive, features, held)
     plan = replace(additive.plan, predictor=predictor, spent=_spent(view, held, additive))
-    subsamples, family = Subsamples(rows), additive.evaluation.objective.family
+    subsamples = Subsamples(rows)
+    family = additive.evaluation.objective.family
     objective = subsamples.objective(family, subsamples.sizes[0])
     most = min(_MOST_SCATTERED_WEIGHTS, additive.cells / _ROWS_PER_WEIGHT)
     width = int(np.clip(most // len(features), _FIRST_UNITS, _SCATTERED_UNITS))
@@ -91,15 +98,18 @@ def grow_member(view: View, views: Views, additive: Candidate) -> Member | None:
 
 def finished(member: Member, views: Views, additive: Candidate) -> Member:
     """Drop the terms that have faded, which spares every later step their weights, and settle for good."""
-    candidate, features = member.candidate, member.features
+    candidate = member.candidate
+    features = member.features
     assert candidate.factor is not None
     shares = candidate.evaluation.predictor.split(np.clip(candidate.factor.data_shares(), 0, 1))[0][1:].sum(axis=1)
     counts = np.bincount(features.groups, shares)[features.groups]
     least = max(_FADED, np.log((features.groups.max() + 1) / _FEW_TERMS))
     kept = views.features(member.view, features.rows[counts >= min(least, counts.max() / 2)])
     if len(kept) < len(features):
-        total, is_kept = taken_apart(candidate), np.isin(features.rows, kept.rows)
-        (component, (first, *layers), priors), (predictor, rows) = total.parts[0], _beside(additive, kept, member.held)
+        total = taken_apart(candidate)
+        is_kept = np.isin(features.rows, kept.rows)
+        component, (first, *layers), priors = total.parts[0]
+        predictor, rows = _beside(additive, kept, member.held)
         is_used = np.append(np.ones(FIRST_INPUT, bool), np.bincount(features.groups, is_kept) > 0)
         component = replace(predictor.components[0], hidden=component.hidden)
         part = Part(component, [first[np.append(True, is_kept)], *layers], priors[is_used])
@@ -114,7 +124,8 @@ def finished(member: Member, views: Views, additive: Candidate) -> Member:
 def _at_rest(candidate: Candidate) -> Candidate:
     """Settle until a round changes little beside the error that estimating the weights adds."""
     for _ in range(_MOST_ROUNDS if candidate.n_rows <= _MANY_ROWS else 1):
-        before, candidate = candidate, candidate.settled(1)
+        before = candidate
+        candidate = candidate.settled(1)
         if abs(misfit(before) - misfit(candidate)) + 2 * abs(before.edf - candidate.edf) < 2 * margin(candidate):
             break
     return candidate
@@ -157,8 +168,10 @@ def _on(candidate: Candidate, rows: Rows) -> Objective:
 
 def _with_marks(member: Member, additive: Candidate) -> Member:
     """Let the additive model move with the network, so that marked terms are adjusted for what the network found."""
-    own, rest = taken_apart(member.candidate), additive.evaluation
-    total, stack = Sum.of(rest.predictor, member.held, additive.precisions), own.parts[0]
+    own = taken_apart(member.candidate)
+    rest = additive.evaluation
+    total = Sum.of(rest.predictor, member.held, additive.precisions)
+    stack = own.parts[0]
     stack = stack._replace(component=replace(stack.component, features=member.features))
     total = total._replace(bias=total.bias + own.bias, parts=[*total.parts, stack])
     objective = replace(rest.objective, family=member.candidate.evaluation.objective.family)
@@ -179,7 +192,8 @@ def _with_marks(member: Member, additive: Candidate) -> Member:
 
 def _beside(additive: Candidate, features: Features, held: Floats) -> tuple[Predictor, Rows]:
     """A predictor that reads the features, and rows that hold their values, with the held terms in the offset."""
-    whole, rows = additive.evaluation.predictor, additive.evaluation.objective.pilot
+    whole = additive.evaluation.predictor
+    rows = additive.evaluation.objective.pilot
     alone = Predictor((Component(features),), whole.n_outputs, whole.origin).precomputed(rows.x[:, :1])[0]
     offset = rows.offset
     if held.any():

@@ -42,9 +42,11 @@ class Views:
     """The members' inputs, given the additive model. The unmarked inputs are the first rows of x."""
 
     def __init__(self, additive: Candidate) -> None:
-        self._plan, self._total = additive.plan, taken_apart(additive)
+        self._plan = additive.plan
+        self._total = taken_apart(additive)
         sample = additive.evaluation.objective.rows.head(_SAMPLE_ROWS).astype("float64")
-        self._x, self._shares = sample.x, sample.weights / sample.weights.sum()
+        self._x = sample.x
+        self._shares = sample.weights / sample.weights.sum()
         self._groups = self._plan.predictor.components[0].features.groups
         rows = np.array(numbers(self._x, self._plan), int)
         kurtosis = (self._x[rows] ** 2) ** 2 @ self._shares
@@ -88,7 +90,8 @@ class Views:
         straight, *_, curved = self._total.parts
         if not self._is_long.any():
             return 0 * straight.layers[0]
-        inputs, bends = self._x[1 : 1 + len(self._is_long)], curved.component.features.values(self._x)
+        inputs = self._x[1 : 1 + len(self._is_long)]
+        bends = curved.component.features.values(self._x)
         weighted = inputs * self._shares
         moments = weighted @ inputs.T
         fitted = moments @ straight.layers[0] + weighted @ (bends.T @ curved.layers[0])

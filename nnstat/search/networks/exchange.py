@@ -15,12 +15,22 @@ from nnstat.search.networks import units
 from nnstat.starts.basis import moments, unit_weights
 
 _CHALLENGES = (0, 2, 1, 3, 0, 2, 1, 3)  # how many units each exchanges; 0 is a race of fresh starts
-_FRESH_STARTS, _RIVALS, _PATIENCE = 12, 4, 3  # at a breadth of 1
+# At a breadth of 1.
+_FRESH_STARTS = 12
+_RIVALS = 4
+_PATIENCE = 3
 _FREE_CELLS = 8000  # the size of Jacobian with a breadth of 1. Smaller ones batch almost for free
-_MOST_WORK, _MOST_WORK_ESTIMATED = 3e8, 2e7  # an estimated decay smooths the loss, and leaves less to gain
-_FRESH_HEATS, _ENTRY_HEATS, _REMOVAL_HEATS = (12, 16, 20), (4, 10), (2, 10, 20)
+# An estimated decay smooths the loss, and leaves less to gain.
+_MOST_WORK = 3e8
+_MOST_WORK_ESTIMATED = 2e7
+_FRESH_HEATS = (12, 16, 20)
+_ENTRY_HEATS = (4, 10)
+_REMOVAL_HEATS = (2, 10, 20)
 _FRESH_SLOPES = (0.25, 3.0)  # smooth functions want gentle starts, and bumps steep ones
-_TOLERANCE, _WIN, _TIE = 1e-5, 5e-3, 1e-3  # gains in the log-likelihood ratio, for each observed value
+# Gains in the log-likelihood ratio, for each observed value.
+_TOLERANCE = 1e-5
+_WIN = 5e-3
+_TIE = 1e-3
 
 
 def exchanged(candidate: Candidate, rng: np.random.Generator) -> Candidate:
@@ -29,7 +39,8 @@ def exchanged(candidate: Candidate, rng: np.random.Generator) -> Candidate:
     if evaluation.work > (_MOST_WORK_ESTIMATED if candidate.plan.penalty is None else _MOST_WORK):
         return candidate
     breadth = float(np.clip(np.sqrt(_FREE_CELLS * evaluation.params.size / evaluation.work), 0.5, 2))
-    best, idle = _race(candidate, evaluation, _FRESH_HEATS[:1], damping=candidate.damping), 0
+    best = _race(candidate, evaluation, _FRESH_HEATS[:1], damping=candidate.damping)
+    idle = 0
     for turn, count in enumerate(_CHALLENGES):
         if idle >= _PATIENCE * breadth or abs(best.loss[0]) < LEAST_NOISE * evaluation.objective.information:
             break
@@ -40,7 +51,8 @@ def exchanged(candidate: Candidate, rng: np.random.Generator) -> Candidate:
             starts, held = _fresh_starts(candidate, int(_FRESH_STARTS * breadth), not turn, rng)
             rival = _race(candidate, starts, _FRESH_HEATS, held)
         gain = (best.loss[0] - rival.loss[0]) / evaluation.objective.dispersion(best.loss[0]) / candidate.cells
-        idle, best = 0 if gain > _WIN else idle + 1, rival if gain > 0 else best
+        idle = 0 if gain > _WIN else idle + 1
+        best = rival if gain > 0 else best
         if abs(gain) < _TIE and not count:  # a fresh start that ends at the same loss is good evidence that it is least
             break
     return replace(candidate, evaluation=best.evaluation, damping=best.damping, factor=None)
@@ -58,7 +70,9 @@ def _race(
     for turn, steps in enumerate(heats, start=1):
         descent = minimise(evaluation, penalty, steps, _TOLERANCE * candidate.cells, damping, held=held)
         descent = descent.best(1 if turn == len(heats) else -(-len(descent.loss) // 3))
-        evaluation, damping, held = descent.evaluation, descent.damping, None
+        evaluation = descent.evaluation
+        damping = descent.damping
+        held = None
     return descent
 
 
@@ -79,7 +93,8 @@ def _fresh_starts(
     candidate: Candidate, count: int, with_maxr: bool, rng: np.random.Generator
 ) -> tuple[Evaluation, Flags]:
     """Networks of scattered units, one of them the paper's start if asked, and a mask of the hidden weights."""
-    objective, predictor = candidate.evaluation.objective, candidate.evaluation.predictor
+    objective = candidate.evaluation.objective
+    predictor = candidate.evaluation.predictor
     mean, covariance = moments(objective.pilot.x[1:], objective.pilot.weights)
     layers = []
     for width in predictor.hidden:
@@ -88,7 +103,9 @@ def _fresh_starts(
         shifts = rng.uniform(-1.7, 1.7, total)
         weights = unit_weights(rng.normal(size=(len(mean), total)), mean, covariance, slopes, shifts)
         layers.append(weights.reshape(-1, count, width).swapaxes(0, 1))
-        mean, covariance = np.zeros(width), 0.3 * np.eye(width)  # about the moments of tanh units
+        # About the moments of tanh units.
+        mean = np.zeros(width)
+        covariance = 0.3 * np.eye(width)
     params = join([*layers, np.zeros((count, *predictor.shapes[-1]))])
     start = predictor.slices[-1].start
     params[:, start : start + predictor.n_outputs] = objective.null_outputs

@@ -34,12 +34,17 @@ def scattered(
     plan: Plan, objective: Objective, hidden: tuple[int, ...], rng: np.random.Generator, has_mean: bool = False
 ) -> Candidate:
     """Units in random directions, which as yet add almost nothing to the mean. The offset `has_mean`, or not."""
-    predictor, sample, layers = plan.predictor.resized(hidden), objective.rows.head(START_ROWS), []
+    predictor = plan.predictor.resized(hidden)
+    sample = objective.rows.head(START_ROWS)
+    layers = []
     mean, covariance = moments(sample.x[1:], sample.weights)
     for width in hidden:
-        directions, shifts = rng.normal(size=(len(mean), width)), rng.uniform(-_SCATTER, _SCATTER, width)
+        directions = rng.normal(size=(len(mean), width))
+        shifts = rng.uniform(-_SCATTER, _SCATTER, width)
         layers.append(unit_weights(directions, mean, covariance, np.ones(width), shifts))
-        mean, covariance = np.zeros(width), 0.4 * np.eye(width)  # about the moments of tanh units
+        # About the moments of tanh units.
+        mean = np.zeros(width)
+        covariance = 0.4 * np.eye(width)
     output = rng.normal(size=predictor.shapes[-1]) * 0.01 / np.sqrt(hidden[-1])
     output[0] = 0 if has_mean else objective.null_outputs
     start = Evaluation(objective, predictor, join([*layers, output])[None])
@@ -53,7 +58,8 @@ def stride(width: int) -> int:
 
 def deepened(candidate: Candidate, most: int, rng: np.random.Generator) -> Candidate:
     """Put a new hidden layer under the outputs, of a few gentle units that pass on what the network has learnt."""
-    evaluation, predictor = candidate.evaluation, candidate.evaluation.predictor
+    evaluation = candidate.evaluation
+    predictor = candidate.evaluation.predictor
     sample = evaluation.objective.sampled(START_ROWS)
     *hidden, output = predictor.split(evaluation.params[0])
     sources = evaluation.evaluate(sample.pilot).forward.units[-1][0] if hidden else sample.pilot.x[1:]

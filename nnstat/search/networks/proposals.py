@@ -5,10 +5,14 @@ import numpy as np
 from nnstat._util.arrays import Floats
 from nnstat.starts.basis import unit_weights
 
-_GENTLEST, _STEEPEST = 0.6, 3.0  # slopes of a tanh unit along a standardised direction
+# Slopes of a tanh unit along a standardised direction.
+_GENTLEST = 0.6
+_STEEPEST = 3.0
 _REACH = 2.0  # how many standard deviations from the mean a unit may be centred
 _HESSIAN_DIRECTIONS = 3
-_QUANTILE_ROWS, _WINDOW, _MOST_STEEPENING = 200, 0.1, 30
+_QUANTILE_ROWS = 200
+_WINDOW = 0.1
+_MOST_STEEPENING = 30
 
 
 def propose(
@@ -41,7 +45,8 @@ def propose(
     rng
     """
     mean, covariance = moments
-    size, quarter = len(mean), count // 4
+    size = len(mean)
+    quarter = count // 4
     centring = np.vstack([-mean, np.eye(size)])
     hessian = centring.T @ residual_moments @ centring
     trend = centring.T @ residual_moments[0]

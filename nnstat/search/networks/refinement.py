@@ -34,7 +34,8 @@ _MANY_ROWS = 2_500_000  # likewise for the last descent
 _SEEN_ROWS = 16_000
 _CHEAP_NEWTON = 3e8
 _COLD_ROUNDS = 10
-MOST_STEPS, _LAST_STEPS = 2000, 50
+MOST_STEPS = 2000
+_LAST_STEPS = 50
 _LAST_TOLERANCE = 0.25  # for each weight. Estimating one is itself worth 1, so what is left is small beside the errors
 
 
@@ -72,7 +73,8 @@ def refined(candidate: Candidate, most: int | None = None) -> tuple[Candidate, b
 
 def converged(candidate: Candidate, most: int | None = None) -> tuple[Candidate, bool, int]:
     """As `refined`, under the present decays."""
-    plan, most = candidate.plan, _most_steps(candidate) if most is None else most
+    plan = candidate.plan
+    most = _most_steps(candidate) if most is None else most
     if not most:
         return candidate, False, 0
     descent = converge(
@@ -110,11 +112,13 @@ def last_descent(objective: Objective, predictor: Predictor, params: Floats, pen
 
 def on_all_rows(solution: Solution, objective: Objective, plan: Plan) -> Solution:
     """Keep the form that plenty of rows chose, and move its weights to the minimum for all of them."""
-    total, predictor = solution.total, solution.total.predictor
+    total = solution.total
+    predictor = solution.total.predictor
     descent = last_descent(
         replace(objective, family=solution.family), predictor, total.params, total.priors[predictor.groups], plan
     )
-    total, family = Sum.of(predictor, descent.evaluation.params[0], total.priors), descent.evaluation.objective.family
+    total = Sum.of(predictor, descent.evaluation.params[0], total.priors)
+    family = descent.evaluation.objective.family
     return replace(solution, total=total, family=family, converged=bool(descent.converged[0]), steps=descent.steps)
 
 
@@ -137,23 +141,20 @@ def _most_steps(candidate: Candidate) -> int:
 
 def _tolerance(candidate: Candidate) -> float:
     """The gain in the log-likelihood ratio below which a step is not progress."""
-    evaluation, penalty = candidate.evaluation, candidate.plan.penalty
+    evaluation = candidate.evaluation
+    penalty = candidate.plan.penalty
     # Beside estimated decays the last digits are not worth dear steps, nor those of a family's own parameters.
     is_slow = len(evaluation.objective.family.extras) or not _is_exactly_solved(candidate)
     if not (candidate.hidden or penalty is None and candidate.penalty.any() and is_slow):
         return _PENALISED[0]
     if penalty is None:
-        (least, most), count, cost = (
-            _ESTIMATED,
-            np.fmax(candidate.edf, 1),
-            candidate.n_rows * evaluation.params.size / _CHEAP_CELLS,
-        )
+        least, most = _ESTIMATED
+        count = np.fmax(candidate.edf, 1)
+        cost = candidate.n_rows * evaluation.params.size / _CHEAP_CELLS
     else:
-        (least, most), count, cost = (
-            _PENALISED if penalty else _UNPENALISED,
-            evaluation.params.size,
-            evaluation.work / _CHEAP_WORK,
-        )
+        least, most = _PENALISED if penalty else _UNPENALISED
+        count = evaluation.params.size
+        cost = evaluation.work / _CHEAP_WORK
     tolerance = np.clip(least * cost, least, most) * count * max(1, candidate.cells / _MANY_CELLS)
     family = evaluation.objective.family
     if not family.is_continuous:

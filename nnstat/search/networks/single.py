@@ -23,7 +23,9 @@ from nnstat.search.networks.sizes import MOST_UNITS, SizeSearch, trial
 from nnstat.search.networks.subsamples import Subsamples
 from nnstat.search.plan import Plan
 
-_ATTEMPTS, _CRAWL_STEPS, _RETRY_WORK = 3, 400, 2e6
+_ATTEMPTS = 3
+_CRAWL_STEPS = 400
+_RETRY_WORK = 2e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +49,8 @@ class Single:
 
     def solution(self) -> Solution:
         """The network as it stands."""
-        candidate, sizes = self.candidate, [each.hidden for each in self.tried]
+        candidate = self.candidate
+        sizes = [each.hidden for each in self.tried]
         deviance = float(candidate.evaluation.deviance[0])
         path = [Trial(candidate.hidden, candidate.n_rows, candidate.edf, deviance, np.nan)]
         if candidate.hidden in sizes:
@@ -90,7 +93,8 @@ def _search(objective: Objective, plan: Plan) -> tuple[Candidate | None, list[Tr
         return None, []
     rng = np.random.default_rng(0)  # the rows and columns are in an order of their own, so draws depend on them alone
     searched = _without_wild_inputs(objective)
-    subsamples, hidden = Subsamples(searched.pilot), plan.predictor.hidden
+    subsamples = Subsamples(searched.pilot)
+    hidden = plan.predictor.hidden
     is_chosen = plan.choose_size and plan.predictor.n_inputs
     candidate, tried = _of_chosen_size(subsamples, plan, objective.family, rng) if is_chosen else (None, [])
     if plan.start == "maxr" and (candidate or hidden):

@@ -14,10 +14,15 @@ from nnstat.search.networks.refinement import carried
 from nnstat.search.networks.subsamples import Subsamples
 
 MOST_UNITS = 64  # in a layer
-_MOST_WEIGHTS, _MOST_MEMBER_WEIGHTS = 5000, 1200
-_SMALL, _MEDIUM = 8, 13  # beyond a medium size, the last gain must promise that the next one pays
+_MOST_WEIGHTS = 5000
+_MOST_MEMBER_WEIGHTS = 1200
+# Beyond a medium size, the last gain must promise that the next one pays.
+_SMALL = 8
+_MEDIUM = 13
 _PATIENCE = 3  # the failures in a row that end the growth of a network that stands alone
-_SAMPLE_CAUTION, _TELLING_ROWS = 4, 20_000  # a doubtful gain on a smaller sample can wait for more rows
+# A doubtful gain on a smaller sample can wait for more rows.
+_SAMPLE_CAUTION = 4
+_TELLING_ROWS = 20_000
 _COSTLY_CELLS = 3e6  # with a larger Jacobian, a size that starts badly is not pursued
 _DEEP_CELLS = 10  # a second layer needs so many values a parameter
 
@@ -39,7 +44,9 @@ class SizeSearch:
 
     def __init__(self, subsamples: Subsamples, name: str, rng: np.random.Generator) -> None:
         self.trials: list[Trial] = []
-        self._subsamples, self._name, self._rng = subsamples, name, rng
+        self._subsamples = subsamples
+        self._name = name
+        self._rng = rng
         self._was_paying = self._may_deepen = True
 
     def run(self, start: Candidate) -> Candidate:
@@ -59,8 +66,11 @@ class SizeSearch:
     def _grow(self, candidate: Candidate) -> Candidate:
         """Grow on one sample."""
         is_sample = bool(self._subsamples.after(candidate)) and candidate.n_rows < _TELLING_ROWS
-        best, last_gain, self._may_deepen = self._record(candidate), np.inf, True
-        failures, patience = 0, 1 if candidate.plan.is_default else _PATIENCE
+        best = self._record(candidate)
+        last_gain = np.inf
+        self._may_deepen = True
+        failures = 0
+        patience = 1 if candidate.plan.is_default else _PATIENCE
         while failures < patience and not self._subsamples.is_outgrown(best) and _may_grow(candidate, last_gain):
             candidate = self._next(self._subsamples.place(candidate), best, is_paying=not failures)
             last_gain = gain(candidate, best)
@@ -77,7 +87,8 @@ class SizeSearch:
 
     def _next(self, candidate: Candidate, best: Candidate, is_paying: bool) -> Candidate:
         """The next size: a wider network, or, if it does clearly better, a deeper one."""
-        depth, recipe = _growing_layer(candidate), candidate.plan.recipe
+        depth = _growing_layer(candidate)
+        recipe = candidate.plan.recipe
         step = _stride(candidate, depth)
         if candidate.n_rows * candidate.evaluation.params.size > _COSTLY_CELLS:
             wider = widened(candidate, depth, step, self._rng, rounds=1)
@@ -99,7 +110,9 @@ class SizeSearch:
 
 
 def _may_grow(candidate: Candidate, last_gain: float) -> bool:
-    depth, count, plan = _growing_layer(candidate), sum(candidate.hidden), candidate.plan
+    depth = _growing_layer(candidate)
+    count = sum(candidate.hidden)
+    plan = candidate.plan
     larger = candidate.evaluation.predictor.widened(depth, _stride(candidate, depth))
     grown = sum(larger.hidden)
     most = min(_MOST_WEIGHTS, candidate.cells / 2 if plan.penalty == 0 else np.inf)

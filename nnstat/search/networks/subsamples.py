@@ -24,7 +24,8 @@ class Subsamples:
 
     def objective(self, family: Family, size: int, single: bool = False) -> Objective:
         """The first `size` rows."""
-        dtype, rows = "float32" if single else "float64", self._latest
+        dtype = "float32" if single else "float64"
+        rows = self._latest
         if rows is None or len(rows) != size or rows.x.dtype != dtype:
             rows = self._latest = rounded(family, self._rows[:size], dtype)
         return Objective(family, rows, rows.nobs / self._rows.nobs)
@@ -35,7 +36,8 @@ class Subsamples:
 
     def place(self, candidate: Candidate, size: int | None = None) -> Candidate:
         """Move a network to a sample, by default its own, in the precision that suits it."""
-        size, objective = size or candidate.n_rows, candidate.evaluation.objective
+        size = size or candidate.n_rows
+        objective = candidate.evaluation.objective
         is_large = bool(candidate.hidden) and size * candidate.evaluation.params.size > _SINGLE_CELLS
         single = is_large and candidate.allows_single
         if size == candidate.n_rows and single == objective.is_single:

@@ -52,7 +52,8 @@ def enter(
     columns = layer.beside_units(candidates)
     worth = strengths**2 / (np.einsum("cn,cn->c", columns, columns) + layer.ridge)
     kept = np.argsort(-worth, kind="stable")[: max(_SHORTLIST, 3 * count, 32 * rivals)]
-    candidates, strengths = candidates[:, kept], strengths[kept]
+    candidates = candidates[:, kept]
+    strengths = strengths[kept]
     outgoing = pulls[kept] / np.maximum(strengths, 1e-300)[:, None]
     if evaluation.is_exact:
         products = layer.beside_jacobian(candidates, outgoing)
@@ -115,14 +116,17 @@ class _Layer:
 
     def values(self, part: BlockEvaluation, candidates: Floats) -> Floats:
         """The candidates' outputs (C, n), as the layer above would read them."""
-        sources, predictor = _single(part.forward.sources[self.depth]), self.evaluation.predictor
+        sources = _single(part.forward.sources[self.depth])
+        predictor = self.evaluation.predictor
         values = candidates.T.astype(sources.dtype) @ sources
         np.tanh(values, out=values)
         return values + 1 if predictor.origin is not None and self.depth + 1 == len(predictor.hidden) else values
 
     def candidates(self, count: int, rng: np.random.Generator) -> Floats:
         """Incoming weights (1 + sources, count) to choose from."""
-        evaluation, predictor, sample = self.evaluation, self.evaluation.predictor, self._sample
+        evaluation = self.evaluation
+        predictor = self.evaluation.predictor
+        sample = self._sample
         mixture = rng.normal(size=predictor.shapes[self.depth + 1][1]).astype(sample.rows.x.dtype)
 
         def residual_moments(part: BlockEvaluation) -> Floats:
@@ -144,7 +148,8 @@ class _Layer:
         deltas = sample.forward.deltas(sample.seeds(1))[self.depth + 1]
         share = self.evaluation.objective.weight_over(sample.rows)
         root = np.sqrt(np.mean(deltas.reshape(deltas.shape[-3], -1) ** 2, axis=0) * float(share))
-        values, present = self.values(sample, candidates), _single(sample.forward.sources[self.depth + 1]) * root
+        values = self.values(sample, candidates)
+        present = _single(sample.forward.sources[self.depth + 1]) * root
         values *= root
         products = (present @ present.T).astype(float)
         products[np.diag_indices(len(products))] += self.ridge + _RIDGE * products.max()
@@ -174,8 +179,11 @@ class _Layer:
 
     def with_units(self, incoming: Floats) -> tuple[Evaluation, Flags]:
         """A network for each set of incoming weights (B, 1 + sources, count), and where those lie."""
-        evaluation, depth, (batch, _, count) = self.evaluation, self.depth, incoming.shape
-        predictor, width = evaluation.predictor.widened(depth, count), evaluation.predictor.hidden[depth]
+        evaluation = self.evaluation
+        depth = self.depth
+        batch, _, count = incoming.shape
+        predictor = evaluation.predictor.widened(depth, count)
+        width = evaluation.predictor.hidden[depth]
         layers = evaluation.predictor.split(np.repeat(evaluation.params, batch, axis=0))
         layers[depth] = np.concatenate([layers[depth], incoming], axis=-1)
         layers[depth + 1] = np.insert(layers[depth + 1], [1 + width] * count, 0, axis=-2)
@@ -187,7 +195,8 @@ class _Layer:
 def _distinct_best(products: Floats, strengths: Floats, count: int) -> list[int]:
     """The best candidates that differ from each other."""
     lengths = np.sqrt(np.diag(products))
-    worth, best = (strengths / lengths) ** 2, []
+    worth = (strengths / lengths) ** 2
+    best = []
     for _ in range(count):
         best.append(int(worth.argmax()))
         worth[np.abs(products[best[-1]]) > _DISTINCT * lengths * lengths[best[-1]]] *= 1e-3
@@ -197,7 +206,8 @@ def _distinct_best(products: Floats, strengths: Floats, count: int) -> list[int]
 
 def _forward(products: Floats, strengths: Floats, first: int, count: int) -> list[int]:
     """Forward selection from a given first candidate, by sweeping."""
-    picks, least = [first], 1e-6 * np.diag(products)
+    picks = [first]
+    least = 1e-6 * np.diag(products)
     while len(picks) < count:
         coefficients = products[picks[-1]] / max(products[picks[-1], picks[-1]], least[picks[-1]])
         strengths = strengths - coefficients * strengths[picks[-1]]
