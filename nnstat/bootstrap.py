@@ -34,7 +34,7 @@ from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.network import Network
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING, START_DAMPING
-from nnstat.inference.averages.estimands import Question
+from nnstat.inference.averages.estimands import Estimand
 from nnstat.inference.covariance.delta import critical_value
 from nnstat.inference.covariance.linearisation import curvature
 from nnstat.inference.effects import effects_heading
@@ -176,15 +176,15 @@ class Bootstrap:
             draws.append(function(replace(readout, family=family, given=given), network))
         return function(readout, self.analysis.network), np.array(draws)
 
-    def _values(self, question: Question, readout: Readout, debias: bool) -> tuple[Floats, Floats]:
+    def _values(self, estimand: Estimand, readout: Readout, debias: bool) -> tuple[Floats, Floats]:
         """The fit's answer to a question, and each refit's."""
         analysis = self.analysis
-        inquiry = self.analysis.inquiry
-        values = analysis.answer(question, readout, debias)[0].values
-        own, draws = self.evaluate(partial(inquiry.values, question), readout)
-        if debias and not inquiry.is_parametric and len(values):
+        estimator = self.analysis.estimator
+        values = analysis.answer(estimand, readout, debias)[0].values
+        own, draws = self.evaluate(partial(estimator.values, estimand), readout)
+        if debias and not estimator.is_parametric and len(values):
             rows = _distinct(analysis).head(len(analysis.data))
-            step = inquiry.step(question, readout, rows)
+            step = estimator.step(estimand, readout, rows)
             times = (_times_drawn(rows, np.random.default_rng(seed)) for seed in self.seeds)
             own = own + step(analysis.network, 1.0)
             draws = draws + list(map(step, self.networks, times))
@@ -209,9 +209,9 @@ class Bootstrap:
         debias: bool = True,
     ) -> "BootstrapEffects":
         """Effects averaged over the original rows, whose ``summary_frame(alpha=0.05)`` has their intervals."""
-        question, readout = self.analysis.effects_question(at, method, which, by, variables)
-        values, draws = self._values(question, readout, debias)
-        index = question.index
+        estimand, readout = self.analysis.effects_estimand(at, method, which, by, variables)
+        values, draws = self._values(estimand, readout, debias)
+        index = estimand.index
         ratios = effects_heading(readout, at, method).ratios
         note = self.analysis.population.note
         return BootstrapEffects(pd.Series(values, index), pd.DataFrame(draws, columns=index), note, bool(ratios))
@@ -230,9 +230,9 @@ class Bootstrap:
         debias: bool = True,
     ) -> pd.DataFrame:
         """The average prediction at each value of a variable, with a pointwise band."""
-        question, readout = self.analysis.curve_question(variable, by, values, at, which, reference)
-        table = _table(*self._values(question, readout, debias), alpha).reshape(len(question.index), -1)
-        frame = pd.DataFrame(table, question.index, readout.columns(MEAN_COLUMNS))
+        estimand, readout = self.analysis.curve_estimand(variable, by, values, at, which, reference)
+        table = _table(*self._values(estimand, readout, debias), alpha).reshape(len(estimand.index), -1)
+        frame = pd.DataFrame(table, estimand.index, readout.columns(MEAN_COLUMNS))
         frame.attrs["note"] = self.analysis.population.note
         return frame
 

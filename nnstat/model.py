@@ -25,7 +25,7 @@ from nnstat.data.partitioned import refuse_partitions
 from nnstat.design.marks import MARKS
 from nnstat.design.variance import with_variance
 from nnstat.families import takes_trials
-from nnstat.fitting.dispersion_model import Spread
+from nnstat.fitting.dispersion_model import DispersionModel
 from nnstat.fitting.network import Network
 from nnstat.inference.covariance.linearisation import Linearisation
 from nnstat.inference.likelihood import Likelihood
@@ -46,7 +46,7 @@ class NeuralNetRegression(GenericLikelihoodModel):
     **options
         hidden : "auto", int or tuple of int
             The units in each hidden layer. 0 is the linear model: OLS, logit, multinomial logit or GLM. The default
-            lets the data choose among straight terms, a curve for each input, and an average of several networks.
+            lets the data choose among linear terms, a curve for each input, and an average of several networks.
         average : bool
             Whether the default averages its networks (default), or keeps the best one, for a shorter equation.
         family : str or statsmodels family, optional
@@ -64,7 +64,7 @@ class NeuralNetRegression(GenericLikelihoodModel):
         skip : bool
             Whether to add unpenalised weights from the inputs straight to the outputs. Default False.
         variance : "auto", "constant" or formula
-            Whether the spread of one continuous response depends on the inputs. By default it does where the data
+            Whether the dispersion of one continuous response depends on the inputs. By default it does where the data
             clearly show it, unless `hidden` or `penalty` is given. A formula such as ``"~ x + z"`` names its inputs.
         freq_weights, var_weights, offset, exposure : array_like, Series or column name
             As in statsmodels' GLM.
@@ -72,7 +72,7 @@ class NeuralNetRegression(GenericLikelihoodModel):
             For survival times, the time at which each row came under observation. By default 0.
             Probabilities and times are then for those alive at the first entry.
         linear, curve, random : column name or position, or a list of them
-            The columns of `exog` that enter straight, by a curve of their own, or as random intercepts. A formula
+            The columns of `exog` that enter linear, by a curve of their own, or as random intercepts. A formula
             says this with ``linear()``, ``curve()`` and ``random()``.
 
     See Also
@@ -111,12 +111,12 @@ class NeuralNetRegression(GenericLikelihoodModel):
         reading = _reading(checked, family, options)
         read = partial(door.from_formula, data=data, env=environment, missing=missing, extras=extras, **reading)
         if checked.variance.startswith("~"):
-            design, sample, spread = with_variance(read, formula, checked.variance, subset)
+            design, sample, dispersion_model = with_variance(read, formula, checked.variance, subset)
         else:
             design, sample = read(formula=formula, subset=subset)
-            spread = None
+            dispersion_model = None
         model = cls.__new__(cls)
-        model._start(Specification.read(design, sample, checked, family, link, spread))
+        model._start(Specification.read(design, sample, checked, family, link, dispersion_model))
         return model
 
     @classmethod
@@ -264,8 +264,8 @@ class NeuralNetRegression(GenericLikelihoodModel):
         """The network that weights in the data's units describe."""
         return self._parts(params, name)[0]
 
-    def _parts(self, params: ArrayLike, name: str = "params") -> tuple[Network, Spread | None]:
-        """The network and any modelled spread."""
+    def _parts(self, params: ArrayLike, name: str = "params") -> tuple[Network, DispersionModel | None]:
+        """The network and any modelled dispersion."""
         if self._shape is None:
             raise ValueError(
                 f"{name} needs a known size: give hidden=, or use results.model, which has the chosen one."
@@ -277,13 +277,17 @@ class NeuralNetRegression(GenericLikelihoodModel):
         if values.shape != (len(names), 1):
             raise ValueError(f"{name} must be a vector of {len(names)} weights, but has shape {np.shape(params)}.")
         main, rest = np.split(values[:, 0], [len(self._shape.names)])
-        spread = self.analysis.fit.spread if self.analysis else None
-        return self._shape.with_reported(main), spread and spread.with_reported(rest)
+        dispersion_model = self.analysis.fit.dispersion_model if self.analysis else None
+        return self._shape.with_reported(main), dispersion_model and dispersion_model.with_reported(rest)
 
     def _likelihood(self, params: ArrayLike) -> Likelihood:
-        network, spread = self._parts(params)
+        network, dispersion_model = self._parts(params)
         specification = self.specification
-        data = specification.data.transformed(partial(spread.weighted, network)) if spread else specification.data
+        data = (
+            specification.data.transformed(partial(dispersion_model.weighted, network))
+            if dispersion_model
+            else specification.data
+        )
         scale = 1.0 if self.analysis is None else self.analysis.posterior.scale
         random = tuple(term._replace(variances=None) for term in network.predictor.random)  # taken as fitted
         network = replace(network, predictor=replace(network.predictor, random=random))
@@ -291,9 +295,9 @@ class NeuralNetRegression(GenericLikelihoodModel):
 
     def _constant_likelihood(self, params: ArrayLike) -> Likelihood:
         """The likelihood, where its derivatives are those of the main network alone."""
-        if self.analysis and self.analysis.fit.spread:
+        if self.analysis and self.analysis.fit.dispersion_model:
             raise ValueError(
-                "The derivatives of the likelihood need a constant spread, and this fit's depends on the inputs. "
+                "The derivatives of the likelihood need a constant dispersion, and this fit's depends on the inputs. "
                 "Fit with variance='constant'."
             )
         return self._likelihood(params)
@@ -327,7 +331,7 @@ class NeuralNetRegression(GenericLikelihoodModel):
         local = Linearisation(network, np.zeros((network.n_estimates, 0)))
         by_extras = family.by_extras(lambda moved: moved.mean(outputs))
         jacobian = network.by_reported(local.jacobian(forward, family.mean_slope(outputs), by_extras)).T
-        return np.pad(jacobian, [(0, 0), (0, self.nparams - jacobian.shape[1])])  # the spread leaves the mean alone
+        return np.pad(jacobian, [(0, 0), (0, self.nparams - jacobian.shape[1])])  # the dispersion leaves the mean alone
 
     @computing()
     def loglikeobs(self, params: ArrayLike) -> Floats:
@@ -361,8 +365,8 @@ class NeuralNetRegression(GenericLikelihoodModel):
         hessian = likelihood.hessian()
         if size := len(network.family.extras):  # the reported extras are a curved function of the fitted ones
             score = network.by_reported(likelihood.score())[-len(network.family.extra_names) :]
-            bending = network.family.by_extras(lambda a: a.by_extras(lambda b: b.reported_extras(b.extras) @ score))
-            hessian[-size:, -size:] -= bending
+            nonlinear = network.family.by_extras(lambda a: a.by_extras(lambda b: b.reported_extras(b.extras) @ score))
+            hessian[-size:, -size:] -= nonlinear
         return network.by_reported(network.by_reported(hessian).T)
 
     def information(self, params: ArrayLike) -> Floats:

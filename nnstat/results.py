@@ -119,7 +119,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
 
     @property
     def edf(self) -> float:
-        """The effective number of parameters, with the biases, the family's own and those of a modelled spread."""
+        """The effective number of parameters, with the biases, the family's own and those of a modelled dispersion."""
         return self.analysis.edf
 
     @property
@@ -267,7 +267,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         Parameters
         ----------
         threshold : float
-            The chance above which the second of two classes is predicted. Among more, the likeliest is.
+            The probability above which the second of two classes is predicted. Among more, the likeliest is.
         """
         family = self.analysis.family
         if not (family.levels or family.takes_trials):
@@ -312,7 +312,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         Returns
         -------
         Series, DataFrame or ndarray
-            A Series for one response; for a binary one, the chance of its second level. Arrays give arrays.
+            A Series for one response; for a binary one, the probability of its second level. Arrays give arrays.
         """
         data = chosen_rows(self.analysis.design, data, exog, transform, offset, exposure)
         settings = "linear" if linear else which, offset, exposure
@@ -379,7 +379,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         Returns
         -------
         Distribution
-            With scipy's ppf, cdf, sf, logpdf, logpmf, mean and rvs, for quantiles, chances and survival curves.
+            With scipy's ppf, cdf, sf, logpdf, logpmf, mean and rvs, for quantiles, probabilities and survival curves.
         """
         if is_lazy(self.analysis, data):
             raise ValueError("get_distribution needs rows in memory: give it a partition, as map_partitions does.")
@@ -545,7 +545,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         """Where the fit comes from: each variable's straight, curved and interacting share of its variation.
 
         Each variable in turn is given other rows' values, and the variance of the linear predictor is split. A factor's
-        own part counts as straight, and an interaction counts for each of its variables. The table adds up to 1.
+        own part counts as linear, and an interaction counts for each of its variables. The table adds up to 1.
         """
         return self.analysis.variance_shares()
 
@@ -586,7 +586,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
 
     @property
     def params(self) -> pd.Series:
-        """The weights in the data's own units, named ``target:source``, then the family's and the spread's."""
+        """The weights in the data's own units, named ``target:source``, then the family's and the dispersion's."""
         return self.analysis.params
 
     @property

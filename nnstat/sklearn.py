@@ -160,8 +160,10 @@ class NeuralNetRegressor(MultiOutputMixin, RegressorMixin, _NeuralNet):
         if not self.results_.analysis.family.is_censored:
             return super().score(X, y, sample_weight)
         time, event = np.asarray(y, float).T
-        law = self.results_.get_distribution(self._inputs(X, reset=False))
-        return float(np.average(np.where(event > 0, law.logpdf(time), law.logsf(time)), weights=sample_weight))
+        distribution = self.results_.get_distribution(self._inputs(X, reset=False))
+        return float(
+            np.average(np.where(event > 0, distribution.logpdf(time), distribution.logsf(time)), weights=sample_weight)
+        )
 
 
 class NeuralNetClassifier(ClassifierMixin, _NeuralNet):
@@ -237,13 +239,13 @@ class NeuralNetClassifier(ClassifierMixin, _NeuralNet):
         return self
 
     def predict_proba(self, X: Any) -> Floats:
-        """The chance of each class, in the order of `classes_`."""
+        """The probability of each class, in the order of `classes_`."""
         mean = self._mean(X)
-        chances = np.zeros((len(mean), len(self.classes_)))
+        probabilities = np.zeros((len(mean), len(self.classes_)))
         with_weight = list(self.results_.analysis.family.levels or ())
         fitted = pd.Index(self.classes_).get_indexer(with_weight)
-        chances[:, fitted] = np.hstack([1 - mean, mean]) if mean.shape[1] == 1 else mean
-        return chances
+        probabilities[:, fitted] = np.hstack([1 - mean, mean]) if mean.shape[1] == 1 else mean
+        return probabilities
 
     def predict(self, X: Any) -> Integers:
         """The likeliest class."""

@@ -438,7 +438,7 @@ def test_the_log_score_ranks_families_on_one_measure(data):
     row = compare(fits, cv=3, loss="log_score").iloc[1]
     assert row.cv_diff < -2 * row.cv_diff_se
     for pair in [("poisson", "gaussian"), ("tweedie", "gaussian")]:
-        with pytest.raises(ValueError, match="a chance and the other a density"):
+        with pytest.raises(ValueError, match="a probability and the other a density"):
             compare({family: linear("claims ~ x", data, family=family) for family in pair}, cv=3, loss="log_score")
     with pytest.raises(ValueError, match="Censored"):
         compare({"fit": linear("cost + event ~ x", data, family="survival")}, cv=3, loss="squared_error")

@@ -34,18 +34,18 @@ def are_whole(values: Floats) -> bool:
     return bool(np.allclose(values, np.round(values), rtol=1e-7, atol=1e-9))
 
 
-def spread_of(values: Floats, shares: Floats) -> Floats:
+def standard_deviation(values: Floats, shares: Floats) -> Floats:
     """Standard deviations along the last axis, with 1 for a constant."""
     values = values - values[..., :1]
-    spread = np.sqrt((values - (values @ shares)[..., None]) ** 2 @ shares)
-    return np.where(spread > 0, spread, 1)
+    sd = np.sqrt((values - (values @ shares)[..., None]) ** 2 @ shares)
+    return np.where(sd > 0, sd, 1)
 
 
-def weighted_quantiles(values: Floats, weights: Floats, chances: ArrayLike) -> Floats:
+def weighted_quantiles(values: Floats, weights: Floats, probabilities: ArrayLike) -> Floats:
     """The least values that have these shares of the weight at or below them."""
     order = np.argsort(values)
     shares = np.cumsum(weights[order]) / weights.sum()
-    return values[order[np.searchsorted(shares, np.asarray(chances) - 1e-9)]]
+    return values[order[np.searchsorted(shares, np.asarray(probabilities) - 1e-9)]]
 
 
 def winsorised(values: Floats, weights: Floats) -> Floats:
@@ -66,7 +66,7 @@ def winsorised(values: Floats, weights: Floats) -> Floats:
 
 def standard_score(values: Floats, shares: Floats) -> Floats:
     """Values at mean 0 and variance 1, in the direction that makes their skew positive."""
-    scores = (values - values @ shares) / spread_of(values, shares)
+    scores = (values - values @ shares) / standard_deviation(values, shares)
     return scores * orientation((scores * scores * scores) @ shares)
 
 

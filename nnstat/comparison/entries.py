@@ -73,9 +73,9 @@ class Entry:
         """Means (k, n) in the first model's order of classes. Two classes take one row, that of the second."""
         if not self.family.levels:
             return mean
-        chances = mean if self.family.has_class_means else np.vstack([1 - mean, mean])
-        chances = chances if self.classes is None else chances[self.classes]
-        return chances[1:] if len(chances) == 2 else chances
+        probabilities = mean if self.family.has_class_means else np.vstack([1 - mean, mean])
+        probabilities = probabilities if self.classes is None else probabilities[self.classes]
+        return probabilities[1:] if len(probabilities) == 2 else probabilities
 
     def split(self, fold: Fold) -> tuple[Integers, Design, Sample, Floats]:
         """The rows that a fold leaves, the design and the sample learnt from them, and the fold's own design rows."""
@@ -101,7 +101,7 @@ class Entry:
 def _held_out(name: Any, specification: Specification, settings: FitOptions, new: Observations, scores: bool) -> Floats:
     """Fit a model from nothing, and give other rows' means (k, n).
 
-    If `scores`, give instead (2, n) their log scores, and whether those are of chances and not of densities.
+    If `scores`, give instead (2, n) their log scores, and whether those are of probabilities and not of densities.
     """
     try:
         analysis = Analysis.of(specification.checked(), settings)
@@ -111,9 +111,11 @@ def _held_out(name: Any, specification: Specification, settings: FitOptions, new
         if not scores:
             return analysis.network.predict(new.exog, new.offset)
         family = analysis.family
-        law = analysis.predictive.law_of(new)
-        score = family.log_score(law, new.endog)
-        is_atom = law.is_discrete | (law.mass(new.endog[: len(family.responses)]) > np.zeros_like(score))
+        distribution = analysis.predictive.distribution_of(new)
+        score = family.log_score(distribution, new.endog)
+        is_atom = distribution.is_discrete | (
+            distribution.mass(new.endog[: len(family.responses)]) > np.zeros_like(score)
+        )
         return np.array([score.sum(axis=0), is_atom.sum(axis=0)])
 
 

@@ -116,6 +116,6 @@ def _predict(
         raise ValueError(f"{name!r} cannot be fitted to the first model's inputs and weights: {error}") from error
     if not classes:
         return shift + factor * np.asarray(fitted.predict(new), float).reshape(len(new), -1).T
-    chances = np.zeros((classes, len(new)))
-    chances[np.unique(y)] = fitted.predict_proba(new).T
-    return chances[1:] if classes == 2 else chances
+    probabilities = np.zeros((classes, len(new)))
+    probabilities[np.unique(y)] = fitted.predict_proba(new).T
+    return probabilities[1:] if classes == 2 else probabilities

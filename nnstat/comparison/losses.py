@@ -12,7 +12,7 @@ from nnstat.families import Family
 
 Loss = Callable[[Floats, Floats], Floats]
 
-_LEAST_MEAN = 1e-15  # a chance or a mean count below this, as OLS may predict, is scored as this
+_LEAST_MEAN = 1e-15  # a probability or a mean count below this, as OLS may predict, is scored as this
 
 
 def choose_loss(loss: Any, first: Entry, has_estimators: bool) -> tuple[str, Loss | None]:

@@ -187,7 +187,7 @@ def _held_out_losses(
         scores, atoms = np.concatenate(found, axis=1).reshape(2, len(models), -1)
         if (differs := (atoms != atoms[0]).any(axis=1)).any():
             raise ValueError(
-                f"Of {models[0].name!r} and {models[differs.argmax()].name!r}, one gives some rows a chance and the "
+                f"Of {models[0].name!r} and {models[differs.argmax()].name!r}, one gives rows a probability and the "
                 "other a density, so loss='log_score' cannot rank them. Use 'squared_error' or 'deviance'."
             )
         return -scores

@@ -26,14 +26,14 @@ from nnstat.fitting.fit import Fit
 from nnstat.fitting.network import Network
 from nnstat.inference import curves
 from nnstat.inference.averages import estimands
-from nnstat.inference.averages.estimands import Question
+from nnstat.inference.averages.estimands import Estimand
 from nnstat.inference.averages.population import Population
 from nnstat.inference.averages.shares import variance_shares
 from nnstat.inference.covariance.estimates import Estimates
 from nnstat.inference.covariance.posterior import Posterior, find_posterior, with_precision_errors
 from nnstat.inference.covariance.sandwich import Robust
 from nnstat.inference.effects import Heading, MarginalEffects, change_readout, effects_heading
-from nnstat.inference.estimator import Inquiry
+from nnstat.inference.estimator import EffectEstimator
 from nnstat.inference.hypotheses import wald
 from nnstat.inference.hypotheses.linearity import linearity_test
 from nnstat.inference.hypotheses.terms import classical_test, term_table
@@ -72,12 +72,12 @@ class Analysis:
         """Fit a specification. A choice of the linear model stands only if the linearity test allows it."""
         found = cls._of_fit(specification, specification.fit(settings, start, disp), settings)
         is_chosen = specification.options.hidden is None and start is None and settings.maxiter != 0
-        if is_chosen and found.network.predictor.is_straight and found.linearity_test().pvalue < _REJECTED:
-            return cls._of_fit(specification, specification.fit(settings, None, disp, must_bend=True), settings)
-        return found._simplest() if is_chosen and found.network.predictor.is_straight else found
+        if is_chosen and found.network.predictor.is_linear and found.linearity_test().pvalue < _REJECTED:
+            return cls._of_fit(specification, specification.fit(settings, None, disp, must_be_nonlinear=True), settings)
+        return found._simplest() if is_chosen and found.network.predictor.is_linear else found
 
     def _simplest(self) -> "Analysis":
-        """A straight fit, without any predictors that the usual linear model lacks unless they are clearly needed."""
+        """A linear fit, without any predictors that the usual linear model lacks unless they are clearly needed."""
         if self.specification.linear.standardiser.family.n_outputs == self.family.n_outputs:
             return self
         gain = 2 * (self.statistics.llf - self.linear.statistics.llf)
@@ -182,12 +182,14 @@ class Analysis:
         if self.specification.options.penalty is not None:  # a given penalty was not inflated for clusters
             network = replace(network, inflation=1.0)
         settings = self.settings
-        spread = self.fit.spread
-        unweighted = None if spread is None or spread.weighs else spread
-        found = find_posterior(network, self.data, settings.dispersion, settings.robust, is_flexible, spread=unweighted)
-        if spread is None or unweighted or network.family.has_orthogonal_precision:
+        dispersion_model = self.fit.dispersion_model
+        unweighted = None if dispersion_model is None or dispersion_model.weighs else dispersion_model
+        found = find_posterior(
+            network, self.data, settings.dispersion, settings.robust, is_flexible, dispersion_model=unweighted
+        )
+        if dispersion_model is None or unweighted or network.family.has_orthogonal_precision:
             return found
-        return with_precision_errors(found, self.data, spread)
+        return with_precision_errors(found, self.data, dispersion_model)
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -196,7 +198,7 @@ class Analysis:
 
     @cached_property
     def posteriors(self) -> list[Posterior]:
-        """`posterior`, then those of any rivals, whose spread widens intervals."""
+        """`posterior`, then those of any rivals, whose dispersion widens intervals."""
         rivals = (replace(network, family=self.family) for network in self.fit.networks[1:])
         return [self.posterior, *(self.posterior_of(rival, is_flexible=True) for rival in rivals)]
 
@@ -207,8 +209,8 @@ class Analysis:
 
     @property
     def edf(self) -> float:
-        """The effective number of parameters, with those of any modelled spread."""
-        return self.posterior.edf + (self.fit.spread.edf if self.fit.spread else 0)
+        """The effective number of parameters, with those of any modelled dispersion."""
+        return self.posterior.edf + (self.fit.dispersion_model.edf if self.fit.dispersion_model else 0)
 
     @property
     def df_model(self) -> float:
@@ -235,21 +237,21 @@ class Analysis:
     @cached_property
     def params(self) -> pd.Series:
         """The estimates in the data's own units."""
-        spread = self.fit.spread.reported if self.fit.spread else np.zeros(0)
+        dispersion_model = self.fit.dispersion_model.reported if self.fit.dispersion_model else np.zeros(0)
         names = self.design.weight_names(self.fit.names, self.family.output_names)
-        return pd.Series(np.concatenate([self.network.reported, spread]), names)
+        return pd.Series(np.concatenate([self.network.reported, dispersion_model]), names)
 
     @computing()
     def params_factor(self, matrix: Floats | None = None) -> Floats:
         """F with F F' the covariance of `params`, or of a matrix times them. Unidentified rows are NaN."""
-        if (spread := self.fit.spread) is None:
+        if (dispersion_model := self.fit.dispersion_model) is None:
             return wald.raw_factor(self.posterior, matrix)
-        if matrix is None:  # the spread's weights are orthogonal to the others
-            return block_diag(wald.raw_factor(self.posterior), spread.factor)
-        main, own = np.split(matrix, [-len(spread.factor)], axis=1)
-        of_spread = own @ np.nan_to_num(spread.factor)
-        of_spread[own[:, np.isnan(spread.factor).any(axis=1)].any(axis=1)] = np.nan
-        return np.hstack([wald.raw_factor(self.posterior, main), of_spread])
+        if matrix is None:  # the dispersion's weights are orthogonal to the others
+            return block_diag(wald.raw_factor(self.posterior), dispersion_model.factor)
+        main, own = np.split(matrix, [-len(dispersion_model.factor)], axis=1)
+        of_dispersion = own @ np.nan_to_num(dispersion_model.factor)
+        of_dispersion[own[:, np.isnan(dispersion_model.factor).any(axis=1)].any(axis=1)] = np.nan
+        return np.hstack([wald.raw_factor(self.posterior, main), of_dispersion])
 
     @cached_property
     def bse(self) -> pd.Series:
@@ -293,19 +295,19 @@ class Analysis:
         """What `which` names. "response" is the mean in the units of the data's column, at an inflated dispersion."""
         if (transform := self.transform(which)) is None:
             return Readout(self.family, "mean" if which == "response" else which)
-        spread = self.fit.spread
-        if spread and (spread.columns >= len(self.design.columns)).any():
+        dispersion_model = self.fit.dispersion_model
+        if dispersion_model and (dispersion_model.columns >= len(self.design.columns)).any():
             raise ValueError(
                 "which='response' needs the terms of the variance formula to be in the main formula too. "
                 "get_distribution(data, which='response').mean() does not."
             )
-        multiples = partial(spread.at_standardised, self.network.scaling) if spread else None
+        multiples = partial(dispersion_model.at_standardised, self.network.scaling) if dispersion_model else None
         given = response_quantity(self.family, transform, inflation * self.predictive.scales[:, None], multiples)
         return Readout(self.family, which, given=given)
 
     def noisier_readout(self, readout: Readout, share: float) -> Readout:
-        """A retransformed readout with the dispersion one standard error higher, for a share of the spread's edf."""
-        count = 1 + share * (self.fit.spread.edf if self.fit.spread else 0)
+        """A retransformed readout with the dispersion one standard error higher, for a share of its model's edf."""
+        count = 1 + share * (self.fit.dispersion_model.edf if self.fit.dispersion_model else 0)
         return replace(readout, given=self.readout(readout.which, np.exp(np.sqrt(2 * count / self.nobs))).given)
 
     def transform(self, which: Any) -> Transform | None:
@@ -319,7 +321,7 @@ class Analysis:
     def predictive(self) -> Predictive:
         """The distribution of new observations."""
         scales = np.diag(self.posterior.residual_covariance)[: len(self.family.responses)] * self.family.deviance_units
-        return Predictive(self.posteriors, scales, self.df, self.nobs, self.fit.spread)
+        return Predictive(self.posteriors, scales, self.df, self.nobs, self.fit.dispersion_model)
 
     @computing()
     def quantile_residuals(self) -> Floats:
@@ -337,11 +339,11 @@ class Analysis:
     # Effects and tests
 
     @cached_property
-    def inquiry(self) -> Inquiry:
+    def estimator(self) -> EffectEstimator:
         """What answers questions about the variables."""
         options = self.specification.options
         network = self.network if options.penalty is None else replace(self.network, inflation=1.0)
-        return Inquiry(
+        return EffectEstimator(
             network,
             self.population,
             self.data,
@@ -351,41 +353,43 @@ class Analysis:
             shares=tuple(trial.share for trial in self.fit.path if trial.share and trial.hidden),
         )
 
-    def answer(self, question: Question, readout: Readout, debias: bool) -> tuple[Estimates, Floats]:
+    def answer(self, estimand: Estimand, readout: Readout, debias: bool) -> tuple[Estimates, Floats]:
         """The numbers that a question asks for, and those from which any correction started."""
-        if debias and not self.inquiry.is_parametric:
-            found, start = self.inquiry.corrected(question, readout)
+        if debias and not self.estimator.is_parametric:
+            found, start = self.estimator.corrected(estimand, readout)
         else:
-            found = self.inquiry.plain(question, readout, self.posteriors, self.df)
+            found = self.estimator.plain(estimand, readout, self.posteriors, self.df)
             start = found.values
-        return self._with_dispersion_error(found, question, readout) if readout.given else found, start
+        return self._with_dispersion_error(found, estimand, readout) if readout.given else found, start
 
-    def _with_dispersion_error(self, found: Estimates, question: Question, readout: Readout) -> Estimates:
+    def _with_dispersion_error(self, found: Estimates, estimand: Estimand, readout: Readout) -> Estimates:
         """Numbers on the scale of a retransformed response, which moves with the dispersion as with the predictor.
 
         A modelled log dispersion is taken to be as uncertain as the mean is in units of the noise, with variance 2.
         """
         network = self.network
         noisier = self.noisier_readout(readout, 0)
-        moves = self.inquiry.values(question, noisier, network) - self.inquiry.values(question, readout, network)
+        moves = self.estimator.values(estimand, noisier, network) - self.estimator.values(estimand, readout, network)
         stretch = 1.0
-        if self.fit.spread:
+        if self.fit.dispersion_model:
             forward, outputs = network.forward(self.population.fair.exog[:_STRETCH_ROWS])
             here, there = (each.on_rows(forward.x) for each in (readout, noisier))
             by_noise = np.mean(here.slopes(outputs)) * np.sqrt(self.posterior.scale)
             stretch += self.nobs * (np.mean(there.values(outputs) - here.values(outputs)) / by_noise) ** 2
         return replace(found, covariance=stretch * found.covariance + np.outer(moves, moves), is_exact=False)
 
-    def effects_question(
+    def effects_estimand(
         self, at: Any, method: str, which: Any, by: Any, variables: Any, count: bool = False
-    ) -> tuple[Question, Readout]:
+    ) -> tuple[Estimand, Readout]:
         """The effects of some variables, or by default of all, and what is averaged for them."""
         population = self.population
         readout = change_readout(self.readout(which), method)
         names = population.chosen(variables)
         relative = method.endswith("ex")
-        question = estimands.effects(population, readout.names, names, at, by, relative, self.inquiry.bending, count)
-        return question, readout
+        estimand = estimands.effects(
+            population, readout.names, names, at, by, relative, self.estimator.nonlinear, count
+        )
+        return estimand, readout
 
     @computing()
     def effects(
@@ -399,31 +403,31 @@ class Analysis:
         count: bool = False,
     ) -> MarginalEffects:
         """The average effect of each data variable."""
-        question, readout = self.effects_question(at, method, which, by, variables, count)
+        estimand, readout = self.effects_estimand(at, method, which, by, variables, count)
         heading = effects_heading(self.readout(which), at, method)
-        return self._labelled(self.answer(question, readout, debias)[0], question, heading)
+        return self._labelled(self.answer(estimand, readout, debias)[0], estimand, heading)
 
     @computing()
     def contrast(self, first: Any, second: Any, by: Any, which: Any, debias: bool) -> MarginalEffects:
         """The average prediction with some variables set, less that with others."""
         readout = self.readout(which)
-        question = estimands.contrast(self.population, readout.names, first, second, by)
+        estimand = estimands.contrast(self.population, readout.names, first, second, by)
         heading = effects_heading(readout, "overall", "dydx")
         heading = heading._replace(effects=heading.effects.rpartition(":")[0])
-        return self._labelled(self.answer(question, readout.for_changes(), debias)[0], question, heading)
+        return self._labelled(self.answer(estimand, readout.for_changes(), debias)[0], estimand, heading)
 
-    def _labelled(self, found: Estimates, question: Question, heading: Heading) -> MarginalEffects:
+    def _labelled(self, found: Estimates, estimand: Estimand, heading: Heading) -> MarginalEffects:
         responses = self.family.responses
         response = responses[0] if len(responses) == 1 else list(responses)
-        return MarginalEffects(found, question.index, self.nobs, heading, self.population.note, response)
+        return MarginalEffects(found, estimand.index, self.nobs, heading, self.population.note, response)
 
-    def curve_question(
+    def curve_estimand(
         self, variable: str, by: Any, values: Any, at: Any, which: Any, reference: Any
-    ) -> tuple[Question, Readout]:
+    ) -> tuple[Estimand, Readout]:
         """A partial dependence curve, and what is averaged for it."""
         readout = self.readout(which)
-        question = estimands.curve(self.population, readout.names, variable, by, values, at, reference)
-        return question, readout if reference is None else readout.for_changes()
+        estimand = estimands.curve(self.population, readout.names, variable, by, values, at, reference)
+        return estimand, readout if reference is None else readout.for_changes()
 
     @computing()
     def curve(
@@ -438,45 +442,45 @@ class Analysis:
         debias: bool = True,
     ) -> pd.DataFrame:
         """The average prediction at each of some values of a variable, less any at a reference."""
-        question, readout = self.curve_question(variable, by, values, at, which, reference)
-        found, start = self.answer(question, readout, debias)
-        frame = curves.curve_frame(readout, found, start, question.index, alpha, reference is not None)
+        estimand, readout = self.curve_estimand(variable, by, values, at, which, reference)
+        found, start = self.answer(estimand, readout, debias)
+        frame = curves.curve_frame(readout, found, start, estimand.index, alpha, reference is not None)
         frame.attrs["note"] = self.population.note
         return frame
 
     @computing()
     def bare_curve(self, variable: str, by: Any, values: Any, at: Any, which: Any, reference: Any) -> pd.DataFrame:
         """The column "mean" of the fitted function's own curve, which costs far less than its errors."""
-        question, readout = self.curve_question(variable, by, values, at, which, reference)
-        means = self.inquiry.values(question, readout, self.network).reshape(len(question.index), -1)
-        return pd.DataFrame(means, question.index, readout.columns(["mean"]))
+        estimand, readout = self.curve_estimand(variable, by, values, at, which, reference)
+        means = self.estimator.values(estimand, readout, self.network).reshape(len(estimand.index), -1)
+        return pd.DataFrame(means, estimand.index, readout.columns(["mean"]))
 
     @computing()
     def average(self, by: Any, which: Any, alpha: float) -> pd.DataFrame:
         """The fitted function's average over the rows, or over each group's, laid out as a curve."""
         readout = self.readout(which)
-        question = estimands.average(self.population, readout.names, by)
-        return curves.curve_frame(readout, *self.answer(question, readout, False), question.index, alpha, False)
+        estimand = estimands.average(self.population, readout.names, by)
+        return curves.curve_frame(readout, *self.answer(estimand, readout, False), estimand.index, alpha, False)
 
     @computing()
     def variance_shares(self) -> pd.DataFrame:
-        """Each variable's straight, curved and interacting share of the fitted function's variation."""
+        """Each variable's linear, curved and interacting share of the fitted function's variation."""
         return variance_shares(self.network, self.population)
 
     @computing()
     def term_tests(self) -> WaldTestResults:
         """Whether each data variable matters at all."""
         population = self.population
-        inquiry = self.inquiry
-        if not inquiry.is_parametric:
-            return term_table({name: inquiry.tests.matters(name) for name in population.names}, is_f=True)
+        estimator = self.estimator
+        if not estimator.is_parametric:
+            return term_table({name: estimator.tests.matters(name) for name in population.names}, is_f=True)
         tests = {name: classical_test(self.posterior, population, name, self.df) for name in population.names}
         return term_table(tests, is_f=self.use_t)
 
     @computing()
     def shape_tests(self) -> pd.DataFrame:
         """The p-values of whether each variable is curved, and whether it interacts."""
-        tests = self.inquiry.tests
+        tests = self.estimator.tests
         names = self.population.names
         table = [(tests.curved(name).pvalue, tests.interacts(name).pvalue) for name in names]
         return pd.DataFrame(table, pd.Index(names, name="variable"), ["curved", "interacts"], float)
@@ -484,7 +488,7 @@ class Analysis:
     @computing()
     def interaction_test(self, first: str, second: str) -> ContrastResults:
         """Whether the effect of one variable depends on another."""
-        return self.inquiry.interaction(first, second).results
+        return self.estimator.interaction(first, second).results
 
     @computing()
     def linearity_test(self) -> ContrastResults:
@@ -496,17 +500,17 @@ class Analysis:
     @computing()
     def findings(self) -> dict[str, pd.DataFrame]:
         """What the summary reports that needs the data."""
-        question, readout = self.effects_question("overall", "dydx", "mean", None, None)
-        estimates, start = self.answer(question, readout, debias=True)
-        found = self._labelled(estimates, question, effects_heading(readout, "overall", "dydx"))
+        estimand, readout = self.effects_estimand("overall", "dydx", "mean", None, None)
+        estimates, start = self.answer(estimand, readout, debias=True)
+        found = self._labelled(estimates, estimand, effects_heading(readout, "overall", "dydx"))
         table = pd.DataFrame(
             {"effect": found.margeff, "se": found.margeff_se, "pvalue": found.pvalues, "df": estimates.df}
         )
-        names = [focus.changed[0] for focus in question.foci]
+        names = [focus.changed[0] for focus in estimand.foci]
         terms = self.term_tests().table
         shapes = (
             pd.DataFrame(np.nan, terms.index, ["curved", "interacts"])
-            if self.inquiry.is_parametric
+            if self.estimator.is_parametric
             else self.shape_tests()
         )
         tests = shapes.assign(matters=terms["pvalue"]).loc[names, ["matters", "curved", "interacts"]]
@@ -521,7 +525,9 @@ class Analysis:
             "terms": terms,
             "effects": table,
             "variables": variables,
-            "notes": pd.DataFrame({"text": self.inquiry.notes(list(dict.fromkeys(inseparable)), empty)}, dtype=object),
+            "notes": pd.DataFrame(
+                {"text": self.estimator.notes(list(dict.fromkeys(inseparable)), empty)}, dtype=object
+            ),
             "linearity": pd.DataFrame([linearity]),
             "linear": pd.DataFrame([linear.measures | {"penalised": linear.network.penalty.any()}]),
         }

@@ -1,8 +1,9 @@
-"""Whether the spread depends on the inputs, and how: a double GLM (Smyth, 1989) with a network in each half.
+"""Whether the dispersion depends on the inputs, and how: a double GLM (Smyth, 1989) with a network in each half.
 
 The squared residuals, corrected for leverage, are a response of their own. Left to choose, they are modelled only if a
 quick test finds a change that is both clear and large enough to matter, and if the fit that follows bears it out.
-The mean is fitted again with weights only if the spread is very uneven, and that fit is kept only if it is no worse.
+The mean is fitted again with weights only if the dispersion is very uneven, and that fit is kept only if it is no
+worse.
 """
 
 from collections.abc import Callable
@@ -18,7 +19,7 @@ from nnstat.data.observations import Observations
 from nnstat.design import Design, Term
 from nnstat.fitting.block import BlockEvaluation
 from nnstat.fitting.curvature import Dense
-from nnstat.fitting.dispersion_model import Spread, spread_inputs
+from nnstat.fitting.dispersion_model import DispersionModel, dispersion_inputs
 from nnstat.fitting.fit import Fit
 from nnstat.fitting.network import Network
 from nnstat.inference.covariance.linearisation import jacobian_width, linearise
@@ -28,9 +29,11 @@ from nnstat.inference.hypotheses.wald import raw_factor
 _MOST_ROWS = 8000
 _ROWS_PER_WEIGHT = 20  # of a sample whose own leverages say anything about those of all the rows
 _MOST_WORK = 1e9  # operations in J'WJ
-_CHANCE = 1e-3  # of modelling a constant spread
-_INPUT_CHANCE = 0.01  # of giving the spread an input that it does not depend on
-_UNEVEN = 1.0  # the standard deviation of the log dispersion, below which weights seldom help a real mean
+_ALPHA = 1e-3  # of modelling a constant dispersion
+_INPUT_ALPHA = 0.01  # of giving the dispersion an input that it does not depend on
+_LEAST_HETEROSKEDASTICITY = (
+    1.0  # the standard deviation of the log dispersion, below which weights seldom help a real mean
+)
 _LEAST_SHARE = 0.01  # of the variance of the residuals' sizes: a standard deviation that varies by under a tenth
 _SAME = 0.95  # a correlation
 _ROUNDING = 1e-13  # squared residuals this small, on the scale of the outputs, are no noise at all
@@ -44,16 +47,16 @@ Fitter = Callable[[Design, Observations, Network], Posterior]
 
 
 class _Round(NamedTuple):
-    """A fit, the spread about it, and the unweighted squared errors with each row left out in turn."""
+    """A fit, the dispersion about it, and the unweighted squared errors with each row left out in turn."""
 
     fit: Fit
-    spread: Spread
+    dispersion_model: DispersionModel
     errors: Floats
 
 
 @dataclass(eq=False)
-class SpreadSearch:
-    """Estimates the spread about each fit that it is shown, and says how the rows should then be weighted.
+class DispersionSearch:
+    """Estimates the dispersion about each fit that it is shown, and says how the rows should then be weighted.
 
     Attributes
     ----------
@@ -72,7 +75,7 @@ class SpreadSearch:
     given: Design | None
     is_linear: bool
     fitter: Fitter
-    _spread: Spread | None = None
+    _model: DispersionModel | None = None
     _used: Floats | float = 1.0
     _refits: int = 0
     _rounds: list[_Round] = field(default_factory=list)
@@ -80,11 +83,13 @@ class SpreadSearch:
     def precisions(self, fit: Fit) -> Floats | None:
         """What should multiply each row's precision in another fit, or None if this one is the last."""
         network = fit.network
-        self._spread = spread = self._fitted(fit) or self._spread
+        self._model = dispersion_model = self._fitted(fit) or self._model
         self._refits += 1
-        if spread is None or self._refits > (_MOST_ROUNDS if self.is_linear else 1):
+        if dispersion_model is None or self._refits > (_MOST_ROUNDS if self.is_linear else 1):
             return None
-        multiples = joined(self.data, lambda block: spread.at(network, block.exog, block.offset, block.spread_exog))
+        multiples = joined(
+            self.data, lambda block: dispersion_model.at(network, block.exog, block.offset, block.dispersion_exog)
+        )
         multiples = multiples[self.order]
         if self.given is None and not self._is_worth_weighing(network, multiples):
             return None
@@ -98,12 +103,14 @@ class SpreadSearch:
             return False
         logs = np.log(multiples)
         shares = self.data.counts[self.order] / self.data.nobs
-        return not network.family.has_scale or float((logs - logs @ shares) ** 2 @ shares) > _UNEVEN**2
+        return (
+            not network.family.has_scale or float((logs - logs @ shares) ** 2 @ shares) > _LEAST_HETEROSKEDASTICITY**2
+        )
 
     def finished(self, last: Fit) -> Fit:
-        """The last fit with its spread; or the first, if the weights were not asked for and harmed the mean."""
-        if self._spread is None or not np.ndim(self._used):
-            return replace(last, spread=self._spread and replace(self._spread, weighs=False))
+        """The last fit with its dispersion; or the first, if the weights were not asked for and harmed the mean."""
+        if self._model is None or not np.ndim(self._used):
+            return replace(last, dispersion_model=self._model and replace(self._model, weighs=False))
         first = self._rounds[0]
         latest = self._rounds[-1]
         if (
@@ -111,10 +118,10 @@ class SpreadSearch:
             and last.network.family.has_scale
             and _is_worse(latest.errors, first.errors, self.data.counts[self.order])
         ):
-            return replace(first.fit, spread=replace(first.spread, weighs=False))
-        return replace(last, spread=self._spread)
+            return replace(first.fit, dispersion_model=replace(first.dispersion_model, weighs=False))
+        return replace(last, dispersion_model=self._model)
 
-    def _fitted(self, fit: Fit) -> Spread | None:
+    def _fitted(self, fit: Fit) -> DispersionModel | None:
         network = fit.network
         sample = self.data[self.order if self.is_linear else self.order[:_MOST_ROWS]]
         linear = network.family.linear(network.outputs(sample.exog, sample.offset))
@@ -122,12 +129,12 @@ class SpreadSearch:
         part = network.evaluate(sample[:_MOST_ROWS])
         if squares.mean() <= _ROUNDING * np.mean(part.root**2):
             return None
-        is_tested = self.given is None and self._spread is None
+        is_tested = self.given is None and self._model is None
         if self.given is None:
-            chances = trend_chances(squares, np.hstack([sample.exog, linear.T]), sample.counts)
-            if is_tested and chances.min() > _CHANCE / len(chances):
+            pvalues = trend_pvalues(squares, np.hstack([sample.exog, linear.T]), sample.counts)
+            if is_tested and pvalues.min() > _ALPHA / len(pvalues):
                 return None
-            is_suspect = chances[: sample.n_columns] < _INPUT_CHANCE
+            is_suspect = pvalues[: sample.n_columns] < _INPUT_ALPHA
             likeness = np.corrcoef(linear, sample.exog.T[is_suspect])[0, 1:] if is_suspect.any() else np.zeros(0)
             reads_fit = not (np.abs(likeness) > _SAME).any()  # two curves that stand in for each other would both go
             design, columns = self._chosen(is_suspect, reads_fit)
@@ -135,7 +142,7 @@ class SpreadSearch:
             design = self.given
             columns = self._places(self.given)
             reads_fit = False
-        exog = spread_inputs(columns, linear if reads_fit else None, sample.exog, sample.spread_exog)
+        exog = dispersion_inputs(columns, linear if reads_fit else None, sample.exog, sample.dispersion_exog)
         free = 1 - self._leverages(network, len(sample))
         errors = squares / free**2
         squares = squares / free
@@ -156,13 +163,13 @@ class SpreadSearch:
         factor = raw_factor(posterior)[: len(found.unit_map.names)]
         edf = posterior.edf - 1 - len(found.family.extras)
         limits = np.maximum(seen, np.log(_LEAST_MULTIPLE) + mean - level)
-        spread = Spread(replace(found, params=params), columns, reads_fit, limits, factor, edf)
-        self._rounds.append(_Round(fit, spread, errors))
-        return spread
+        dispersion_model = DispersionModel(replace(found, params=params), columns, reads_fit, limits, factor, edf)
+        self._rounds.append(_Round(fit, dispersion_model, errors))
+        return dispersion_model
 
     def _places(self, given: Design) -> Integers:
         """Those of a formula's columns, among the main design's and any others."""
-        if self.data.spread_exog is not None:
+        if self.data.dispersion_exog is not None:
             return len(self.main.columns) + np.arange(len(given.columns))
         return np.array([self.main.columns.index(column) for column in given.columns], int)
 
@@ -227,7 +234,7 @@ def _rough_leverages(network: Network, rows: Observations) -> Floats:
     return np.einsum("pn,pn->n", whitened, whitened) / rows.safe_counts
 
 
-def trend_chances(squares: Floats, exog: Floats, counts: Floats) -> Floats:
+def trend_pvalues(squares: Floats, exog: Floats, counts: Floats) -> Floats:
     """The p-value of a cubic in each column's ranks for the residuals' size, and last that of a line in them all.
 
     It is 1 for a trend that is too slight to matter.
@@ -236,7 +243,7 @@ def trend_chances(squares: Floats, exog: Floats, counts: Floats) -> Floats:
     total = counts.sum()
     sizes -= sizes @ counts / total
     ranks = np.array([_ranks(column, counts) for column in exog.T])
-    chances = np.ones(len(ranks) + 1)
+    pvalues = np.ones(len(ranks) + 1)
     for place, basis in enumerate([*(np.array([each, each * each, each * each * each]) for each in ranks), ranks]):
         basis = basis - (basis @ counts / total)[:, None]
         pull = basis @ (sizes * counts)
@@ -244,8 +251,8 @@ def trend_chances(squares: Floats, exog: Floats, counts: Floats) -> Floats:
         share = weights @ pull / (sizes**2 @ counts)
         rest = total - df - 1
         if df and rest > 0 and share - df / total > _LEAST_SHARE:
-            chances[place] = fdtrc(df, rest, share / df / (max(1 - share, 1e-12) / rest))
-    return chances
+            pvalues[place] = fdtrc(df, rest, share / df / (max(1 - share, 1e-12) / rest))
+    return pvalues
 
 
 def _ranks(values: Floats, counts: Floats) -> Floats:
@@ -256,7 +263,7 @@ def _ranks(values: Floats, counts: Floats) -> Floats:
 
 
 def _is_borne_out(posterior: Posterior, outputs: Floats, rows: Observations) -> bool:
-    """Whether the spread's model beats a constant by Akaike's criterion, at the squares' own dispersion."""
+    """Whether the dispersion's model beats a constant by Akaike's criterion, at the squares' own dispersion."""
     family = posterior.network.family
     constant = family.null_outputs(rows.endog, rows.weights)[:, None]
     gain = (family.deviances(constant, rows.endog) - family.deviances(outputs[None], rows.endog))[0] @ rows.weights

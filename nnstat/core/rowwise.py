@@ -50,8 +50,8 @@ def prediction(
     if which not in ("mean", "response") or not analysis.family.has_limits(new[-1]):
         return Prediction(rows, readout, *linked, analysis.df, None)
     means = linked_predictions(analysis.posteriors, analysis.readout("mean"), *new[:2]) if transform else linked
-    law = partial(analysis.predictive.block_law, new, means, transform)
-    return Prediction(rows, readout, *linked, analysis.df, law)
+    distribution = partial(analysis.predictive.block_distribution, new, means, transform)
+    return Prediction(rows, readout, *linked, analysis.df, distribution)
 
 
 @computing()
@@ -63,8 +63,8 @@ def distribution(
         raise ValueError(f"which must be 'mean', for the response as it is modelled, or 'response', not {which!r}.")
     rows = analysis.specification.rows(data, offset, exposure)
     predictive = analysis.predictive
-    scatter = predictive.scatter(*_new_observations(analysis, data, rows, weights, trials))
-    return Distribution(predictive.law(scatter, analysis.transform(which)), rows, analysis.family)
+    moments = predictive.moments(*_new_observations(analysis, data, rows, weights, trials))
+    return Distribution(predictive.distribution(moments, analysis.transform(which)), rows, analysis.family)
 
 
 @computing()
@@ -87,20 +87,20 @@ def _labelled(rows: NewRows, values: Floats, names: Sequence[Any]) -> Any:
 
 
 def _new_observations(analysis: Analysis, data: Any, rows: NewRows, weights: Any, trials: Any) -> tuple[Any, ...]:
-    """The arguments of `Predictive.scatter` for some rows."""
+    """The arguments of `Predictive.moments` for some rows."""
     source = analysis.specification.sample if data is None else data
     sizes = observation_sizes(analysis.design, analysis.family, source, rows, weights, trials)
-    return rows.exog, rows.offset, _spread_rows(analysis, data, rows), *sizes
+    return rows.exog, rows.offset, _dispersion_rows(analysis, data, rows), *sizes
 
 
-def _spread_rows(analysis: Analysis, data: Any, rows: NewRows) -> Floats | None:
-    """The design of the spread at the complete rows, if it has columns of its own."""
-    design = analysis.specification.spread_design
-    spread = analysis.fit.spread
-    if design is None or spread is None or (spread.columns < len(analysis.design.columns)).all():
+def _dispersion_rows(analysis: Analysis, data: Any, rows: NewRows) -> Floats | None:
+    """The design of the dispersion at the complete rows, if it has columns of its own."""
+    design = analysis.specification.dispersion_design
+    dispersion_model = analysis.fit.dispersion_model
+    if design is None or dispersion_model is None or (dispersion_model.columns < len(analysis.design.columns)).all():
         return None
     if data is None:
-        return analysis.specification.sample.spread_exog
+        return analysis.specification.sample.dispersion_exog
     own = design.read(data)
     exog = np.asarray(own.restore(own.exog))
     return exog if rows.complete is None else exog[rows.complete]

@@ -11,7 +11,7 @@ import numpy as np
 from nnstat._util.arrays import Floats, are_whole
 from nnstat._util.blocks import computing
 from nnstat._util.progress import progress_bar
-from nnstat.core.dispersion_search import SpreadSearch
+from nnstat.core.dispersion_search import DispersionSearch
 from nnstat.core.options import FitOptions, ModelOptions
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
@@ -36,9 +36,9 @@ from nnstat.search.procedure import fit_network
 from nnstat.search.recipe import Recipe
 
 _QUANTILE_ROWS = 20_000
-_SPREAD_STEPS = 8
+_DISPERSION_STEPS = 8
 _RECIPE = Recipe()
-_SPREAD_RECIPE = Recipe(members=(), chance=0.0)  # curves alone, which a test has already called for
+_DISPERSION_RECIPE = Recipe(members=(), chance=0.0)  # curves alone, which a test has already called for
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class Specification:
         The rows, or None once they have been removed.
     n_dropped
         The rows that were dropped for missing values.
-    spread_design
+    dispersion_design
         That of the `variance` formula, if there is one.
     """
 
@@ -63,11 +63,17 @@ class Specification:
     options: ModelOptions
     kept_sample: Sample | None
     n_dropped: int
-    spread_design: Design | None = None
+    dispersion_design: Design | None = None
 
     @classmethod
     def read(
-        cls, design: Design, sample: Sample, options: ModelOptions, family: Any, link: Any, spread: Design | None = None
+        cls,
+        design: Design,
+        sample: Sample,
+        options: ModelOptions,
+        family: Any,
+        link: Any,
+        dispersion_model: Design | None = None,
     ) -> "Specification":
         """Choose the family, and refuse what cannot be fitted."""
         with sample.explaining_drops():
@@ -86,12 +92,12 @@ class Specification:
                 raise ValueError(f"entry is for survival times, and family={chosen.label!r} has none.")
             if chosen.absorbs_bias and not design.intercept:
                 raise ValueError(f"family={chosen.label!r} reports no intercept as it is: take '- 1' or '+ 0' out.")
-            if spread is not None and not (chosen.is_continuous and len(chosen.responses) == 1):
+            if dispersion_model is not None and not (chosen.is_continuous and len(chosen.responses) == 1):
                 raise ValueError(
                     f"A variance formula needs one response of a continuous family, not family={chosen.label!r} of "
                     f"{list(chosen.responses)}. For counts, see family='negative_binomial'."
                 )
-            return cls(design, chosen, options, sample, sample.n_dropped, spread).checked()
+            return cls(design, chosen, options, sample, sample.n_dropped, dispersion_model).checked()
 
     def checked(self) -> "Specification":
         """The same, unless it is too large or has more free weights than the data can fix."""
@@ -143,7 +149,7 @@ class Specification:
 
     @property
     def linear(self) -> "Specification":
-        """The model in which every term but a random one is straight, and a penalty is used only if it must be."""
+        """The model in which every term but a random one is linear, and a penalty is used only if it must be."""
         terms = [
             replace(t, mark="linear", monotone=None, period=None) if t.mark == "curve" else t for t in self.design.terms
         ]
@@ -291,10 +297,13 @@ class Specification:
         settings: FitOptions,
         start: Network | None = None,
         disp: bool | None = False,
-        must_bend: bool = False,
+        must_be_nonlinear: bool = False,
         recipe: Recipe = _RECIPE,
     ) -> Fit:
-        """Fit, from a given network if there is one. If it `must_bend`, the linear model is not among the choices."""
+        """Fit, from a given network if there is one.
+
+        If it `must_be_nonlinear`, the linear model is not among the choices.
+        """
         options = self.options
         shape = start or self.shape
         family = shape.family
@@ -316,7 +325,7 @@ class Specification:
                 report=report,
                 average=options.average,
                 lags=settings.robust.maxlags,
-                must_bend=must_bend,
+                must_be_nonlinear=must_be_nonlinear,
                 recipe=recipe,
                 splines=self._spline_rows,
             )
@@ -326,7 +335,7 @@ class Specification:
             pilot = replace(self.pilot, clusters=clusters)
             order = self.standardiser.order
             distinct = Distinct(pilot, order.rows) if plan.lags else order.distinct(pilot)
-            search = self._spread_search(distinct, settings) if start is None or self.spread_design else None
+            search = self._dispersion_search(distinct, settings) if start is None or self.dispersion_design else None
             rows = replace(self.standardiser.rows(distinct), times=order.rows if plan.lags else None)
             fit = fit_network(family, rows, replace(plan, reweigh=search.precisions if search else None))
             fit = search.finished(fit) if search else fit
@@ -334,7 +343,7 @@ class Specification:
                 return fit
             standardised = partial(Observations.standardised, scaling=shape.scaling, family=family)
             rows = fit.weighted(replace(self.data, disp=disp)).transformed(standardised)
-            return replace(finished(fit, rows, plan), spread=fit.spread)
+            return replace(finished(fit, rows, plan), dispersion_model=fit.dispersion_model)
 
     @property
     def _spline_rows(self) -> tuple[int, ...]:
@@ -347,8 +356,11 @@ class Specification:
         ]
         return tuple(self.standardiser.scaling.rows_of(columns).tolist())
 
-    def _spread_search(self, distinct: Distinct, settings: FitOptions) -> SpreadSearch | None:
-        """What models the spread, unless it is constant. Left to choose, it is so where the network's form is given."""
+    def _dispersion_search(self, distinct: Distinct, settings: FitOptions) -> DispersionSearch | None:
+        """What models the dispersion, unless it is constant.
+
+        Left to choose, it is so where the network's form is given.
+        """
         options = self.options
         family = self.family
         is_free = options.variance == "auto" and options.hidden is None and options.penalty is None
@@ -356,10 +368,10 @@ class Specification:
         is_free &= family.is_continuous and settings.dispersion == self.scale_rule(None)
         is_free &= settings.start == "search" and not options.skip
         if settings.maxiter == 0 or not (
-            self.spread_design or is_free and family.shows_spread and len(family.responses) == 1
+            self.dispersion_design or is_free and family.shows_dispersion and len(family.responses) == 1
         ):
             return None
-        return SpreadSearch(*distinct, self.design, self.spread_design, options.hidden == (), self._fit_squares)
+        return DispersionSearch(*distinct, self.design, self.dispersion_design, options.hidden == (), self._fit_squares)
 
     def _fit_squares(self, design: Design, rows: Observations, main: Network) -> Posterior:
         """The model of a fit's squared residuals, which is linear if the main one was asked to be."""
@@ -368,9 +380,12 @@ class Specification:
         other = Specification(design, squares_family(main.family), options, None, 0)
         vars(other).update(pilot=rows, data=rows)
         settings = FitOptions(
-            "search", None if hidden == () else _SPREAD_STEPS, Robust(clusters=rows.clusters), other.scale_rule(None)
+            "search",
+            None if hidden == () else _DISPERSION_STEPS,
+            Robust(clusters=rows.clusters),
+            other.scale_rule(None),
         )
-        network = other.fit(settings, recipe=_SPREAD_RECIPE).network
+        network = other.fit(settings, recipe=_DISPERSION_RECIPE).network
         return find_posterior(network, rows, settings.dispersion, Robust(), is_flexible=hidden is None)
 
 
@@ -411,4 +426,4 @@ def _observations(family: Family, names: tuple[str, ...], levels: Any, sample: S
     weights = weights if trials is None else weights * trials
     counts = counts if weights.all() else counts * (weights > 0)
     offset = total_offset(sample.offset, sample.exposure)
-    return Observations(sample.exog, endog, weights, counts, offset, trials, spread_exog=sample.spread_exog)
+    return Observations(sample.exog, endog, weights, counts, offset, trials, dispersion_exog=sample.dispersion_exog)

@@ -69,9 +69,9 @@ def chosen_point(design: Design, at: Any, atexog: Any, dummy: bool | None) -> An
 
 
 def _is_plain(analysis: Analysis) -> bool:
-    """Whether the fit is a linear model's maximum-likelihood one, with no penalty, random term or modelled spread."""
+    """Whether the fit is a linear model by maximum likelihood, with no penalty, random term or modelled dispersion."""
     network = analysis.network
-    return network.predictor.is_straight and not (network.all_penalty.any() or analysis.fit.spread)
+    return network.predictor.is_linear and not (network.all_penalty.any() or analysis.fit.dispersion_model)
 
 
 def slope_constraints(analysis: Analysis) -> Floats:

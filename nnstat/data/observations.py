@@ -35,8 +35,8 @@ class Observations(InMemory["Observations"]):
         Codes of groups whose errors may be correlated.
     columns
         Any further values that must follow their rows into a block.
-    spread_exog : (n, columns), optional
-        The design of a modelled spread, if it has columns that `exog` lacks.
+    dispersion_exog : (n, columns), optional
+        The design of a modelled dispersion, if it has columns that `exog` lacks.
     """
 
     exog: Floats
@@ -47,7 +47,7 @@ class Observations(InMemory["Observations"]):
     trials: Floats | None = None
     clusters: Integers | None = None
     columns: Mapping[Any, Any] = field(default_factory=dict)
-    spread_exog: Floats | None = None
+    dispersion_exog: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -57,7 +57,7 @@ class Observations(InMemory["Observations"]):
             return self
         optional: list[Any] = [v if v is None else v[which] for v in (self.offset, self.trials, self.clusters)]
         optional.append({name: take(column, which) for name, column in self.columns.items()})
-        optional.append(None if self.spread_exog is None else self.spread_exog[which])
+        optional.append(None if self.dispersion_exog is None else self.dispersion_exog[which])
         return Observations(self.exog[which], self.endog[:, which], self.weights[which], self.counts[which], *optional)
 
     @property

@@ -138,5 +138,5 @@ def _fingerprints(rows: Observations) -> Integers:
     """A hash of each row, which is the same for the rows that differ in nothing but their counts."""
     carried = [column.codes if isinstance(column, Coded) else column for column in rows.columns.values()]
     parts = [rows.exog, rows.endog.T, rows.unit_weights.astype("float32"), rows.offset, rows.trials, rows.clusters]
-    table = np.column_stack([part for part in (*parts, rows.spread_exog, *carried) if part is not None])
+    table = np.column_stack([part for part in (*parts, rows.dispersion_exog, *carried) if part is not None])
     return pd.util.hash_pandas_object(pd.DataFrame(table + 0.0), index=False).to_numpy()  # -0.0 becomes 0.0

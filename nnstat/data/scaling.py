@@ -182,10 +182,10 @@ def _number(column: int, values: Floats, mean: float, span: float, powers: _Powe
     # Over the span, since squares of extreme values would overflow. A block stays in cache for all its moments.
     parts = (_moments((values[cut] - mean) / span, *(p[cut] for p in powers)) for cut in row_blocks(len(values)))
     variance, *moments = added(parts)
-    spread = np.sqrt(variance)
-    *odd, bend, kurtosis = moments / spread ** np.array([1, 3, 1, 2, 4])
+    sd = np.sqrt(variance)
+    *odd, bend, kurtosis = moments / sd ** np.array([1, 3, 1, 2, 4])
     key = np.round([*np.abs(odd), bend, kurtosis], TIE_DECIMALS)
-    return _Input([column], np.array([[orientation(*odd) / (spread * span)]]), tuple(key))
+    return _Input([column], np.array([[orientation(*odd) / (sd * span)]]), tuple(key))
 
 
 def _moments(x: Floats, shares: Floats, with_y: Floats, with_y2: Floats) -> Floats:

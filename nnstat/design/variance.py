@@ -1,4 +1,4 @@
-"""The formula of a modelled spread, read on the same rows as the main formula."""
+"""The formula of a modelled dispersion, read on the same rows as the main formula."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,9 +13,9 @@ Reader = Callable[..., tuple[Design, Sample]]  # of a formula and a subset
 
 
 def with_variance(read: Reader, formula: str, variance: str, subset: Any) -> tuple[Design, Sample, Design]:
-    """The main design and sample, and the design of the spread. A row that either lacks a value for is dropped.
+    """The main design and sample, and the design of the dispersion. A row that either lacks a value for is dropped.
 
-    If the spread has columns that the main design lacks, the sample holds its whole matrix as `spread_exog`.
+    If the dispersion has columns that the main design lacks, the sample holds its whole matrix as `dispersion_exog`.
     """
     text = f"{formula.partition('~')[0]} {variance}"
     design, sample = read(formula, subset=subset)
@@ -32,7 +32,7 @@ def with_variance(read: Reader, formula: str, variance: str, subset: Any) -> tup
         design, sample = read(formula, subset=both)
         own, rows = read(text, subset=both)
         sample = replace(sample, n_dropped=total - len(sample.exog), dropped=dropped)
-    return design, replace(sample, spread_exog=rows.exog), replace(own, offsets=(), named_extras={})
+    return design, replace(sample, dispersion_exog=rows.exog), replace(own, offsets=(), named_extras={})
 
 
 def _is_kept(sample: Sample) -> Any:

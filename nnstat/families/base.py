@@ -14,7 +14,7 @@ import numpy as np
 from statsmodels.genmod.families import links
 
 from nnstat._util.arrays import Flags, Floats, Integers, are_whole, standard_score
-from nnstat.families.distributions.base import Law, Scatter
+from nnstat.families.distributions.base import PredictiveMoments, RowDistribution
 from nnstat.families.information import Information, diagonal
 from nnstat.families.outcome import Outcome
 from nnstat.families.quantity import Quantity
@@ -52,7 +52,7 @@ class Family(ABC):
         The classes of the response, if it has any.
     link
         From the mean to the main linear predictor.
-    location, spread : (m,)
+    location, output_scale : (m,)
         Take the outputs to the linear predictors.
     precision : (m,)
         The weight of each response's deviance, where the outputs are responses.
@@ -87,7 +87,7 @@ class Family(ABC):
     levels: tuple[Any, ...] | None = None
     link: links.Link
     location: Floats
-    spread: Floats
+    output_scale: Floats
     precision: Floats
     extras: Floats = field(default_factory=lambda: np.zeros(0))
     weight_unit: float | None = None
@@ -110,7 +110,7 @@ class Family(ABC):
     @staticmethod
     def unscaled(n_outputs: int) -> dict[str, Any]:
         """The fields of outputs that are the linear predictors themselves."""
-        return {"location": np.zeros(n_outputs), "spread": np.ones(n_outputs), "precision": np.ones(n_outputs)}
+        return {"location": np.zeros(n_outputs), "output_scale": np.ones(n_outputs), "precision": np.ones(n_outputs)}
 
     def observe(self, response: Outcome) -> tuple[Floats, Floats | None]:
         """The values (k, n) that `encode` takes, and the number of trials in each row if there are any."""
@@ -168,7 +168,7 @@ class Family(ABC):
 
     def encode_offset(self, offset: Floats | None) -> Floats | None:
         """An offset (n,) on the linear predictor as one (m, n) on the outputs."""
-        return None if offset is None else offset / self.spread[:, None]
+        return None if offset is None else offset / self.output_scale[:, None]
 
     def canonical(self, y: Floats, shares: Floats, has_bias: bool) -> Canonical:
         """The same problem in a form that does not depend on the order, the direction or the units of responses."""
@@ -241,7 +241,7 @@ class Family(ABC):
         return self.has_scale
 
     @property
-    def shows_spread(self) -> bool:
+    def shows_dispersion(self) -> bool:
         """Whether `squares` can be trusted to show a changing dispersion unasked."""
         return self.is_continuous
 
@@ -347,16 +347,16 @@ class Family(ABC):
     @property
     def n_outputs(self) -> int:
         """The number of predictors that the inputs move."""
-        return len(self.spread)
+        return len(self.output_scale)
 
     @property
     def output_map(self) -> Floats:
         """The matrix that takes the outputs to the linear predictors."""
-        return np.diag(self.spread)
+        return np.diag(self.output_scale)
 
     def linear(self, outputs: Floats) -> Floats:
         """The linear predictors in the data's units."""
-        return self.location[:, None] + self.spread[:, None] * outputs
+        return self.location[:, None] + self.output_scale[:, None] * outputs
 
     def mean(self, outputs: Floats) -> Floats:
         """The mean (k, n) in the data's units: one row for each response or class."""
@@ -364,7 +364,7 @@ class Family(ABC):
 
     def mean_slope(self, outputs: Floats) -> Floats:
         """The derivative (m, k, n) of the mean by the outputs."""
-        return diagonal(self.spread[:, None] * self.link.inverse_deriv(self.linear(outputs)))
+        return diagonal(self.output_scale[:, None] * self.link.inverse_deriv(self.linear(outputs)))
 
     @property
     def mean_link(self) -> links.Link:
@@ -420,22 +420,22 @@ class Family(ABC):
         """The deviance (responses, n) in the data's units of any model's predicted means."""
         self.refuse("the deviance of a predicted mean")
 
-    def law(self, scatter: Scatter) -> Law:
+    def distribution(self, moments: PredictiveMoments) -> RowDistribution:
         """The distribution of new observations. It has the predicted mean, and is widened by that mean's error."""
         self.refuse("a distribution for new observations")
 
-    def log_score(self, law: Law, endog: Floats) -> Floats:
-        """The log density or chance (responses, n) of what was observed."""
-        return law.logpdf(endog[: len(self.responses)])
+    def log_score(self, distribution: RowDistribution, endog: Floats) -> Floats:
+        """The log density or probability (responses, n) of what was observed."""
+        return distribution.logpdf(endog[: len(self.responses)])
 
-    def chance_range(self, law: Law, endog: Floats) -> tuple[Floats, Floats]:
-        """The least and the greatest chance (responses, n) of a greater value than the one that lies behind a row."""
+    def probability_range(self, distribution: RowDistribution, endog: Floats) -> tuple[Floats, Floats]:
+        """P(Y > y) and P(Y >= y), each (responses, n), for randomised quantile residuals."""
         values = endog[: len(self.responses)]
-        return (above := law.sf(values)), above + law.mass(values)
+        return (above := distribution.sf(values)), above + distribution.mass(values)
 
     def has_limits(self, trials: Floats | None) -> bool:
         """Whether there are intervals for new observations with these trials."""
-        return not self.levels and type(self).law is not Family.law
+        return not self.levels and type(self).distribution is not Family.distribution
 
     def refuse(self, what: str) -> NoReturn:
         """Say that the family cannot supply something."""

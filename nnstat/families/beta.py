@@ -10,7 +10,7 @@ from statsmodels.genmod.families import links
 from nnstat._util.arrays import Floats
 from nnstat.families.base import Family
 from nnstat.families.dispersed import Dispersed
-from nnstat.families.distributions.base import Continuous, Law, Scatter
+from nnstat.families.distributions.base import Continuous, PredictiveMoments, RowDistribution
 from nnstat.families.information import Diagonal
 from nnstat.families.outcome import Outcome
 from nnstat.families.special import trigamma
@@ -106,10 +106,10 @@ class Beta(Dispersed):
     def log_precision(self, extras: Floats) -> float:
         return float(np.logaddexp(0, extras[0]))
 
-    def law(self, scatter: Scatter) -> Law:
-        mean = np.clip(scatter.mean, 1e-300, 1 - 1e-16)  # far from the data it rounds to an end
+    def distribution(self, moments: PredictiveMoments) -> RowDistribution:
+        mean = np.clip(moments.mean, 1e-300, 1 - 1e-16)  # far from the data it rounds to an end
         most = mean * (1 - mean)
-        own = np.exp(self.extras[0]) * scatter.weights * (1 - scatter.fitted_share)
-        variance = np.maximum(most - scatter.error**2, 0) / (1 + own)
-        precision = np.maximum(most / (variance + scatter.error**2) - 1, 1e-3)
+        own = np.exp(self.extras[0]) * moments.weights * (1 - moments.fitted_share)
+        variance = np.maximum(most - moments.error**2, 0) / (1 + own)
+        precision = np.maximum(most / (variance + moments.error**2) - 1, 1e-3)
         return Continuous(stats.beta, mean * precision, (1 - mean) * precision)

@@ -8,7 +8,7 @@ from statsmodels.genmod import families as sm
 
 from nnstat._util.arrays import Flags, Floats
 from nnstat.families.base import Canonical, Family
-from nnstat.families.distributions.base import Categorical, Law, Scatter
+from nnstat.families.distributions.base import Categorical, PredictiveMoments, RowDistribution
 from nnstat.families.distributions.counts import Proportions
 from nnstat.families.glm import GLM
 from nnstat.families.information import diagonal
@@ -93,21 +93,21 @@ class Binomial(GLM):
     def has_limits(self, trials: Floats | None) -> bool:
         return not self.levels and trials is not None
 
-    def law(self, scatter: Scatter) -> Law:
+    def distribution(self, moments: PredictiveMoments) -> RowDistribution:
         if self.levels:
-            return Categorical(np.vstack([1 - scatter.mean, scatter.mean]))
-        if scatter.trials is None:
+            return Categorical(np.vstack([1 - moments.mean, moments.mean]))
+        if moments.trials is None:
             raise ValueError("The distribution of a proportion depends on its number of trials: give trials=.")
-        mean = scatter.mean
-        error = scatter.error
-        trials = np.where(scatter.trials >= 1, np.round(scatter.trials), np.nan)
-        scales = scatter.scales + scatter.growth * trials * mean * (1 - mean)
+        mean = moments.mean
+        error = moments.error
+        trials = np.where(moments.trials >= 1, np.round(moments.trials), np.nan)
+        scales = moments.scales + moments.growth * trials * mean * (1 - mean)
         variance = scales * np.maximum(mean * (1 - mean) - error**2, 0) / trials + error**2
         return Proportions(mean, variance, trials)
 
     @property
     def mean_label(self) -> str:
-        return f"the chance that {self.responses[0]} = {self.levels[1]}" if self.levels else "the mean"
+        return f"the probability that {self.responses[0]} = {self.levels[1]}" if self.levels else "the mean"
 
 
 class Logit(Binomial):

@@ -8,13 +8,13 @@ from scipy.special import xlogy
 
 from nnstat._util.arrays import Floats, Integers
 from nnstat.families.base import Family
-from nnstat.families.distributions.base import Categorical, Law, Scatter
+from nnstat.families.distributions.base import Categorical, PredictiveMoments, RowDistribution
 from nnstat.families.outcome import Outcome
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ClassFamily(Family):
-    """A response that is observed as the codes of its levels, and whose mean is the chance of each."""
+    """A response that is observed as the codes of its levels, and whose mean is the probability of each."""
 
     is_canonical = has_deviance = True
     bounds = (0, 1)
@@ -42,8 +42,8 @@ class ClassFamily(Family):
             mean = np.vstack([1 - mean, mean])
         return -2 * xlogy(observed, mean).sum(axis=0, keepdims=True)
 
-    def law(self, scatter: Scatter) -> Law:
-        return Categorical(scatter.mean)
+    def distribution(self, moments: PredictiveMoments) -> RowDistribution:
+        return Categorical(moments.mean)
 
     @property
     def mean_names(self) -> tuple[Any, ...]:

@@ -1,12 +1,12 @@
 """The shape of a baseline hazard within its intervals: a clock that runs only while, and as fast as, events occur.
 
 Time is cut into intervals that share out the events, and those into *cells*. The clock runs evenly through a cell. A
-cell of no width is a *step*: a time that has a chance of its own, such as a visit at which many events were found.
+cell of no width is a *step*: a time that has a probability of its own, such as a visit at which many events were found.
 
 The cells follow the pooled cumulative hazard of Nelson and Aalen, with Efron's allowance for ties. Where d of n rows
 at risk have the event, it rises by ``H = 1/n + 1/(n - 1) + ... + 1/(n - d + 1)``, and the d rows, which leave one by
 one, miss ``n * H - d`` of that between them. An interval is one cell, and so has a constant hazard, unless it holds a
-time when nobody is at risk, or Kolmogorov's test finds that the cumulative hazard is not straight in it. It is then
+time when nobody is at risk, or Kolmogorov's test finds that the cumulative hazard is not linear in it. It is then
 cut where it departs most, and so on. That one rule finds heaps of events, and stretches without any.
 
 A row is at risk on (entry, time], as in R's ``Surv``. If more rows enter at the first entry than at any other time, as

@@ -8,7 +8,14 @@ import numpy as np
 from statsmodels.genmod import families as sm
 
 from nnstat._util.arrays import Flags, Floats
-from nnstat.families.distributions.base import MEAN_RANGE, Amounts, Law, Scatter, WithZeros, gamma_law
+from nnstat.families.distributions.base import (
+    MEAN_RANGE,
+    Amounts,
+    PredictiveMoments,
+    RowDistribution,
+    WithZeros,
+    gamma_distribution,
+)
 from nnstat.families.distributions.compound_poisson import CompoundPoisson
 from nnstat.families.glm import GLM
 from nnstat.families.inverse_gaussian import Wald
@@ -21,15 +28,15 @@ class FixedTweedie(GLM):
 
     Attributes
     ----------
-    has_exact_law
+    has_exact_distribution
         True of every new fit. Older saved ones keep the gamma approximation, and so the intervals that they gave.
     """
 
     name = "tweedie"
     statsmodels = sm.Tweedie
-    shows_spread = False  # a run of exact zeros would pass for a dispersion of nothing
+    shows_dispersion = False  # a run of exact zeros would pass for a dispersion of nothing
 
-    has_exact_law: bool = False
+    has_exact_distribution: bool = False
 
     def check_range(self, response: Outcome) -> None:
         if self.base.var_power >= 2:
@@ -37,21 +44,23 @@ class FixedTweedie(GLM):
         super().check_range(response)
 
     def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
-        return replace(super().standardised(endog, exog, shares, offset, **options), has_exact_law=True)
+        return replace(super().standardised(endog, exog, shares, offset, **options), has_exact_distribution=True)
 
     def occurrences(self, endog: Floats) -> dict[str, Flags]:
         return {f"{name} above 0": values > 0 for name, values in zip(self.responses, endog)}
 
-    def law(self, scatter: Scatter) -> Law:
+    def distribution(self, moments: PredictiveMoments) -> RowDistribution:
         """Tweedie's own for a power between 1 and 2, of 2 or of 3. Any other is a gamma with the right moments."""
         power = self.base.var_power
-        mean = scatter.mean
-        variance = scatter.scales * self.variance(mean) + scatter.error**2
-        if 1 < power < 2 and self.has_exact_law:
+        mean = moments.mean
+        variance = moments.scales * self.variance(mean) + moments.error**2
+        if 1 < power < 2 and self.has_exact_distribution:
             return Amounts(partial(CompoundPoisson, power=power), mean, variance)
         if power >= 2:
-            return Amounts(Wald if power == 3 and self.has_exact_law else gamma_law, mean, variance)
+            return Amounts(Wald if power == 3 and self.has_exact_distribution else gamma_distribution, mean, variance)
         # At a power of 1 Tweedie's own lies on the multiples of the dispersion, which data do not.
-        rate = np.clip(mean, *MEAN_RANGE) ** (2 - power) / (scatter.scales * (2 - power))
+        rate = np.clip(mean, *MEAN_RANGE) ** (2 - power) / (moments.scales * (2 - power))
         some = -np.expm1(-rate)
-        return WithZeros(1 - some, Amounts(gamma_law, mean / some, (variance - (1 - some) * mean**2 / some) / some))
+        return WithZeros(
+            1 - some, Amounts(gamma_distribution, mean / some, (variance - (1 - some) * mean**2 / some) / some)
+        )

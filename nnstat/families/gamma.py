@@ -7,7 +7,7 @@ from statsmodels.genmod import families as sm
 
 from nnstat._util.arrays import Floats
 from nnstat.families.base import Canonical
-from nnstat.families.distributions.base import Amounts, Law, Scatter, gamma_law
+from nnstat.families.distributions.base import Amounts, PredictiveMoments, RowDistribution, gamma_distribution
 from nnstat.families.glm import GLM
 from nnstat.families.outcome import Outcome
 
@@ -38,5 +38,7 @@ class Gamma(GLM):
     def rounded(self, y: Floats, snap: Callable[..., Floats]) -> Floats:
         return y.astype("float32") if self._has_units else y
 
-    def law(self, scatter: Scatter) -> Law:
-        return Amounts(gamma_law, scatter.mean, scatter.scales * self.variance(scatter.mean) + scatter.error**2)
+    def distribution(self, moments: PredictiveMoments) -> RowDistribution:
+        return Amounts(
+            gamma_distribution, moments.mean, moments.scales * self.variance(moments.mean) + moments.error**2
+        )

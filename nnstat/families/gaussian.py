@@ -8,7 +8,7 @@ import numpy as np
 from statsmodels.genmod import families as sm
 
 from nnstat._util.arrays import Floats
-from nnstat.families.distributions.base import Law, Scatter, Symmetric
+from nnstat.families.distributions.base import PredictiveMoments, RowDistribution, Symmetric
 from nnstat.families.glm import GLM
 from nnstat.families.outcome import Outcome
 
@@ -42,7 +42,7 @@ class Gaussian(GLM):
                 raise ValueError(f"The link cannot reach the mean of {name!r}, {mean:g}: rescale it.")
 
     def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
-        precision = self.response_spread(endog, shares, options["scale_responses"]) ** -2
+        precision = self.response_scale(endog, shares, options["scale_responses"]) ** -2
         return replace(super().standardised(endog, exog, shares, offset, **options), precision=precision)
 
     def observation_loglike(
@@ -51,8 +51,8 @@ class Gaussian(GLM):
         variances = (scales * self.deviance_units)[:, None] / weights
         return -0.5 * (np.log(2 * np.pi * variances) + weights * self.deviances(outputs, y) / scales[:, None])
 
-    def law(self, scatter: Scatter) -> Law:
-        return Symmetric(scatter.mean, np.sqrt(scatter.scales + scatter.error**2), scatter.df)
+    def distribution(self, moments: PredictiveMoments) -> RowDistribution:
+        return Symmetric(moments.mean, np.sqrt(moments.scales + moments.error**2), moments.df)
 
 
 class LeastSquares(Gaussian):
@@ -63,11 +63,11 @@ class LeastSquares(Gaussian):
 
     def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
         endog = endog if offset is None else endog - offset
-        spread = self.response_spread(endog, shares, options["scale_responses"])
-        return replace(self, location=endog @ shares * options["has_bias"], spread=spread)
+        sd = self.response_scale(endog, shares, options["scale_responses"])
+        return replace(self, location=endog @ shares * options["has_bias"], output_scale=sd)
 
     def encode(self, endog: Floats) -> Floats:
-        return (endog - self.location[:, None]) / self.spread[:, None]
+        return (endog - self.location[:, None]) / self.output_scale[:, None]
 
     def rounded(self, y: Floats, snap: Callable[..., Floats]) -> Floats:
         return snap(y)
@@ -93,4 +93,4 @@ class LeastSquares(Gaussian):
 
     @property
     def deviance_units(self) -> Floats:
-        return self.spread**2 / self.precision
+        return self.output_scale**2 / self.precision

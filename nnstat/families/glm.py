@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from statsmodels.genmod import families as sm
 
-from nnstat._util.arrays import Floats, spread_of
+from nnstat._util.arrays import Floats, standard_deviation
 from nnstat.families.base import Canonical, Family
 from nnstat.families.information import Diagonal, Information
 from nnstat.families.outcome import Outcome
@@ -64,14 +64,14 @@ class GLM(Family):
     def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
         if not isinstance(self.link, sm.links.Power):  # only their linear predictors carry the response's units
             return self
-        spread = self.response_spread(endog, shares, options["scale_responses"])
-        return replace(self, spread=spread * np.abs(self.link.deriv(endog @ shares)))
+        sd = self.response_scale(endog, shares, options["scale_responses"])
+        return replace(self, output_scale=sd * np.abs(self.link.deriv(endog @ shares)))
 
     @staticmethod
-    def response_spread(endog: Floats, shares: Floats, separately: bool) -> Floats:
+    def response_scale(endog: Floats, shares: Floats, separately: bool) -> Floats:
         """The standard deviation of each response, or for all their geometric mean."""
-        spread = spread_of(endog, shares)
-        return spread if separately else np.exp(np.log(spread).mean()) * np.ones(len(endog))
+        sd = standard_deviation(endog, shares)
+        return sd if separately else np.exp(np.log(sd).mean()) * np.ones(len(endog))
 
     @property
     def is_reversible(self) -> bool:
@@ -84,17 +84,17 @@ class GLM(Family):
         order = np.argsort(np.abs(keys))
         permutation = np.diag(np.where((keys < 0) & self.is_reversible, -1.0, 1.0))[order]
         family = replace(
-            self, location=self.location[order], spread=self.spread[order], precision=self.precision[order]
+            self, location=self.location[order], output_scale=self.output_scale[order], precision=self.precision[order]
         )
         return Canonical(family, permutation @ y, np.zeros(len(y)), permutation)
 
     def null_outputs(self, y: Floats, weights: Floats) -> Floats:
         mean = y @ weights / weights.sum()
-        if isinstance(self.link, sm.links.Logit):  # probit and the other links to a chance are its subclasses
+        if isinstance(self.link, sm.links.Logit):  # probit and the other links to a probability are its subclasses
             mean = np.clip(mean, 1e-9, 1 - 1e-9)
         elif not self.has_scale:
             mean = np.maximum(mean, 1e-9)
-        return (self.link(mean) - self.location) / self.spread
+        return (self.link(mean) - self.location) / self.output_scale
 
     def loglike(self, outputs: Floats, y: Floats) -> Floats:
         return self.observation_loglike(outputs, y, np.ones(y.shape[-1]), None, np.ones(len(y)))
@@ -120,21 +120,23 @@ class GLM(Family):
     def roots(self, outputs: Floats) -> Floats:
         """The square root (..., m, n) of each output's information."""
         linear = self.linear(outputs)
-        return self._inverse_spread(self.link.inverse(linear)) * self.spread[:, None] * self.link.inverse_deriv(linear)
+        return (
+            self._inverse_sd(self.link.inverse(linear)) * self.output_scale[:, None] * self.link.inverse_deriv(linear)
+        )
 
     def pearson(self, outputs: Floats, y: Floats) -> Floats:
         mean = self.mean(outputs)
-        return (y - mean) * self._inverse_spread(mean)
+        return (y - mean) * self._inverse_sd(mean)
 
     def observed_information(self, outputs: Floats, y: Floats) -> Floats:
         if self.is_canonical:
             return super().observed_information(outputs, y)
         mean = self.mean(outputs)
         root = self.information(outputs, y).root()
-        bending = self.base.variance.deriv(mean.ravel()).reshape(mean.shape) / self.base.variance(mean)
-        return root**2 * (1 + (y - mean) * (bending + self.link.deriv2(mean) / self.link.deriv(mean)))
+        nonlinear = self.base.variance.deriv(mean.ravel()).reshape(mean.shape) / self.base.variance(mean)
+        return root**2 * (1 + (y - mean) * (nonlinear + self.link.deriv2(mean) / self.link.deriv(mean)))
 
-    def _inverse_spread(self, mean: Floats) -> Floats:
+    def _inverse_sd(self, mean: Floats) -> Floats:
         return np.sqrt(self.precision[:, None] / np.maximum(self.base.variance(mean), 1e-300))
 
     @property

@@ -64,23 +64,23 @@ class Pair(Full):
 
 @dataclass(frozen=True)
 class Classes:
-    """A multinomial's ``C' (diag(p) - p p') C``, given the coding C (m + 1, m), chances p and the classes' ranks."""
+    """A multinomial's ``C' (diag(p) - p p') C``, given the coding C (m + 1, m), p and the classes' ranks."""
 
     coding: Floats
-    chances: Floats
+    probabilities: Floats
     ranks: Integers
 
     def root(self) -> Floats:
-        roots = np.sqrt(self.chances)[..., None, :, :]
+        roots = np.sqrt(self.probabilities)[..., None, :, :]
         return drop_class(roots * self.centred_coding(), roots, self.ranks)
 
     def times(self, values: Floats) -> Floats:
-        moves = self.chances * (self.coding @ values)
-        return self.coding.T @ (moves - self.chances * moves.sum(axis=-2, keepdims=True))
+        moves = self.probabilities * (self.coding @ values)
+        return self.coding.T @ (moves - self.probabilities * moves.sum(axis=-2, keepdims=True))
 
     def centred_coding(self) -> Floats:
-        """The derivative (..., m, m + 1, n) of the log chances by the outputs."""
-        return self.coding.T[:, :, None] - (self.coding.T @ self.chances)[..., None, :]
+        """The derivative (..., m, m + 1, n) of the log probabilities by the outputs."""
+        return self.coding.T[:, :, None] - (self.coding.T @ self.probabilities)[..., None, :]
 
 
 def diagonal(values: Floats) -> Floats:
@@ -90,7 +90,7 @@ def diagonal(values: Floats) -> Floats:
 
 
 def drop_class(values: Floats, roots: Floats, ranks: Integers) -> Floats:
-    """Reflect vectors over the m + 1 classes, orthogonal to the root chances, onto m coordinates."""
+    """Reflect vectors over the m + 1 classes, orthogonal to the root probabilities, onto m coordinates."""
     first, *others = np.argsort(ranks)
     reflected = roots[..., others, :] / (1 + roots[..., first, None, :])
     return values[..., others, :] - reflected * values[..., first, None, :]

@@ -5,7 +5,7 @@ from scipy.special import erfcx, ndtr
 from statsmodels.genmod import families as sm
 
 from nnstat._util.arrays import Floats
-from nnstat.families.distributions.base import Amounts, Law, Scatter
+from nnstat.families.distributions.base import Amounts, PredictiveMoments, RowDistribution
 from nnstat.families.distributions.inversion import positive_quantiles
 from nnstat.families.glm import GLM
 from nnstat.families.outcome import Outcome
@@ -20,11 +20,11 @@ class InverseGaussian(GLM):
     def check_range(self, response: Outcome) -> None:
         response.require(self.name, response.values > 0, "values above 0")
 
-    def law(self, scatter: Scatter) -> Law:
-        return Amounts(Wald, scatter.mean, scatter.scales * self.variance(scatter.mean) + scatter.error**2)
+    def distribution(self, moments: PredictiveMoments) -> RowDistribution:
+        return Amounts(Wald, moments.mean, moments.scales * self.variance(moments.mean) + moments.error**2)
 
 
-class Wald(Law):
+class Wald(RowDistribution):
     """The inverse gaussian distribution with a mean and a variance. scipy's fails if it is very narrow or skewed."""
 
     def __init__(self, mean: Floats, variance: Floats) -> None:

@@ -27,7 +27,7 @@ class Multinomial(ClassFamily):
 
     name = "multinomial"
     takes_offset = has_order = False
-    mean_label = "the chance of each class"
+    mean_label = "the probability of each class"
     ratio_name = "Relative risk ratios"
 
     ranks: Integers
@@ -92,7 +92,7 @@ class Multinomial(ClassFamily):
 
     @cached_property
     def coding(self) -> Floats:
-        """The matrix (m + 1, m) that takes outputs to the classes' log chances, up to a constant."""
+        """The matrix (m + 1, m) that takes outputs to the classes' log probabilities, up to a constant."""
         return helmert(len(self.ranks)).T[self.ranks]
 
     @property
@@ -111,10 +111,12 @@ class Multinomial(ClassFamily):
         return self.information(outputs).centred_coding() * self.mean(outputs)
 
     def linked_mean(self, outputs: Floats) -> tuple[Floats, Floats]:
-        chances = self.mean(outputs)
-        others = 1 - np.eye(len(chances))  # a sum of the others is exact even where a chance rounds to 1
-        rest = others @ chances
-        return np.log(chances / rest), self.coding.T[:, :, None] - (self.coding.T[:, None] * others) @ chances / rest
+        probabilities = self.mean(outputs)
+        others = 1 - np.eye(len(probabilities))  # a sum of the others is exact even where a probability rounds to 1
+        rest = others @ probabilities
+        return np.log(probabilities / rest), self.coding.T[:, :, None] - (
+            self.coding.T[:, None] * others
+        ) @ probabilities / rest
 
     def _logits(self, outputs: Floats) -> Floats:
         logits = self.coding.astype(outputs.dtype) @ outputs

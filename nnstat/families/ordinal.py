@@ -16,7 +16,7 @@ from nnstat.families.information import Diagonal
 from nnstat.families.outcome import Outcome
 
 _FAR = 1e3  # stands for the infinite thresholds at either end
-_LEAST_CHANCE = 1e-300
+_LEAST_PROBABILITY = 1e-300
 _MOST_GRADES = 100
 
 
@@ -30,7 +30,7 @@ class Ordinal(ClassFamily):
     name = "ordinal"
     absorbs_bias = True
     extra_bounds = -15.0, 4.0
-    mean_label = "the chance of each grade"
+    mean_label = "the probability of each grade"
 
     @classmethod
     def read(cls, response: Outcome, link: links.Link | None) -> Family:
@@ -128,10 +128,10 @@ class Ordinal(ClassFamily):
         return self._cuts[codes] - outputs, self._cuts[1:][codes] - outputs
 
     def _between(self, low: Floats, high: Floats) -> Floats:
-        """The chance of noise between two ends, taken from the nearer tail so that it keeps its digits."""
+        """The probability of noise between two ends, taken from the nearer tail so that it keeps its digits."""
         cdf = expit if self._is_logit else ndtr
         side = np.copysign(1.0, -(low + high))
-        return np.maximum(np.abs(cdf(side * high) - cdf(side * low)), _LEAST_CHANCE)
+        return np.maximum(np.abs(cdf(side * high) - cdf(side * low)), _LEAST_PROBABILITY)
 
     def _density(self, noise: Floats) -> Floats:
         if self._is_logit:
@@ -140,8 +140,8 @@ class Ordinal(ClassFamily):
         return np.exp(-np.minimum(noise**2 / 2, 700)) / np.sqrt(2 * np.pi)
 
     def _end_scores(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-        chance = self._between(low, high)
-        return -self._density(low) / chance, self._density(high) / chance
+        probability = self._between(low, high)
+        return -self._density(low) / probability, self._density(high) / probability
 
     def _by_gaps(self, y: Floats, by_low: Floats, by_high: Floats) -> Floats:
         """Derivatives (1, n) by the ends of each row's grade, as derivatives (e, 1, n) by the extras."""
@@ -158,8 +158,10 @@ class Ordinal(ClassFamily):
         # F(high) - F(low) is F(high) (1 - F(low)) (1 - exp(low - high)): a product, which keeps its digits.
         odds = np.exp(np.clip(ends, -345, 345, out=ends), out=ends)
         above = 1 / (1 + odds)
-        chances = odds[..., 1:, :] * above[..., 1:, :] * above[..., :-1, :] * -np.expm1(-np.diff(self._cuts))[:, None]
-        return np.maximum(chances, _LEAST_CHANCE, out=chances)
+        probabilities = (
+            odds[..., 1:, :] * above[..., 1:, :] * above[..., :-1, :] * -np.expm1(-np.diff(self._cuts))[:, None]
+        )
+        return np.maximum(probabilities, _LEAST_PROBABILITY, out=probabilities)
 
     def rising(self, y: Floats, weights: Floats) -> Floats:
         return np.ones(1)
@@ -172,9 +174,11 @@ class Ordinal(ClassFamily):
         return links.Logit()
 
     def linked_mean(self, outputs: Floats) -> tuple[Floats, Floats]:
-        chances = self.mean(outputs)
-        rest = (1 - np.eye(len(chances))) @ chances  # a sum of the others is exact even where a chance rounds to 1
-        return np.log(chances / rest), self.mean_slope(outputs) / (chances * rest)
+        probabilities = self.mean(outputs)
+        rest = (
+            1 - np.eye(len(probabilities))
+        ) @ probabilities  # a sum of the others is exact even where a probability rounds to 1
+        return np.log(probabilities / rest), self.mean_slope(outputs) / (probabilities * rest)
 
     # Labels
 
@@ -194,10 +198,10 @@ class Ordinal(ClassFamily):
 
     def mean_lines(self, keys: list[str], target: str, extras: list[str]) -> list[str]:
         noise = f"cut - eta[{self.responses[0]!r}]"
-        chance = f"logistic({noise})" if self._is_logit else f"normal_cdf({noise})"
+        probability = f"logistic({noise})" if self._is_logit else f"normal_cdf({noise})"
         return [
             f"thresholds = [{', '.join(extras)}]",
-            f"at_most = [0, *({chance} for cut in thresholds), 1]",
+            f"at_most = [0, *({probability} for cut in thresholds), 1]",
             *(f"P[{key}] = at_most[{code + 1}] - at_most[{code}]" for code, key in enumerate(keys)),
         ]
 
@@ -212,7 +216,9 @@ class Ordinal(ClassFamily):
     @property
     def notes(self) -> list[str]:
         curve = "logistic" if self._is_logit else "normal distribution"
-        return [f"The chance of a grade or a lower one is the {curve} function of its threshold less the predictor."]
+        return [
+            f"The probability of a grade or a lower one is the {curve} function of its threshold less the predictor."
+        ]
 
     @property
     def facts(self) -> dict[str, float]:

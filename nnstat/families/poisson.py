@@ -7,7 +7,7 @@ from statsmodels.genmod import families as sm
 
 from nnstat._util.arrays import Flags, Floats
 from nnstat.families.base import Family
-from nnstat.families.distributions.base import Law, Scatter
+from nnstat.families.distributions.base import PredictiveMoments, RowDistribution
 from nnstat.families.distributions.counts import Counts
 from nnstat.families.glm import GLM
 
@@ -28,7 +28,7 @@ class Poisson(GLM):
     @cached_property
     def _is_log(self) -> bool:
         """Whether the outputs are the log means, as is usual. Closed forms are then far quicker than statsmodels'."""
-        is_unscaled = not self.location.any() and (self.spread == 1).all() and (self.precision == 1).all()
+        is_unscaled = not self.location.any() and (self.output_scale == 1).all() and (self.precision == 1).all()
         return type(self.link) is sm.links.Log and bool(is_unscaled)
 
     def deviances(self, outputs: Floats, y: Floats) -> Floats:
@@ -62,10 +62,10 @@ class Poisson(GLM):
     def occurrences(self, endog: Floats) -> dict[str, Flags]:
         return {f"{name} above 0": values > 0 for name, values in zip(self.responses, endog)}
 
-    def law(self, scatter: Scatter) -> Law:
-        mean = scatter.mean
-        variance = (scatter.scales + scatter.growth * mean) * self.variance(mean) + scatter.error**2
-        return Counts(mean, variance, scatter.weights)  # with a variance weight w the response is a count over w
+    def distribution(self, moments: PredictiveMoments) -> RowDistribution:
+        mean = moments.mean
+        variance = (moments.scales + moments.growth * mean) * self.variance(mean) + moments.error**2
+        return Counts(mean, variance, moments.weights)  # with a variance weight w the response is a count over w
 
     @property
     def ratio_name(self) -> str:

@@ -104,7 +104,7 @@ class Readout:
         return slopes.reshape(-1, len(self.names), outputs.shape[-1])
 
     def on_rows(self, x: Floats) -> "Readout":
-        """The readout for rows with these standardised inputs, on which a modelled spread makes some depend."""
+        """The readout for rows with these standardised inputs, on which a modelled dispersion makes some depend."""
         return replace(self, given=self.given.on_rows(x)) if self.given and self.given.on_rows else self
 
     def for_changes(self) -> "Readout":

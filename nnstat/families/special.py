@@ -26,17 +26,17 @@ def of_counts(function: Callable[[Floats], Floats], counts: Floats) -> Floats:
     return function(counts.astype(float))
 
 
-def log_binomial(successes: Floats, failures: Floats, chance: Floats, rest: Floats) -> Floats:
-    """The log binomial chance of counts that need not be whole. `rest` is one less the chance.
+def log_binomial(successes: Floats, failures: Floats, probability: Floats, rest: Floats) -> Floats:
+    """The log binomial probability of counts that need not be whole. `rest` is one less the probability.
 
-    It is a ratio of Poisson chances, each written about its own peak, so that huge counts cancel no digits.
+    It is a ratio of Poisson probabilities, each written about its own peak, so that huge counts cancel no digits.
     """
     trials = successes + failures
-    return _log_poisson(successes, trials * chance) + _log_poisson(failures, trials * rest) - _log_peak(trials)
+    return _log_poisson(successes, trials * probability) + _log_poisson(failures, trials * rest) - _log_peak(trials)
 
 
 def _log_peak(count: Floats) -> Floats:
-    """The log Poisson chance of a count at its own mean, by Stirling's series if it is large."""
+    """The log Poisson probability of a count at its own mean, by Stirling's series if it is large."""
     small = np.minimum(count, 100)
     large = np.maximum(count, 100)
     series = -np.log(2 * np.pi * large) / 2 - (1 / 12 - large**-2.0 / 360) / large

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import betaln, digamma, zeta
 from statsmodels.genmod.families import links
 
-from nnstat._util.arrays import Floats, spread_of, weighted_quantiles
+from nnstat._util.arrays import Floats, standard_deviation, weighted_quantiles
 from nnstat.families.base import Family
 from nnstat.families.dispersed import Dispersed
-from nnstat.families.distributions.base import Law, Scatter, Symmetric
+from nnstat.families.distributions.base import PredictiveMoments, RowDistribution, Symmetric
 from nnstat.families.information import Diagonal
 from nnstat.families.outcome import Outcome
 from nnstat.families.squares import DF_RANGE
@@ -51,10 +51,12 @@ class Student(Dispersed):
         values = endog[0] if offset is None else endog[0] - offset
         tamed = np.clip(values, *weighted_quantiles(values, shares, [0.025, 0.975]))  # or one outlier sets the units
         tamed = (tamed if np.ptp(tamed) else values)[None]
-        return replace(self, location=tamed @ shares * options["has_bias"], spread=spread_of(tamed, shares))
+        return replace(
+            self, location=tamed @ shares * options["has_bias"], output_scale=standard_deviation(tamed, shares)
+        )
 
     def encode(self, endog: Floats) -> Floats:
-        return np.vstack([(endog[0] - self.location) / self.spread, endog[1]])
+        return np.vstack([(endog[0] - self.location) / self.output_scale, endog[1]])
 
     def rounded(self, y: Floats, snap: Callable[..., Floats]) -> Floats:
         return np.vstack([snap(y[:1]), y[1:]])
@@ -68,7 +70,7 @@ class Student(Dispersed):
 
     def loglike(self, outputs: Floats, y: Floats) -> Floats:
         df, precision, residuals = self._parts(outputs, y)
-        constant = float(betaln(df / 2, 0.5) + np.log(df) / 2 + np.log(self.spread[0]))
+        constant = float(betaln(df / 2, 0.5) + np.log(df) / 2 + np.log(self.output_scale[0]))
         return np.log(precision) / 2 - constant - (df + 1) / 2 * np.log1p(precision / df * residuals**2)
 
     def score(self, outputs: Floats, y: Floats) -> Floats:
@@ -124,17 +126,17 @@ class Student(Dispersed):
         _, precision, residuals = self._parts(outputs, y)
         return precision * residuals**2
 
-    def law(self, scatter: Scatter) -> Law:
+    def distribution(self, moments: PredictiveMoments) -> RowDistribution:
         df, scale = self.reported_extras(self.extras)
-        noise = scale**2 / (scatter.weights * (1 - scatter.fitted_share))
-        return Symmetric(scatter.mean, np.sqrt(noise + scatter.error**2), df)
+        noise = scale**2 / (moments.weights * (1 - moments.fitted_share))
+        return Symmetric(moments.mean, np.sqrt(noise + moments.error**2), df)
 
     @property
     def extra_bounds(self) -> tuple[Floats, Floats]:
         return np.log([self.least_df, _LEAST_SCALE]), np.log([DF_RANGE[1], np.inf])
 
     def reported_extras(self, extras: Floats) -> Floats:
-        return np.exp(extras) * [1, self.spread[0]]
+        return np.exp(extras) * [1, self.output_scale[0]]
 
     def unconstrained_extras(self, reported: Floats) -> Floats:
-        return np.log(reported / [1, self.spread[0]])
+        return np.log(reported / [1, self.output_scale[0]])

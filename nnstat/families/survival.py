@@ -28,7 +28,7 @@ from statsmodels.genmod.families import links
 from nnstat._util.arrays import Flags, Floats, Integers, standard_score
 from nnstat.families.base import Family
 from nnstat.families.clock import Clock, RiskTable, rounding
-from nnstat.families.distributions.base import Law, Scatter
+from nnstat.families.distributions.base import PredictiveMoments, RowDistribution
 from nnstat.families.distributions.lifetimes import Lifetimes
 from nnstat.families.information import Diagonal, Information, Pair
 from nnstat.families.outcome import Outcome
@@ -117,7 +117,7 @@ class Survival(Family):
             clock=table.clock(ends),
             trends=np.bincount(intervals, normal_scores(len(intervals))) / np.bincount(intervals),
             location=np.zeros(outputs),
-            spread=np.array([1, _TREND_SIZE])[:outputs],
+            output_scale=np.array([1, _TREND_SIZE])[:outputs],
             precision=np.ones(outputs),
         )
         y = family.encode(endog)
@@ -130,7 +130,7 @@ class Survival(Family):
         )
 
     def for_linear_model(self) -> Self:
-        family = replace(self, location=self.location[:1], spread=np.ones(1), precision=np.ones(1))
+        family = replace(self, location=self.location[:1], output_scale=np.ones(1), precision=np.ones(1))
         return family.with_extras(self._baseline @ family._basis)
 
     def summary_score(self, endog: Floats, shares: Floats) -> Floats:
@@ -180,7 +180,7 @@ class Survival(Family):
     @cached_property
     def _loadings(self) -> Floats:
         """What takes the outputs to the log hazards (K, m)."""
-        return self.bias_shares * self.spread
+        return self.bias_shares * self.output_scale
 
     @cached_property
     def _basis(self) -> Floats:
@@ -325,7 +325,7 @@ class Survival(Family):
         if kind == "linear":
             linked = partial(self._log_hazard_in, int(self.clock.interval_of(cells)[0]))
             return Quantity(f"the log hazard at {self._text(time)}", links.Identity(), linked, "Hazard ratios")
-        label = f"the chance of surviving past {self._text(time)}{self.condition}"
+        label = f"the probability of surviving past {self._text(time)}{self.condition}"
         return Quantity(label, links.LogLog(), partial(self._loglog_survival, reading))
 
     def observed(self, endog: Floats) -> Floats:
@@ -338,18 +338,18 @@ class Survival(Family):
     def residual_variance(self, outputs: Floats, endog: Floats) -> Floats:
         return self._sums(outputs, self.encode(endog), np.ones((1, 1)))
 
-    def law(self, scatter: Scatter) -> Law:
-        by_level = self.mean_slope(scatter.outputs)[0]
-        frailty = (scatter.error / np.minimum(by_level, -1e-300)) ** 2
-        return Lifetimes(self.clock, self._hazards(scatter.outputs), frailty)
+    def distribution(self, moments: PredictiveMoments) -> RowDistribution:
+        by_level = self.mean_slope(moments.outputs)[0]
+        frailty = (moments.error / np.minimum(by_level, -1e-300)) ** 2
+        return Lifetimes(self.clock, self._hazards(moments.outputs), frailty)
 
-    def log_score(self, law: Law, endog: Floats) -> Floats:
-        log_alive = cast(Lifetimes, law).log_alive
+    def log_score(self, distribution: RowDistribution, endog: Floats) -> Floats:
+        log_alive = cast(Lifetimes, distribution).log_alive
         events, _, start, stop = self.clock.spells(*endog[:, None])
-        return np.where(events, law.logpdf(endog[:1]), log_alive(stop)) - log_alive(start)
+        return np.where(events, distribution.logpdf(endog[:1]), log_alive(stop)) - log_alive(start)
 
-    def chance_range(self, law: Law, endog: Floats) -> tuple[Floats, Floats]:
-        log_alive = cast(Lifetimes, law).log_alive
+    def probability_range(self, distribution: RowDistribution, endog: Floats) -> tuple[Floats, Floats]:
+        log_alive = cast(Lifetimes, distribution).log_alive
         clock = self.clock
         events, cells, start, stop = clock.spells(*endog[:, None])
         doubts = np.append(np.where(clock.widths > 0, 2 * clock.leads, clock.sizes), 0)  # in a tied event's reading
@@ -365,7 +365,7 @@ class Survival(Family):
 
     @property
     def condition(self) -> str:
-        """What follows the name of a chance or a mean, if nobody was at risk from time 0."""
+        """What follows the name of a probability or a mean, if nobody was at risk from time 0."""
         return f", if alive at {self._text(self.clock.origin)}" if self.clock.origin else ""
 
     @property
@@ -407,7 +407,7 @@ class Survival(Family):
         kind = "Hazards are proportional" if self.n_outputs == 1 else "Effects may change with time"
         notes = [f"{kind}. For hazard ratios, use get_margeff(which='linear').summary(exp=True)."]
         if origin := self.clock.origin:
-            notes.append(f"Chances and times are for those alive at {self._text(origin)}, the first entry.")
+            notes.append(f"Probabilities and times are for those alive at {self._text(origin)}, the first entry.")
         if self.omits_events:
             notes.append("Events at the very time of a row's entry are left out: a row is at risk only after it.")
         return notes

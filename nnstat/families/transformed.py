@@ -11,39 +11,43 @@ from statsmodels.genmod.families import links
 from nnstat._util.arrays import Floats
 from nnstat.design.response import Transform
 from nnstat.families.base import Family
-from nnstat.families.distributions.base import Law, Scatter, Symmetric
+from nnstat.families.distributions.base import PredictiveMoments, RowDistribution, Symmetric
 from nnstat.families.quantity import Quantity
 
 _NODES, _WEIGHTS = hermegauss(19)
-_MOST_TAIL = 0.01  # of a mean, from beyond the chance of one in a billion
+_MOST_TAIL = 0.01  # of a mean, from beyond the probability of one in a billion
 _STEP = 1e-4
 _LOG_BASES = {"log": 1.0, "log2": np.log(2), "log10": np.log(10)}
 
 
-class Transformed(Law):
-    """The law of a column, given that of its transform. The moments are those of the `fitted` law, without its error.
+class Transformed(RowDistribution):
+    """The distribution of a column, given that of its transform.
+
+    The moments are those of the `fitted` distribution, without its error.
 
     Under Student's t, which that error brings, the exponential has no mean.
     """
 
-    def __init__(self, law: Law, fitted: Law, transform: Transform) -> None:
-        self._law = law
+    def __init__(self, distribution: RowDistribution, fitted: RowDistribution, transform: Transform) -> None:
+        self._distribution = distribution
         self._fitted = fitted
         self._transform = transform
-        self.is_discrete = law.is_discrete
+        self.is_discrete = distribution.is_discrete
 
     def logpdf(self, y: Floats) -> Floats:
         modelled = self._transform.apply(y)
         stretch = 0 if self.is_discrete else np.log(np.abs(self._transform.slope(modelled)))
-        return np.where(np.isfinite(modelled), self._law.logpdf(modelled) - stretch, -np.inf)
+        return np.where(np.isfinite(modelled), self._distribution.logpdf(modelled) - stretch, -np.inf)
 
     def cdf(self, y: Floats) -> Floats:
         modelled = self._transform.apply(y)
-        chances = self._law.cdf(modelled) if self._transform.increasing else self._law.sf(modelled)
-        return np.where(np.isnan(modelled), y > self.ppf(np.full((1, 1), 0.5)), chances)  # outside the domain
+        probabilities = (
+            self._distribution.cdf(modelled) if self._transform.increasing else self._distribution.sf(modelled)
+        )
+        return np.where(np.isnan(modelled), y > self.ppf(np.full((1, 1), 0.5)), probabilities)  # outside the domain
 
     def ppf(self, q: Floats) -> Floats:
-        return self._transform.undo(self._law.ppf(q if self._transform.increasing else 1 - q))
+        return self._transform.undo(self._distribution.ppf(q if self._transform.increasing else 1 - q))
 
     def _expected(self, power: int) -> Floats:
         rate = _LOG_BASES.get(str(self._transform.function))
@@ -77,17 +81,21 @@ def response_quantity(
 ) -> Quantity:
     """The column's mean, for rows of unit weight at these dispersions (1, 1).
 
-    `multiples` gives those of a modelled spread from the standardised inputs `x` and the linear predictor.
+    `multiples` gives those of a modelled dispersion from the standardised inputs `x` and the linear predictor.
     """
     link = links.Log() if transform.function is not None and not transform.shift else links.Identity()
 
     def value(outputs: Floats) -> Floats:
         if multiples and x is None:
-            raise ValueError("This cannot take which='response' under a modelled spread. Fit with variance='constant'.")
+            raise ValueError(
+                "This cannot take which='response' under a modelled dispersion. Fit with variance='constant'."
+            )
         mean = family.mean(outputs)
         weights = 1 / multiples(x, family.linear(outputs)) if multiples and x is not None else 1.0
-        law = family.law(Scatter(outputs, mean, 0 * mean, scales / weights, weights, None, 0.0, np.inf))
-        means = Transformed(law, law, transform).mean[0]
+        distribution = family.distribution(
+            PredictiveMoments(outputs, mean, 0 * mean, scales / weights, weights, None, 0.0, np.inf)
+        )
+        means = Transformed(distribution, distribution, transform).mean[0]
         return np.log(means) if isinstance(link, links.Log) else means
 
     def linked(outputs: Floats) -> tuple[Floats, Floats, None]:

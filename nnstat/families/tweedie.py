@@ -13,7 +13,7 @@ from nnstat._util.arrays import Flags, Floats, Integers
 from nnstat._util.blocks import row_blocks
 from nnstat.families.base import Family
 from nnstat.families.dispersed import Dispersed
-from nnstat.families.distributions.base import Amounts, Law, Scatter
+from nnstat.families.distributions.base import Amounts, PredictiveMoments, RowDistribution
 from nnstat.families.distributions.compound_poisson import CompoundPoisson, series
 from nnstat.families.information import Diagonal
 from nnstat.families.outcome import Outcome
@@ -39,7 +39,7 @@ class Tweedie(Dispersed):
     output_variance = 2.0
     has_deviance = True
     estimates_scale = True
-    shows_spread = False  # a run of exact zeros would pass for a dispersion of nothing
+    shows_dispersion = False  # a run of exact zeros would pass for a dispersion of nothing
     has_glm_errors = True
     extra_names = "power", "dispersion"
     extra_bounds = np.array([_POWER_RANGE[0], -15]), np.array([_POWER_RANGE[1], np.inf])
@@ -182,11 +182,11 @@ class Tweedie(Dispersed):
     def log_precision(self, extras: Floats) -> float:
         return float(-extras[1])
 
-    def law(self, scatter: Scatter) -> Law:
+    def distribution(self, moments: PredictiveMoments) -> RowDistribution:
         power, dispersion = self.reported_extras(self.extras)
-        dispersion /= 1 - scatter.fitted_share
-        variance = dispersion / scatter.weights * scatter.mean**power + scatter.error**2
-        return Amounts(partial(CompoundPoisson, power=power), scatter.mean, variance)
+        dispersion /= 1 - moments.fitted_share
+        variance = dispersion / moments.weights * moments.mean**power + moments.error**2
+        return Amounts(partial(CompoundPoisson, power=power), moments.mean, variance)
 
     def reported_extras(self, extras: Floats) -> Floats:
         return np.array([extras[0], np.exp(extras[1] + (2 - extras[0]) * self.location[0])])

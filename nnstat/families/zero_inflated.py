@@ -1,4 +1,4 @@
-"""Counts with excess zeros: a row is 0 for certain with some chance, and otherwise a Poisson or negative binomial."""
+"""Counts with excess zeros: a mixture of a point mass at 0 and a Poisson or negative binomial."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,7 +9,7 @@ from statsmodels.genmod.families import links
 
 from nnstat._util.arrays import Flags, Floats
 from nnstat.families.base import Family
-from nnstat.families.distributions.base import Law, Scatter, WithZeros
+from nnstat.families.distributions.base import PredictiveMoments, RowDistribution, WithZeros
 from nnstat.families.distributions.counts import Counts
 from nnstat.families.information import Pair
 from nnstat.families.negative_binomial import ALPHA_RANGE, alpha_bends, alpha_scores
@@ -84,7 +84,7 @@ class ZeroInflatedPoisson(Family):
     # The likelihood
 
     def _parts(self, outputs: Floats) -> tuple[Floats, Floats, Floats]:
-        """The count's mean, the chance of a certain zero, and the share of those among the zeros, each (..., 1, n)."""
+        """The count's mean, P(excess zero) and P(excess zero | y = 0), each (..., 1, n)."""
         rate = np.exp(np.clip(outputs[..., :1, :], -_FARTHEST, _FARTHEST))
         log_odds = np.clip(outputs[..., 1:, :], -_FARTHEST, _FARTHEST)
         return rate, 1 / (1 + np.exp(-log_odds)), 1 / (1 + np.exp(np.maximum(self._log_zero(rate) - log_odds, -60)))
@@ -96,27 +96,27 @@ class ZeroInflatedPoisson(Family):
         return count + (y == 0) * _softplus(log_odds - count) - _softplus(log_odds)
 
     def score(self, outputs: Floats, y: Floats) -> Floats:
-        rate, chance, share = self._parts(outputs)
+        rate, probability, share = self._parts(outputs)
         certain = share * (y == 0)
-        return np.concatenate([(1 - certain) * (y - rate) / (1 + self._alpha * rate), certain - chance], axis=-2)
+        return np.concatenate([(1 - certain) * (y - rate) / (1 + self._alpha * rate), certain - probability], axis=-2)
 
     def information(self, outputs: Floats, y: Floats) -> Pair:
-        rate, chance, share = self._parts(outputs)
+        rate, probability, share = self._parts(outputs)
         plain = rate / (1 + self._alpha * rate)
-        unsure = chance * (1 - share)
-        return Pair.of(plain * (1 - chance - plain * unsure), -plain * unsure, chance * (share - chance))
+        unsure = probability * (1 - share)
+        return Pair.of(plain * (1 - probability - plain * unsure), -plain * unsure, probability * (share - probability))
 
     def pearson(self, outputs: Floats, y: Floats) -> Floats:
         return self.information(outputs, y).whitened(self.score(outputs, y))
 
     def observed_information(self, outputs: Floats, y: Floats) -> Floats:
-        rate, chance, share = (part[0] for part in self._parts(outputs))
+        rate, probability, share = (part[0] for part in self._parts(outputs))
         certain = share * (y[0] == 0)
         ease = 1 / (1 + self._alpha * rate)
         unsure = certain * (1 - certain)
         plain = rate * ease
         by_rate = (1 - certain) * plain * ease * (1 + self._alpha * y[0]) - unsure * plain**2
-        return np.array([[by_rate, -unsure * plain], [-unsure * plain, chance * (1 - chance) - unsure]])
+        return np.array([[by_rate, -unsure * plain], [-unsure * plain, probability * (1 - probability) - unsure]])
 
     # What is read off the outputs
 
@@ -137,8 +137,8 @@ class ZeroInflatedPoisson(Family):
             "linear": self.predictor_quantity(0, "the log mean of the count", "Rate ratios"),
             "linear-inflation": self.predictor_quantity(1, "the log odds of an excess zero", "Odds ratios"),
             "mean-main": self.predictor_quantity(0, "the mean of the count")._replace(link=links.Log()),
-            "prob-main": Quantity("the chance of no excess zero", links.Logit(), self._main_odds),
-            "prob-zero": Quantity("the chance of a zero", links.Logit(), self._zero_odds),
+            "prob-main": Quantity("the probability of no excess zero", links.Logit(), self._main_odds),
+            "prob-zero": Quantity("the probability of a zero", links.Logit(), self._zero_odds),
         }
 
     def _main_odds(self, outputs: Floats) -> tuple[Floats, Floats, None]:
@@ -152,14 +152,14 @@ class ZeroInflatedPoisson(Family):
         return np.logaddexp(outputs[1], log_zero) - np.log(positive), np.array([by_rate, share]), None
 
     def residual_variance(self, outputs: Floats, endog: Floats) -> Floats:
-        rate, chance, _ = self._parts(outputs)
-        return (1 - chance) * rate * (1 + (self._alpha + chance) * rate)
+        rate, probability, _ = self._parts(outputs)
+        return (1 - probability) * rate * (1 + (self._alpha + probability) * rate)
 
-    def law(self, scatter: Scatter) -> Law:
-        rate, chance, _ = self._parts(scatter.outputs)
-        dispersion = scatter.scales + scatter.growth * (1 - chance) * rate
-        variance = dispersion * rate * (1 + self._alpha * rate) + scatter.error**2 / np.maximum(1 - chance, 1e-300)
-        return WithZeros(chance, Counts(rate, variance))
+    def distribution(self, moments: PredictiveMoments) -> RowDistribution:
+        rate, probability, _ = self._parts(moments.outputs)
+        dispersion = moments.scales + moments.growth * (1 - probability) * rate
+        variance = dispersion * rate * (1 + self._alpha * rate) + moments.error**2 / np.maximum(1 - probability, 1e-300)
+        return WithZeros(probability, Counts(rate, variance))
 
     def mean_lines(self, keys: list[str], target: str, extras: list[str]) -> list[str]:
         count, zero = (f"eta[{name!r}]" for name in self.output_names)
@@ -210,8 +210,8 @@ class ZeroInflatedNegativeBinomial(ZeroInflatedPoisson):
         return (1 - certain) * scores @ weights, (information @ weights)[None], cross[None]
 
     def expected_cross(self, outputs: Floats, y: Floats, observed: Floats) -> Floats:
-        rate, chance, share = self._parts(outputs)
-        by_odds = chance * (1 - share) * alpha_scores(rate, 0 * y, self._alpha)
+        rate, probability, share = self._parts(outputs)
+        by_odds = probability * (1 - share) * alpha_scores(rate, 0 * y, self._alpha)
         return np.vstack([by_odds * rate / (1 + self._alpha * rate), by_odds])[None]
 
 

@@ -7,7 +7,7 @@ from nnstat._util.arrays import Floats
 from nnstat.data.rows import Rows
 from nnstat.families import Family
 from nnstat.families.information import Information
-from nnstat.fitting.variational import Blurred
+from nnstat.fitting.variational import VariationalLikelihood
 from nnstat.predictor.forward import Forward
 from nnstat.predictor.layout import Predictor
 
@@ -19,8 +19,8 @@ class BlockEvaluation:
         self.family = family
         self.rows = rows
         self.forward = Forward(predictor, params, rows.x)
-        spreads = self.forward.random_spreads()
-        self.likelihood = family if spreads is None else Blurred(family, spreads)
+        sds = self.forward.random_sds()
+        self.likelihood = family if sds is None else VariationalLikelihood(family, sds)
         self._score: Floats | None = None
         self._information: Information | None = None
 

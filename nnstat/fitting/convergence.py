@@ -27,7 +27,7 @@ def rebalanced(evaluation: Evaluation) -> Evaluation:
     return Evaluation(replace(evaluation.objective, family=family), evaluation.predictor, evaluation.params)
 
 
-def reblurred(evaluation: Evaluation, penalty: Floats, scale: float, curvature: Curvature) -> Evaluation:
+def with_updated_variances(evaluation: Evaluation, penalty: Floats, scale: float, curvature: Curvature) -> Evaluation:
     """The same network, with the errors of any random intercepts as a recent curvature and their decay give them."""
     predictor = evaluation.predictor
     objective = evaluation.objective

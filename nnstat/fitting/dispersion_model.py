@@ -11,7 +11,7 @@ from nnstat.fitting.network import Network
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
+class DispersionModel:
     """Each row's dispersion, as a multiple of the average one.
 
     Attributes
@@ -21,7 +21,7 @@ class Spread:
     columns
         Those that it reads of the main design's columns, followed by any that the main design lacks.
     reads_fit
-        Whether its last input is the main linear predictor, on which a spread most often depends.
+        Whether its last input is the main linear predictor, on which a dispersion most often depends.
     limits : (2,)
         The least and the greatest output. New rows are not taken to be quieter or noisier than any that were seen.
     factor : (weights, k)
@@ -29,7 +29,7 @@ class Spread:
     edf
         The effective number of parameters, beyond that of a constant dispersion.
     weighs
-        Whether the main fit weighed its rows by their precisions. If not, only its errors allow for the spread.
+        Whether the main fit weighed its rows by their precisions. If not, only its errors allow for the dispersion.
     """
 
     network: Network
@@ -51,18 +51,18 @@ class Spread:
         """The weights in the data's own units."""
         return self.network.unit_map.to_raw(self.network.params)
 
-    def with_reported(self, reported: Floats) -> "Spread":
+    def with_reported(self, reported: Floats) -> "DispersionModel":
         """The inverse of `reported`."""
         return replace(self, network=replace(self.network, params=self.network.unit_map.to_standard(reported)))
 
     def multiples(self, linear: Floats, exog: Floats, outside: Floats | None) -> Floats:
         """The multiple (n,) for one block of rows, given their main linear predictor (1, n)."""
-        inputs = spread_inputs(self.columns, linear if self.reads_fit else None, exog, outside)
+        inputs = dispersion_inputs(self.columns, linear if self.reads_fit else None, exog, outside)
         return np.exp(np.clip(self.network.forward(inputs)[1][0], *self.limits))
 
     def jacobian(self, linear: Floats, exog: Floats, outside: Floats | None) -> Floats:
         """The derivatives (weights, n) of the logarithms of `multiples`."""
-        inputs = spread_inputs(self.columns, linear if self.reads_fit else None, exog, outside)
+        inputs = dispersion_inputs(self.columns, linear if self.reads_fit else None, exog, outside)
         return self.network.forward(inputs)[0].jacobian(np.ones((1, 1, len(exog)))).reshape(-1, len(exog))
 
     def at(self, main: Network, exog: Floats, offset: Floats | None, outside: Floats | None) -> Floats:
@@ -70,17 +70,17 @@ class Spread:
         return self.multiples(main.family.linear(main.forward(exog, offset)[1]), exog, outside)
 
     def at_standardised(self, scaling: Scaling, x: Floats, linear: Floats) -> Floats:
-        """`multiples` from the main network's standardised inputs, which must be all that the spread reads."""
+        """`multiples` from the main network's standardised inputs, which must be all that the dispersion reads."""
         return self.multiples(linear, scaling.unstandardise(x), None)
 
     def weighted(self, main: Network, block: Observations) -> Observations:
         """Rows with their precisions divided by their multiples."""
-        precisions = 1 / self.at(main, block.exog, block.offset, block.spread_exog)
+        precisions = 1 / self.at(main, block.exog, block.offset, block.dispersion_exog)
         endog, weights = main.family.weighted(block.endog, precisions)
         return replace(block, endog=endog, weights=block.weights * weights)
 
 
-def spread_inputs(columns: Integers, linear: Floats | None, exog: Floats, outside: Floats | None) -> Floats:
-    """The design rows (n, inputs) of a spread's network."""
+def dispersion_inputs(columns: Integers, linear: Floats | None, exog: Floats, outside: Floats | None) -> Floats:
+    """The design rows (n, inputs) of a dispersion's network."""
     chosen = (exog if outside is None else np.hstack([exog, outside]))[:, columns]
     return chosen if linear is None else np.hstack([chosen, linear.T])

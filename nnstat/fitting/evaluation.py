@@ -182,7 +182,7 @@ class Evaluation:
         """J'WJ v, without the matrix."""
         return self._second_order(lambda part: part.weighted_vjp(part.forward.jvp(vector)))
 
-    def bending(self, velocity: Floats) -> Floats:
+    def nonlinear(self, velocity: Floats) -> Floats:
         """J'W f_vv, where f_vv is the outputs' second derivative along a velocity."""
         return self._second_order(lambda part: part.weighted_vjp(part.forward.second_derivative(velocity)))
 

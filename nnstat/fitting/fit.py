@@ -7,7 +7,7 @@ from typing import Any
 from nnstat._util.arrays import Floats
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
-from nnstat.fitting.dispersion_model import Spread
+from nnstat.fitting.dispersion_model import DispersionModel
 from nnstat.fitting.network import Network
 
 
@@ -41,7 +41,7 @@ class Fit:
         Of the final refinement.
     separated
         Whether some maximum-likelihood weights are infinite, as where the inputs separate the classes.
-    spread
+    dispersion_model
         How the dispersion depends on the inputs, if it does.
     """
 
@@ -51,7 +51,7 @@ class Fit:
     converged: bool
     steps: int
     separated: bool
-    spread: Spread | None = None
+    dispersion_model: DispersionModel | None = None
 
     @property
     def network(self) -> Network:
@@ -61,7 +61,7 @@ class Fit:
     @property
     def names(self) -> list[str]:
         """The name of each reported estimate."""
-        return self.network.names + (self.spread.names if self.spread else [])
+        return self.network.names + (self.dispersion_model.names if self.dispersion_model else [])
 
     @property
     def separation(self) -> str:
@@ -74,8 +74,12 @@ class Fit:
 
     def weighted(self, data: Data[Observations]) -> Any:
         """Rows as the fit weighed them."""
-        return self.with_precisions(data) if self.spread and self.spread.weighs else data
+        return self.with_precisions(data) if self.dispersion_model and self.dispersion_model.weighs else data
 
     def with_precisions(self, data: Data[Observations]) -> Any:
-        """Rows as the likelihood reads them: with the precisions of any modelled spread."""
-        return data if self.spread is None else data.transformed(partial(self.spread.weighted, self.network))
+        """Rows as the likelihood reads them: with the precisions of any modelled dispersion."""
+        return (
+            data
+            if self.dispersion_model is None
+            else data.transformed(partial(self.dispersion_model.weighted, self.network))
+        )

@@ -187,7 +187,7 @@ class Solver:
         predictor = evaluation.predictor
         if not predictor.hidden or not evaluation.is_dense or predictor.random or predictor.signs is not None:
             return evaluation.params + velocity
-        braking = self._factor.solve(evaluation.bending(velocity))
+        braking = self._factor.solve(evaluation.nonlinear(velocity))
         is_trusted = _dot(braking, braking) <= _MOST_BENDING * _dot(velocity, velocity)
         return evaluation.params + (velocity - braking * (0.5 * is_trusted)[:, None])
 

@@ -79,7 +79,7 @@ def with_output_layer(objective: Objective, predictor: Predictor, hidden: list[F
 
 
 def on_more_rows(seen: Evaluation, objective: Objective) -> Evaluation:
-    """One network on more rows than it has seen, with its straight terms reined in if a far-out row needs that.
+    """One network on more rows than it has seen, with its linear terms reined in if a far-out row needs that.
 
     Under a log link such a row's mean can outweigh all the others, and Newton's steps bring it back by 1 at a time.
     """

@@ -19,20 +19,20 @@ from nnstat.predictor.layout import Predictor
 
 
 @dataclass(frozen=True, eq=False)
-class Blurred:
-    """A family's likelihood and its derivatives, averaged over normal errors of the outputs with `spreads` (m, n)."""
+class VariationalLikelihood:
+    """A family's likelihood and its derivatives, averaged over normal errors of the outputs with `sds` (m, n)."""
 
     family: Family
-    spreads: Floats
+    sds: Floats
 
     @cached_property
     def _nodes(self) -> list[tuple[float, Floats]]:
         """A rule that is exact for cubics, and for one output is Gauss-Hermite's of three points."""
-        size = len(self.spreads)
+        size = len(self.sds)
         reach = max(3, size)
         axes = np.sqrt(reach) * np.vstack([np.eye(size), -np.eye(size)])[:, :, None]
-        nodes = [(0.5 / reach, (axis * self.spreads).astype(self.spreads.dtype)) for axis in axes]
-        return [(1 - size / reach, 0 * self.spreads), *nodes] if size < reach else nodes
+        nodes = [(0.5 / reach, (axis * self.sds).astype(self.sds.dtype)) for axis in axes]
+        return [(1 - size / reach, 0 * self.sds), *nodes] if size < reach else nodes
 
     def _mean(self, function: Callable[..., Floats], outputs: Floats, *others: Floats) -> Floats:
         first, *rest = (weight * function(outputs + shift, *others) for weight, shift in self._nodes)

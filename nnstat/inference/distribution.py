@@ -13,7 +13,7 @@ from nnstat._util.blocks import computing
 from nnstat._util.parallel import generator
 from nnstat.design import NewRows
 from nnstat.families import Family
-from nnstat.families.distributions.base import Law
+from nnstat.families.distributions.base import RowDistribution
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,7 +25,7 @@ class Distribution:
     Several responses add a last axis, and each has its own distribution. Classes go by their labels.
     """
 
-    _law: Law
+    _distribution: RowDistribution
     _rows: NewRows
     _family: Family
 
@@ -33,8 +33,8 @@ class Distribution:
         return f"<Distribution of {len(self._rows.index)} rows: see ppf, cdf, sf, logpdf, mean and rvs>"
 
     def logpdf(self, x: ArrayLike) -> Any:
-        """The log density; or the log chance of a count, a class, or a zero that has a chance of its own."""
-        return self._apply(self._law.logpdf, self._coded(x))
+        """The log density; or the log probability of a count, a class, or a zero that has a probability of its own."""
+        return self._apply(self._distribution.logpdf, self._coded(x))
 
     def pdf(self, x: ArrayLike) -> Any:
         """The exponential of `logpdf`."""
@@ -44,14 +44,14 @@ class Distribution:
     pmf = pdf
 
     def cdf(self, x: ArrayLike) -> Any:
-        """The chance of `x` or less."""
+        """The probability of `x` or less."""
         self._require_order("cdf")
-        return self._apply(self._law.cdf, self._coded(x))
+        return self._apply(self._distribution.cdf, self._coded(x))
 
     def sf(self, x: ArrayLike) -> Any:
-        """The chance of more than `x`: for survival times, the survival curve."""
+        """The probability of more than `x`: for survival times, the survival curve."""
         self._require_order("sf")
-        return self._apply(self._law.sf, self._coded(x))
+        return self._apply(self._distribution.sf, self._coded(x))
 
     def logcdf(self, x: ArrayLike) -> Any:
         """The logarithm of `cdf`."""
@@ -66,12 +66,12 @@ class Distribution:
     def ppf(self, q: ArrayLike) -> Any:
         """The quantile: the least value whose `cdf` reaches `q`."""
         self._require_order("quantiles")
-        if (outside := (chances := np.asarray(q, float))[(chances < 0) | (chances > 1)]).size:
-            raise ValueError(f"q must be a chance from 0 to 1, not {outside[0]:g}.")
-        return self._apply(self._law.ppf, q, gives_values=True)
+        if (outside := (probabilities := np.asarray(q, float))[(probabilities < 0) | (probabilities > 1)]).size:
+            raise ValueError(f"q must be a probability from 0 to 1, not {outside[0]:g}.")
+        return self._apply(self._distribution.ppf, q, gives_values=True)
 
     def isf(self, q: ArrayLike) -> Any:
-        """The value that is exceeded with chance `q`."""
+        """The value that is exceeded with probability `q`."""
         return self.ppf(np.subtract(1, q))
 
     def median(self) -> Any:
@@ -87,12 +87,12 @@ class Distribution:
     @computing()
     def mean(self) -> Any:
         """The mean. That of survival times is not restricted, and so carries the last hazard on for ever."""
-        return self._restore(self._moments()[0] if self._family.has_class_means else self._law.mean)
+        return self._restore(self._moments()[0] if self._family.has_class_means else self._distribution.mean)
 
     @computing()
     def var(self) -> Any:
         """The variance."""
-        return self._restore(self._moments()[1] if self._family.has_class_means else self._law.variance)
+        return self._restore(self._moments()[1] if self._family.has_class_means else self._distribution.variance)
 
     def std(self) -> Any:
         """The standard deviation."""
@@ -111,8 +111,8 @@ class Distribution:
         """
         shape = () if size is None else tuple(np.atleast_1d(size))
         shape = shape[:-1] if isinstance(size, tuple) and shape[-1:] == (len(self._rows.index),) else shape
-        chances = generator(random_state).random((*shape, len(self._family.responses), len(self._rows.exog)))
-        return self._restore(self._law.ppf(chances), gives_values=True)
+        probabilities = generator(random_state).random((*shape, len(self._family.responses), len(self._rows.exog)))
+        return self._restore(self._distribution.ppf(probabilities), gives_values=True)
 
     def _require_order(self, what: str) -> None:
         if not self._family.has_order:
@@ -122,12 +122,12 @@ class Distribution:
         levels = self._family.levels or ()
         if not all(isinstance(level, int | float) for level in levels):
             raise ValueError(
-                f"The classes {list(levels[:5])} are not numbers, so have no mean. predict has their chances."
+                f"The classes {list(levels[:5])} are not numbers, so have no mean. predict has their probabilities."
             )
-        chances = np.exp(self._law.logpdf(np.arange(len(levels))[:, None, None]))
+        probabilities = np.exp(self._distribution.logpdf(np.arange(len(levels))[:, None, None]))
         values = np.array(levels)[:, None, None]
-        mean = np.sum(chances * values, axis=0)
-        return mean, np.sum(chances * (values - mean) ** 2, axis=0)
+        mean = np.sum(probabilities * values, axis=0)
+        return mean, np.sum(probabilities * (values - mean) ** 2, axis=0)
 
     def _coded(self, x: Any) -> Any:
         """Classes as their codes. Two classes are also 0 and 1."""

@@ -15,7 +15,7 @@ from nnstat.design.frames.tables import some
 from nnstat.fitting.network import Network
 from nnstat.inference.averages.concurvity import exact_curves
 from nnstat.inference.averages.counterfactuals import Reading
-from nnstat.inference.averages.estimands import Question
+from nnstat.inference.averages.estimands import Estimand
 from nnstat.inference.averages.population import Population
 from nnstat.inference.averages.probes import Averager
 from nnstat.inference.covariance.delta import pooled
@@ -35,7 +35,7 @@ _KEPT = 3  # corrections, each as large as a covariance matrix
 
 
 @dataclass(frozen=True, eq=False)
-class Inquiry:
+class EffectEstimator:
     """A fitted function with its rows.
 
     Attributes
@@ -57,7 +57,7 @@ class Inquiry:
     _corrections: dict[frozenset[Pair], Correction] = field(default_factory=dict)
 
     @cached_property
-    def bending(self) -> set[str]:
+    def nonlinear(self) -> set[str]:
         """The variables along which the fit was free to bend."""
         terms = self.population.design.terms
         return {v for t in terms if t.mark == "curve" or t.mark is None and self.mixes for v in t.variables}
@@ -66,12 +66,12 @@ class Inquiry:
     def is_parametric(self) -> bool:
         """Whether the user's formula fixes the function's form, and nothing but a marked random term is shrunk."""
         is_automatic = any(term.automatic for term in self.population.design.terms)
-        return not (self.bending or is_automatic or self.network.penalty.any())
+        return not (self.nonlinear or is_automatic or self.network.penalty.any())
 
     @cached_property
     def exact_curves(self) -> list[tuple[str, str]]:
         """The pairs of variables of which the second is a function of the first, and one may bend."""
-        return exact_curves(self.population, self.bending) if self.bending else []
+        return exact_curves(self.population, self.nonlinear) if self.nonlinear else []
 
     def _breaks_a_curve(self, focus: Focus) -> bool:
         """Whether a question moves one of such a pair without the other."""
@@ -105,7 +105,7 @@ class Inquiry:
 
     def _tests(self, correction: Correction) -> VariableTests:
         confounded = {name for pair in self.exact_curves for name in pair}
-        return VariableTests(correction, self.population, self.bending, confounded)
+        return VariableTests(correction, self.population, self.nonlinear, confounded)
 
     def interaction(self, first: str, second: str) -> Test:
         """Whether the effect of one variable depends on another."""
@@ -150,32 +150,32 @@ class Inquiry:
             )
         return notes
 
-    def values(self, question: Question, reading: Reading, network: Network) -> Floats:
+    def values(self, estimand: Estimand, reading: Reading, network: Network) -> Floats:
         """A network's own numbers."""
-        return question.numbers(lambda rows, probes: Averager(network, rows, reading).values(probes))[:, 0]
+        return estimand.numbers(lambda rows, probes: Averager(network, rows, reading).values(probes))[:, 0]
 
-    def linearised(self, question: Question, reading: Reading, network: Network) -> tuple[Floats, Floats]:
+    def linearised(self, estimand: Estimand, reading: Reading, network: Network) -> tuple[Floats, Floats]:
         """A network's own numbers (E,), NaN where there are none, and their finite gradients (P, E)."""
         is_exact = self.is_parametric
-        found = question.numbers(lambda rows, probes: Averager(network, rows, reading).with_gradients(probes, is_exact))
+        found = estimand.numbers(lambda rows, probes: Averager(network, rows, reading).with_gradients(probes, is_exact))
         exists = np.isfinite(found).all(axis=1)
         return np.where(exists, found[:, 0], np.nan), np.where(exists, found[:, 1:].T, 0)
 
-    def corrected(self, question: Question, reading: Reading) -> tuple[Estimates, Floats]:
+    def corrected(self, estimand: Estimand, reading: Reading) -> tuple[Estimates, Floats]:
         """The corrected numbers, and those from which the step was taken."""
-        if not question.foci:
+        if not estimand.foci:
             return _NOTHING, np.zeros(0)
-        correction = self.correction_for(question.foci)
-        values, gradients = self.linearised(question, reading, correction.network)
-        [found] = correction.corrected([Functionals(np.nan_to_num(values), gradients, question.foci)])
-        is_broken = np.array([self._breaks_a_curve(focus) for focus in question.foci])
+        correction = self.correction_for(estimand.foci)
+        values, gradients = self.linearised(estimand, reading, correction.network)
+        [found] = correction.corrected([Functionals(np.nan_to_num(values), gradients, estimand.foci)])
+        is_broken = np.array([self._breaks_a_curve(focus) for focus in estimand.foci])
         return found.estimates.without(found.unknown | is_broken | np.isnan(values)), values
 
-    def step(self, question: Question, reading: Reading, rows: Observations) -> Callable[[Network, Any], Floats]:
+    def step(self, estimand: Estimand, reading: Reading, rows: Observations) -> Callable[[Network, Any], Floats]:
         """What gives the correction of a refit's numbers, from its residuals on some rows and their multipliers."""
-        correction = self.correction_for(question.foci)
+        correction = self.correction_for(estimand.foci)
         wider = correction.network
-        rho = correction.step(Functionals(*self.linearised(question, reading, wider), question.foci)).rho
+        rho = correction.step(Functionals(*self.linearised(estimand, reading, wider), estimand.foci)).rho
         changes = joined(rows, lambda block: next(on_outputs([rho], wider.evaluate(block))), jacobian_width(wider))
 
         def step(network: Network, times: Any) -> Floats:
@@ -185,14 +185,14 @@ class Inquiry:
 
         return step
 
-    def plain(self, question: Question, reading: Reading, posteriors: Sequence[Posterior], df: float) -> Estimates:
+    def plain(self, estimand: Estimand, reading: Reading, posteriors: Sequence[Posterior], df: float) -> Estimates:
         """The fitted function's own numbers, by the delta method."""
-        if not question.foci:
+        if not estimand.foci:
             return _NOTHING
         found: list[Estimates] = []
 
         def moments(posterior: Posterior) -> tuple[Floats, Floats]:
-            values, gradients = self.linearised(question, reading, posterior.network)
+            values, gradients = self.linearised(estimand, reading, posterior.network)
             covariance, is_known = _covariance(posterior, gradients)
             estimates = Estimates(values, covariance, np.full(len(values), float(df)), is_exact=True)
             found.append(estimates.without(np.isnan(values) | ~is_known & np.isfinite(posterior.scale)))

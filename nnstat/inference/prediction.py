@@ -11,7 +11,7 @@ import pandas as pd
 from nnstat._util.arrays import Floats
 from nnstat._util.blocks import computing, jacobian_blocks, map_blocks, row_blocks
 from nnstat.design import NewRows
-from nnstat.families.distributions.base import Law
+from nnstat.families.distributions.base import RowDistribution
 from nnstat.families.readout import Readout
 from nnstat.inference.covariance.delta import critical_value, pooled
 from nnstat.inference.covariance.inverses import Whitener
@@ -30,7 +30,7 @@ class Prediction:
     _linked: Floats
     _errors: Floats
     _df: float
-    _law: Callable[[slice], Law] | None  # of new observations in a block of the rows
+    _distribution: Callable[[slice], RowDistribution] | None  # of new observations in a block of the rows
 
     def __repr__(self) -> str:
         return f"<Prediction of {len(self._rows.index)} rows: see summary_frame()>"
@@ -50,9 +50,9 @@ class Prediction:
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:
         """Lower and upper limits (rows, 2) for the mean, or if `obs` for an observation; (rows, outputs, 2) if many."""
-        if obs and self._law is None:
+        if obs and self._distribution is None:
             raise ValueError("An interval for an observation needs a numeric response, and a binomial's trials.")
-        table = self.summary_frame(alpha).to_numpy().reshape(-1, len(self._linked), 6 if self._law else 4)
+        table = self.summary_frame(alpha).to_numpy().reshape(-1, len(self._linked), 6 if self._distribution else 4)
         limits = table[..., 4:] if obs else table[..., 2:4]
         return limits[:, 0] if len(self._linked) == 1 else limits
 
@@ -73,14 +73,14 @@ class Prediction:
         """
         critical = critical_value(alpha, self._df)
         outputs, n_rows = self._linked.shape
-        statistics = MEAN_COLUMNS + ["obs_ci_lower", "obs_ci_upper"] * (self._law is not None)
+        statistics = MEAN_COLUMNS + ["obs_ci_lower", "obs_ci_upper"] * (self._distribution is not None)
         tails = np.array([alpha / 2, 1 - alpha / 2])[:, None, None]
         table = np.empty((outputs, len(statistics), n_rows))
 
         def fill(block: slice) -> None:
             mean = self._mean(block)
             limits = self._readout.limits(self._linked[:, block], critical * self._errors[:, block])
-            observed = self._law(block).ppf(tails) if self._law else ()
+            observed = self._distribution(block).ppf(tails) if self._distribution else ()
             table[:, :, block] = np.stack([*mean, *limits, *observed], axis=1)
 
         list(map_blocks(fill, row_blocks(n_rows)))

@@ -12,10 +12,10 @@ from nnstat.data.base import joined
 from nnstat.data.observations import Observations
 from nnstat.design.frames.contents import Hashes, row_keys, uniforms
 from nnstat.design.response import Transform
-from nnstat.families.distributions.base import MOST_RELATIVE_ERROR, Law, Scatter
+from nnstat.families.distributions.base import MOST_RELATIVE_ERROR, PredictiveMoments, RowDistribution
 from nnstat.families.readout import Readout
 from nnstat.families.transformed import Transformed
-from nnstat.fitting.dispersion_model import Spread
+from nnstat.fitting.dispersion_model import DispersionModel
 from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.prediction import linked_predictions
 
@@ -33,25 +33,28 @@ class Predictive:
         The dispersions, in the data's units.
     df
         Of their estimate.
-    nobs, spread
+    nobs, dispersion_model
     """
 
     posteriors: Sequence[Posterior]
     scales: Floats
     df: float
     nobs: float
-    spread: Spread | None
+    dispersion_model: DispersionModel | None
 
-    def scatter(
+    def moments(
         self,
         exog: Floats,
         offset: Floats | None,
-        spread_exog: Floats | None,
+        dispersion_exog: Floats | None,
         weights: Floats | None,
         trials: Floats | None,
         linked: tuple[Floats, Floats] | None = None,
-    ) -> Scatter:
-        """What the rows' law is made from. For one block, `linked` may give their mean's link and its error."""
+    ) -> PredictiveMoments:
+        """What the rows' distribution is made from.
+
+        For one block, `linked` may give their mean's link and its error.
+        """
         network = self.posteriors[0].network
         level, growth = self.posteriors[0].dispersion_line
         readout = Readout(network.family, "mean")
@@ -63,58 +66,64 @@ class Predictive:
             error = np.minimum(error, MOST_RELATIVE_ERROR * mean)  # or a far interval collapses on zero
         outputs = network.forward(exog, offset)[1] if linked else network.outputs(exog, offset)
         df = self.df
-        if self.spread:  # each row's dispersion rests on about as many observations as there are to a parameter
-            units = units / self.spread.multiples(network.family.linear(outputs), exog, spread_exog)
-            df = min(df, self.nobs / (1 + self.spread.edf))
+        if (
+            self.dispersion_model
+        ):  # each row's dispersion rests on about as many observations as there are to a parameter
+            units = units / self.dispersion_model.multiples(network.family.linear(outputs), exog, dispersion_exog)
+            df = min(df, self.nobs / (1 + self.dispersion_model.edf))
         scales = (np.array([level]) if growth else self.scales)[:, None] / units
         share = min((self.posteriors[0].edf - len(network.family.extras)) / self.nobs, _MOST_FITTED)
-        share = 0.0 if network.penalty.any() or self.spread else share  # those have allowed for it
-        return Scatter(outputs, mean, error, scales, units, trials, growth, df, share)
+        share = 0.0 if network.penalty.any() or self.dispersion_model else share  # those have allowed for it
+        return PredictiveMoments(outputs, mean, error, scales, units, trials, growth, df, share)
 
-    def law(self, scatter: Scatter, transform: Transform | None = None) -> Law:
-        """The law of the modelled response, or given its transform, that of the data's column."""
+    def distribution(self, moments: PredictiveMoments, transform: Transform | None = None) -> RowDistribution:
+        """The distribution of the modelled response, or given its transform, that of the data's column."""
         family = self.posteriors[0].network.family
-        law = family.law(scatter)
-        return law if transform is None else Transformed(law, family.law(scatter.exact), transform)
+        distribution = family.distribution(moments)
+        return (
+            distribution
+            if transform is None
+            else Transformed(distribution, family.distribution(moments.exact), transform)
+        )
 
-    def block_law(
+    def block_distribution(
         self, rows: tuple[Any, ...], linked: tuple[Floats, Floats], transform: Transform | None, block: slice
-    ) -> Law:
-        """`law` for a block of rows, given the arguments of `scatter` for all of them."""
+    ) -> RowDistribution:
+        """`distribution` for a block of rows, given the arguments of `moments` for all of them."""
         exog, offset, *others = (None if values is None else values[block] for values in rows)
         assert exog is not None
-        return self.law(
-            self.scatter(exog, offset, others[0], others[1], others[2], (linked[0][:, block], linked[1][:, block])),
+        return self.distribution(
+            self.moments(exog, offset, others[0], others[1], others[2], (linked[0][:, block], linked[1][:, block])),
             transform,
         )
 
-    def _own_scatter(self, block: Observations, linked: tuple[Floats, Floats] | None = None) -> Scatter:
+    def _own_moments(self, block: Observations, linked: tuple[Floats, Floats] | None = None) -> PredictiveMoments:
         family = self.posteriors[0].network.family
         trials = block.trials
         weights = family.precisions(block.endog, block.unit_weights if trials is None else block.unit_weights / trials)
         if family.takes_trials and trials is None:  # the variance weights of a proportion are its trials
             trials = weights
             weights = np.ones(len(block))
-        return self.scatter(block.exog, block.offset, block.spread_exog, weights, trials, linked)
+        return self.moments(block.exog, block.offset, block.dispersion_exog, weights, trials, linked)
 
-    def law_of(self, block: Observations) -> Law:
-        """The law of rows that are as a `Specification` gives them. The family's `log_score` takes it."""
-        return self.law(self._own_scatter(block))
+    def distribution_of(self, block: Observations) -> RowDistribution:
+        """The distribution of rows that are as a `Specification` gives them. The family's `log_score` takes it."""
+        return self.distribution(self._own_moments(block))
 
     def normal_scores(self, rows: Observations, keys: Hashes) -> Floats:
         """Residuals (responses, n) that are standard normal under the fitted model (Dunn and Smyth, 1996).
 
-        A count, a class or a censored time stands for a range of chances, in which a draw is made from the row's key.
-        A value that the model cannot give, such as a count that is not whole, has NaN.
+        A count, a class or a censored time stands for a range of probabilities, in which a draw is made from the row's
+        key. A value that the model cannot give, such as a count that is not whole, has NaN.
         """
         return joined(replace(rows, columns={"keys": keys}), self._block_scores)
 
     def _block_scores(self, block: Observations) -> Floats:
         network = self.posteriors[0].network
         values = Readout(network.family, "mean").linked(network.forward(block.exog, block.offset)[1])[0]
-        law = self.law(self._own_scatter(block, (values, 0 * values)).exact)
-        least, most = network.family.chance_range(law, block.endog)
+        distribution = self.distribution(self._own_moments(block, (values, 0 * values)).exact)
+        least, most = network.family.probability_range(distribution, block.endog)
         draws = np.array([uniforms(row_keys(block.columns["keys"], response)) for response in range(len(least))])
         above = least + (most - least) * draws
-        is_impossible = law.is_discrete and np.isneginf(network.family.log_score(law, block.endog))
+        is_impossible = distribution.is_discrete and np.isneginf(network.family.log_score(distribution, block.endog))
         return np.where(is_impossible, np.nan, -ndtri(np.clip(above, 1e-16, 1 - 1e-16)))

@@ -31,7 +31,7 @@ def residuals(network: Network, block: Observations, kind: Kind) -> Floats:
 def confusion(network: Network, data: Data[Observations], threshold: float) -> Floats:
     """The number of observations of each class (rows) that are predicted to be of each (columns)."""
     if not 0 <= threshold <= 1:
-        raise ValueError(f"threshold must be a chance from 0 to 1, not {threshold!r}.")
+        raise ValueError(f"threshold must be a probability from 0 to 1, not {threshold!r}.")
 
     def on_block(block: Observations) -> Floats:
         observed = network.family.observed(block.endog)
@@ -44,6 +44,6 @@ def confusion(network: Network, data: Data[Observations], threshold: float) -> F
     return table.round().astype(int) if np.abs(table - table.round()).max() < 1e-6 else table
 
 
-def likeliest(chances: Floats, threshold: float = 0.5) -> Floats:
-    """The code of the class to predict. One row of chances is that of the second of two classes."""
-    return (chances[0] > threshold).astype(int) if len(chances) == 1 else chances.argmax(axis=0)
+def likeliest(probabilities: Floats, threshold: float = 0.5) -> Floats:
+    """The code of the class to predict. One row of probabilities is that of the second of two classes."""
+    return (probabilities[0] > threshold).astype(int) if len(probabilities) == 1 else probabilities.argmax(axis=0)

@@ -44,7 +44,7 @@ def fit_statistics(
 ) -> Statistics:
     """Compute them all. Several responses' R-squared is their mean, or if `pooled` that of their total.
 
-    Sums of squares are of the `plain` rows, which no modelled spread has weighted.
+    Sums of squares are of the `plain` rows, which no modelled dispersion has weighted.
     """
     network = posterior.network
     family = posterior.network.family

@@ -10,7 +10,7 @@ from nnstat.predictor.features import Curves
 _BLOCKS = ((6, 0.8), (24, 2.5))  # the most units, and their slope times their spacing: gentle, then steep
 _BEYOND = 2  # gentle units past each end
 _EVENNESS = 0.5
-_HEAP = 0.25
+_LEAST_MASS = 0.25
 _RECURRING = ((6, 0.5), (16, 8.0))  # the units around a period, and their slope
 
 
@@ -36,7 +36,7 @@ def _at_quantiles(values: Floats, weights: Floats) -> list[tuple[Floats, Floats]
     steep = spaced_units(values, weights, *_BLOCKS[1], _EVENNESS)[:2]
     if gaps < gentle:
         return [steep]
-    # Without units past the ends, a slope there could come only from large weights that cancel the straight term's,
+    # Without units past the ends, a slope there could come only from large weights that cancel the linear term's,
     # which would be left on its own just beyond the data.
     slopes, centres, _ = spaced_units(values, weights, gentle, steepness, _EVENNESS)
     steps = steepness * np.arange(1, _BEYOND + 1)
@@ -64,8 +64,8 @@ def spaced_units(
     count = min(most, len(distinct) - 1)
     # A heap inside the range would draw a unit as steep as its nearest neighbour is close.
     # One at an end is often a true step.
-    if len(distinct) * _HEAP > count:
-        shares[1:-1] = np.minimum(shares[1:-1], _HEAP / count)
+    if len(distinct) * _LEAST_MASS > count:
+        shares[1:-1] = np.minimum(shares[1:-1], _LEAST_MASS / count)
     gaps = (1 - evenness) * (shares[1:] + shares[:-1]) / 2 / shares.sum() + evenness * np.diff(distinct) / np.ptp(
         distinct
     )

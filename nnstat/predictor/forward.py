@@ -176,7 +176,7 @@ class Forward:
         shape = predictor.n_params - predictor.n_weights, count * n_rows
         return sparse.csc_array((values.ravel().astype(float), np.tile(places.ravel(), count), pointers), shape)
 
-    def random_spreads(self) -> Floats | None:
+    def random_sds(self) -> Floats | None:
         """The standard deviation (m, n) of each row's random intercepts, if the predictor holds their variances."""
         terms = self.predictor.random
         if not terms or terms[0].variances is None:

@@ -111,7 +111,7 @@ class Predictor:
         return tuple(sum(sum(each.hidden[k : k + 1]) for each in self.components) for k in range(depth))
 
     @property
-    def is_straight(self) -> bool:
+    def is_linear(self) -> bool:
         """Whether it is linear in the inputs."""
         return all(isinstance(each.features, Columns) and not each.hidden for each in self.components)
 

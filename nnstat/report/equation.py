@@ -32,7 +32,8 @@ def equation(analysis: Analysis, digits: int | None = None) -> str:
     """The fitted function as text, a line for each unit and output, in the data's own units.
 
     The text is valid Python. An input whose name is not a Python name is ``X[name]``, and such a response ``Y[name]``.
-    The chance of a class is ``P[level]``. A random term is a table ``random[term]``, in which its level is looked up.
+    The probability of a class is ``P[level]``. A random term is a table ``random[term]``, in which its level is looked
+    up.
 
     Parameters
     ----------
@@ -102,7 +103,9 @@ def _mean_lines(family: Family, sums: list[list[str]], taken: Collection[str], e
 
 def _enough_digits(analysis: Analysis) -> int:
     network = analysis.network
-    distances = np.r_[network.scaling.origin, network.family.location / network.family.spread]  # in standard deviations
+    distances = np.r_[
+        network.scaling.origin, network.family.location / network.family.output_scale
+    ]  # in standard deviations
     return min(17, 5 + int(math.log10(np.abs(distances).max(initial=1))))
 
 

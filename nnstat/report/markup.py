@@ -49,7 +49,7 @@ def count(value: float) -> str:
     return f"{value:z.0f}" if not math.isfinite(value) or abs(value - round(value)) < 1e-6 else f"{value:z.1f}"
 
 
-def chance(value: float) -> str:
+def pvalue(value: float) -> str:
     """A p-value."""
     return "<0.001" if value < 0.001 else f"{value:.3f}"
 

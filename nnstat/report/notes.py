@@ -58,11 +58,11 @@ def _data(analysis: Analysis) -> Iterator[str]:
 def _shape(analysis: Analysis, structure: Structure) -> Iterator[str]:
     if analysis.specification.options.hidden is not None or all(term.mark for term in analysis.design.terms):
         return
-    if not structure.is_straight:
+    if not structure.is_linear:
         yield "These data chose the shape, so AIC and BIC flatter it. compare(cv=10) is fair."
     elif analysis.findings["linearity"]["pvalue"].iloc[0] < 0.05:
         yield (
-            "The fit is straight, but the linearity test finds something that it misses. Try curve() around a variable "
+            "The fit is linear, but the linearity test finds something that it misses. Try curve() around a variable "
             "that is curved, or give hidden."
         )
     else:
@@ -76,12 +76,12 @@ def _noise(analysis: Analysis) -> Iterator[str]:
     errors = analysis.bse[list(family.extra_names)]
     if errors.isna().any() and not family.absorbs_bias:
         yield f"At a bound, or as good as, and so without a standard error: {', '.join(errors.index[errors.isna()])}."
-    if spread := analysis.fit.spread:
-        inputs = ["the fitted value"] if spread.reads_fit else []
-        inputs += spread.network.columns[: len(spread.columns)]
+    if dispersion_model := analysis.fit.dispersion_model:
+        inputs = ["the fitted value"] if dispersion_model.reads_fit else []
+        inputs += dispersion_model.network.columns[: len(dispersion_model.columns)]
         named = " and ".join(inputs) if len(inputs) <= 2 else f"{len(inputs)} columns"
-        weights = ", and noisy rows get less weight" if spread.weighs else ""
-        yield f"The spread depends on {named}. Errors and intervals allow for it{weights}."
+        weights = ", and noisy rows get less weight" if dispersion_model.weighs else ""
+        yield f"The dispersion depends on {named} (heteroskedasticity). Errors and intervals allow for it{weights}."
     if family.has_scale or analysis.posterior.scale == 1:
         return
     scale = markup.statistic(analysis.posterior.scale)
@@ -112,9 +112,9 @@ def _errors(analysis: Analysis) -> Iterator[str]:
 def _weights(analysis: Analysis, structure: Structure) -> Iterator[str]:
     if analysis.network.penalty.any():
         yield "The weights' standard errors are posterior ones."
-    if structure.is_straight and _has_shape_tests(analysis):
+    if structure.is_linear and _has_shape_tests(analysis):
         yield "The coefficients take the model to be linear. The average effects allow for curves that it may lack."
-    if not structure.is_straight:
+    if not structure.is_linear:
         yield "Single weights have no p-values, since quite different weights give nearly the same function."
     if (unknown := analysis.bse.isna().sum()) and analysis.df_resid > 1e-6:
         units = ", or a surplus or saturated unit" if analysis.hidden else ""

@@ -37,6 +37,6 @@ class Structure(NamedTuple):
         return cls(curved, networks, bool(analysis.specification.options.hidden))
 
     @property
-    def is_straight(self) -> bool:
+    def is_linear(self) -> bool:
         """Whether the linear predictor is linear in the design columns."""
         return not self.curved and not self.networks

@@ -41,7 +41,7 @@ def summarise(
     if weights not in (None, True, False):
         raise ValueError(f"weights must be True, False or None, not {weights!r}.")
     structure = Structure.of(analysis)
-    has_weights = structure.is_straight or structure.is_given if weights is None else weights
+    has_weights = structure.is_linear or structure.is_given if weights is None else weights
     is_whole = bool(weights) or not fold
     sections = _sections(analysis, structure, alpha, has_weights, is_whole)
     tables = [Table.of_frame(each.frame, each.title) if is_whole else _page_sized(each) for each in sections]
@@ -53,12 +53,12 @@ def summarise_in_frames(analysis: Analysis, alpha: float = 0.05, title: str | No
     """The same with frames for tables, of which the second holds the estimates, as in statsmodels' ``summary2``."""
     structure = Structure.of(analysis)
     variables = analysis.findings["variables"]
-    values, errors = (analysis.params, analysis.bse) if structure.is_straight else (variables.effect, variables.se)
+    values, errors = (analysis.params, analysis.bse) if structure.is_linear else (variables.effect, variables.se)
     names = {"coef": "Coef.", "std err": "Std.Err."}
-    df = None if structure.is_straight else variables.get("df")
+    df = None if structure.is_linear else variables.get("df")
     estimates = _estimates(analysis, "coef", values, errors, alpha, df).rename(columns=names)
     facts = pd.Series(_facts(analysis, structure), dtype=object).to_frame("value")
-    titles = [_TITLE if title is None else title, "" if structure.is_straight else _effects_heading(analysis)]
+    titles = [_TITLE if title is None else title, "" if structure.is_linear else _effects_heading(analysis)]
     frames = [facts, estimates, _tests(variables)]
     return FrameSummary(frames, [*titles, _TESTS_TITLE], notes(analysis, structure, False))
 
@@ -67,7 +67,7 @@ def describe(analysis: Analysis) -> str:
     """One line that says what was fitted, without computing anything."""
     inputs = list(analysis.design.variables)
     inputs = inputs if len(inputs) <= 5 else [*inputs[:3], f"... ({len(inputs)} variables)"]
-    shape = "linear" if Structure.of(analysis).is_straight else "additive"
+    shape = "linear" if Structure.of(analysis).is_linear else "additive"
     facts = [
         f"{_response_names(analysis)} ~ {' + '.join(inputs) or 1}",
         analysis.family.label,
@@ -85,16 +85,19 @@ def _sections(
 ) -> list[Section]:
     variables = analysis.findings["variables"]
     sections = []
-    has_coefficients = has_weights and structure.is_straight
+    has_coefficients = has_weights and structure.is_linear
     extras = list(analysis.family.extra_names)
-    spread = analysis.fit.spread
-    left_out = [*(spread.names if spread else ()), *(extras if len(extras) > _MOST_EXTRAS and not is_whole else ())]
+    dispersion_model = analysis.fit.dispersion_model
+    left_out = [
+        *(dispersion_model.names if dispersion_model else ()),
+        *(extras if len(extras) > _MOST_EXTRAS and not is_whole else ()),
+    ]
     params = analysis.params.drop(left_out)
     errors = analysis.bse.drop(left_out)
     if has_coefficients:  # a linear model's main result, and the second table as in OLS's summary
         frame = _estimates(analysis, "coef", params, errors, alpha)
         sections.append(Section("", frame, "params and bse", _weight_owners(analysis, params.index)))
-    if not structure.is_straight:
+    if not structure.is_linear:
         sections.append(_comparison(analysis))
     if len(analysis.family.responses) > 1:
         columns = {"R-squared": analysis.statistics.rsquareds, "Scale": analysis.statistics.scales}
@@ -114,11 +117,13 @@ def _sections(
     # Thresholds hold the bias, which means nothing beside curves and hidden units.
     elif extras and not has_weights and not analysis.family.absorbs_bias:
         sections.append(Section("Parameters of the family", weights.loc[extras].rename(columns={"weight": "estimate"})))
-    if spread and spread.network.predictor.is_straight and analysis.specification.spread_design:
-        frame = _estimates(analysis, "coef", analysis.params[spread.names], analysis.bse[spread.names], alpha)
+    if dispersion_model and dispersion_model.network.predictor.is_linear and analysis.specification.dispersion_design:
+        frame = _estimates(
+            analysis, "coef", analysis.params[dispersion_model.names], analysis.bse[dispersion_model.names], alpha
+        )
         sections.append(Section("Coefficients of the log dispersion", frame, "params and bse"))
-    elif spread and has_weights and is_whole:
-        sections.append(Section("Weights of the log dispersion", weights.loc[spread.names]))
+    elif dispersion_model and has_weights and is_whole:
+        sections.append(Section("Weights of the log dispersion", weights.loc[dispersion_model.names]))
     return sections
 
 
@@ -185,8 +190,8 @@ def _facts(analysis: Analysis, structure: Structure) -> dict[str, Any]:
         facts["Networks averaged"] = str(structure.networks)
     if structure.curved:
         facts["Curves"] = str(len(structure.curved))
-    if analysis.fit.spread:
-        facts["Spread"] = "modelled"
+    if analysis.fit.dispersion_model:
+        facts["Dispersion"] = "modelled"
     decay = penalty(analysis)
     facts["Penalty"] = "estimated" if isinstance(decay, pd.Series) else f"{decay:g}" if decay else "none"
     facts["Covariance Type"] = f"HAC ({robust.maxlags} lags)" if robust.kind == "HAC" else robust.kind
@@ -203,7 +208,7 @@ def _facts(analysis: Analysis, structure: Structure) -> dict[str, Any]:
     facts |= {name.capitalize(): value for name, value in family.facts.items() if name not in family.extra_names}
     if family.has_deviance and not family.reports_rsquared:
         facts["Deviance"] = analysis.statistics.deviance
-    if structure.is_straight:
+    if structure.is_linear:
         facts |= {label: analysis.measures[name] for name, label in _measures(analysis).items() if name != "edf"}
     return facts
 

@@ -28,11 +28,11 @@ _WIDEST_SPREAD = 14  # columns are spread to fill a table, but no further than t
 _LATEX_ROWS = 40  # a tabular cannot run over a page, so a longer table is set as several
 _NO_MATH = "tex2jax_ignore mathjax_ignore"  # or a notebook typesets whatever lies between two dollar signs
 _FORMATS: dict[str, Callable[[float], str]] = (
-    dict.fromkeys(["pvalue", "p-value", "P>|t|", "P>|z|", "Pr(>|t|)", "Pr(>|z|)"], markup.chance)
+    dict.fromkeys(["pvalue", "p-value", "P>|t|", "P>|z|", "Pr(>|t|)", "Pr(>|z|)"], markup.pvalue)
     | dict.fromkeys(["t", "z", "F", "chi2", "statistic", "Log-Likelihood", "AIC", "BIC"], markup.statistic)
     | dict.fromkeys(["df", "edf", "df_constraint", "No. Observations", "Rows dropped"], markup.count)
     | dict.fromkeys(["Df Model", "Df Residuals", "Weights", "Clusters", "levels"], markup.count)
-    | dict.fromkeys(TESTS, markup.chance)
+    | dict.fromkeys(TESTS, markup.pvalue)
     | {"ratio": markup.ratio}
 )
 

@@ -115,7 +115,7 @@ def _unfitted_family(outcome: Record) -> Record:
     else:
         kind = "logit" if name == "binomial" and type(link).__name__ == "Logit" else "general"
     outputs = len(outcome["levels"]) - 1 if name == "multinomial" else len(outcome["responses"])
-    fields: Record = {"location": np.zeros(outputs), "spread": np.ones(outputs), "precision": np.ones(outputs)}
+    fields: Record = {"location": np.zeros(outputs), "output_scale": np.ones(outputs), "precision": np.ones(outputs)}
     fields |= {"ranks": np.arange(outputs + 1), "extras": np.zeros(int(outcome["estimate_alpha"]))}
     return _family(outcome, kind, fields | {"base": outcome["base"]})
 

@@ -36,7 +36,7 @@ from nnstat.families.student import Student
 from nnstat.families.survival import Survival, normal_scores
 from nnstat.families.tweedie import Tweedie
 from nnstat.families.zero_inflated import ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
-from nnstat.fitting.dispersion_model import Spread
+from nnstat.fitting.dispersion_model import DispersionModel
 from nnstat.fitting.fit import Fit, Trial
 from nnstat.fitting.intercepts import InterceptInverse
 from nnstat.fitting.network import Network
@@ -99,12 +99,14 @@ def _with_clock(values: dict[str, Any]) -> dict[str, Any]:
     return values | {"clock": Clock.plain(values["edges"], leads), "trends": normal_scores(len(leads))}
 
 
-_FAMILY = "responses levels link location spread precision extras weight_unit"
+_FAMILY = "responses levels link location spread=output_scale precision extras weight_unit"
 _GLM = f"{_FAMILY} base"
 
 SCHEMA = {
     "analysis": Entry(Analysis, "specification fit settings use_t", "nobs posterior posteriors statistics findings"),
-    "specification": Entry(Specification, "design family options sample=kept_sample n_dropped spread_design"),
+    "specification": Entry(
+        Specification, "design family options sample=kept_sample n_dropped spread_design=dispersion_design"
+    ),
     "model options": Entry(ModelOptions, "hidden penalty scale_responses skip average variance"),
     "fit options": Entry(FitOptions, "start maxiter robust dispersion has_start_params"),
     "robust": Entry(Robust, "kind clusters maxlags correction count crossed column"),
@@ -124,17 +126,17 @@ SCHEMA = {
     "sample": Entry(
         Sample,
         "exog endog variables labelled n_dropped rows shared freq_weights var_weights offset exposure entry dropped "
-        "spread_exog",
+        "spread_exog=dispersion_exog",
         omitted="table partitions find_keys",
         pack=packing.pack_sample,
         unpack=packing.unpack_sample,
     ),
     "rows": Entry(RowIndex, "index positions total indexed"),
     # The fitted function
-    "fit": Entry(Fit, "networks decay path converged steps separated spread"),
+    "fit": Entry(Fit, "networks decay path converged steps separated spread=dispersion_model"),
     "trial": Entry(Trial, "hidden rows edf deviance criterion member share"),
     "network": Entry(Network, "predictor scaling family columns params penalty inflation intercepts intercept_penalty"),
-    "spread": Entry(Spread, "network columns reads_fit limits factor edf weighs"),
+    "spread": Entry(DispersionModel, "network columns reads_fit limits factor edf weighs"),
     "scaling": Entry(Scaling, "centre matrix groups"),
     "predictor": Entry(Predictor, "components n_outputs origin random"),
     "component": Entry(Component, "features hidden prior signs"),
@@ -155,7 +157,7 @@ SCHEMA = {
     "negative binomial": Entry(NegativeBinomial, _GLM),
     "gamma": Entry(Gamma, _GLM),
     "inverse gaussian": Entry(InverseGaussian, _GLM),
-    "fixed tweedie": Entry(FixedTweedie, f"{_GLM} has_exact_law"),
+    "fixed tweedie": Entry(FixedTweedie, f"{_GLM} has_exact_law=has_exact_distribution"),
     "tweedie": Entry(Tweedie, _FAMILY),
     "squares": Entry(Squares, _GLM),
     "student squares": Entry(StudentSquares, _FAMILY),
@@ -170,7 +172,7 @@ SCHEMA = {
     "posterior": Entry(
         Posterior,
         "network factor null_space lengths edf scale residual_covariance dispersion_line deviance clusters intercepts "
-        "is_uneven",
+        "is_uneven=is_heteroskedastic",
     ),
     "intercepts": Entry(Intercepts, "coupling inverse"),
     "intercept inverse": Entry(InterceptInverse, "first rest root"),

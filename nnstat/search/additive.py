@@ -1,4 +1,4 @@
-"""The additive model: straight terms, the marked ones, and a curve for each number that shows one.
+"""The additive model: linear terms, the marked ones, and a curve for each number that shows one.
 
 A curve is a ridge regression on a gentle and a steep block of fixed logistic units. Each block has its own decay, and
 stays only if it raises the evidence. Declared clusters get a random intercept while the decays are estimated, so that
@@ -24,7 +24,7 @@ from nnstat.search.candidate import Candidate
 from nnstat.search.canonical import rounded
 from nnstat.search.criteria import are_clearly_curved
 from nnstat.search.dependence import with_dependence
-from nnstat.search.marks import straight_predictor
+from nnstat.search.marks import linear_predictor
 from nnstat.search.parts import Part, put_together, taken_apart
 from nnstat.search.plan import Plan
 
@@ -45,7 +45,7 @@ def fit_additive(family: Family, rows: Rows, plan: Plan) -> Candidate:
     rows = rounded(family, rows, "float64")
     sample = rows[:_FIRST_ROWS] if len(rows) > 2 * _FIRST_ROWS else rows
     basis = replace(curve_basis(sample.x, sample.weights, numbers(sample.x, plan)), suffix="c")
-    predictor = straight_predictor(plan)
+    predictor = linear_predictor(plan)
     modelled = rows
     if has_intercepts := _takes_intercepts(rows, plan):
         assert rows.clusters is not None
@@ -124,7 +124,7 @@ class _Selection:
         self._keep(kept)
 
     def drop_all(self) -> None:
-        """Go back to straight terms."""
+        """Go back to linear terms."""
         self.candidate = _without_curves(self._basis, self.straight)
         self._kept = np.zeros_like(self._kept)
         self.candidate = self.candidate.retuned(_UPDATES)
@@ -184,7 +184,7 @@ class _Selection:
 
 
 def _without_curves(basis: Curves, straight: Candidate) -> Candidate:
-    """A straight model, with an empty last component where curves would go."""
+    """A linear model, with an empty last component where curves would go."""
     total = taken_apart(straight)
     outputs = straight.evaluation.predictor.n_outputs
     curves = Component(basis.take(np.zeros(0, int)), prior="evidence")
@@ -218,7 +218,7 @@ def _evidence(candidate: Candidate) -> tuple[Floats, Floats]:
 def _scores(curves: Curves, present: Curves, candidate: Candidate) -> Floats:
     """For each block, the standardised score test that its weights have no variance (Lin, 1997).
 
-    What its input's straight term and present curves already fit is left out of the test's variance.
+    What its input's linear term and present curves already fit is left out of the test's variance.
     """
     evaluation = candidate.evaluation
     scale = candidate.scale

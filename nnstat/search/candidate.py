@@ -7,7 +7,7 @@ import numpy as np
 
 from nnstat._util.arrays import Flags, Floats
 from nnstat.fitting import extras, noise
-from nnstat.fitting.convergence import factorised, rebalanced, reblurred
+from nnstat.fitting.convergence import factorised, rebalanced, with_updated_variances
 from nnstat.fitting.curvature import Factorisation
 from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.objective import PLENTY_ROWS, Objective
@@ -177,7 +177,7 @@ class Candidate:
         scale = max(
             noise.dispersion(rule, sums, self.cells, min(edf + self._spent, 0.9 * self.cells)), candidate._least_scale
         )
-        evaluation = reblurred(evaluation, candidate.penalty, scale, candidate.evaluation.curvature)
+        evaluation = with_updated_variances(evaluation, candidate.penalty, scale, candidate.evaluation.curvature)
         candidate = replace(candidate, evaluation=evaluation, scale=scale, edf=edf, factor=factor)
         if not self.is_tuned:
             return candidate

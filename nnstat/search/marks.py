@@ -14,8 +14,8 @@ from nnstat.search.candidate import Candidate
 from nnstat.search.plan import Plan
 
 
-def straight_predictor(plan: Plan) -> Predictor:
-    """The model in which the unmarked terms are straight."""
+def linear_predictor(plan: Plan) -> Predictor:
+    """The model in which the unmarked terms are linear."""
     whole = plan.shape.predictor
     return replace(
         whole, components=(*plan.predictor.linear.components, *whole.components[len(plan.predictor.components) :])
@@ -23,8 +23,8 @@ def straight_predictor(plan: Plan) -> Predictor:
 
 
 def marked_start(plan: Plan, objective: Objective) -> Candidate:
-    """The `straight_predictor`, at the weights that fit the mean."""
-    return replace(Candidate.first(plan, null_evaluation(objective, straight_predictor(plan))), damping=LINEAR_DAMPING)
+    """The `linear_predictor`, at the weights that fit the mean."""
+    return replace(Candidate.first(plan, null_evaluation(objective, linear_predictor(plan))), damping=LINEAR_DAMPING)
 
 
 def held_apart(additive: Candidate) -> Objective:

@@ -41,7 +41,7 @@ class Plan:
         Called with the finished fit. While it returns a multiplier for each row's precision, the fit goes on.
     lags
         How far apart in time errors may be correlated.
-    must_bend
+    must_be_nonlinear
         Whether the linear model has been rejected, and so may not be chosen.
     spent
         The effective parameters that went into the offset.
@@ -63,7 +63,7 @@ class Plan:
     reweigh: Callable[[Fit], Floats | None] | None = None
     spent: float = 0.0
     lags: int = 0
-    must_bend: bool = False
+    must_be_nonlinear: bool = False
     splines: tuple[int, ...] = ()
 
     @property

@@ -36,7 +36,7 @@ def fit_network(family: Family, rows: Rows, plan: Plan) -> Fit:
         family = family.for_search()
     objective = Objective(family, rows)
     repeats = copies.repeats if copies else 1.0
-    separated = is_separated(objective, _straight_part(plan))
+    separated = is_separated(objective, _linear_part(plan))
     found, solution = _searched(objective, plan, separated)
     separated = separated or _has_diverged(solution, objective.pilot)
     fit = _in_original_form(solution, plan, turn, repeats, separated)
@@ -51,7 +51,7 @@ def _searched(objective: Objective, plan: Plan, separated: bool) -> tuple[Averag
     """Search, and then let the family go wherever it was held back. If that changes it much, search again."""
     found = _default(objective, plan, separated) if plan.is_default else fit_single(objective, plan, separated)
     solution = found.solution()
-    is_linear_model = solution.total.predictor.is_straight and not solution.total.priors.any()
+    is_linear_model = solution.total.predictor.is_linear and not solution.total.priors.any()
     edf = 0.0 if is_linear_model else sum(each.edf * each.share for each in solution.path)
     freed = solution.family.after_search(edf / np.count_nonzero(objective.pilot.counts))
     if freed is None:
@@ -90,8 +90,8 @@ def _check_start(objective: Objective, plan: Plan) -> None:
         )
 
 
-def _straight_part(plan: Plan) -> Predictor:
-    """The terms that have a straight part, as a linear model."""
+def _linear_part(plan: Plan) -> Predictor:
+    """The terms that have a linear part, as a linear model."""
     marked = plan.shape.predictor.components[len(plan.predictor.components) :]
     flat = (replace(each, signs=None) for each in marked if each.prior == "flat")
     return replace(plan.predictor.linear, components=(*plan.predictor.linear.components, *flat))

@@ -35,7 +35,7 @@ class Recipe:
     deep_units
         The width from which a second layer is tried.
     long_tail
-        The kurtosis beyond which an input is tamed for the first member, and keeps a straight trend in all.
+        The kurtosis beyond which an input is tamed for the first member, and keeps a linear trend in all.
     many_levels
         A factor with this many levels is always shrunk, and enters networks by its fitted effect.
     copy_odds

@@ -75,8 +75,8 @@ def basis_directions(covariance: Floats) -> Floats:
 
     The row mean is appended before taking components, which keeps them from coinciding with orthogonal inputs.
     """
-    spread = np.sqrt(np.diag(covariance))
-    axes = np.eye(len(spread))[:, spread > 0] / spread[spread > 0]
+    sd = np.sqrt(np.diag(covariance))
+    axes = np.eye(len(sd))[:, sd > 0] / sd[sd > 0]
     count = axes.shape[1]
     if count < 2:
         return axes

@@ -10,8 +10,8 @@ from statsmodels.genmod import families as glm
 from nnstat.families import Outcome, read_family
 
 ROWS = 9
-SCALED = {"location": np.array([2.0]), "spread": np.array([0.4])}
-TWO = {"location": np.array([2.0, 3.0]), "spread": np.array([0.4, 0.7]), "precision": np.array([0.5, 2.0])}
+SCALED = {"location": np.array([2.0]), "output_scale": np.array([0.4])}
+TWO = {"location": np.array([2.0, 3.0]), "output_scale": np.array([0.4, 0.7]), "precision": np.array([0.5, 2.0])}
 SHARES, COUNTS, AMOUNTS = np.linspace(0, 1, ROWS)[None], np.arange(ROWS)[None] % 5.0, np.linspace(1, 4, ROWS)[None]
 
 

@@ -10,14 +10,14 @@ from scipy import stats
 from statsmodels.genmod import families as sm
 
 from nnstat import NeuralNetRegression
-from nnstat.families.distributions.base import Amounts, gamma_law
+from nnstat.families.distributions.base import Amounts, gamma_distribution
 from nnstat.families.distributions.compound_poisson import CompoundPoisson
 from nnstat.families.distributions.counts import Counts, Proportions
 from nnstat.families.inverse_gaussian import Wald
 
 formula = NeuralNetRegression.from_formula
 CHANCES = np.array([1e-6, 0.025, 0.3, 0.5, 0.9, 0.975, 1 - 1e-6])[:, None, None]
-KINDS = {"gamma": gamma_law, "wald": Wald} | {
+KINDS = {"gamma": gamma_distribution, "wald": Wald} | {
     f"tweedie {power}": partial(CompoundPoisson, power=power) for power in (1.01, 1.1, 1.5, 1.99)
 }
 

@@ -9,7 +9,7 @@ from scipy.special import gammaln, logsumexp
 from statsmodels.genmod import families as sm
 
 from nnstat.families import FAMILIES, Outcome, read_family
-from nnstat.families.distributions.base import Scatter
+from nnstat.families.distributions.base import PredictiveMoments
 from nnstat.families.distributions.compound_poisson import series
 
 N = 60
@@ -62,10 +62,10 @@ def by_outputs(function, outputs, step=1e-5):
     return np.array([function(outputs + move) - function(outputs - move) for move in moves]) / (2 * step)
 
 
-def law_of(family, outputs, error=0.0):
+def distribution_of(family, outputs, error=0.0):
     mean = family.mean(outputs)
     scales = family.deviance_units[:, None] if family.has_scale else np.ones((1, 1))
-    return family.law(Scatter(outputs, mean, error * mean, scales, 1.0, None, 0.0, np.inf))
+    return family.distribution(PredictiveMoments(outputs, mean, error * mean, scales, 1.0, None, 0.0, np.inf))
 
 
 def test_every_family_has_a_case():
@@ -129,13 +129,13 @@ def test_batches_in_single_precision(case):
 
 def test_the_distribution_has_the_likelihood(case):
     family, outputs, y, endog = case
-    assert_allclose(family.log_score(law_of(family, outputs), endog), family.loglike(outputs, y), atol=1e-5)
+    assert_allclose(family.log_score(distribution_of(family, outputs), endog), family.loglike(outputs, y), atol=1e-5)
 
 
 @pytest.mark.parametrize("error", [0, 0.1])
 def test_quantiles_chances_and_moments_agree(case, error):
     family, outputs, _, _ = case
-    law, chances = law_of(family, outputs[:, :3], error), (np.arange(2000)[:, None, None] + 0.5) / 2000
+    law, chances = distribution_of(family, outputs[:, :3], error), (np.arange(2000)[:, None, None] + 0.5) / 2000
     values = law.ppf(chances)
     below = law.cdf(values)
     assert (below >= chances - 1e-6).all() and (below - law.mass(values) <= chances + 1e-6).all()
@@ -151,7 +151,7 @@ def test_the_information_is_the_variance_of_the_score(case):
     family, outputs, _, endog = case
     draws = 20_000
     outputs, endog = outputs[:, :1].repeat(draws, axis=1), endog[:, :1].repeat(draws, axis=1)
-    endog[0] = law_of(family, outputs[:, :1]).ppf((np.arange(draws)[:, None, None] + 0.5) / draws).ravel()
+    endog[0] = distribution_of(family, outputs[:, :1]).ppf((np.arange(draws)[:, None, None] + 0.5) / draws).ravel()
     if family.is_censored:
         endog[1:] = [[1], [0]]
     score, root = family.score(outputs, y := family.encode(endog)), family.information(outputs, y).root()

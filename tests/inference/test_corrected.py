@@ -176,16 +176,16 @@ def test_a_named_pair_gets_every_product_however_many_the_inputs(monkeypatch):
     data = pd.DataFrame(np.random.default_rng(4).normal(size=(400, 11)), columns=[*"abcdefghij", "y"])
     monkeypatch.setattr(screening, "_MOST_PRODUCTS", 4)
     result = formula("y ~ .", data, hidden=0).fit()
-    dictionary = result.analysis.inquiry.correction().dictionary
+    dictionary = result.analysis.estimator.correction().dictionary
     plain = next(pair for pair in dictionary.pairs if pair not in dictionary.whole_pairs)
-    assert result.analysis.inquiry.tests.interaction(*plain).df_constraint == 1
-    assert result.analysis.inquiry.correction([plain]).dictionary.whole_pairs[-1] == plain
+    assert result.analysis.estimator.tests.interaction(*plain).df_constraint == 1
+    assert result.analysis.estimator.correction([plain]).dictionary.whole_pairs[-1] == plain
 
 
 def test_the_dictionarys_tangents_are_its_slopes(fit):
-    inquiry = fit("crop ~ rain + heat + soil", **SMALL).analysis.inquiry
-    products = inquiry.correction().dictionary.products
-    x = inquiry.network.scaling.standardise(inquiry.population.fair.exog) * np.c_[[1, 0.9, 0.9, 0.9, 0.9]]
+    estimator = fit("crop ~ rain + heat + soil", **SMALL).analysis.estimator
+    products = estimator.correction().dictionary.products
+    x = estimator.network.scaling.standardise(estimator.population.fair.exog) * np.c_[[1, 0.9, 0.9, 0.9, 0.9]]
     moves = np.random.default_rng(0).normal(size=x.shape) * np.c_[[0, 1, 1, 1, 1]]
     slopes = (products.values(x + 1e-6 * moves) - products.values(x - 1e-6 * moves)) / 2e-6
     assert products.terms[:, 1].any()

@@ -11,7 +11,7 @@ from scipy import stats
 
 from nnstat import NeuralNetRegression
 from nnstat.families import Outcome, read_family
-from nnstat.families.distributions.base import Scatter
+from nnstat.families.distributions.base import PredictiveMoments
 
 families = sm.families
 
@@ -19,10 +19,12 @@ families = sm.families
 def limits(family, mean, scale=1.0, error=0.0, weights=None, trials=None):
     mean, weights = np.array([[mean]]), weights or 1.0
     sizes = None if trials is None else np.array([float(trials)])
-    scatter = Scatter(mean, mean, np.array([[error]]), np.array([[scale / weights]]), weights, sizes, 0.0, np.inf)
+    scatter = PredictiveMoments(
+        mean, mean, np.array([[error]]), np.array([[scale / weights]]), weights, sizes, 0.0, np.inf
+    )
     family = read_family(family, None, Outcome(("y",), np.array([[0.3, 0.6]])))
     with np.errstate(all="ignore"):
-        return np.ravel(family.law(scatter).ppf(np.array([0.05, 0.95])[:, None, None]))
+        return np.ravel(family.distribution(scatter).ppf(np.array([0.05, 0.95])[:, None, None]))
 
 
 @pytest.mark.parametrize(

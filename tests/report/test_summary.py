@@ -102,11 +102,12 @@ def test_ratio_tables_have_the_main_headings(fit):
 def test_a_modelled_spread_stands_apart(fit, data):
     noisy = data.assign(growth=data.heat + np.exp(data.area / 2) * np.random.default_rng(0).standard_t(8, 240))
     given = fit("growth ~ heat + area", noisy, hidden=0, variance="~ area", family="student")
-    assert "The spread depends on area." in words(given) and "dispersion" not in given.summary().tables[1].as_text()
+    assert "The dispersion depends on area (heteroskedasticity)." in words(given)
+    assert "dispersion" not in given.summary().tables[1].as_text()
     assert numbers(given.summary(), "Coefficients of the log")[-1, 0] == given.params["dispersion:area"]
     assert numbers(given.summary(weights=False), "Parameters of")[0, 0] == given.params["df"]
     chosen = fit("growth ~ heat + area", noisy, hidden="auto", penalty="auto")
-    assert "Spread: modelled" in words(chosen) and "dispersion:" not in words(chosen)
+    assert "Dispersion: modelled" in words(chosen) and "dispersion:" not in words(chosen)
     assert "dispersion:" in words(chosen, weights=True)
 
 

@@ -31,7 +31,7 @@ def mixed(data):
 
 
 def is_straight(fit):
-    return fit.analysis.network.predictor.is_straight
+    return fit.analysis.network.predictor.is_linear
 
 
 @pytest.fixture(scope="module")

@@ -20,7 +20,7 @@ def line(x):
 
 
 def is_straight(fit):
-    return fit.analysis.network.predictor.is_straight
+    return fit.analysis.network.predictor.is_linear
 
 
 def error(fit, truth, inputs):

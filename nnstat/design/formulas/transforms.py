@@ -84,8 +84,8 @@ def _memorise(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
 def _standardize(x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> State:
     """patsy's own version loops over the rows, and turns a constant into NaN."""
     x = np.asarray(x, dtype=float)
-    spread = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0, ddof=ddof), 1.0)[()]
-    return {"kind": "affine", "shift": x.mean(axis=0) if center else 0.0, "scale": spread if rescale else 1.0}
+    sd = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0, ddof=ddof), 1.0)[()]
+    return {"kind": "affine", "shift": x.mean(axis=0) if center else 0.0, "scale": sd if rescale else 1.0}
 
 
 def _b_spline(x: Floats, state: State, strict: bool) -> Floats:

@@ -36,8 +36,8 @@ class Sample:
         The rows dropped for missing values.
     dropped : str
         A sentence that says where those values were missing; empty if no row was dropped.
-    spread_exog : ndarray or None
-        The design of a modelled spread, if it has columns that `exog` lacks.
+    dispersion_exog : ndarray or None
+        The design of a modelled dispersion, if it has columns that `exog` lacks.
     partitions : Partitions or None
         Where the rows are, if they are on Dask. The sample is then a pilot of them.
     find_keys : callable or None
@@ -59,7 +59,7 @@ class Sample:
     entry: Floats | None = None
     dropped: str = ""
     partitions: Any = None
-    spread_exog: Floats | None = None
+    dispersion_exog: Floats | None = None
     find_keys: Callable[[], Hashes] | None = None
 
     @property
@@ -106,7 +106,7 @@ class Sample:
         exog = self.exog.T.take(rows, axis=1).T
         columns = {name: None if name in self.shared else self._column(name)[rows] for name in self.variables}
         extras = {
-            name: values[rows] for name in (*EXTRAS, "spread_exog") if (values := getattr(self, name)) is not None
+            name: values[rows] for name in (*EXTRAS, "dispersion_exog") if (values := getattr(self, name)) is not None
         }
         variables = variables_frame(columns, exog, self.shared)
         return replace(

@@ -37,15 +37,15 @@ def _stands_apart(values: Floats, sign: int) -> bool:
     gap = distinct[end] - rest[-1]
     span = rest[-1] - rest[0]
     is_scale = len(rest) > 10  # and not a few codes of its own
-    is_heap = is_scale and repeats >= 10 and repeats > 5 * counts[max(end - 3, 0) : end].max()
+    is_mass = is_scale and repeats >= 10 and repeats > 5 * counts[max(end - 3, 0) : end].max()
     if sign < 0 and rest[-1] <= 0 and is_scale:  # the only negative value of an amount
-        return bool(code > 1 or is_heap)
+        return bool(code > 1 or is_mass)
     if code == 1:
         return False
     if code >= _FILL_VALUE:
         return bool(code > 1e10 * np.abs(rest).max())
     # One row in a long tail may well be far from the next, but several rows do not meet there by chance.
-    is_repeated = (repeats >= 3 and gap > span / 4) or (is_heap and gap > 3 * np.diff(rest[-10:]).mean())
+    is_repeated = (repeats >= 3 and gap > span / 4) or (is_mass and gap > 3 * np.diff(rest[-10:]).mean())
     if is_scale and is_repeated and np.mean(np.floor(rest) % 10 == 9) < 0.5:  # prices end in 9 too
         return True
     return bool(gap > (2 if code < 10 else 1) * span and gap > code / 10)  # not the years 92, 95 and 99

@@ -16,7 +16,7 @@ MOST_RELATIVE_ERROR = 5.0
 MEAN_RANGE = (1e-75, 1e75)  # in which a mean's fourth power is still a number
 
 
-class Scatter(NamedTuple):
+class PredictiveMoments(NamedTuple):
     """What the distribution of new observations is made from.
 
     Attributes
@@ -46,12 +46,12 @@ class Scatter(NamedTuple):
     fitted_share: float = 0.0
 
     @property
-    def exact(self) -> "Scatter":
+    def exact(self) -> "PredictiveMoments":
         """The same, as if the fit had no error."""
         return self._replace(error=np.zeros(self.mean.shape), df=np.inf)
 
 
-class Law(ABC):
+class RowDistribution(ABC):
     """A distribution, under scipy's names.
 
     Attributes
@@ -66,26 +66,26 @@ class Law(ABC):
 
     @abstractmethod
     def logpdf(self, y: Floats) -> Floats:
-        """The log density, or the log chance of a value that has a chance of its own."""
+        """The log density, or the log probability of a value that has a probability of its own."""
 
     @abstractmethod
     def cdf(self, y: Floats) -> Floats:
-        """The chance of `y` or less."""
+        """The probability of `y` or less."""
 
     @abstractmethod
     def ppf(self, q: Floats) -> Floats:
         """The least value whose `cdf` reaches `q`."""
 
     def sf(self, y: Floats) -> Floats:
-        """The chance of more than `y`."""
+        """The probability of more than `y`."""
         return 1 - self.cdf(y)
 
     def mass(self, y: Floats) -> Floats | float:
-        """The chance of exactly `y`."""
+        """The probability of exactly `y`."""
         return np.exp(self.logpdf(y)) if self.is_discrete else 0.0
 
 
-class Continuous(Law):
+class Continuous(RowDistribution):
     """One of scipy's continuous distributions, at the given parameters."""
 
     def __init__(self, kind: Any, *shapes: Floats | float, loc: Floats | float = 0, scale: Floats | float = 1) -> None:
@@ -146,12 +146,12 @@ def times_unit(values: Floats, unit: Floats) -> Floats:
     return np.where((values == 0) | np.isinf(values), values, values * unit)
 
 
-class Amounts(Law):
-    """A law of values that are not negative, which `kind` makes from a mean and a variance of any size."""
+class Amounts(RowDistribution):
+    """A distribution of values that are not negative, which `kind` makes from a mean and a variance of any size."""
 
-    def __init__(self, kind: Callable[[Floats, Floats], Law], mean: Floats, variance: Floats) -> None:
+    def __init__(self, kind: Callable[[Floats, Floats], RowDistribution], mean: Floats, variance: Floats) -> None:
         held, held_variance, self._unit = in_range(mean, variance)
-        self._law = kind(held, held_variance)
+        self._distribution = kind(held, held_variance)
         self.mean = held * self._unit
         self.variance = held_variance * self._unit * self._unit
 
@@ -160,74 +160,76 @@ class Amounts(Law):
 
     def logpdf(self, y: Floats) -> Floats:
         held = self._held(y)
-        value = self._law.logpdf(np.where(np.isinf(held), 1, held))
+        value = self._distribution.logpdf(np.where(np.isinf(held), 1, held))
         is_outside = np.isinf(held) | np.isneginf(value) | ((held == 0) & (y != 0))
         return np.where(is_outside, -np.inf, value - np.where(y == 0, 0, np.log(self._unit)))
 
     def mass(self, y: Floats) -> Floats:
-        return (y == 0) * self._law.mass(np.zeros(self.mean.shape))
+        return (y == 0) * self._distribution.mass(np.zeros(self.mean.shape))
 
     def cdf(self, y: Floats) -> Floats:
-        return self._law.cdf(self._held(y))
+        return self._distribution.cdf(self._held(y))
 
     def sf(self, y: Floats) -> Floats:
-        return self._law.sf(self._held(y))
+        return self._distribution.sf(self._held(y))
 
     def ppf(self, q: Floats) -> Floats:
-        return times_unit(self._law.ppf(q), self._unit)
+        return times_unit(self._distribution.ppf(q), self._unit)
 
 
-def gamma_law(mean: Floats, variance: Floats) -> Law:
+def gamma_distribution(mean: Floats, variance: Floats) -> RowDistribution:
     """The gamma distribution with these moments."""
     return Continuous(stats.gamma, mean**2 / variance, scale=variance / mean)
 
 
-class WithZeros(Law):
-    """Zero with some chance, and otherwise a draw from a law that is never negative."""
+class WithZeros(RowDistribution):
+    """Zero with some probability, and otherwise a draw from a distribution that is never negative."""
 
-    def __init__(self, chance: Floats, rest: Law) -> None:
-        self._chance = chance
+    def __init__(self, probability: Floats, rest: RowDistribution) -> None:
+        self._probability = probability
         self._rest = rest
         self.is_discrete = rest.is_discrete
-        self.mean = (1 - chance) * rest.mean
-        self.variance = (1 - chance) * (rest.variance + chance * rest.mean**2)
+        self.mean = (1 - probability) * rest.mean
+        self.variance = (1 - probability) * (rest.variance + probability * rest.mean**2)
 
     def logpdf(self, y: Floats) -> Floats:
-        return np.where(y == 0, np.log(self.mass(0 * y)), np.log1p(-self._chance) + self._rest.logpdf(y))
+        return np.where(y == 0, np.log(self.mass(0 * y)), np.log1p(-self._probability) + self._rest.logpdf(y))
 
     def mass(self, y: Floats) -> Floats:
-        return self._chance * (y == 0) + (1 - self._chance) * self._rest.mass(y)
+        return self._probability * (y == 0) + (1 - self._probability) * self._rest.mass(y)
 
     def cdf(self, y: Floats) -> Floats:
-        return self._chance * (y >= 0) + (1 - self._chance) * self._rest.cdf(y)
+        return self._probability * (y >= 0) + (1 - self._probability) * self._rest.cdf(y)
 
     def sf(self, y: Floats) -> Floats:
-        return self._chance * (y < 0) + (1 - self._chance) * self._rest.sf(y)
+        return self._probability * (y < 0) + (1 - self._probability) * self._rest.sf(y)
 
     def ppf(self, q: Floats) -> Floats:
-        is_zero = q <= self._chance
-        return np.where(is_zero, 0, self._rest.ppf(np.where(is_zero, 0, (q - self._chance) / (1 - self._chance))))
+        is_zero = q <= self._probability
+        return np.where(
+            is_zero, 0, self._rest.ppf(np.where(is_zero, 0, (q - self._probability) / (1 - self._probability)))
+        )
 
 
-class Categorical(Law):
-    """The codes 0, 1, ... of classes with these chances (classes, n)."""
+class Categorical(RowDistribution):
+    """The codes 0, 1, ... of classes with these probabilities (classes, n)."""
 
     is_discrete = True
 
-    def __init__(self, chances: Floats) -> None:
-        self.chances = chances
-        self._codes = np.arange(len(chances))[:, None]
-        self.mean = self._codes.T @ chances
-        self.variance = np.sum((self._codes - self.mean) ** 2 * chances, axis=0, keepdims=True)
+    def __init__(self, probabilities: Floats) -> None:
+        self.probabilities = probabilities
+        self._codes = np.arange(len(probabilities))[:, None]
+        self.mean = self._codes.T @ probabilities
+        self.variance = np.sum((self._codes - self.mean) ** 2 * probabilities, axis=0, keepdims=True)
 
     def logpdf(self, y: Floats) -> Floats:
-        return np.log(np.sum(self.chances * (self._codes == y), axis=-2, keepdims=True))
+        return np.log(np.sum(self.probabilities * (self._codes == y), axis=-2, keepdims=True))
 
     def cdf(self, y: Floats) -> Floats:
-        return np.sum(self.chances * (self._codes <= y), axis=-2, keepdims=True)
+        return np.sum(self.probabilities * (self._codes <= y), axis=-2, keepdims=True)
 
     def sf(self, y: Floats) -> Floats:
-        return np.sum(self.chances * (self._codes > y), axis=-2, keepdims=True)
+        return np.sum(self.probabilities * (self._codes > y), axis=-2, keepdims=True)
 
     def ppf(self, q: Floats) -> Floats:
-        return np.sum(np.cumsum(self.chances[:-1], axis=0) < q, axis=-2, keepdims=True, dtype=float)
+        return np.sum(np.cumsum(self.probabilities[:-1], axis=0) < q, axis=-2, keepdims=True, dtype=float)

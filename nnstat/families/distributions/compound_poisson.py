@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import gammainc, gammaincc, gammaincinv, gammaln, xlogy
 
 from nnstat._util.arrays import Floats
-from nnstat.families.distributions.base import Law, gamma_law
+from nnstat.families.distributions.base import RowDistribution, gamma_distribution
 from nnstat.families.distributions.inversion import positive_quantiles
 from nnstat.families.special import of_counts
 
@@ -34,7 +34,7 @@ def series(slopes: Floats, shape: float) -> tuple[Floats, Floats, Floats]:
     return largest + np.log(total * stride), numbers, terms / total
 
 
-class CompoundPoisson(Law):
+class CompoundPoisson(RowDistribution):
     """Tweedie's distribution with a mean, a variance and a power."""
 
     def __init__(self, mean: Floats, variance: Floats, power: float) -> None:
@@ -52,7 +52,7 @@ class CompoundPoisson(Law):
         total = series(slopes.ravel(), self._shape)[0].reshape(slopes.shape)
         value = total - amounts - np.log(amounts * self._scale) - self._rate
         if self._is_gamma.any():
-            value = np.where(self._is_gamma, gamma_law(self.mean, self.variance).logpdf(y), value)
+            value = np.where(self._is_gamma, gamma_distribution(self.mean, self.variance).logpdf(y), value)
         return np.where(y == 0, -self._rate, np.where((y < 0) | np.isinf(amounts), -np.inf, value))
 
     def mass(self, y: Floats) -> Floats:
@@ -65,7 +65,7 @@ class CompoundPoisson(Law):
         return np.minimum(np.exp(-self._rate) * (y < 0) + self._mixed(gammaincc, y), 1)
 
     def _mixed(self, function: np.ufunc, y: Floats) -> Floats:
-        """A function of the gamma's shape and of the amount, summed over the chances of one or more amounts."""
+        """A function of the gamma's shape and of the amount, summed over the probabilities of one or more amounts."""
         rate, amounts, is_gamma = np.broadcast_arrays(self._rate, np.maximum(y, 0) / self._scale, self._is_gamma)
         stride = np.maximum(np.floor(0.5 * np.sqrt(rate / (1 + self._shape))), 1)
         numbers = np.maximum(np.floor(rate - _REACH * np.sqrt(rate)), 1)
@@ -76,11 +76,11 @@ class CompoundPoisson(Law):
         while active.any():
             j = numbers[active]
             mean = rate[active]
-            chances = stride[active] * np.exp(xlogy(j, mean) - mean - gammaln(j + 1))
-            total[active] += chances * function(self._shape * j, amounts[active])
-            weight[active] += chances
+            probabilities = stride[active] * np.exp(xlogy(j, mean) - mean - gammaln(j + 1))
+            total[active] += probabilities * function(self._shape * j, amounts[active])
+            weight[active] += probabilities
             numbers += stride
-            active[active] = (j < mean) | (chances > 1e-17 * weight[active])
+            active[active] = (j < mean) | (probabilities > 1e-17 * weight[active])
         return total / weight * -np.expm1(-rate)  # so that the terms that are left out cost nothing at the ends
 
     def ppf(self, q: Floats) -> Floats:

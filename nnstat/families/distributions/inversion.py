@@ -1,11 +1,11 @@
-"""Quantiles of laws that have no formula for them. Both searches keep a bracket, and so always end."""
+"""Quantiles of distributions that have no formula for them. Both searches keep a bracket, and so always end."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from nnstat._util.arrays import Floats
-from nnstat.families.distributions.base import Law
+from nnstat.families.distributions.base import RowDistribution
 
 _MOST_STEPS = 100
 _LOG_RANGE = (-700.0, 700.0)
@@ -13,9 +13,9 @@ _TOLERANCE = 1e-8  # as a share of the nearer tail
 
 
 def positive_quantiles(
-    kind: Callable[[Floats, Floats], Law], q: Floats, mean: Floats, variance: Floats, start: Floats
+    kind: Callable[[Floats, Floats], RowDistribution], q: Floats, mean: Floats, variance: Floats, start: Floats
 ) -> Floats:
-    """Of a law that is continuous above 0, which `kind` makes from a mean and a variance.
+    """Of a distribution that is continuous above 0, which `kind` makes from a mean and a variance.
 
     Newton's method runs on the logarithm. Where it gains too little, as between the peaks of a density, the bracket is
     halved instead.

@@ -6,16 +6,16 @@ import numpy as np
 
 from nnstat._util.arrays import Floats, Integers
 from nnstat.families.clock import Clock
-from nnstat.families.distributions.base import Law
+from nnstat.families.distributions.base import RowDistribution
 
 _FRAILTY_RANGE = (1e-9, 0.45)  # beyond a half the times would have no variance
 _SMALL_RISK = 1e-5  # below which a series keeps more digits
 
 
-class Lifetimes(Law):
+class Lifetimes(RowDistribution):
     """Hazards (K, n) on a clock, all multiplied by an unknown gamma factor of mean 1 and variance `frailty` (1, n).
 
-    The times are those of rows that were alive at the clock's origin. Each of its steps has a chance of its own.
+    The times are those of rows that were alive at the clock's origin. Each of its steps has a probability of its own.
     """
 
     def __init__(self, clock: Clock, hazards: Floats, frailty: Floats) -> None:
@@ -30,7 +30,7 @@ class Lifetimes(Law):
         return values[intervals, np.arange(values.shape[1])]
 
     def log_alive(self, readings: Floats) -> Floats:
-        """The log chance of outliving readings of the clock."""
+        """The log probability of outliving readings of the clock."""
         intervals = np.searchsorted(self._starts[1:], readings)
         onward = self._own(self._hazards, intervals) * np.maximum(readings - self._starts[intervals], 0)
         return -np.log1p(self._frailty * (self._own(self._risks, intervals) + onward)) / self._frailty
@@ -43,9 +43,9 @@ class Lifetimes(Law):
         cells, is_step, readings = self._clock.locate(y)
         log_alive = self.log_alive(np.where(is_step, self._clock.readings[cells], readings))
         rate = self._hazard_of_survivors(cells, log_alive) * self._clock.paces[cells]
-        chance = -np.expm1(-np.log1p(self._frailty * rate) / self._frailty)
+        probability = -np.expm1(-np.log1p(self._frailty * rate) / self._frailty)
         is_early = y < self._clock.limits[0, 0]
-        return np.where(is_early, -np.inf, log_alive + np.log(np.where(is_step, chance, rate)))
+        return np.where(is_early, -np.inf, log_alive + np.log(np.where(is_step, probability, rate)))
 
     def mass(self, y: Floats) -> Floats:
         return np.where(self._clock.locate(y)[1], np.exp(self.logpdf(y)), 0)

@@ -15,7 +15,7 @@ _LEAST_VALUES = 5  # through fewer, a cubic passes whatever they are
 _LEFT = 1e-4  # of what a line leaves, as much as rounding to three digits may
 
 
-def exact_curves(population: Population, bending: Collection[str]) -> list[tuple[str, str]]:
+def exact_curves(population: Population, nonlinear: Collection[str]) -> list[tuple[str, str]]:
     """Each (variable, other) in which the other is a cubic, the root, the logarithm or the inverse of the variable."""
     names = [name for name, steps in population.steps.items() if steps.has_slope]
     rows = population.fair[:_ROWS]
@@ -36,7 +36,7 @@ def exact_curves(population: Population, bending: Collection[str]) -> list[tuple
         explained = np.max([_explained(bends, line, np.array(each)) for each in curves], axis=0)
         found = np.compress(is_bent & (explained > (1 - _LEFT) * sizes), names).tolist()
         pairs += [(name, other) for other in found if (other, name) not in pairs]
-    return [pair for pair in pairs if any(name in bending for name in pair)]
+    return [pair for pair in pairs if any(name in nonlinear for name in pair)]
 
 
 def _explained(bends: Floats, line: Floats, curves: Floats) -> Floats:

@@ -225,7 +225,7 @@ class Baseline:
                 tangents[k] = component.tangents(times(component.entry[places].T, changes))
         self._direction[rows] = 0
         seeds = None
-        if self.reading.on_rows(self.x) is not self.reading:  # it reads the inputs too, through a modelled spread
+        if self.reading.on_rows(self.x) is not self.reading:  # it reads the inputs too, through a modelled dispersion
             total.values += self._across(lambda reading: reading.values, move, 0).sum(axis=1)
         if wanted and not self.reading.is_affine:
             change = sum(sums[-1] for sums, _ in tangents.values())

@@ -20,7 +20,7 @@ _POINTS = 30
 _FEW_VALUES = 10  # a curve is given at these alone, since no data lie between them
 
 
-class Question(NamedTuple):
+class Estimand(NamedTuple):
     """What makes some numbers (E, 1 + P) from averages, with their labels and what each is about."""
 
     numbers: Callable[[Average], Floats]
@@ -35,12 +35,12 @@ def effects(
     at: Any,
     by: Any,
     relative: bool,
-    bending: Collection[str],
+    nonlinear: Collection[str],
     count: bool = False,
-) -> Question:
+) -> Estimand:
     """The effects of some variables. `relative` slopes are by the variable's logarithm."""
     groups, labels, parts = population.scenarios(at, by)
-    asked = [effect_probe(population, name, relative, name in bending, count) for name in names]
+    asked = [effect_probe(population, name, relative, name in nonlinear, count) for name in names]
     rows = [(name, label) for name in names for label in effect_labels(population, name)]
 
     def changes(name: str, found: Floats) -> Floats:
@@ -59,7 +59,7 @@ def effects(
 
     given = _given(population, at, by)
     foci = [effect_focus(population, name, given) for _ in outputs for name, _ in rows for _ in labels]
-    return Question(numbers, _index(outputs, [label for _, label in rows], labels, parts), foci)
+    return Estimand(numbers, _index(outputs, [label for _, label in rows], labels, parts), foci)
 
 
 def effect_focus(population: Population, name: str, given: tuple[str, ...] = ()) -> Focus:
@@ -80,8 +80,8 @@ def effect_probe(population: Population, name: str, relative: bool, bends: bool,
     if bends and steps.has_slope and len((observed := population.observed(name))[0]) > 1:
         if steps.is_whole and windows.is_count(observed[0]):
             return probes.secants(name, windows.to_next(observed[0]), steps.span, relative)
-        if not steps.has_steps and (heaps := windows.around_heaps(*observed, population.fair.nobs)):
-            return probes.secants(name, heaps, steps.span, relative)
+        if not steps.has_steps and (masses := windows.around_masses(*observed, population.fair.nobs)):
+            return probes.secants(name, masses, steps.span, relative)
     return probes.slope(name, steps.span, relative)
 
 
@@ -95,7 +95,7 @@ def effect_labels(population: Population, name: str) -> list[str]:
     return [name]
 
 
-def contrast(population: Population, outputs: Sequence[Any], first: Any, second: Any, by: Any) -> Question:
+def contrast(population: Population, outputs: Sequence[Any], first: Any, second: Any, by: Any) -> Estimand:
     """The average with the variables of one dict set, less that with those of another."""
     sides = [_settings(population, settings) for settings in (first, second)]
     names = list({**first, **second})
@@ -112,12 +112,12 @@ def contrast(population: Population, outputs: Sequence[Any], first: Any, second:
     texts = (", ".join(f"{name}={value}" for name, value in side.items()) or "as observed" for side in (first, second))
     others = names if len(changed) > 1 else [name for name in names if name not in changed]
     focus = Focus(changed, tuple(dict.fromkeys([*others, *_given(population, None, by)])))
-    return Question(numbers, _index(outputs, [" vs ".join(texts)], labels, parts), [focus] * len(outputs) * len(groups))
+    return Estimand(numbers, _index(outputs, [" vs ".join(texts)], labels, parts), [focus] * len(outputs) * len(groups))
 
 
 def curve(
     population: Population, outputs: Sequence[Any], name: str, by: Any, values: Any, at: Any, reference: Any
-) -> Question:
+) -> Estimand:
     """The average at each of some values of a variable, less any at a reference. Each label has a number per output."""
     if values is None:
         grid = _grid(population, name)
@@ -140,10 +140,10 @@ def curve(
 
     index = labels_index([(*label, value) for label in labels for value in grid], [*parts, name])
     given = tuple(other for other in _given(population, at, by) if other != name)
-    return Question(numbers, index, [Focus((name,), given)] * len(outputs) * len(index))
+    return Estimand(numbers, index, [Focus((name,), given)] * len(outputs) * len(index))
 
 
-def average(population: Population, outputs: Sequence[Any], by: Any) -> Question:
+def average(population: Population, outputs: Sequence[Any], by: Any) -> Estimand:
     """The average over the rows as they are, or over each group's."""
     groups, labels, parts = population.scenarios("overall", by)
 
@@ -151,7 +151,7 @@ def average(population: Population, outputs: Sequence[Any], by: Any) -> Question
         return np.concatenate([average(group, [probes.as_observed()])[0][0] for group in groups])
 
     index = labels_index(labels, parts) if parts else pd.Index(["all"])
-    return Question(numbers, index, [Focus((), ())] * len(outputs) * len(groups))
+    return Estimand(numbers, index, [Focus((), ())] * len(outputs) * len(groups))
 
 
 def _grid(population: Population, name: str) -> list[Any]:

@@ -1,7 +1,7 @@
 """How much of the fitted function's variation each variable brings, and in what way.
 
 Some rows are crossed with some values of a variable. In that table, the variance of the columns' means is the
-variable's own curve, which a line splits into a straight and a curved part. What rows and columns leave is its
+variable's own curve, which a line splits into a linear and a curved part. What rows and columns leave is its
 interaction with all the others. Together they are its total effect (Homma and Saltelli, 1996).
 """
 
@@ -23,7 +23,7 @@ _LEVELS = 100
 
 
 def variance_shares(network: Network, population: Population) -> pd.DataFrame:
-    """The straight, curved and interacting share of each variable. They add up to 1, unless the fit is flat."""
+    """The linear, curved and interacting share of each variable. They add up to 1, unless the fit is flat."""
     design = population.design
     rows = population.subsample(_ROWS).fair
     baseline = Baseline(network, Outputs(0), network.scaling.standardise(rows.exog))

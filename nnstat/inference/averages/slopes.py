@@ -1,7 +1,7 @@
 """The derivative of design rows by a data variable, through any code in the formula.
 
 The code cannot be differentiated, and no one step suits every row: ``np.log1p(income)`` bends within 1 of zero and
-is straight at a million. So each row's step shrinks until two successive secants agree. A step in the function has no
+is linear at a million. So each row's step shrinks until two successive secants agree. A step in the function has no
 slope: categorical factors are held, and a jump within a numeric one is passed over.
 """
 

@@ -44,17 +44,17 @@ def to_next(values: Floats) -> Windows:
     return Windows(values, np.append(values[:-1], values[-2]), np.append(values[1:], values[-1]), 1.0)
 
 
-def around_heaps(values: Floats, below: Floats, nobs: float) -> Windows | None:
+def around_masses(values: Floats, below: Floats, nobs: float) -> Windows | None:
     """From each heap to as many rows on either side as it holds, given the share at or below each value.
 
     A window reaches the neighbouring values, and beyond those no further than keeps the secant near the slope.
     """
     shares = np.diff(below, prepend=0)
-    heaps = np.flatnonzero(shares >= max(_LEAST_SHARE, _LEAST_ROWS / nobs) - 1e-12)
+    masses = np.flatnonzero(shares >= max(_LEAST_SHARE, _LEAST_ROWS / nobs) - 1e-12)
     reach = _FARTHEST * np.sqrt((values - values @ shares) ** 2 @ shares)
-    lower = np.searchsorted(below, (below - 2 * shares)[heaps] + 1e-9)
-    upper = np.searchsorted(below, (below + shares)[heaps] - 1e-9)
-    lower = np.maximum(lower, np.searchsorted(values, values[heaps] - reach))
-    upper = np.minimum(upper, np.searchsorted(values, values[heaps] + reach) - 1)
-    ends = np.clip([np.minimum(lower, heaps - 1), np.maximum(upper, heaps + 1)], 0, len(values) - 1)
-    return Windows(values[heaps], values[ends[0]], values[ends[1]], 0.0) if len(heaps) else None
+    lower = np.searchsorted(below, (below - 2 * shares)[masses] + 1e-9)
+    upper = np.searchsorted(below, (below + shares)[masses] - 1e-9)
+    lower = np.maximum(lower, np.searchsorted(values, values[masses] - reach))
+    upper = np.minimum(upper, np.searchsorted(values, values[masses] + reach) - 1)
+    ends = np.clip([np.minimum(lower, masses - 1), np.maximum(upper, masses + 1)], 0, len(values) - 1)
+    return Windows(values[masses], values[ends[0]], values[ends[1]], 0.0) if len(masses) else None

@@ -41,7 +41,7 @@ def _shares(posteriors: Sequence[Posterior]) -> list[float]:
     # The linear model may be simply true, so networks count only as far as the data support them: by Akaike weights.
     gains = [(chosen.deviance - rival.deviance) / (chosen.scale * rival.network.inflation + 1e-300) for rival in rivals]
     odds = [gain / 2 - (rival.edf - chosen.edf) for gain, rival in zip(gains, rivals)]
-    if chosen.network.predictor.is_straight:
+    if chosen.network.predictor.is_linear:
         return [np.exp(np.fmin(each, 20)) for each in odds]
     # Curves were chosen too, and are no more likely to be simply true, so the odds are tempered.
     return [np.exp(np.fmin(each / max(1, _TEMPERING * chosen.edf), 0)) for each in odds]

@@ -84,7 +84,7 @@ class Estimates:
         df = np.where(used, self.df, np.inf).min(axis=1, initial=np.inf)
         return Estimates(values, covariance, df, self.is_exact).without(used[:, np.isnan(self.values)].any(axis=1))
 
-    def test(self, vague: Floats | None = None, tolerance: float = RANK_TOLERANCE) -> Test:
+    def test(self, unidentified: Floats | None = None, tolerance: float = RANK_TOLERANCE) -> Test:
         """Test that all are zero.
 
         A covariance from few rows or clusters is noisy in every direction, which Hotelling's T-squared allows for.
@@ -92,7 +92,7 @@ class Estimates:
 
         Parameters
         ----------
-        vague : (E, E), optional
+        unidentified : (E, E), optional
             The part of the covariance that stands for directions about which the data say nothing. They do not count.
         tolerance
             The share of a variance below which what the other estimates leave of it is rounding.
@@ -100,7 +100,7 @@ class Estimates:
         if not len(self.values) or not np.isfinite(self.covariance).all() or not self.errors.any():
             return Test()
         root = invert(self.covariance.copy(), tolerance).root
-        rank = root.shape[1] - (0 if vague is None else round(np.sum(root * (vague @ root))))
+        rank = root.shape[1] - (0 if unidentified is None else round(np.sum(root * (unidentified @ root))))
         if rank < 1:
             return Test()
         squares = np.sum((self.values @ root) ** 2)

@@ -13,7 +13,7 @@ import numpy as np
 from nnstat._util.arrays import Flags, Floats
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
-from nnstat.fitting.dispersion_model import Spread
+from nnstat.fitting.dispersion_model import DispersionModel
 from nnstat.fitting.network import Network
 from nnstat.fitting.noise import COUNT_RULES, Dispersion, dispersion, pearson_sums
 from nnstat.inference.covariance.inverses import invert, square_root
@@ -61,8 +61,8 @@ class Posterior:
         The number of clusters, or 0.
     intercepts
         How any random intercepts follow the estimates, and their variance given those.
-    is_uneven
-        Whether the errors allow for a spread that the rows' weights do not hold.
+    is_heteroskedastic
+        Whether the errors allow for a dispersion that the rows' weights do not hold.
     """
 
     network: Network
@@ -76,7 +76,7 @@ class Posterior:
     deviance: float
     clusters: int
     intercepts: Intercepts | None = None
-    is_uneven: bool = False
+    is_heteroskedastic: bool = False
 
     @property
     def is_held(self) -> Flags:
@@ -97,7 +97,7 @@ class Posterior:
         is_one_dispersion = (
             len(self.network.family.responses) == 1 and not np.ptp(self.residual_covariance.diagonal()) > 0
         )
-        return is_one_dispersion and not (self.dispersion_line[1] or self.is_uneven)
+        return is_one_dispersion and not (self.dispersion_line[1] or self.is_heteroskedastic)
 
     def linearisation(self, data: Data[Observations], robust: Robust) -> Linearisation:
         """The network with the root of A^-1, which a plain covariance already holds."""
@@ -114,18 +114,18 @@ def find_posterior(
     robust: Robust,
     is_flexible: bool,
     line: Floats | None = None,
-    spread: Spread | None = None,
+    dispersion_model: DispersionModel | None = None,
 ) -> Posterior:
     """A fitted network's covariance. Unless `is_flexible`, it is a linear model that keeps to statsmodels' methods.
 
-    `spread` is one that the rows' weights do not hold.
+    `dispersion_model` is one that the rows' weights do not hold.
     """
     # statsmodels' models with parameters of their own take the observed information.
     rows = data
     if network.predictor.hidden and network.penalty.any() and not (network.predictor.random or robust.needs_every_row):
         size = enough_rows(network.n_estimates, network.predictor.n_outputs, _GRAM_OPERATIONS)
         rows = thinned(network, data, size) if len(data) > 2 * size else data
-    is_maximum_likelihood = not is_flexible or network.predictor.is_straight and not network.penalty.any()
+    is_maximum_likelihood = not is_flexible or network.predictor.is_linear and not network.penalty.any()
     local, inverse = linearise(network, rows, observed=is_maximum_likelihood and not network.family.has_glm_errors)
     edf = local.edf
     deviance, scale, correlated = _noise(network, data, rule, edf - len(network.family.extras))
@@ -144,12 +144,12 @@ def find_posterior(
         deviance,
         robust.count,
         local.intercepts,
-        bool(spread),
+        bool(dispersion_model),
     )
     if robust.kind == "nonrobust" and found.has_plain_noise or not 0 < np.trace(correlated) < np.inf:
         return replace(found, factor=local.root * np.sqrt(scale))
     if robust.kind == "nonrobust":
-        meat = assumed_meat(local, rows, found, spread)
+        meat = assumed_meat(local, rows, found, dispersion_model)
     else:
         meat = robust_meat(local, rows, robust, edf / len(network.family.responses), is_flexible)
         local = observed_bread(local, data)
@@ -158,7 +158,7 @@ def find_posterior(
 
 
 def assumed_meat(
-    local: Linearisation, data: Data[Observations], noise: Posterior, spread: Spread | None = None
+    local: Linearisation, data: Data[Observations], noise: Posterior, dispersion_model: DispersionModel | None = None
 ) -> Floats:
     """The covariance of the score with correlated responses, or with a dispersion that grows or is modelled."""
     network = local.network
@@ -172,9 +172,9 @@ def assumed_meat(
             seeds[:, 0] *= np.sqrt(row_dispersions(noise.network, block, line))
         else:
             seeds = np.einsum("mrn,rs->msn", part.root, mixing)
-        if spread:
+        if dispersion_model:
             seeds = seeds * np.sqrt(
-                spread.multiples(network.family.linear(part.outputs), block.exog, block.spread_exog)
+                dispersion_model.multiples(network.family.linear(part.outputs), block.exog, block.dispersion_exog)
             )
         jacobian = local.jacobian(part.forward, seeds)
         scores = network.family.extra_scores(part.outputs, part.rows.y) * block.weights / np.sqrt(block.safe_counts)
@@ -185,7 +185,9 @@ def assumed_meat(
     return data.sum(on_block, jacobian_width(network))
 
 
-def with_precision_errors(posterior: Posterior, data: Data[Observations], spread: Spread) -> Posterior:
+def with_precision_errors(
+    posterior: Posterior, data: Data[Observations], dispersion_model: DispersionModel
+) -> Posterior:
     """Add the error that passes from a modelled precision to a mean that is not orthogonal to it."""
     network = posterior.network
     local = linearise(network, data)[0]
@@ -193,14 +195,14 @@ def with_precision_errors(posterior: Posterior, data: Data[Observations], spread
     def on_block(block: Observations) -> tuple[Floats, Floats]:
         part = network.evaluate(block)
         cross, own = (each * block.weights for each in network.family.precision_information(part.outputs, part.rows.y))
-        slopes = spread.jacobian(network.family.linear(part.outputs), block.exog, block.spread_exog)
+        slopes = dispersion_model.jacobian(network.family.linear(part.outputs), block.exog, block.dispersion_exog)
         return local.jacobian(part.forward, cross[:, None], own) @ slopes.T, (slopes * own) @ slopes.T
 
     cross, own = data.sum(on_block, jacobian_width(network))
     whitened = local.root.T @ cross
-    information = own + np.diag(spread.network.penalty / 2) - whitened.T @ whitened
+    information = own + np.diag(dispersion_model.network.penalty / 2) - whitened.T @ whitened
     # The bias repeats the family's own precision.
-    moving = np.arange(len(own)) != spread.network.predictor.slices[-1].start
+    moving = np.arange(len(own)) != dispersion_model.network.predictor.slices[-1].start
     root = invert(information[np.ix_(moving, moving)]).root
     return replace(posterior, factor=np.hstack([posterior.factor, local.root @ whitened[:, moving] @ root]))
 

@@ -29,7 +29,7 @@ def thinned(network: Network, data: Data[Observations], size: int) -> Observatio
     """
     columns, total = data.sum(partial(_totals, network))
     parts = list(data.map(partial(_drawn, network, size / 2 / total, size / 2 / len(columns) / (columns + 1e-300))))
-    names = "exog", "weights", "counts", "offset", "trials", "spread_exog"
+    names = "exog", "weights", "counts", "offset", "trials", "dispersion_exog"
     found = {name: [getattr(part, name) for part in parts] for name in names if getattr(parts[0], name) is not None}
     rows: dict[str, Any] = {name: np.concatenate(each) for name, each in found.items()}
     return Observations(endog=np.hstack([part.endog for part in parts]), **rows)
@@ -51,8 +51,8 @@ def _totals(network: Network, block: Observations) -> tuple[Floats, float]:
 
 def _drawn(network: Network, rate: float, rates: Floats, block: Observations) -> Observations:
     squares, information = _shares(network, block)
-    chances = np.minimum(rate * block.weights + information * (rates @ squares), 1)
+    probabilities = np.minimum(rate * block.weights + information * (rates @ squares), 1)
     rng = np.random.default_rng(crc32(np.ascontiguousarray(block.exog[:64]).tobytes()))
-    drawn = np.flatnonzero(rng.random(len(block)) < chances)
+    drawn = np.flatnonzero(rng.random(len(block)) < probabilities)
     rows = replace(block, columns={})[drawn]
-    return replace(rows, weights=rows.weights / chances[drawn], counts=rows.counts / chances[drawn])
+    return replace(rows, weights=rows.weights / probabilities[drawn], counts=rows.counts / probabilities[drawn])

@@ -13,7 +13,7 @@ from nnstat.design import Term
 from nnstat.predictor.features import Features
 
 _DEGREES = np.array([2, 1, 3, 4, 5, 6, 7, 8])  # the first degree is nearly the input itself, so a parabola comes first
-_SPREADS = 2.5  # mean absolute deviations, within which the tamed input is nearly straight
+_SPREADS = 2.5  # mean absolute deviations, within which the tamed input is nearly linear
 _LEAST_NEW = 0.003  # of a polynomial's size, that must be left by those before it
 _STEP = 1e-5  # of a standardised input, for a central difference
 GENTLE = 3  # how many of an input's curves are gentle
@@ -262,7 +262,7 @@ class Dictionary:
     whole_pairs: list[tuple[str, str]]
     size: float
 
-    def looseness(self, focus: Focus | None) -> Floats:
+    def prior_variances(self, focus: Focus | None) -> Floats:
         """The prior variance of each column in squared standard errors, for an effect or, without one, for tests.
 
         Columns that could confound are as good as flat while they are few beside the observations. A variable's own
@@ -277,15 +277,17 @@ class Dictionary:
             np.any([nothing, *(of[name] for name in focus.changed)], 0) for of in (self.holds, self.tied)
         )
         is_gentle = is_own & (self.orders > 0) & (self.orders <= GENTLE)
-        looseness = np.where(is_gentle, _UNNOTICED / np.maximum(self.orders, 1) ** (4 if focus.is_overall else 2), 0)
+        prior_variances = np.where(
+            is_gentle, _UNNOTICED / np.maximum(self.orders, 1) ** (4 if focus.is_overall else 2), 0
+        )
         is_loose = self.allowed & (self.needed | is_tied & ~is_own)
-        looseness[is_loose] = self._affordable(int(is_loose.sum()))
+        prior_variances[is_loose] = self._affordable(int(is_loose.sum()))
         for name in focus.given:
             if name in focus.changed:
-                looseness[is_gentle & self.holds[name] & (self.orders == 1)] = _FLAT
+                prior_variances[is_gentle & self.holds[name] & (self.orders == 1)] = _FLAT
             else:
-                looseness[is_own & self.holds[name] & self.is_plain] = _FLAT
-        return looseness * self.allowed
+                prior_variances[is_own & self.holds[name] & self.is_plain] = _FLAT
+        return prior_variances * self.allowed
 
     def _affordable(self, count: int) -> float:
         return min((self.size / max(count, 1)) ** 2, _FLAT)

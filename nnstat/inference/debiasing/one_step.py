@@ -41,7 +41,9 @@ _FLAT = 1e-10  # of the information about a bias: the precision of a flat prior
 _GRAM_OPERATIONS = 5e9  # beyond which a weighted sample of the rows stands in for them
 _SAMPLE_OPERATIONS = 2e9  # on that sample
 _MOST_HIDDEN_WEIGHTS = 600
-_MOST_VAGUE = 1e-4  # of a variance; a greater share comes with a representer whose terms cancel beyond single precision
+_MOST_UNIDENTIFIED = (
+    1e-4  # of a variance; a greater share comes with a representer whose terms cancel beyond single precision
+)
 _SINGLE_TOLERANCE = 1e-9
 _APPROACH_STEPS = 8
 _APPROACH_DECAYS = 1.0, 40.0  # on a standardised input, and on a curve or product
@@ -62,7 +64,7 @@ class Corrected(NamedTuple):
     """
 
     estimates: Estimates
-    vague: Floats
+    unidentified: Floats
     unknown: Flags
     tolerance: float
 
@@ -74,7 +76,7 @@ class Step(NamedTuple):
     ----------
     values : (E,)
     rho
-    assumed, prior, vague : (E, E)
+    assumed, prior, unidentified : (E, E)
         At unit dispersion: the wider model's own covariance, the prior's part of that, and the flat prior's.
     by_level : (intercepts, E)
         Each random intercept's share in the prior's variances.
@@ -84,7 +86,7 @@ class Step(NamedTuple):
     rho: Representers
     assumed: Floats
     prior: Floats
-    vague: Floats
+    unidentified: Floats
     by_level: Floats
 
 
@@ -165,10 +167,10 @@ class Correction:
         values = asked.values + self.gradient @ rho + by_rho @ rho[self.added] + by_whitened @ whitened
         values -= self.network.params[self.added] @ reduced[self.added]
         assumed = gradients.T @ rho
-        vague = doubts[self.flat].T @ doubts[self.flat]
-        is_single = is_rough and (np.diag(vague) <= _MOST_VAGUE * np.diag(assumed)).all()
+        unidentified = doubts[self.flat].T @ doubts[self.flat]
+        is_single = is_rough and (np.diag(unidentified) <= _MOST_UNIDENTIFIED * np.diag(assumed)).all()
         representers = Representers.of(self.network, rho, np.float32 if is_single else np.float64)
-        return Step(values, representers, assumed, doubts.T @ doubts, vague, doubts[size:] ** 2)
+        return Step(values, representers, assumed, doubts.T @ doubts, unidentified, doubts[size:] ** 2)
 
     def corrected(self, batches: Iterable[Functionals], is_rough: bool = False) -> list[Corrected]:
         """Correct each batch of functionals, with the covariance within it."""
@@ -177,19 +179,21 @@ class Correction:
         found = []
         for step, meat in zip(steps, self.noise.meats([step.rho for step in steps]) if steps else ()):
             covariance = meat.covariance + scale * step.prior
-            vague = np.diag(step.vague)
+            unidentified = np.diag(step.unidentified)
             if not self.network.family.has_scale:
-                assumed = min(self.noise.scale, 1) * (step.assumed - step.vague)
-                covariance = _at_least(covariance, assumed, scale * vague)
+                assumed = min(self.noise.scale, 1) * (step.assumed - step.unidentified)
+                covariance = _at_least(covariance, assumed, scale * unidentified)
             estimates = Estimates(step.values, covariance, meat.df(scale * np.diag(step.prior), scale * step.by_level))
             tolerance = _SINGLE_TOLERANCE if step.rho.weights.dtype == np.float32 else RANK_TOLERANCE
-            found.append(Corrected(estimates, scale * step.vague, vague > 0.5 * np.diag(step.assumed), tolerance))
+            found.append(
+                Corrected(estimates, scale * step.unidentified, unidentified > 0.5 * np.diag(step.assumed), tolerance)
+            )
         return found
 
     def _system(self, focus: Focus | None) -> _System:
-        looseness = self.dictionary.looseness(focus).repeat(self.network.predictor.n_outputs)
-        used = np.flatnonzero(looseness * self.information)
-        ridge = self.information[used] / looseness[used]
+        prior_variances = self.dictionary.prior_variances(focus).repeat(self.network.predictor.n_outputs)
+        used = np.flatnonzero(prior_variances * self.information)
+        ridge = self.information[used] / prior_variances[used]
         matrix = self.remainder[used][:, used]
         matrix[np.diag_indices(len(used))] += ridge
         if not len(used):  # which scipy 1.13 will not factorise
@@ -207,12 +211,12 @@ class Correction:
         return start @ self.remainder, start @ self.overlap
 
 
-def _at_least(covariance: Floats, assumed: Floats, vague: Floats) -> Floats:
-    """A covariance, topped up to the variances that the family assumes, apart from their `vague` share.
+def _at_least(covariance: Floats, assumed: Floats, unidentified: Floats) -> Floats:
+    """A covariance, topped up to the variances that the family assumes, apart from their `unidentified` share.
 
     Rows in which a rare outcome did not occur have small residuals, which hide how much it would have mattered.
     """
-    shares = np.sqrt(np.clip(np.nan_to_num(1 - (np.diag(covariance) - vague) / np.diag(assumed)), 0, 1))
+    shares = np.sqrt(np.clip(np.nan_to_num(1 - (np.diag(covariance) - unidentified) / np.diag(assumed)), 0, 1))
     return covariance + (assumed + assumed.T) / 2 * np.outer(shares, shares)
 
 
@@ -297,25 +301,25 @@ def _member_decays(network: Network, shares: Sequence[float]) -> tuple[Floats, F
 
 
 def _unflattened(network: Network, design: Design) -> tuple[Network, dict[int, int]]:
-    """The same function with a straight term without decay for each unmarked input, which the fit has shrunk or left to
+    """The same function with a linear term without decay for each unmarked input, which the fit has shrunk or left to
     its units; and the row of the output layer for each such row of x.
     """
     rows = network.scaling.rows_of([column for term in design.terms if term.mark is None for column in term.columns])
-    lacking = np.setdiff1d(rows, list(_straight_terms(network.predictor)))
+    lacking = np.setdiff1d(rows, list(_linear_terms(network.predictor)))
     network = widened(network, Columns(lacking, 0 * lacking))
-    terms = _straight_terms(network.predictor)
+    terms = _linear_terms(network.predictor)
     straight = {row: terms[row] for row in rows.tolist()}
     network.predictor.split(network.penalty)[-1][list(straight.values())] = 0
     return network, straight
 
 
-def _straight_terms(predictor: Predictor) -> dict[int, int]:
+def _linear_terms(predictor: Predictor) -> dict[int, int]:
     plain = [(features.rows.tolist(), own) for features, own in predictor.direct if isinstance(features, Columns)]
     return {row: place for rows, own in plain for place, row in enumerate(rows, own.start)}
 
 
 def _approached(wider: Network, straight: dict[int, int], dictionary: Dictionary, data: Observations) -> Network:
-    """Fit the straight terms and the likeliest columns under a mild decay: from afar, one Newton step overshoots."""
+    """Fit the linear terms and the likeliest columns under a mild decay: from afar, one Newton step overshoots."""
     predictor = wider.predictor
     part = wider.evaluate(data)
     outputs = wider.predictor.n_outputs

@@ -73,7 +73,7 @@ def choose_dictionary(
     orders = np.where(table[:, 1] == 0, screen.orders[table[:, 0]], 0)
     allowed = mixes | np.isin(atoms.rows[table[:, 0]], [*screen.marked_curves, *screen.harmonics.rows])
     is_needed = np.array([term in needed for term in terms], bool)
-    # The first harmonic is to a periodic curve what the straight term is to any other.
+    # The first harmonic is to a periodic curve what the linear term is to any other.
     is_needed |= (orders == 1) & np.isin(atoms.rows[table[:, 0]], screen.harmonics.rows)
     by_name = {name: ties[inputs].any(axis=0) for name, inputs in zip(names, screen.holds)}
     is_plain = (np.count_nonzero(table, axis=1) == 2) & (table < len(screen.x)).all(axis=1)

@@ -158,8 +158,8 @@ def _extended(linear: Network, terms: Sequence[Term], sample: Observations, most
     mixed = np.random.default_rng(0).normal(size=(min(3 * count, 120), inputs))
     along = _along(mixed, np.array([winsorised(values, shares) for values in x]))
     centres = along @ shares
-    spreads = np.maximum(np.sqrt((along - centres[:, None]) ** 2 @ shares), 1e-8)
-    units = _Units(mixed, 1 / spreads, -centres / spreads - np.resize(_SHIFTS, len(along)))
+    sds = np.maximum(np.sqrt((along - centres[:, None]) ** 2 @ shares), 1e-8)
+    units = _Units(mixed, 1 / sds, -centres / sds - np.resize(_SHIFTS, len(along)))
     roots = np.sqrt(shares)
     values = units.values(x) * roots
     x = x * roots

@@ -1,4 +1,4 @@
-"""Averages of the outputs that are exactly zero if a variable has no effect, is straight, or does not interact.
+"""Averages of the outputs that are exactly zero if a variable has no effect, is linear, or does not interact.
 
 Each is a difference of the fitted function between rows that differ in one or two variables, so it stays zero
 whatever the other variables do, and however the inputs are correlated.
@@ -49,7 +49,7 @@ class Shapes:
         family = self.network.family
         return len(family.mean_names) >= family.n_outputs
 
-    def effects(self, names: list[str], bending: set[str], of_outputs: bool = False) -> list[Averages]:
+    def effects(self, names: list[str], nonlinear: set[str], of_outputs: bool = False) -> list[Averages]:
         """Each variable's average slope over its span, or the differences of its levels from their mean.
 
         They are of the mean, as the reported effects are, unless one output moves the probabilities of many grades.
@@ -58,7 +58,7 @@ class Shapes:
         of_outputs |= len(family.mean_names) > family.n_outputs + 1
         reading: Reading = self._reading if of_outputs else Readout(family, "mean").for_changes()
         population = self.population.subsample(_EFFECT_ROWS)
-        probes = [effect_probe(self.population, name, False, name in bending) for name in names]
+        probes = [effect_probe(self.population, name, False, name in nonlinear) for name in names]
         found = Averager(self.network, population, reading).with_gradients(probes, is_exact=True)
         return [
             _flat(_centred(each) if population.levels(name) else each * np.ptp(population.steps[name].span))
@@ -74,11 +74,11 @@ class Shapes:
         """Differences in differences between each row's values of two variables and other values, by their products."""
         exchanges = {name: self._exchange(name) for name in {name for pair in pairs for name in pair}}
         found = self._plain[1].sums((self._corners({name: exchanges[name] for name in pair}) for pair in pairs), True)
-        is_straight = {
+        is_linear = {
             name: (np.arange(len(scores)) == 0) | bool(self.population.variable(name).levels)
             for name, (_, scores) in exchanges.items()
         }
-        return [_flat(each, np.outer(is_straight[a], is_straight[b]).ravel()) for each, (a, b) in zip(found, pairs)]
+        return [_flat(each, np.outer(is_linear[a], is_linear[b]).ravel()) for each, (a, b) in zip(found, pairs)]
 
     def _along(self, name: str) -> Move:
         """A few rows at each point of a grid, weighted by a line and by curves in it."""

@@ -40,7 +40,7 @@ class VariableTests:
     Attributes
     ----------
     correction, population
-    bending
+    nonlinear
         The variables that the fit may bend.
     confounded
         Those that are functions of one another, and so have no tests of their own.
@@ -48,7 +48,7 @@ class VariableTests:
 
     correction: Correction
     population: Population
-    bending: Collection[str]
+    nonlinear: Collection[str]
     confounded: Collection[str]
 
     @cached_property
@@ -66,13 +66,13 @@ class VariableTests:
         pairs = [pair for pair in pairs if set(pair) <= set(names)]
         bends = shapes.bends(numbers)
         asked: list[tuple[Averages, Focus | None]] = [
-            *zip(shapes.effects(names, set(self.bending)), map(self._focus, names))
+            *zip(shapes.effects(names, set(self.nonlinear)), map(self._focus, names))
         ]
         asked += [(trend, self._focus(name)) for name, (trend, _) in zip(numbers, bends)]
         asked += [(curves, None) for _, curves in bends]
         asked += [(each, None) for each in shapes.interactions(pairs)]
         if not shapes.mean_shows_outputs:
-            asked += zip(shapes.effects(names, set(self.bending), of_outputs=True), map(self._focus, names))
+            asked += zip(shapes.effects(names, set(self.nonlinear), of_outputs=True), map(self._focus, names))
         tests, unknown = zip(*self._tested(asked)) if asked else ((), ())
         found = iter(tests)
         effects, trends, curves = (dict(zip(keys, found)) for keys in (names, numbers, numbers))
@@ -102,7 +102,9 @@ class VariableTests:
         tests = [self._parts.effects[name]]
         on_outputs = Test() if name in self._parts.inseparable else self._parts.outputs.get(name, Test())
         terms = [term for term in self.population.design.terms if name in term.variables]
-        is_one_weight = len(terms) == len(terms[0].variables) == len(terms[0].columns) == 1 and name not in self.bending
+        is_one_weight = (
+            len(terms) == len(terms[0].variables) == len(terms[0].columns) == 1 and name not in self.nonlinear
+        )
         if not is_one_weight and name not in self._parts.inseparable:
             tests += [self._parts.trends.get(name, Test()), self.curved(name), self.interacts(name)]
         effect, *others = tests
@@ -147,7 +149,7 @@ class VariableTests:
         if are_levels and not noise.robust.count:  # their variances rest on different rows, so degrees of freedom pool
             pooled = (len(places) / len(noise.scales) + 1) / 2
             estimates = replace(estimates, df=np.minimum(estimates.df * pooled, noise.spare))
-        return estimates.test(corrected.vague[np.ix_(places, places)], corrected.tolerance)
+        return estimates.test(corrected.unidentified[np.ix_(places, places)], corrected.tolerance)
 
 
 def _stacked(sets: list[tuple[Averages, Focus | None]]) -> Functionals:

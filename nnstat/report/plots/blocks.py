@@ -18,7 +18,7 @@ from nnstat.report.structure import Structure
 
 _MOST_TERMS = 30
 _ROWS = 1000
-_KINDS = {"straight": "0.5", "curved": COLOURS[0], "through hidden units": COLOURS[1], "random": COLOURS[2]}
+_KINDS = {"linear": "0.5", "curved": COLOURS[0], "through hidden units": COLOURS[1], "random": COLOURS[2]}
 
 
 class _Block(NamedTuple):
@@ -47,9 +47,9 @@ def draw_blocks(analysis: Analysis, ax: Any) -> Figure:
     for block, y in zip(blocks, middle):
         for start, place in zip(left, shown):
             is_curved = any(analysis.design.columns[column] in curved for column in terms[place].columns)
-            kind = "curved" if block.kind == "straight" and is_curved else block.kind
+            kind = "curved" if block.kind == "linear" and is_curved else block.kind
             lines.append(((0, start), (0.98, y), block.reads[place] / largest, kind))
-        lines.append(((1.42, y), (2, 0.5), block.size / largest, block.kind if block.kind != "straight" else ""))
+        lines.append(((1.42, y), (2, 0.5), block.size / largest, block.kind if block.kind != "linear" else ""))
         box = {"boxstyle": "round,pad=0.45", "facecolor": "white", "edgecolor": "0.2", "linewidth": 0.8}
         axis.text(1.2, y, block.name, ha="center", va="center", size="small", bbox=box, zorder=3)
     lines = sorted((line for line in lines if line[2] > 0.01 or line[0][0]), key=lambda line: line[2])
@@ -117,7 +117,7 @@ def _blocks(analysis: Analysis) -> list[_Block]:
     count = f"average of\n{len(stacks)} networks" if len(stacks) > 1 else "network"
     units = f"{sum(predictor.hidden)} {'unit' if predictor.hidden == (1,) else 'units'}"
     names = [
-        ("own effect\nof each input", "straight"),
+        ("own effect\nof each input", "linear"),
         (f"{count}\n{units}", "through hidden units"),
         ("random\nintercepts", "random"),
     ]

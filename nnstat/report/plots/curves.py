@@ -50,7 +50,7 @@ def nodes(analysis: Analysis, name: str, is_whole_range: bool, reference: Any) -
     count = np.clip(_NODES_PER_PERIOD * np.ptp(values) / min(periods, default=np.inf), _NODES, _MOST_NODES)
     progress = (values - values[0]) / np.ptp(values) + (below - below[0]) / np.ptp(below)
     found = np.interp(np.linspace(0, 2, int(count)), progress, values)
-    if name in analysis.inquiry.bending:  # no data show a free curve between a few values, or between whole ones
+    if name in analysis.estimator.nonlinear:  # no data show a free curve between a few values, or between whole ones
         is_whole = analysis.population.steps[name].is_whole
         found = values if len(values) <= _FEW_VALUES else found.round() if is_whole else found
     is_inside = reference is not None and values[0] < reference < values[-1]
@@ -66,7 +66,10 @@ def typical(analysis: Analysis, name: str) -> Any:
 
 
 def smoothed(table: pd.DataFrame) -> pd.DataFrame:
-    """The table at its own values and 200 more. The interpolation never overshoots, so chances stay chances."""
+    """The table at its own values and 200 more.
+
+    The interpolation never overshoots, so probabilities stay probabilities.
+    """
     x = table.index.to_numpy(dtype=float)
     if len(x) < 2:
         return table

@@ -67,7 +67,7 @@ def plot_diagnostics(results: Results, *, output: Any = None, ax: Any = None) ->
             canvas.legend(figure if is_long else axes[0], lines, [text(name) for name in outputs])
             _confusion(axes[1], family.levels, observed.argmax(axis=0), fitted.argmax(axis=0), data.weights[used])
         else:
-            _chances_by_class(axes[1], analysis, observed[0], fitted[0], data.weights[used])
+            _probabilities_by_class(axes[1], analysis, observed[0], fitted[0], data.weights[used])
         _influence(axes[2], leverage, cooks, labels)
         return figure
     figure, axes = canvas.panels(4, ax, (3.3, 2.9) if len(outputs) == 1 else (2.8, 2.6), blocks=len(outputs))
@@ -101,12 +101,12 @@ def _survival_checks(axes: list[Axes], analysis: Analysis) -> None:
     for third, paint in zip(np.unique(thirds[used]), COLOURS):
         rows = np.flatnonzero(used & (thirds == third))
         rows = rows[canvas.some_rows(len(rows), 1000)]
-        chances = np.array([analysis.readout(("survival", time)).values(outputs[:, rows])[0] for time in times])
-        lines += axes[0].plot(times, np.average(chances, 1, data.counts[rows]), color=paint, linewidth=1.5)
+        probabilities = np.array([analysis.readout(("survival", time)).values(outputs[:, rows])[0] for time in times])
+        lines += axes[0].plot(times, np.average(probabilities, 1, data.counts[rows]), color=paint, linewidth=1.5)
         draw_kaplan_meier(axes[0], analysis, thirds == third, paint)
     canvas.legend(axes[0], lines, [["low risk", "middle", "high risk"][third] for third in np.unique(thirds[used])])
     axes[0].set(title="Fitted and Kaplan–Meier", xlabel=text(analysis.family.responses[0]), ylim=(0, 1.02))
-    axes[0].set_ylabel(f"chance of surviving{family.condition}")
+    axes[0].set_ylabel(f"probability of surviving{family.condition}")
     _residual_trend(axes[1], risk[used], analysis.family.residuals(outputs, data.endog)[0, used], counts)
     axes[1].set(title="Residuals", xlabel="fitted log hazard", ylabel="martingale residual")
     _normal_quantiles(axes[2], analysis.quantile_residuals()[0, used], counts)
@@ -178,9 +178,9 @@ def _influence(axis: Axes, leverage: Floats, cooks: Floats, labels: pd.Index) ->
 def _calibration(axis: Axes, observed: Floats, fitted: Floats, weights: Floats) -> list[Line2D]:
     lines = []
     has_intervals = len(fitted) <= canvas.MOST_CLASSES
-    for paint, outcomes, chances in zip(canvas.colours(len(fitted)), observed, fitted):
-        bins = _bins(chances, weights)
-        x = _means(bins, chances, weights)
+    for paint, outcomes, probabilities in zip(canvas.colours(len(fitted)), observed, fitted):
+        bins = _bins(probabilities, weights)
+        x = _means(bins, probabilities, weights)
         shares = _means(bins, outcomes, weights)
         sizes = np.bincount(bins, weights)
         if has_intervals:
@@ -190,13 +190,13 @@ def _calibration(axis: Axes, observed: Floats, fitted: Floats, weights: Floats) 
     axis.axline((0, 0), slope=1, **_REFERENCE)
     axis.set(
         title="Calibration",
-        xlabel="fitted chance",
+        xlabel="fitted probability",
         ylabel="observed share, 95% interval" if has_intervals else "observed share",
     )
     return lines
 
 
-def _chances_by_class(axis: Axes, analysis: Analysis, observed: Floats, fitted: Floats, weights: Floats) -> None:
+def _probabilities_by_class(axis: Axes, analysis: Analysis, observed: Floats, fitted: Floats, weights: Floats) -> None:
     family = analysis.family
     edges = np.histogram_bin_edges(fitted, 20)
     patches = []
@@ -205,7 +205,7 @@ def _chances_by_class(axis: Axes, analysis: Analysis, observed: Floats, fitted: 
         patches.append(axis.stairs(totals / totals.sum(), edges, fill=True, color=paint, alpha=0.5))
     canvas.legend(axis, patches, [text(level) for level in family.levels or ()])
     axis.locator_params(nbins=5)
-    axis.set(title="Chances by observed class", ylabel="share of the class")
+    axis.set(title="Probabilities by observed class", ylabel="share of the class")
     axis.set_xlabel(f"fitted {canvas.output_label(analysis, family.mean_names[0])}")
 
 

@@ -68,7 +68,7 @@ def plot_effects(
     alpha : float
         One minus the level of the pointwise intervals.
     linear : bool
-        Whether to add the linear model, dashed, to a fit that is not straight.
+        Whether to add the linear model, dashed, to a fit that is not linear.
     rug : bool
         Whether to show where the data lie, by spikes as tall as they are dense.
     sharey : bool
@@ -95,17 +95,17 @@ def plot_effects(
     if exp or references:
         references = {name: typical(analysis, name) for name in names} | references
     errors = scaled_residuals(analysis, which) if residuals else None
-    has_linear = linear and not Structure.of(analysis).is_straight
+    has_linear = linear and not Structure.of(analysis).is_linear
     smooth = {name for name in names if name not in grids and is_smooth(analysis, name)}
     grids |= {name: nodes(analysis, name, residuals, references.get(name)) for name in smooth}
 
     def tables(name: str) -> list[pd.DataFrame]:
-        question = (name, by, grids.get(name), at, which)
+        estimand = (name, by, grids.get(name), at, which)
         against = references.get(name)
-        found = [analysis.curve(*question, alpha, against, debias)]
+        found = [analysis.curve(*estimand, alpha, against, debias)]
         if found[0].index.nlevels > 1 and (groups := found[0].index.droplevel(-1).nunique()) > _MOST_GROUPS:
             raise ValueError(f"{found[0].index.names[-2]!r} makes {groups} curves, too many to draw. Pool its values.")
-        return [*found, analysis.linear.bare_curve(*question, against)] if has_linear else found
+        return [*found, analysis.linear.bare_curve(*estimand, against)] if has_linear else found
 
     found = {name: tables(name) for name in names}
     has_groups = found[names[0]][0].index.nlevels > 1
@@ -296,7 +296,8 @@ def _vertical_label(analysis: Analysis, outputs: list[Any], which: Any, is_chang
     if len(outputs) == 1:
         label = canvas.output_label(analysis, outputs[0], which)
     else:
-        label = f"P({text(family.responses[0])})" if which == "mean" else f"log odds against {text(family.levels[0])}"  # type: ignore[index]
+        levels: Any = family.levels
+        label = f"P({text(family.responses[0])})" if which == "mean" else f"log odds against {text(levels[0])}"
     if exp:
         ratio = canvas.ratio_label(analysis.readout(which).ratio_name)
         label = ratio if len(analysis.readout(which).names) == 1 or len(outputs) > 1 else f"{ratio}, {text(outputs[0])}"

@@ -41,7 +41,7 @@ def plot_margeff(
     exp, per, alpha, ax
         As for `plot_forest`.
     linear : bool
-        Whether to add the linear model's effects to those of a fit that is not straight.
+        Whether to add the linear model's effects to those of a fit that is not linear.
 
     Returns
     -------
@@ -50,7 +50,7 @@ def plot_margeff(
     analysis = results.analysis
     which = which or ("linear" if exp else "mean")
     fits = {"fit": analysis}
-    if linear and not Structure.of(analysis).is_straight:
+    if linear and not Structure.of(analysis).is_linear:
         fits["linear model"] = analysis.linear
     effects = {name: fit.effects(at, "dydx", which, by, variables, fit is analysis) for name, fit in fits.items()}
     return plot_forest(effects, exp=exp, per=per, alpha=alpha, ax=ax)

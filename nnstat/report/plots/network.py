@@ -45,7 +45,7 @@ def plot_network(results: Results, *, ax: Any = None) -> Figure:
     """
     analysis = results.analysis
     structure = Structure.of(analysis)
-    is_one_network = structure.is_straight or structure.is_given and not structure.curved
+    is_one_network = structure.is_linear or structure.is_given and not structure.curved
     if not is_one_network or analysis.network.predictor.random:
         return draw_blocks(analysis, ax)
     columns, strengths, skips = _strengths(analysis)
@@ -85,7 +85,7 @@ def _strengths(analysis: Analysis) -> tuple[list[str], list[Floats], Floats | No
     x = scaling.standardise(exog[some_rows(len(exog), 20_000)])
     units = iter(Forward(predictor, network.all_params, x).units)
     *hidden, output = parameters.matrices(analysis.network)
-    output = output.iloc[int(analysis.design.intercept) :] / network.family.spread
+    output = output.iloc[int(analysis.design.intercept) :] / network.family.output_scale
     stacks: list[list[pd.DataFrame]] = []
     direct: list[list[pd.DataFrame]] = []
     matrices = iter(hidden)
@@ -116,7 +116,7 @@ def _places(depth: int, count: int, tallest: int) -> Floats:
 
 
 def _draw_weights(axis: Axes, sources: Floats, targets: Floats, strengths: Floats, sag: float = 0) -> None:
-    """Straight solid lines, or dashed ones that sag so as not to hide them."""
+    """Linear solid lines, or dashed ones that sag so as not to hide them."""
     order = np.argsort(np.abs(strengths), axis=None)  # the strongest on top
     source, target = np.unravel_index(order, strengths.shape)
     sizes = np.abs(strengths[source, target])

@@ -49,6 +49,6 @@ def plot_shares(results: Results, *, ax: Any = None) -> Figure:
     axis.locator_params("x", steps=[1, 2, 5, 10])
     axis.tick_params("y", length=0)
     canvas.legend(
-        figure if ax is None else axis, [each[0] for each in bars], ["straight, or by level", *list(_PAINTS)[1:]]
+        figure if ax is None else axis, [each[0] for each in bars], ["linear, or by level", *list(_PAINTS)[1:]]
     )
     return figure

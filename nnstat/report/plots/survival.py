@@ -30,7 +30,7 @@ def plot_survival(
     observed: bool = True,
     ax: Any = None,
 ) -> Figure:
-    """Draw the average chance of surviving past each time, with pointwise intervals.
+    """Draw the average probability of surviving past each time, with pointwise intervals.
 
     With late entry the curves start at the first entry, and are for those who were alive then.
 
@@ -93,7 +93,7 @@ def plot_survival(
         handles = [*handles, Line2D([], [], color=GREY, linewidth=0.7)]
         labels = [*labels, "Kaplan–Meier"]
     axis.set(xlabel=text(analysis.family.responses[0]), xlim=(family.clock.origin, curve.index[-1]), ylim=(0, 1.02))
-    axis.set_ylabel(f"{'' if variable is None else 'adjusted '}chance of surviving{family.condition}")
+    axis.set_ylabel(f"{'' if variable is None else 'adjusted '}probability of surviving{family.condition}")
     canvas.legend(figure if ax is None else axis, handles, labels)
     return figure
 
@@ -105,7 +105,7 @@ def _times(analysis: Analysis, clock: Clock) -> Floats:
     return np.minimum(clock.nodes[clock.edges[1:]], last if last > clock.origin else clock.end)
 
 
-def _filled_in(clock: Clock, times: Floats, chances: Floats) -> pd.DataFrame:
+def _filled_in(clock: Clock, times: Floats, probabilities: Floats) -> pd.DataFrame:
     """A curve with its limits, from those (times, 3) at the intervals' ends. Between them it follows the clock."""
     even = np.linspace(clock.origin, times[-1], _POINTS)[1:]
     is_drawn = clock.nodes <= times[-1]
@@ -113,7 +113,7 @@ def _filled_in(clock: Clock, times: Floats, chances: Floats) -> pd.DataFrame:
     readings = np.append(clock.readings[is_drawn], clock.locate(even)[2])
     order = np.lexsort([readings, moments])
     known = np.append(0, clock.locate(times)[2])
-    logs = np.log(np.vstack([np.ones(3), np.clip(chances, 1e-300, 1)]))
+    logs = np.log(np.vstack([np.ones(3), np.clip(probabilities, 1e-300, 1)]))
     columns = {name: np.exp(np.interp(readings[order], known, own)) for name, own in zip(["mean", *BOUNDS], logs.T)}
     return pd.DataFrame(columns, moments[order])
 
@@ -125,6 +125,6 @@ def draw_kaplan_meier(axis: Axes, analysis: Analysis, rows: Flags, paint: Any) -
         return
     time, event, entry = data.endog[:, rows]
     table = RiskTable(time, event, entry, data.counts[rows])
-    chances = np.append(1, np.cumprod(1 - table.events / table.at_risk))
-    steps = np.r_[entry.min(), table.times, time.max()], np.append(chances, chances[-1])
+    probabilities = np.append(1, np.cumprod(1 - table.events / table.at_risk))
+    steps = np.r_[entry.min(), table.times, time.max()], np.append(probabilities, probabilities[-1])
     axis.step(*steps, where="post", color=paint, linewidth=0.7)

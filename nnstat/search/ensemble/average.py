@@ -132,7 +132,7 @@ def fit_average(objective: Objective, plan: Plan) -> Average:
     members = list[Member]()
     curved = np.unique(_curves(additive).rows)
     is_noisy = len(curved) >= recipe.many_curves and additive.edf > recipe.worth_averaging * additive.cells
-    is_wanted = plan.must_bend or is_noisy
+    is_wanted = plan.must_be_nonlinear or is_noisy
     # Many outputs share their hidden units, but not their curves.
     order = sorted(recipe.members, key=lambda view: view != "raw") if plan.predictor.n_outputs > 2 else recipe.members
     for turn, view in enumerate(order):
@@ -145,7 +145,7 @@ def fit_average(objective: Objective, plan: Plan) -> Average:
     if not is_wanted:
         return Average(objective, additive, [], np.ones(1), tried, members[-1] if members else None)
     hopes = _weights(additive, members)[1:]
-    least = -1 if plan.must_bend else _LEAST_SHARE**2
+    least = -1 if plan.must_be_nonlinear else _LEAST_SHARE**2
     members = [finished(member, views, additive) for member, hope in zip(members, hopes) if hope > least]
     shares = _shares(additive, members)
     members = [member for member, share in zip(members, shares[1:]) if share]
@@ -189,7 +189,7 @@ def _weights(additive: Candidate, members: list[Member]) -> Floats:
 def _shares(additive: Candidate, members: list[Member]) -> Floats:
     weights = _weights(additive, members)
     plan = additive.plan
-    first = int(plan.must_bend and bool(members) and not len(_curves(additive)))  # then a member must stay
+    first = int(plan.must_be_nonlinear and bool(members) and not len(_curves(additive)))  # then a member must stay
     is_best = np.arange(len(weights)) == first + weights[first:].argmax()
     weights = np.maximum(weights, is_best * _LEAST_SHARE)
     weights *= is_best | plan.average & (weights >= _LEAST_SHARE * weights.sum())

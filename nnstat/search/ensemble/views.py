@@ -71,7 +71,7 @@ class Views:
     def held(self, view: View) -> Floats:
         """The additive model's parameters, with zero for those whose work the member takes over.
 
-        Units level off beyond the data, so the trend of a long-tailed input is always left to its straight term.
+        Units level off beyond the data, so the trend of a long-tailed input is always left to its linear term.
         """
         total = self._total
         if view == "residual":
@@ -83,9 +83,9 @@ class Views:
 
     @cached_property
     def _trends(self) -> Floats:
-        """The straight weights of the long-tailed inputs, held to their slopes in the plane nearest the additive model.
+        """The linear weights of the long-tailed inputs, held to their slopes in the plane nearest the additive model.
 
-        Among collinear inputs a straight weight may be huge and cancelled by curves, which no member could make up for.
+        Among collinear inputs a linear weight may be huge and cancelled by curves, which no member could make up for.
         """
         straight, *_, curved = self._total.parts
         if not self._is_long.any():
@@ -147,8 +147,8 @@ class Views:
         matrix = np.array([_leading(weights * (owners == row)[:, None]) for row in rows])
         values = matrix @ inner.values(self._x)
         means = values @ self._shares
-        spreads = np.sqrt((values - means[:, None]) ** 2 @ self._shares) + 1e-300
-        matrix = np.column_stack([-means, matrix]) / spreads[:, None]
+        sds = np.sqrt((values - means[:, None]) ** 2 @ self._shares) + 1e-300
+        matrix = np.column_stack([-means, matrix]) / sds[:, None]
         return Mixtures(inner, matrix, np.arange(len(rows)), rows, suffix)
 
 

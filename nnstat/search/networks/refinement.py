@@ -93,7 +93,7 @@ def converged(candidate: Candidate, most: int | None = None) -> tuple[Candidate,
 
 def last_descent(objective: Objective, predictor: Predictor, params: Floats, penalty: Floats, plan: Plan) -> Descent:
     """Minimise on more rows than the search saw. An estimated decay is a prior, which does not depend on how many."""
-    is_flexible = not predictor.is_straight
+    is_flexible = not predictor.is_linear
     growth = max(1, len(objective.rows) / _MANY_ROWS)
     seen = Evaluation(objective.sampled(_SEEN_ROWS), predictor, params[None])
     if is_flexible and plan.penalty is None and is_noisy(seen):

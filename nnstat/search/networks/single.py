@@ -122,7 +122,7 @@ def _of_chosen_size(
     best = search.run(subsamples.place(deepened(linear, MOST_UNITS, rng)).settled(ROUNDS))
     if linear.n_rows < best.n_rows:
         linear = linear_candidate(plan, replace(best.evaluation.objective, family=family))
-    is_kept = plan.must_bend or is_clearly_better(best, linear)
+    is_kept = plan.must_be_nonlinear or is_clearly_better(best, linear)
     return best if is_kept else None, [trial(linear, "linear"), *search.trials]
 
 

@@ -72,7 +72,7 @@ def test_the_mean_is_weighted_only_where_that_is_safe_and_pays(data, fit):
         auto, constant = (formula("y ~ x + z", rows, variance=each).fit(**how) for each in ("auto", "constant"))
         assert is_modelled(auto)
         assert_allclose(auto.fittedvalues, constant.fittedvalues)
-    assert fit.analysis.fit.spread.weighs
+    assert fit.analysis.fit.dispersion_model.weighs
     assert not is_modelled(formula("gaussian ~ linear(x + z)", data).fit())
 
 
