@@ -15,7 +15,7 @@ from .data import stream
 from .registry import is_at_home
 
 # summary.md and inference.md: the notes and warnings that give a reason for a NaN.
-REASONS = r"cannot tell|collinear|is constant|not identif|is nan|not reliable|not converged|separate|bound"
+REASONS = r"cannot tell|collinear|is constant|not identif|is nan|not reliable|not converged|separate|bound|No degrees"
 
 
 def _pick(case, purpose, choices):
@@ -71,6 +71,8 @@ def weights_are_sound(case):
     # A family's parameter at its bound has no error, nor has a monotone curve's weight at its own.
     known = case.answers["weights"].dropna()
     _require_sound(case, known, "weights", may_be_exact=True)
+    is_certain = (known.se == 0) & (known.effect != 0)
+    require(~is_certain | case.is_unreliable, "a weight has an error of zero", list(known.index[is_certain]))
     covariance = fit.cov_params().loc[known.index, known.index].to_numpy()
     products = np.outer(known.se, known.se)
     require_close(np.sqrt(np.diag(covariance)), known.se, "bse is the root of cov_params", unit=known.se)

@@ -56,6 +56,7 @@ def the_linear_fit_is_statsmodels(case):
     crossing = case.crossing
     only_if(crossing.family in (*GLM_FAMILIES, "multinomial", "negative_binomial"))
     only_if(not crossing.flaws)  # on which statsmodels' own optimisers and pseudo-inverse give way
+    only_if(crossing.link is None or "exposure" not in crossing.offsets)  # which the usual link may not take
     terms = tuple(term for term in crossing.terms if term.startswith("linear(") or term in UNMARKED_FORMS)
     missing = crossing.missing and "drop"
     case = case.varied(terms=terms, hidden=0, penalty="auto", link=None, variance="auto", missing=missing)
