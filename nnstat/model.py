@@ -22,7 +22,6 @@ from nnstat.core.options import FitOptions, ModelOptions, read_options, read_rob
 from nnstat.core.specification import Specification
 from nnstat.core.statsmodels_compat import OPTIMISERS
 from nnstat.data.partitioned import refuse_partitions
-from nnstat.design.marks import MARKS
 from nnstat.design.variance import with_variance
 from nnstat.families import takes_trials
 from nnstat.fitting.dispersion_model import DispersionModel
@@ -30,6 +29,7 @@ from nnstat.fitting.network import Network
 from nnstat.inference.covariance.linearisation import Linearisation
 from nnstat.inference.likelihood import Likelihood
 from nnstat.results import NeuralNetResults
+from nnstat.terms import MARKS
 
 
 class NeuralNetRegression(GenericLikelihoodModel):

@@ -61,7 +61,7 @@ class Estimator:
         design = self.first.design
         frame = pd.DataFrame(exog, columns=list(design.columns))
         for term in design.terms:
-            if term.mark == "random":
+            if term.kind.groups_rows:
                 if (count := len(term.levels or ())) > _MOST_DUMMIES:
                     raise ValueError(f"{self.name!r} would need a dummy for each of {term.name}'s {count:,} levels.")
                 codes = frame.pop(design.columns[term.columns[0]]).to_numpy()

@@ -9,9 +9,9 @@ import numpy as np
 from nnstat._util.arrays import Floats, Integers
 from nnstat.data.base import InMemory
 from nnstat.data.rows import Rows
-from nnstat.data.scaling import Scaling
 from nnstat.design.frames.columns import take
 from nnstat.families import Family
+from nnstat.predictor.scaling import Scaling
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,8 @@ import pandas as pd
 from nnstat._util.arrays import Floats, Integers, standard_score
 from nnstat._util.blocks import row_blocks
 from nnstat.data.observations import Observations
-from nnstat.data.scaling import Scaling
 from nnstat.design.frames.columns import Coded
+from nnstat.predictor.scaling import Scaling
 
 PILOT_ROWS = 2000  # the smallest subsample, which must hold every class and level
 _LEAD_MEMBERS = 8

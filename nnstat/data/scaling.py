@@ -6,98 +6,25 @@ the columns and the reference levels is what makes the fit the same.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.linalg import helmert
 
-from nnstat._util.arrays import TIE_DECIMALS, Flags, Floats, Integers, orientation, winsorised
+from nnstat._util.arrays import TIE_DECIMALS, Floats, Integers, orientation, winsorised
 from nnstat._util.blocks import added, row_blocks
+from nnstat.predictor.scaling import Scaling as Scaling
+from nnstat.terms.term import Term
 
-_BLAS_ADVANTAGE = 16  # how many times faster a dense product is, for each entry
 _CONSTANT = 1e-14  # a column that varies by less, relative to its size, varies by rounding alone
 _LEAST_WILD_KURTOSIS = 4.5  # it is 5 where a tenth of the values are wild at each end, and more where fewer are
 
 _Powers = tuple[Floats, Floats, Floats]  # each row's share, and that times the response and times its square
 
 
-class TermColumns(NamedTuple):
-    """A term's design columns, whether it is made of factors, and its mark: None, "linear", "curve" or "random"."""
-
-    columns: Sequence[int]
-    categorical: bool
-    mark: str | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Scaling:
-    """The map ``z = matrix @ (exog - centre)`` from design columns to standardised inputs.
-
-    Attributes
-    ----------
-    centre : (columns,)
-    matrix : sparse (inputs, columns)
-        Constant columns are not used. Unmarked terms come first, and the level codes of a random term are unchanged.
-    groups : (inputs,)
-        Inputs of one term share a number, and so a decay.
-    """
-
-    centre: Floats
-    matrix: sparse.csr_array
-    groups: Integers
-
-    @property
-    def origin(self) -> Floats:
-        """The standardised inputs where every design column is zero."""
-        return -(self.matrix @ self.centre)
-
-    @cached_property
-    def unused(self) -> Integers:
-        """The constant columns."""
-        return np.setdiff1d(np.arange(len(self.centre)), self.matrix.indices)
-
-    @property
-    def first_columns(self) -> Integers:
-        """A design column that each input reads, which tells its term."""
-        return self.matrix.indices[self.matrix.indptr[:-1]]
-
-    @cached_property
-    def factors(self) -> Flags:
-        """Which inputs belong to a factor of three or more levels, and so are not one design column each."""
-        readers = np.bincount(self.matrix.indices, minlength=len(self.centre))
-        return (np.diff(self.matrix.indptr) > 1) | (readers[self.first_columns] > 1)
-
-    def rows_of(self, columns: Sequence[int] | Integers) -> Integers:
-        """The rows of the standardised matrix, whose row 0 holds ones, that read some design columns."""
-        return 1 + np.flatnonzero(np.isin(self.first_columns, columns))
-
-    def unstandardise(self, x: Floats) -> Floats:
-        """The inverse of `standardise`. Constant columns take their one value."""
-        return self.centre + x[1:].T @ self._inverse.T
-
-    @cached_property
-    def _inverse(self) -> Floats:
-        matrix = self.matrix.toarray()
-        lengths = np.where(matrix.any(axis=0), np.abs(matrix).max(axis=0, initial=0), 1)  # units may differ vastly
-        return np.linalg.pinv(matrix / lengths) / lengths[:, None]
-
-    @cached_property
-    def _operator(self) -> Floats | sparse.csr_array:
-        """The matrix, dense where a wide factor's simplex fills so much of it that BLAS is quicker."""
-        is_filled = self.matrix.nnz > max(
-            _BLAS_ADVANTAGE * len(self.groups), np.prod(self.matrix.shape) / _BLAS_ADVANTAGE
-        )
-        return self.matrix.toarray() if is_filled else self.matrix
-
-    def standardise(self, exog: Floats) -> Floats:
-        """Design rows (n, columns) as network inputs (1 + inputs, n)."""
-        x = np.empty((1 + len(self.groups), len(exog)))
-        x[0] = 1
-        x[1:] = self._operator @ np.subtract(exog.T, self.centre[:, None], order="C")
-        return x
+def TermColumns(columns: Sequence[int], categorical: bool, mark: str | None = None) -> Term:
+    return Term("", tuple(columns), (), categorical, mark)
 
 
 @dataclass(frozen=True)
@@ -112,7 +39,7 @@ class _Input:
 
 
 def learn_scaling(
-    exog: Floats, terms: Sequence[TermColumns], weights: Floats, response: Floats
+    exog: Floats, terms: Sequence[Term], weights: Floats, response: Floats
 ) -> tuple[Scaling, list[Integers]]:
     """Standardise numbers, put the levels of each factor on a regular simplex, and order the inputs.
 
@@ -136,8 +63,8 @@ def learn_scaling(
     cuts = row_blocks(len(exog))
     centre = exog[0] + np.array([sum((column[cut] - column[0]) @ shares[cut] for cut in cuts) for column in exog.T])
     found = [(place, part) for place, term in enumerate(terms) for part in _term_inputs(exog, centre, term, powers)]
-    found.sort(key=lambda item: (terms[item[0]].mark is None, item[1].key), reverse=True)
-    centre[[column for term in terms if term.mark == "random" for column in term.columns]] = 0
+    found.sort(key=lambda item: (terms[item[0]].kind.may_interact, item[1].key), reverse=True)
+    centre[[column for term in terms if term.kind.groups_rows for column in term.columns]] = 0
     matrix = np.zeros((sum(len(part.matrix) for _, part in found), exog.shape[1]))
     groups: list[int] = []
     for term, part in found:
@@ -149,9 +76,9 @@ def learn_scaling(
     return scaling, [part.codes for _, part in found if part.codes is not None]
 
 
-def _term_inputs(exog: Floats, centre: Floats, term: TermColumns, powers: _Powers) -> Iterator[_Input]:
+def _term_inputs(exog: Floats, centre: Floats, term: Term, powers: _Powers) -> Iterator[_Input]:
     columns = term.columns
-    if term.mark == "random":
+    if term.kind.groups_rows:
         yield _Input(columns, np.ones((1, 1)), (exog[:, columns[0]].max(),))
         return
     if term.categorical and (factor := _factor(exog, columns, powers)):

@@ -12,8 +12,10 @@ from nnstat._util.blocks import map_blocks, row_blocks
 from nnstat.data.observations import Observations
 from nnstat.data.order import Distinct, RowOrder
 from nnstat.data.rows import Rows
-from nnstat.data.scaling import Scaling, TermColumns, learn_scaling
+from nnstat.data.scaling import learn_scaling
 from nnstat.families import Family
+from nnstat.predictor.scaling import Scaling
+from nnstat.terms.term import Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,7 @@ class Standardiser:
         return Rows(np.ascontiguousarray(x[:, :count]), y, weights, counts, offset, clusters)
 
 
-def standardise(data: Observations, terms: Sequence[TermColumns], family: Family, **options: Any) -> Standardiser:
+def standardise(data: Observations, terms: Sequence[Term], family: Family, **options: Any) -> Standardiser:
     """Learn the standardised problem. The options are those of `Family.standardised`."""
     used = np.flatnonzero(data.weights > 0)
     if len(used) < len(data):
@@ -58,7 +60,7 @@ def standardise(data: Observations, terms: Sequence[TermColumns], family: Family
     shares = data.weights / data.weights.sum()
     family = family.standardised(data.endog, data.exog, shares, data.offset, **options)
     summary = family.summary_score(data.endog, shares)
-    coded = [column for term in terms if term.mark == "random" for column in term.columns]
+    coded = [column for term in terms if term.kind.groups_rows for column in term.columns]
     scaling, strata = learn_scaling(data.exog, terms, data.weights, summary)
     if (
         not np.round((summary * summary * summary) @ shares, 7)

@@ -4,11 +4,11 @@ from nnstat.design.build import from_arrays, from_formula, relearn
 from nnstat.design.design import Design
 from nnstat.design.distributed.partitions import Partitions
 from nnstat.design.formulas.parser import capture_environment
-from nnstat.design.formulas.terms import Term
 from nnstat.design.frames.newdata import NewRows
 from nnstat.design.frames.sample import EXTRAS, Sample
 from nnstat.design.frames.variables import Variable
 from nnstat.design.response import Response, Transform
+from nnstat.terms.term import Term
 
 __all__ = [
     "EXTRAS",

@@ -35,8 +35,9 @@ from nnstat.design.intake import (
     restore_dtypes,
     taken_as_they_are,
 )
-from nnstat.design.marks import marks_of_columns
+from nnstat.design.marks import kinds_of_columns
 from nnstat.design.response import learn_response
+from nnstat.terms import Unmarked
 
 Hidden = tuple[int, ...] | None
 
@@ -75,9 +76,9 @@ def from_formula(
     counts_trials : bool
         Whether two responses are successes and failures, so that a row with neither has no weight.
     """
-    for kind, listed in (marks or {}).items():
+    for mark, listed in (marks or {}).items():
         if listed is not None:
-            raise ValueError(f"{kind}= lists the columns of arrays. In a formula, write the term as {kind}(x).")
+            raise ValueError(f"{mark}= lists the columns of arrays. In a formula, write the term as {mark}(x).")
     table = frame_table(pd.DataFrame(columns=data.columns)) if _is_dask_frame(data) else named_table(data)
     if table is None:
         raise ValueError(f"data must be a frame or a dict of columns, not a {type(data).__name__}.")
@@ -123,7 +124,7 @@ def from_arrays(
     missing, extras, check_size, hidden, counts_trials
         As in `from_formula`; a name is a column of an `exog` frame, which is then no input.
     marks : mapping, optional
-        For any of "linear", "curve" and "random", columns of `exog` by name or position; a dict adds settings.
+        For any mark, such as "curve", columns of `exog` by name or position; a dict adds settings.
     """
     left, left_is_named = _as_table(endog, "endog", "y")
     right, is_named = _as_table(np.empty((len(left.index), 0)) if exog is None else exog, "exog", "x")
@@ -141,10 +142,10 @@ def from_arrays(
         right = replace(right, names=["const" if name in ones else f"x{next(numbers)}" for name in right.names])
         ones = ["const"] if ones else []
     layout = tuple(None if name in ones else name for name in right.names if name not in named.values())
-    marked = marks_of_columns(marks or {}, right.names)
+    marked = kinds_of_columns(marks or {}, right.names)
     for name in marked.keys() - set(layout):
         raise ValueError(f"{name!r} is constant, or is a weight or an offset, so it cannot be {marked[name]}.")
-    terms = [Product((name,), marked.get(name)) for name in layout if name is not None]
+    terms = [Product((name,), marked.get(name, Unmarked())) for name in layout if name is not None]
     parsed = Formula(list(left.names), terms, True)
     data = Selection(responses, read_inputs(parsed, right, rows), read_extras(extras, rows, right), rows)
     del responses
@@ -258,7 +259,7 @@ def _build(
 
 def _with_implicit_constant(design: Design, exog: Floats, hidden: Hidden) -> Design:
     """Find whether the columns of a model without a bias add up to a constant, as dummies and some splines do."""
-    matrix = exog[:, [column for term in design.terms if term.mark != "random" for column in term.columns]]
+    matrix = exog[:, [column for term in design.terms if not term.kind.groups_rows for column in term.columns]]
     if not 0 < matrix.shape[1] < len(matrix) or np.abs(matrix @ constant_weights(matrix) - 1).max() > 1e-11:
         return design
     return replace(design, spans_constant=True) if hidden == () else replace(design, intercept=True)

@@ -11,13 +11,14 @@ import pandas as pd
 
 from nnstat._util.arrays import Floats
 from nnstat.design.formulas.factors import Factor
-from nnstat.design.formulas.terms import ColumnBlock, Term, assemble
+from nnstat.design.formulas.terms import ColumnBlock, assemble
 from nnstat.design.frames.columns import Column, all_finite, check_extras, find_missing, numbers, take
 from nnstat.design.frames.newdata import NewRows, match_names, match_positions
 from nnstat.design.frames.sample import explaining, total_offset
 from nnstat.design.frames.tables import DataTable, RowIndex, array_table, some
 from nnstat.design.frames.variables import Variable, variables_frame
 from nnstat.design.response import Response
+from nnstat.terms.term import Term
 
 
 @dataclass(frozen=True, eq=False)

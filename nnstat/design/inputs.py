@@ -12,14 +12,15 @@ from nnstat.design.formulas.parser import Product, Source
 from nnstat.design.formulas.terms import reference_level, uses_dummies
 from nnstat.design.frames.columns import Coded, Column, refuse_identifier
 from nnstat.design.frames.variables import Variable
-from nnstat.design.marks import Mark
+from nnstat.terms import Curve, Kind, Linear, Random, Unmarked
+from nnstat.terms.kind import FactorShape
 
 MOST_DUMMIES = 100  # an unmarked factor with more levels is better shrunk, and far quicker, as a random term
 
 
 def grouping_variables(products: Sequence[Product]) -> set[str]:
     """The variables that do nothing but name the groups of random terms."""
-    groups = [p for p in products if p.is_random and all(map(_is_direct, p.sources))]
+    groups = [p for p in products if p.kind.groups_rows and all(map(_is_direct, p.sources))]
     others = {name for product in products if product not in groups for name in product.variables}
     return {name for product in groups for name in product.variables} - others
 
@@ -33,7 +34,7 @@ class Inputs:
     learnt : list of Learnt
         The factors, with their values on the training rows.
     terms : dict
-        Each term, as the positions of its factors in `learnt`, with its mark.
+        Each term, as the positions of its factors in `learnt`, with its kind.
     has_categorical_term : bool
         Whether a term was written with categorical factors only, whose full dummies would span a constant.
     """
@@ -45,14 +46,15 @@ class Inputs:
         self._columns = columns
         self.variables = {name: Variable.describe(name, column, counts) for name, column in columns.items()}
         self.learnt: list[Learnt] = []
-        self.terms: dict[tuple[int, ...], Mark | None] = {}
+        self.terms: dict[tuple[int, ...], Kind] = {}
         self._positions: dict[Source, int] = {}
-        sources = dict.fromkeys(source for product in products if not product.is_random for source in product.sources)
+        fixed = [product for product in products if not product.kind.groups_rows]
+        sources = dict.fromkeys(source for product in fixed for source in product.sources)
         self._factors = {source: learn_factor(source, self.variables, columns) for source in sources}
         for item in self._factors.values():
             if item.factor.levels is not None:
                 refuse_identifier(Coded(item.values, item.factor.levels), item.factor.name)
-        self.has_categorical_term = any(self._is_categorical(product) for product in products if not product.is_random)
+        self.has_categorical_term = any(map(self._is_categorical, fixed))
         if pool_long_factors:
             products = self._pooled(products)
         self._refuse_contradictions(products)
@@ -79,11 +81,12 @@ class Inputs:
         uses = Counter(name for product in products for name in product.variables)
 
         def is_long(product: Product) -> bool:
-            if product.mark is not None or len(product.sources) > 1 or any(uses[n] > 1 for n in product.variables):
+            is_alone = len(product.sources) == 1 and all(uses[name] == 1 for name in product.variables)
+            if not (product.kind.may_interact and is_alone):
                 return False
             return len(self._factors[product.sources[0]].factor.levels or ()) > MOST_DUMMIES
 
-        return [p._replace(mark=Mark("random", automatic=True)) if is_long(p) else p for p in products]
+        return [p._replace(kind=Random(), automatic=True) if is_long(p) else p for p in products]
 
     def _refuse_contradictions(self, products: Sequence[Product]) -> None:
         """A term is written once. A number may also have seasons and random intercepts, which it does not span."""
@@ -93,33 +96,34 @@ class Inputs:
             is_labels = is_labels and not any(
                 s in self._factors and self._factors[s].is_numeric for s in product.sources
             )
-            key: tuple[object, ...] = (frozenset(product.variables if is_labels else product.sources),)
-            if product.mark is not None and not is_labels:
-                key += product.mark.period, product.is_random
-            else:
-                key += None, False
-            other = seen.setdefault(key, product)
-            if other.mark != product.mark:
-                marks = " and ".join(str(each.mark or "unmarked") for each in (other, product))
-                raise ValueError(f"{product.name!r} is in the formula as both {marks}: choose one.")
+            spanned = frozenset(product.variables if is_labels else product.sources)
+            other = seen.setdefault((spanned, None if is_labels else product.kind.label), product)
+            if other.kind != product.kind:
+                both = f"{other.kind} and {product.kind}"
+                raise ValueError(f"{product.name!r} is in the formula as both {both}: choose one.")
 
     def _add(self, product: Product, is_repeated: bool) -> None:
-        mark = product.mark
-        if mark is not None and mark.kind == "curve":
-            self._check_curve(product)
-        if mark is None or not (product.is_random or mark.period):
-            self.terms[tuple(map(self._position, product.sources))] = mark
+        kind = product.kind
+        if not kind.groups_rows:
+            kind.check_term(product.name, [self._shape(source) for source in product.sources])
+        if kind.label is None:
+            self.terms[tuple(map(self._position, product.sources))] = kind
             return
-        # These get a factor of their own, so that the coding of other terms takes no account of them.
-        item = self._groups(product) if product.is_random else self._factors[product.sources[0]]
+        # These get factors of their own, so that the coding of other terms takes no account of them.
+        items = [self._groups(product)] if kind.groups_rows else [self._factors[s] for s in product.sources]
         if is_repeated:
-            suffix = "random" if product.is_random else f"period={mark.period:g}"
-            item = item._replace(factor=replace(item.factor, name=f"{item.factor.name}[{suffix}]"))
-        self._add_alone(item, mark)
+            last = items[-1].factor
+            items[-1] = items[-1]._replace(factor=replace(last, name=f"{last.name}[{kind.label}]"))
+        self._add_apart(items, kind)
 
-    def _add_alone(self, item: Learnt, mark: Mark | None) -> None:
-        self.terms[(len(self.learnt),)] = mark
-        self.learnt.append(item)
+    def _shape(self, source: Source) -> FactorShape:
+        item = self._factors[source]
+        return FactorShape(item.values.shape[1] if item.is_numeric else None)
+
+    def _add_apart(self, items: Sequence[Learnt], kind: Kind) -> None:
+        start = len(self.learnt)
+        self.learnt += items
+        self.terms[tuple(range(start, len(self.learnt)))] = kind
 
     def _position(self, source: Source) -> int:
         if source not in self._positions:
@@ -127,30 +131,21 @@ class Inputs:
             self.learnt.append(self._factors[source])
         return self._positions[source]
 
-    def _check_curve(self, product: Product) -> None:
-        item = self._factors[product.sources[0]]
-        name = product.name
-        if len(product.sources) > 1:
-            raise ValueError(f"A curve is of one number, not of {name}. Unmarked terms may curve and interact.")
-        if not item.is_numeric:
-            raise ValueError(f"{name!r} is categorical, so it has no curve. To add it to the rest, use linear({name}).")
-        if item.values.shape[1] > 1:
-            raise ValueError(f"{name} has several columns, and a curve is of one number. Use linear({name}).")
-
     def _groups(self, product: Product) -> Learnt:
+        call = f"{product.kind.mark}({product.name})"
         if all(map(_is_direct, product.sources)):
             factor = Factor(":".join(product.variables), product.variables, None, None)
         elif len(product.sources) == 1:
             factor = learn_factor(product.sources[0], self.variables, self._columns).factor
         else:
-            raise ValueError(f"random({product.name}) can combine only columns: make its groups a column of the data.")
+            raise ValueError(f"{call} can combine only columns: make its groups a column of the data.")
         item = learn_groups(factor, self.variables, self._columns)
         levels = item.factor.levels or ()
         if len(product.sources) > 1 and any(isinstance(v, float) and v % 1 for level in levels[:100] for v in level):
-            raise ValueError(f"random({product.name}) would be a random slope, and random() gives only intercepts.")
+            raise ValueError(f"{call} would be a random slope, and random() gives only intercepts.")
         if len(levels) < 2:
-            raise ValueError(f"random({product.name}) needs at least two groups, but has {len(levels)}.")
-        return item
+            raise ValueError(f"{call} needs at least two groups, but has {len(levels)}.")
+        return item._replace(automatic=product.automatic)
 
     def _put_references_first(self) -> None:
         for item in reversed(self.learnt):  # the first mention of a variable wins
@@ -173,20 +168,26 @@ class Inputs:
                 self.learnt[position] = Learnt(factor, values, patsy.Treatment(levels[reference_level(item)]))
 
     def _add_indicators(self) -> None:
-        """Add a column that says where a variable was filled, with the freest mark among that variable's terms."""
-        marks: dict[str, set[str | None]] = {}
+        """Add a column that says where a variable was filled, with the freest kind among that variable's terms."""
+        kinds: dict[str, list[Kind]] = {}
         has_level = set()
-        for term, mark in self.terms.items():
+        for term, kind in self.terms.items():
             for factor in (self.learnt[position].factor for position in term):
                 if factor.role == "missing level" and len(term) == 1:
                     has_level.add(factor.variables[0])
                 for name in factor.variables if factor.role is None else ():
-                    marks.setdefault(name, set()).add(mark.kind if mark else None)
-        for name, kinds in marks.items():
+                    kinds.setdefault(name, []).append(kind)
+        for name, own in kinds.items():
             if self.variables[name].has_gaps and name not in has_level:
                 factor = Factor(f"{name}[missing]", (name,), None, (False, True), "indicator")
-                mark = None if None in kinds else Mark("curve" if "curve" in kinds else "linear")
-                self._add_alone(Learnt(factor, factor.values(self.variables, self._columns, strict=True)), mark)
+                values = factor.values(self.variables, self._columns, strict=True)
+                self._add_apart([Learnt(factor, values)], _freest(own))
+
+
+def _freest(kinds: Sequence[Kind]) -> Kind:
+    if any(kind.may_interact for kind in kinds):
+        return Unmarked()
+    return Curve() if any(kind.is_nonlinear for kind in kinds) else Linear()
 
 
 def _is_direct(source: Source) -> bool:

@@ -42,7 +42,7 @@ def keep_numbers_numeric(parsed: Formula, table: DataTable, rows: RowIndex) -> F
         values = rows.pick(table[name])
         if pd.api.types.infer_dtype(values) != "string" and not isinstance(normalise(values, name), Coded):
             changes[name] = Expression(name, "_column_0.astype(float)", (name,), {})
-    terms = [new if not old.is_random else old for old, new in zip(parsed.terms, parsed.substitute(changes).terms)]
+    terms = [old if old.kind.groups_rows else new for old, new in zip(parsed.terms, parsed.substitute(changes).terms)]
     return parsed._replace(terms=terms)
 
 
@@ -76,9 +76,9 @@ def read_inputs(parsed: Formula, table: DataTable, rows: RowIndex) -> dict[str, 
 
 
 def _taken_as_numbers(parsed: Formula) -> set[str]:
-    """The variables that have a curve, or that the formula's own code computes with."""
-    curved = {name for term in parsed.terms if term.mark and term.mark.kind == "curve" for name in term.variables}
-    return curved | {name for source in parsed.inputs if isinstance(source, Expression) for name in source.variables}
+    """The variables whose kind of term needs numbers, or that the formula's own code computes with."""
+    marked = {name for term in parsed.terms if term.kind.needs_numbers for name in term.variables}
+    return marked | {name for source in parsed.inputs if isinstance(source, Expression) for name in source.variables}
 
 
 def restore_dtypes(parsed: Formula, data: Selection, table: DataTable) -> tuple[Formula, Selection]:

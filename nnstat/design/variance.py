@@ -20,7 +20,7 @@ def with_variance(read: Reader, formula: str, variance: str, subset: Any) -> tup
     text = f"{formula.partition('~')[0]} {variance}"
     design, sample = read(formula, subset=subset)
     own, rows = read(text, subset=subset)
-    if any(term.mark == "random" for term in own.terms) or not own.intercept:
+    if any(term.kind.groups_rows for term in own.terms) or not own.intercept:
         raise ValueError(f"variance={variance!r} can have no random term, and must keep its intercept.")
     if set(own.columns) <= set(design.columns):
         return design, sample, own

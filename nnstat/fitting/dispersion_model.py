@@ -6,8 +6,8 @@ import numpy as np
 
 from nnstat._util.arrays import Floats, Integers
 from nnstat.data.observations import Observations
-from nnstat.data.scaling import Scaling
 from nnstat.fitting.network import Network
+from nnstat.predictor.scaling import Scaling
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,12 +9,12 @@ import numpy as np
 from nnstat._util.arrays import Flags, Floats
 from nnstat._util.blocks import map_blocks, row_blocks
 from nnstat.data.observations import Observations
-from nnstat.data.scaling import Scaling
 from nnstat.families import Family
 from nnstat.families.readout import Readout
 from nnstat.fitting.block import BlockEvaluation
 from nnstat.predictor.forward import Forward
 from nnstat.predictor.layout import Predictor
+from nnstat.predictor.scaling import Scaling
 from nnstat.predictor.units import UnitMap
 
 

@@ -60,7 +60,7 @@ class EffectEstimator:
     def nonlinear(self) -> set[str]:
         """The variables along which the fit was free to bend."""
         terms = self.population.design.terms
-        return {v for t in terms if t.mark == "curve" or t.mark is None and self.mixes for v in t.variables}
+        return {v for t in terms if t.kind.is_nonlinear or t.kind.may_interact and self.mixes for v in t.variables}
 
     @property
     def is_parametric(self) -> bool:

@@ -9,7 +9,6 @@ from scipy import sparse
 from nnstat._util.arrays import Floats
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
-from nnstat.data.scaling import Scaling
 from nnstat.fitting.convergence import converge
 from nnstat.fitting.network import Network
 from nnstat.fitting.objective import Objective
@@ -18,6 +17,7 @@ from nnstat.fitting.start import null_evaluation
 from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.likelihood import Likelihood
 from nnstat.predictor.layout import Predictor
+from nnstat.predictor.scaling import Scaling
 
 _NULL_STEPS = 200
 _NULL_TOLERANCE = 1e-8

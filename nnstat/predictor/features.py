@@ -1,4 +1,4 @@
-"""Fixed functions of the standardised inputs, which a component reads. Each kind of term is one class here."""
+"""Fixed functions of the standardised inputs, which a component reads."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from nnstat._util.arrays import Flags, Floats, Integers
-from nnstat.data.scaling import Scaling
+from nnstat.predictor.scaling import Scaling
 
 
 class Definition(NamedTuple):

@@ -3,15 +3,27 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from nnstat._util.arrays import Floats
-from nnstat.data.scaling import Scaling
-from nnstat.families import Family
 from nnstat.predictor.features import Definition, Sources, unused_name
 from nnstat.predictor.layout import Predictor, join
+from nnstat.predictor.scaling import Scaling
+
+
+class Outputs(Protocol):
+    """What a family says of a predictor's outputs: ``reported = location + output_map @ standardised``."""
+
+    @property
+    def output_names(self) -> Sequence[Any]: ...
+
+    @property
+    def location(self) -> Any: ...
+
+    @property
+    def output_map(self) -> Floats: ...
 
 
 class Layer(NamedTuple):
@@ -39,7 +51,7 @@ class UnitMap:
         How many rows of the reported output layer each component owns.
     """
 
-    def __init__(self, predictor: Predictor, scaling: Scaling, family: Family, columns: Sequence[str]) -> None:
+    def __init__(self, predictor: Predictor, scaling: Scaling, family: Outputs, columns: Sequence[str]) -> None:
         self._predictor = predictor
         self._location = family.location
         self.layers: list[Layer] = []

@@ -56,7 +56,8 @@ def _data(analysis: Analysis) -> Iterator[str]:
 
 
 def _shape(analysis: Analysis, structure: Structure) -> Iterator[str]:
-    if analysis.specification.options.hidden is not None or all(term.mark for term in analysis.design.terms):
+    has_network_inputs = any(term.kind.may_interact for term in analysis.design.terms)
+    if analysis.specification.options.hidden is not None or not has_network_inputs:
         return
     if not structure.is_linear:
         yield "These data chose the shape, so AIC and BIC flatter it. compare(cv=10) is fair."

@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 
 from nnstat import NeuralNetRegression
-from nnstat.design.marks import MARKS
 from nnstat.families import FAMILIES, LINKS
+from nnstat.terms import MARKS
 
 from .data import NUMBERS, RESPONSES, generate
 from .refusals import is_refusal

@@ -8,7 +8,6 @@ from scipy.special import expit
 from statsmodels.genmod import families as glm
 
 from nnstat.data.observations import Observations
-from nnstat.data.scaling import TermColumns
 from nnstat.data.standardiser import standardise
 from nnstat.families import Outcome, read_family
 from nnstat.families.readout import Readout
@@ -16,9 +15,10 @@ from nnstat.fitting.network import Network
 from nnstat.predictor.curves import curve_basis
 from nnstat.predictor.features import Columns, Mixtures, Stacked
 from nnstat.predictor.layout import Component, Predictor
+from nnstat.terms.term import Term
 
 ROWS = 30
-TERMS = [TermColumns([0], False), TermColumns([1], False), TermColumns([2, 3], True)]
+TERMS = [Term("a", (0,), ("a",), False), Term("b", (1,), ("b",), False), Term("g", (2, 3), ("g",), True)]
 NAMES = ("a", "b", "g1", "g2")
 FUNCTIONS = {"": lambda values: values, "logistic": expit, "cos": np.cos}
 

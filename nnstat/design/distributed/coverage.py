@@ -42,7 +42,7 @@ def witnesses(frame: pd.DataFrame, parsed: Formula, labels: Collection[str], lon
             found.append(_extremes(values))
             if (codes := _few_values(values)) is not None:
                 found.append(_first_members(_crossed(codes, outcomes), 1))
-    factors += [_cells(term, columns, frame) for term in parsed.terms if len(term.sources) > 1 or term.is_random]
+    factors += [_cells(term, columns, frame) for term in parsed.terms if len(term.sources) > 1 or term.kind.groups_rows]
     for codes in factors:
         if codes.max() < MANY_LEVELS:  # with each outcome, or a rare level would seem to lack one
             found += [_first_members(codes, _MEMBERS), _first_members(_crossed(codes, outcomes), 1)]
@@ -98,7 +98,7 @@ def _cells(term: Product, columns: dict[Source, Column | None], frame: pd.DataFr
             continue
         else:
             values = column.reshape(len(frame), -1)[:, 0]
-            codes = pd.factorize(values)[0] if term.is_random else values != 0
+            codes = pd.factorize(values)[0] if term.kind.groups_rows else values != 0
         cells = _crossed(cells, codes)
     return cells
 

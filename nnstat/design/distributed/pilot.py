@@ -191,5 +191,5 @@ def _merged_matches(wanted: pd.Series, matches: list[pd.DataFrame]) -> pd.DataFr
 def _width(frame: pd.DataFrame, parsed: Formula, labels: Collection[str], pools: bool) -> int:
     """Roughly, the number of columns that the design will have."""
     levels = {n: frame[n].nunique() if n in labels or not holds_numbers(unlabelled(frame[n])) else 1 for n in frame}
-    widths = [math.prod(levels[name] for name in term.variables) for term in parsed.terms if not term.is_random]
+    widths = [math.prod(levels[name] for name in term.variables) for term in parsed.terms if not term.kind.groups_rows]
     return 1 + sum(1 if pools and width > MOST_DUMMIES else width for width in widths)

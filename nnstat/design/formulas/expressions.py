@@ -19,7 +19,7 @@ import patsy.builtins
 from nnstat.design.formulas import transforms
 from nnstat.design.formulas.user_code import by_value, submodules
 from nnstat.design.frames.tables import DataTable, no_column
-from nnstat.design.marks import MARKS
+from nnstat.terms import MARKS
 
 _BUILTINS = vars(builtins) | {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
 _SMOOTH = "The network finds curves by itself: list the plain column, as in 'y ~ x', or write curve(x)."
@@ -34,7 +34,6 @@ _SPELLINGS = {
     "factor": "Write C(x) for a categorical input.",
     "relevel": "Write C(x, Treatment('level')) to choose the reference.",
 } | {name: f"Import numpy as np and write np.{name}(x)." for name in ("log", "log2", "log10", "log1p", "exp", "sqrt")}
-_SPELLINGS |= {kind: f"{kind}() marks a whole term on the right of '~', as in {kind}(np.log(x))." for kind in MARKS}
 _SEES_MISSING = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num", "ffill", "bfill"}
 
 
@@ -172,6 +171,8 @@ class _Resolver(ast.NodeTransformer):
             self._constant(name)
         elif name not in _BUILTINS:
             advice = _SPELLINGS.get(name, "Define or import it where the model is made.")
+            if name in MARKS:
+                advice = f"{name}() marks a whole term on the right of '~', as in {name}(np.log(x))."
             raise ValueError(f"The formula calls {name}(), which is not defined. {advice}")
         node.args = [self.visit(argument) for argument in node.args]
         node.keywords = [self.visit(argument) for argument in node.keywords]

@@ -97,6 +97,7 @@ class Learnt(NamedTuple):
     values: Floats
     contrast: Any = None
     ordered: bool = False
+    automatic: bool = False  # a long factor that was made a random term
 
     @property
     def is_numeric(self) -> bool:

@@ -13,7 +13,7 @@ from patsy.tokens import python_tokenize
 
 from nnstat.design.formulas.expressions import Expression, is_bare, resolve
 from nnstat.design.frames.tables import DataTable
-from nnstat.design.marks import MARKS, Mark, read_mark
+from nnstat.terms import MARKS, Kind, Unmarked
 
 Source = str | Expression  # a column's name, or code
 SizeCheck = Callable[[int, str, int], None]
@@ -23,7 +23,8 @@ class Product(NamedTuple):
     """A term as it was written."""
 
     sources: tuple[Source, ...]
-    mark: Mark | None = None
+    kind: Kind
+    automatic: bool = False  # a long factor that was made a random term
 
     @property
     def name(self) -> str:
@@ -32,10 +33,6 @@ class Product(NamedTuple):
     @property
     def variables(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for source in self.sources for name in variables_of(source)))
-
-    @property
-    def is_random(self) -> bool:
-        return self.mark is not None and self.mark.kind == "random"
 
 
 class Formula(NamedTuple):
@@ -49,7 +46,7 @@ class Formula(NamedTuple):
 
     def substitute(self, changes: Mapping[Source, Source]) -> "Formula":
         """The formula with some of its sources replaced."""
-        terms = [Product(tuple(changes.get(s, s) for s in term.sources), term.mark) for term in self.terms]
+        terms = [term._replace(sources=tuple(changes.get(s, s) for s in term.sources)) for term in self.terms]
         return Formula([changes.get(source, source) for source in self.responses], terms, self.intercept)
 
 
@@ -57,7 +54,11 @@ class _Marked(NamedTuple):
     """A factor in patsy's algebra."""
 
     source: Source
-    mark: Mark | None = None
+    kind: Kind = Unmarked()
+
+    @property
+    def is_marked(self) -> bool:
+        return self.kind != Unmarked()
 
 
 def capture_environment(eval_env: int | EvalEnvironment) -> EvalEnvironment:
@@ -92,8 +93,9 @@ def parse(
         left = algebra.eval(tree.args[0]).terms
         if not left or any(len(term.factors) != 1 for term in left):
             raise ValueError("The left of '~' must list the responses, as in 'y ~ x' or 'y1 + y2 ~ x'.")
-        if any(term.factors[0].mark for term in left):
-            raise ValueError("linear(), curve() and random() mark inputs, so they belong on the right of '~'.")
+        if any(term.factors[0].is_marked for term in left):
+            *others, last = (f"{mark}()" for mark in MARKS)
+            raise ValueError(f"{', '.join(others)} and {last} mark inputs, so they belong on the right of '~'.")
         responses = [term.factors[0].source for term in left]
         taken = {name for source in responses for name in variables_of(source)} | set(reserved)
         taken.update(algebra.marked_variables(tree.args[1]), algebra.categorical_variables(tree.args[1]))
@@ -110,11 +112,11 @@ def parse(
 
 
 def _product(term: Term) -> Product:
-    marks = list(dict.fromkeys(factor.mark for factor in term.factors))
-    product = Product(tuple(dict.fromkeys(factor.source for factor in term.factors)), marks[0])
-    if len(marks) == 1:
+    kinds = list(dict.fromkeys(factor.kind for factor in term.factors))
+    product = Product(tuple(dict.fromkeys(factor.source for factor in term.factors)), kinds[0])
+    if len(kinds) == 1:
         return product
-    if any(mark and mark.kind == "random" for mark in marks):
+    if any(kind.groups_rows for kind in kinds):
         raise ValueError(f"{product.name} would be a random slope, and random() gives only intercepts.")
     raise ValueError(
         f"The factors of {product.name} are not marked alike. Mark the whole term, as in linear({product.name}), "
@@ -150,7 +152,7 @@ class _Algebra(Evaluator):
             value = super().eval(ParseNode(node.type, node.token, [left, node.args[1]], node.origin))
             if node.type == "-":  # so that `linear(.) - x` removes x
                 removed = set(self.eval(node.args[1]).terms)
-                value.terms = tuple(term for term in value.terms if _with_mark(term, None) not in removed)
+                value.terms = tuple(term for term in value.terms if _with_kind(term, Unmarked()) not in removed)
         return value
 
     def marked_variables(self, tree: ParseNode) -> Iterator[str]:
@@ -158,7 +160,7 @@ class _Algebra(Evaluator):
         for node in _nodes(tree):
             if node.type == "PYTHON_EXPR" and self._split_mark(node.token.extra):
                 for term in map(_product, self._leaf(node).terms):
-                    if len(term.sources) == 1 or term.is_random:
+                    if len(term.sources) == 1 or term.kind.groups_rows:
                         yield from term.variables
 
     def categorical_variables(self, tree: ParseNode) -> Iterator[str]:
@@ -180,9 +182,9 @@ class _Algebra(Evaluator):
         return IntermediateExpr(False, None, False, [Term([_Marked(source)]) for source in sources])
 
     def _split_mark(self, code: str) -> tuple[str, str, str] | None:
-        """The kind, the terms and the settings of code that is a mark."""
-        kind = code.partition("(")[0]
-        if kind not in MARKS or kind == code or callable(self.env.namespace.get(kind)):
+        """The mark, the terms and the settings of code that calls a mark."""
+        mark = code.partition("(")[0]
+        if mark not in MARKS or mark == code or callable(self.env.namespace.get(mark)):
             return None
         depth = 0
         comma = len(code) - 1
@@ -192,24 +194,24 @@ class _Algebra(Evaluator):
                 comma = min(comma, origin.start)
             if token == ")" and not depth and origin.end < len(code):
                 return None
-        return kind, code[len(kind) + 1 : comma], code[comma + 1 : -1]
+        return mark, code[len(mark) + 1 : comma], code[comma + 1 : -1]
 
-    def _marked(self, code: str, kind: str, inner: str, settings: str) -> IntermediateExpr:
+    def _marked(self, code: str, mark: str, inner: str, settings: str) -> IntermediateExpr:
         if not inner.strip() or (settings.strip() and not re.match(r"\s*(\w+\s*=|\*\*)", settings)):
-            raise ValueError(f"{code} takes one argument, then named settings. For two, write {kind}(a) + {kind}(b).")
+            raise ValueError(f"{code} takes one argument, then named settings. For two, write {mark}(a) + {mark}(b).")
         try:
             named = self.env.eval(f"(lambda **named: named)({settings})")
         except Exception as error:
             raise ValueError(f"Cannot evaluate the settings in {code}: {error}.") from error
-        mark = read_mark(kind, named, code)
+        kind = MARKS[mark].read(named, code)
         tree = parse_formula(inner)
         if len(tree.args) != 1:
             raise ValueError(f"{code} cannot hold a '~'.")
         self._refuse_arithmetic(tree.args[0], code)
         terms = self.eval(tree.args[0]).terms
-        if any(factor.mark for term in terms for factor in term.factors):
+        if any(factor.is_marked for term in terms for factor in term.factors):
             raise ValueError(f"{code} has one mark inside another: choose one.")
-        return IntermediateExpr(False, None, False, [_with_mark(term, mark) for term in terms])
+        return IntermediateExpr(False, None, False, [_with_kind(term, kind) for term in terms])
 
     @staticmethod
     def _refuse_arithmetic(tree: ParseNode, code: str) -> None:
@@ -221,9 +223,9 @@ class _Algebra(Evaluator):
         has_number = any(node.type in ("ZERO", "ONE", "NUMBER") and node not in exponents for node in nodes)
         is_idle = any(node.type == "-" for node in nodes) or any(not node.args[0].args for node in powers)
         if has_number or (is_idle and not has_dot):
-            kind = code.partition("(")[0]
+            mark = code.partition("(")[0]
             inner = tree.origin.relevant_code()
-            raise ValueError(f"{code} holds terms, as a formula does. For arithmetic write {kind}(I({inner})).")
+            raise ValueError(f"{code} holds terms, as a formula does. For arithmetic write {mark}(I({inner})).")
 
 
 def _refuse_bar(code: str) -> None:
@@ -255,8 +257,8 @@ def _summands(tree: ParseNode) -> Iterator[ParseNode]:
     yield tree
 
 
-def _with_mark(term: Term, mark: Mark | None) -> Term:
-    return Term([_Marked(factor.source, mark) for factor in term.factors])
+def _with_kind(term: Term, kind: Kind) -> Term:
+    return Term([_Marked(factor.source, kind) for factor in term.factors])
 
 
 def _quoting_advice(text: str, table: DataTable) -> str:

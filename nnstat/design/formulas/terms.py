@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,44 +14,8 @@ from nnstat._util.arrays import Floats
 from nnstat.design.formulas.factors import Learnt
 from nnstat.design.formulas.parser import SizeCheck
 from nnstat.design.frames.tables import some
-from nnstat.design.marks import Mark
-
-
-@dataclass(frozen=True)
-class Term:
-    """A term of the formula.
-
-    Attributes
-    ----------
-    name : str
-    columns : tuple of int
-        Its columns in the design matrix.
-    variables : tuple of str
-        The data variables that it uses.
-    categorical : bool
-        Whether it is made of categorical factors only, coded as contrasts to a constant.
-    mark : {None, "linear", "curve", "random"}
-        A curve is one column. So is a random term: it holds positions in `levels`, and -1 for a new or missing level.
-    monotone : {None, "increasing", "decreasing"}
-    period : float or None
-    levels : tuple or None
-        The groups of a random term.
-    automatic : bool
-        Whether it is random because it has many levels, and not because the user marked it.
-    indicator : bool
-        Whether it is the column that is 1 where its variable is missing.
-    """
-
-    name: str
-    columns: tuple[int, ...]
-    variables: tuple[str, ...]
-    categorical: bool
-    mark: str | None = None
-    monotone: str | None = None
-    period: float | None = None
-    levels: tuple[Any, ...] | None = None
-    automatic: bool = False
-    indicator: bool = False
+from nnstat.terms import Kind
+from nnstat.terms.term import Term
 
 
 class Part(NamedTuple):
@@ -69,9 +32,9 @@ _Plan = list[tuple[tuple[int, ...], list[dict[int, bool]]]]  # each term, and by
 
 
 def lay_out(
-    terms: Mapping[tuple[int, ...], Mark | None], learnt: Sequence[Learnt], intercept: bool, check_size: SizeCheck
+    terms: Mapping[tuple[int, ...], Kind], learnt: Sequence[Learnt], intercept: bool, check_size: SizeCheck
 ) -> tuple[tuple[str, ...], tuple[Term, ...], tuple[ColumnBlock, ...]]:
-    """The column names, terms and blocks of a design; `terms` are tuples of positions in `learnt`, with their marks."""
+    """The column names, terms and blocks of a design; `terms` are tuples of positions in `learnt`, with their kinds."""
     plan = _plan(list(terms), {k for k, item in enumerate(learnt) if item.is_numeric}, intercept)
     names = _unique(":".join(learnt[k].factor.name for k in term) for term, _ in plan)
     widths = [sum(math.prod(_width(learnt[k], full) for k, full in b.items()) for b in blocks) for _, blocks in plan]
@@ -90,12 +53,17 @@ def lay_out(
         variables = tuple(dict.fromkeys(variable for factor in factors for variable in factor.variables))
         spans_constant = any(all(coding.values()) for coding in codings)
         categorical = not spans_constant and not any(learnt[k].is_numeric for k in term)
-        entry = Term(name, tuple(range(start, len(columns))), variables, categorical)
-        if (mark := terms[term]) is not None:
-            entry = replace(entry, mark=mark.kind, monotone=mark.monotone, period=mark.period, automatic=mark.automatic)
         role = factors[0].role
-        levels = factors[0].levels if role == "groups" else None
-        described.append(replace(entry, levels=levels, indicator=role == "indicator"))
+        entry = Term(
+            name,
+            tuple(range(start, len(columns))),
+            variables,
+            categorical,
+            levels=factors[0].levels if role == "groups" else None,
+            automatic=learnt[term[0]].automatic,
+            indicator=role == "indicator",
+        )
+        described.append(entry.with_kind(terms[term]))
     return _unique(columns), tuple(described), tuple(blocks)
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nnstat._util.arrays import Floats, Integers
-from nnstat.data.scaling import Scaling
 from nnstat.design import Design
 from nnstat.design.frames.columns import Column
 from nnstat.inference.averages.population import length, repeated
 from nnstat.inference.averages.slopes import Span, design_slopes
+from nnstat.predictor.scaling import Scaling
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Inputs:
         """The inputs that hold any of the variables. A row keeps its random intercepts, unless a name is a group's."""
         moved = set(names)
         groups = {name for name in names if design.variables[name].grouping}
-        terms = [t for t in design.terms if not (groups if t.mark == "random" else moved).isdisjoint(t.variables)]
+        terms = [t for t in design.terms if not (groups if t.kind.groups_rows else moved).isdisjoint(t.variables)]
         columns = [column for term in terms for column in term.columns]
         blocks = [design.block_at[column] for column in columns if column in design.block_at]
         places = sorted({part.factor for block in blocks for part in block})

@@ -46,7 +46,7 @@ def nodes(analysis: Analysis, name: str, is_whole_range: bool, reference: Any) -
     below = below[first : last + 1]
     if len(values) == 1:
         return values
-    periods = [term.period for term in analysis.design.terms if term.period and name in term.variables]
+    periods = [term.kind.cycle for term in analysis.design.terms if term.kind.cycle and name in term.variables]
     count = np.clip(_NODES_PER_PERIOD * np.ptp(values) / min(periods, default=np.inf), _NODES, _MOST_NODES)
     progress = (values - values[0]) / np.ptp(values) + (below - below[0]) / np.ptp(below)
     found = np.interp(np.linspace(0, 2, int(count)), progress, values)
