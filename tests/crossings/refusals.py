@@ -14,7 +14,8 @@ DOCUMENTED = (
     r"need a constant dispersion",  # classes-and-counts.md: score and hessian
     r"have no order|are not numbers, so have no mean",  # classes have no quantiles
     r"cannot be had from this model",  # heavy tails leave a transformed response without a mean
-    r"which='response' needs the terms of the variance formula|cannot take which='response' under a modelled dispersion",
+    r"which='response' needs the terms of the variance formula",
+    r"cannot take which='response' under a modelled dispersion",
     r"serial correlation|cov_type='HAC'",  # comparing.md: neither resampling nor random folds keep the order
     r"needs? (the )?rows in memory|With a Dask DataFrame, the terms of variance",  # data.md: Dask
     r"depends on its number of trials",  # inference.md: a binomial with unknown trials
