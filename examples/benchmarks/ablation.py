@@ -43,7 +43,7 @@ SWITCHES = {
     "many_levels": {"many_levels": 10**6},
     "copy_odds": {"copy_odds": np.inf},
     "dependence": {"dependence": False},
-    "windfall": {"windfall": False},
+    "outlier_gain": {"outlier_gain": False},
     "backfit": {"backfit": False},
 }
 

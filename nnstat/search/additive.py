@@ -24,9 +24,9 @@ from nnstat.search.candidate import Candidate
 from nnstat.search.canonical import rounded
 from nnstat.search.criteria import are_clearly_curved
 from nnstat.search.dependence import with_dependence
-from nnstat.search.marks import linear_predictor
 from nnstat.search.parts import Part, put_together, taken_apart
 from nnstat.search.plan import Plan
+from nnstat.search.smoothing import at_fixed_smoothing, newton_step, update_smoothing
 
 _FIRST_ROWS = 16_000  # beyond twice this, most blocks are judged on a sample
 _SCREEN_ROWS = 2000
@@ -45,15 +45,15 @@ def fit_additive(family: Family, rows: Rows, plan: Plan) -> Candidate:
     rows = rounded(family, rows, "float64")
     sample = rows[:_FIRST_ROWS] if len(rows) > 2 * _FIRST_ROWS else rows
     basis = replace(curve_basis(sample.x, sample.weights, numbers(sample.x, plan)), suffix="c")
-    predictor = linear_predictor(plan)
+    predictor = plan.linear_predictor
     modelled = rows
     if has_intercepts := _takes_intercepts(rows, plan):
         assert rows.clusters is not None
         predictor = replace(predictor, random=(RandomTerm(len(rows.x), int(rows.clusters.max()) + 1),))
         modelled = replace(rows, x=np.vstack([rows.x, rows.clusters]))
     start = null_evaluation(Objective(family, modelled[: len(sample)]), predictor)
-    candidate = replace(Candidate.first(plan, start), damping=LINEAR_DAMPING).optimised(4)
-    selection = _Selection(basis, candidate.retuned(_UPDATES))
+    candidate = replace(Candidate.first(plan, start), damping=LINEAR_DAMPING).optimise(4)
+    selection = _Selection(basis, newton_step(update_smoothing(candidate)))
     if len(sample) * len(basis) > _SINGLE_CELLS:
         selection.move(modelled[: len(sample)])
     selection.admit(-np.inf)
@@ -62,7 +62,7 @@ def fit_additive(family: Family, rows: Rows, plan: Plan) -> Candidate:
         selection.move(modelled)
         selection.admit(_LATE_SCORE)
         evidence = selection.select()
-    if not are_clearly_curved(evidence, selection.candidate, selection.straight):
+    if not are_clearly_curved(evidence, selection.candidate, selection.linear):
         selection.drop_all()
     found = selection.candidate
     if has_intercepts:
@@ -71,8 +71,8 @@ def fit_additive(family: Family, rows: Rows, plan: Plan) -> Candidate:
         found = put_together(found, total, replace(found.evaluation.objective, rows=rows))
         found = replace(found, group_inflation=(found.group_inflation * np.ones(len(found.precisions) + 1))[:-1])
         for _ in range(_UPDATES):
-            found = found.resolved()
-    return found.resolved()
+            found = at_fixed_smoothing(found)
+    return at_fixed_smoothing(found)
 
 
 def numbers(x: Floats, plan: Plan) -> list[int]:
@@ -89,11 +89,11 @@ def _takes_intercepts(rows: Rows, plan: Plan) -> bool:
 
 
 class _Selection:
-    """A candidate, which blocks of a basis its last component holds, and the `straight` model that it began as."""
+    """A candidate, which blocks of a basis its last component holds, and the `linear` model that it began as."""
 
     def __init__(self, basis: Curves, candidate: Candidate) -> None:
         self._basis = basis
-        self.straight = candidate
+        self.linear = candidate
         self._kept = np.zeros(basis.groups.max(initial=-1) + 1, bool)
         self._rows = basis.rows[np.unique(basis.groups, return_index=True)[1]]
         self.candidate = _without_curves(basis, candidate)
@@ -102,11 +102,11 @@ class _Selection:
         """Go on with other rows, in single precision if the noise allows."""
         single = self.candidate.allows_single
         objective = Objective(self.candidate.evaluation.objective.family, rows.astype("float32") if single else rows)
-        self.candidate, self.straight = (
+        self.candidate, self.linear = (
             replace(each, evaluation=on_more_rows(each.evaluation, objective), factor=None)
-            for each in (self.candidate, self.straight)
+            for each in (self.candidate, self.linear)
         )
-        self.candidate = self.candidate.stepped()
+        self.candidate = newton_step(self.candidate)
 
     def admit(self, least_score: float) -> None:
         """Enter the blocks that the residuals ask for most, as many as there is room for."""
@@ -125,23 +125,23 @@ class _Selection:
 
     def drop_all(self) -> None:
         """Go back to linear terms."""
-        self.candidate = _without_curves(self._basis, self.straight)
+        self.candidate = _without_curves(self._basis, self.linear)
         self._kept = np.zeros_like(self._kept)
-        self.candidate = self.candidate.retuned(_UPDATES)
+        self.candidate = newton_step(update_smoothing(self.candidate))
 
     def select(self) -> float:
         """Estimate the decays and drop the blocks that do not pay. Returns the evidence for the rest."""
         gains = np.zeros(0)
         before = np.nan
-        self.candidate = self.candidate.retuned(1) if not self._is_quadratic else self.candidate
+        self.candidate = newton_step(update_smoothing(self.candidate, 1)) if not self._is_quadratic else self.candidate
         for turn in range(_MOST_ROUNDS):
-            candidate = with_dependence(self.candidate).updated().tuned_on_quadratic(_UPDATES)
+            candidate = update_smoothing(with_dependence(self.candidate))
             gains, counts = _evidence(candidate)
             weak = self._weakest(gains, counts, candidate.plan.recipe.block_evidence if turn else 0.1)
             # A step under a prohibitive decay lets the other weights take over the work of the blocks that go.
             precisions = candidate.precisions.copy()
             precisions[candidate.evaluation.predictor.group_slices[-1]][FIRST_INPUT + weak] = np.inf
-            self.candidate = replace(candidate, precisions=precisions).stepped()
+            self.candidate = newton_step(replace(candidate, precisions=precisions))
             if len(weak):
                 self._keep(self._kept & ~np.isin(np.arange(len(self._kept)), np.flatnonzero(self._kept)[weak]))
             elif abs(candidate.edf - before) < _EDF_TOLERANCE * np.sqrt(candidate.edf):
@@ -183,13 +183,13 @@ class _Selection:
         self._kept = kept
 
 
-def _without_curves(basis: Curves, straight: Candidate) -> Candidate:
+def _without_curves(basis: Curves, linear: Candidate) -> Candidate:
     """A linear model, with an empty last component where curves would go."""
-    total = taken_apart(straight)
-    outputs = straight.evaluation.predictor.n_outputs
+    total = taken_apart(linear)
+    outputs = linear.evaluation.predictor.n_outputs
     curves = Component(basis.take(np.zeros(0, int)), prior="evidence")
     empty = Part(curves, [np.zeros((0, outputs))], np.full(FIRST_INPUT, _START_PRECISION))
-    return put_together(straight, total._replace(parts=[*total.parts, empty]))
+    return put_together(linear, total._replace(parts=[*total.parts, empty]))
 
 
 def _evidence(candidate: Candidate) -> tuple[Floats, Floats]:

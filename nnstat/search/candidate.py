@@ -19,11 +19,8 @@ from nnstat.search.takeuchi import design_effect
 
 LEAST_NOISE = 1e-12  # as a share of the response's variance
 _SEARCH_TOLERANCE = 1.0  # in log-likelihood ratio
-_ROUND_STEPS = 3
-_MOST_RETRIES = 8
+ROUND_STEPS = 3
 _SINGLE_NOISE = 1e-4  # as a share of the variance
-_MOST_ROUNDS = 50
-_EDF_TOLERANCE = 0.01
 _PINNED = 1e10  # of the information: a decay that holds a weight at zero
 _MOST_FITTED = 0.75  # the share of the degrees of freedom that an estimated decay may leave to the weights
 
@@ -53,7 +50,7 @@ class Candidate:
         How much dependence multiplies it further, for each group.
     damping
     edf, factor
-        The effective number of parameters and the penalised curvature, from the last `updated`.
+        The effective number of parameters and the penalised curvature, from the last `update_hyperparameters`.
     """
 
     plan: Plan
@@ -110,7 +107,7 @@ class Candidate:
         return self.scale * objective.rows.nobs / objective.information if is_continuous else 1.0
 
     @property
-    def is_tuned(self) -> bool:
+    def estimates_decay(self) -> bool:
         """Whether any decay is estimated."""
         predictor = self.evaluation.predictor
         is_marked = bool(predictor.random) or any(each.prior == "evidence" for each in predictor.components)
@@ -127,7 +124,7 @@ class Candidate:
         evaluation = self.evaluation
         given = self.plan.penalty
         noisiness = self.scale * self.inflation * self.group_inflation
-        estimated = self.precisions_in_use * noisiness if self.is_tuned else np.zeros(1)
+        estimated = self.precisions_in_use * noisiness if self.estimates_decay else np.zeros(1)
         if given is None:
             return estimated
         return np.where(decay.takes_penalty(evaluation.predictor), given * evaluation.objective.share, estimated)
@@ -139,7 +136,7 @@ class Candidate:
 
     @cached_property
     def design_effect(self) -> float:
-        """How much more noise the weights absorb than `edf` says, at least 1. Needs `updated`."""
+        """How much more noise the weights absorb than `edf` says, at least 1. Needs `update_hyperparameters`."""
         is_plain = self.evaluation.objective.pilot.clusters is None and not isinstance(self.plan.dispersion, str)
         if is_plain or self.evaluation.predictor.random:
             return 1.0
@@ -156,12 +153,12 @@ class Candidate:
             self, evaluation=Evaluation(objective, self.evaluation.predictor, self.evaluation.params), factor=None
         )
 
-    def optimised(self, steps: int, held: Flags | None = None) -> "Candidate":
+    def optimise(self, steps: int, held: Flags | None = None) -> "Candidate":
         """The best of the batch after some steps of the optimiser."""
         descent = minimise(self.evaluation, self.penalty, steps, _SEARCH_TOLERANCE, self.damping, held=held).best()
         return replace(self, evaluation=descent.evaluation, damping=descent.damping, factor=None)
 
-    def updated(self) -> "Candidate":
+    def update_hyperparameters(self) -> "Candidate":
         """With the hyperparameters estimated anew: the dispersion, the decay, and the family's own."""
         candidate = replace(self, evaluation=rebalanced(self.evaluation)) if self.plan.balance else self
         evaluation = candidate.evaluation
@@ -175,21 +172,22 @@ class Candidate:
         is_deviance = family.is_quadratic or not isinstance(rule, str)
         sums = np.array([evaluation.deviance[0], 0]) if is_deviance else evaluation.total(noise.pearson_sums)
         scale = max(
-            noise.dispersion(rule, sums, self.cells, min(edf + self._spent, 0.9 * self.cells)), candidate._least_scale
+            noise.dispersion(rule, sums, self.cells, min(edf + self._spent, 0.9 * self.cells)), candidate.least_scale
         )
         evaluation = with_updated_variances(evaluation, candidate.penalty, scale, candidate.evaluation.curvature)
         candidate = replace(candidate, evaluation=evaluation, scale=scale, edf=edf, factor=factor)
-        if not self.is_tuned:
+        if not self.estimates_decay:
             return candidate
         precisions = decay.bounded(self.precisions, evaluation, self.unexplained)
         precisions = decay.updated(precisions, shares, evaluation.params[0], evaluation)
-        return replace(candidate, precisions=precisions)._short_of_interpolation()
+        return replace(candidate, precisions=precisions).short_of_interpolation()
 
     @property
-    def _least_scale(self) -> float:
+    def least_scale(self) -> float:
+        """The floor on the dispersion, which data without noise reach."""
         return LEAST_NOISE * self.evaluation.objective.information / self.cells
 
-    def _short_of_interpolation(self) -> "Candidate":
+    def short_of_interpolation(self) -> "Candidate":
         """A network that can fit every value drives its noise and decay to zero. Raise the noise until it cannot."""
         candidate = self
         groups = self.evaluation.predictor.groups
@@ -210,69 +208,17 @@ class Candidate:
         is_pinned = (signs != 0) & (evaluation.params[0] == 0)
         return factorised(evaluation, self.penalty + is_pinned * _PINNED * evaluation.objective.information)
 
-    def tuned(self) -> "Candidate":
-        """For a predictor that is linear in its weights: the decays at the evidence's maximum, and the weights too."""
-        candidate = self
-        for _ in range(_MOST_ROUNDS):
-            before = candidate.edf
-            candidate = candidate.optimised(_MOST_ROUNDS).updated().tuned_on_quadratic(_MOST_ROUNDS)
-            if abs(candidate.edf - before) < _EDF_TOLERANCE * np.sqrt(candidate.edf):
-                break
-        return candidate.optimised(_ROUND_STEPS)
-
-    def stepped(self) -> "Candidate":
-        """After one step that helps. One that overshoots is tried again with more damping, and the same curvature."""
-        candidate = self.optimised(1)
-        for _ in range(_MOST_RETRIES):
-            if candidate.evaluation is not self.evaluation or self.evaluation.objective.family.is_quadratic:
-                break
-            candidate = replace(candidate, damping=np.maximum(candidate.damping, START_DAMPING)).optimised(1)
-        return candidate
-
-    def retuned(self, updates: int) -> "Candidate":
-        """A cheap round of `tuned`, which forms the curvature once."""
-        return self.updated().tuned_on_quadratic(updates).stepped()
-
-    def resolved(self) -> "Candidate":
-        """With the weights and the noise estimated anew, under the same precisions."""
-        return replace(self.stepped().updated(), precisions=self.precisions)
-
-    def tuned_on_quadratic(self, updates: int) -> "Candidate":
-        """Iterate the evidence on the loss's quadratic expansion, which needs no further pass over the rows."""
-        candidate = self
-        evaluation = self.evaluation
-        last = None
-        params = evaluation.params[0]
-        gradient = evaluation.gradient[0]
-        groups = evaluation.predictor.groups
-        for _ in range(updates):
-            factor = candidate.factorised()
-            penalty = candidate.penalty
-            downhill = gradient - penalty * params
-            step = factor.solve(downhill[None])[0]
-            shares = np.clip(factor.data_shares(), 0, 1)
-            edf = float(shares.sum())
-            scale = candidate.scale
-            counts = np.bincount(groups, shares)
-            if evaluation.objective.family.is_quadratic and isinstance(self.plan.dispersion, str):
-                deviance = evaluation.deviance[0] - step @ (2 * gradient - downhill + penalty * step)
-                scale = max(deviance / max(self.cells - edf, 0.1 * self.cells), self._least_scale)
-            precisions = decay.updated(candidate.precisions_in_use, shares, params + step, evaluation)
-            candidate = replace(candidate, precisions=precisions, scale=scale, edf=edf, factor=factor)
-            if last is not None and (np.abs(counts - last) < _EDF_TOLERANCE * np.sqrt(1 + counts)).all():
-                break
-            last = counts
-        return candidate._short_of_interpolation()
-
-    def settled(self, rounds: int, held: Flags | None = None) -> "Candidate":
+    def fit(self, rounds: int, held: Flags | None = None) -> "Candidate":
         """Alternate a few steps of the optimiser with new estimates. Newly entered units get a round more."""
         self.plan.report(self.hidden)
         if held is None and self.n_rows > PLENTY_ROWS and np.isfinite(self.edf):
-            return self.optimised(1).updated()  # the estimates from a sample a quarter this size are already good
-        rounds, steps = (rounds, _ROUND_STEPS) if self.is_tuned else (1, rounds * (_ROUND_STEPS - 1))
-        candidate = self.optimised(steps + _ROUND_STEPS * (held is not None), held).updated()
+            return self.optimise(
+                1
+            ).update_hyperparameters()  # the estimates from a sample a quarter this size are already good
+        rounds, steps = (rounds, ROUND_STEPS) if self.estimates_decay else (1, rounds * (ROUND_STEPS - 1))
+        candidate = self.optimise(steps + ROUND_STEPS * (held is not None), held).update_hyperparameters()
         for _ in range(rounds - 1):
-            candidate = candidate.optimised(steps).updated()
+            candidate = candidate.optimise(steps).update_hyperparameters()
         return (
             candidate
             if candidate.evaluation.objective.pilot.clusters is None

@@ -58,7 +58,7 @@ def updated(precisions: Floats, shares: Floats, params: Floats, evaluation: Eval
         counts[inputs] += borrowed
     change = np.clip(counts / squares / np.maximum(precisions, _RANGE[0]), 1 / _MOST_CHANGE, _MOST_CHANGE)
     if first.hidden:
-        # The plain update fades an input slowly. This one has the same fixed point, and goes straight to it if the
+        # The plain update fades an input slowly. This one has the same fixed point, and goes linear to it if the
         # group's weights are equally well determined (after Tipping and Faul, 2003).
         share = np.maximum(counts / np.maximum(sizes, 1), 0.3)
         direct = share / np.maximum(1 / change - 1 + share, share / _MOST_CHANGE)

@@ -64,6 +64,11 @@ def taken_apart(candidate: Candidate) -> Sum:
     return Sum.of(candidate.evaluation.predictor, candidate.evaluation.params[0], candidate.precisions)
 
 
+def decays_apart(candidate: Candidate) -> Sum:
+    """A candidate's weights and decays."""
+    return Sum.of(candidate.evaluation.predictor, candidate.evaluation.params[0], candidate.decay)
+
+
 def put_together(candidate: Candidate, total: Sum, objective: Objective | None = None) -> Candidate:
     """A candidate with other weights and precisions, and the same estimate of the noise."""
     evaluation = Evaluation(objective or candidate.evaluation.objective, total.predictor, total.params[None])

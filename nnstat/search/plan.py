@@ -1,14 +1,14 @@
 """What the fit is asked to do."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from nnstat._util.arrays import Floats
 from nnstat.fitting.fit import Fit
 from nnstat.fitting.network import Network
 from nnstat.fitting.noise import Dispersion
-from nnstat.predictor.layout import Predictor
+from nnstat.predictor.layout import Component, Predictor
 from nnstat.search.recipe import Recipe
 
 
@@ -71,3 +71,13 @@ class Plan:
         """Whether everything is left to the data. A penalty, a start or skip weights ask for the papers' network."""
         is_free = self.choose_size and self.penalty is None and isinstance(self.start, str) and self.start == "search"
         return is_free and len(self.predictor.components) == 1 and self.predictor.n_inputs > 0
+
+    @property
+    def marked(self) -> tuple[Component, ...]:
+        """The components of the marked terms."""
+        return self.shape.predictor.components[len(self.predictor.components) :]
+
+    @property
+    def linear_predictor(self) -> Predictor:
+        """The model in which the unmarked terms are linear."""
+        return replace(self.shape.predictor, components=(*self.predictor.linear.components, *self.marked))

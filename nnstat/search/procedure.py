@@ -15,9 +15,9 @@ from nnstat.fitting.start import null_evaluation
 from nnstat.predictor.layout import Predictor, canonical
 from nnstat.search.canonical import Transformation, canonical_problem
 from nnstat.search.copies import find_copies
-from nnstat.search.ensemble.average import Average, fit_average
-from nnstat.search.networks.refinement import Solution
-from nnstat.search.networks.single import Single, fit_single, linear_start
+from nnstat.search.ensemble.average import fit_average
+from nnstat.search.networks.refinement import Change, Solution
+from nnstat.search.networks.single import fit_single, linear_start, solve
 from nnstat.search.networks.sizes import trial
 from nnstat.search.plan import Plan
 
@@ -31,47 +31,54 @@ def fit_network(family: Family, rows: Rows, plan: Plan) -> Fit:
         family, rows, turn = canonical_problem(family, rows, plan)
         plan = replace(plan, shape=replace(plan.shape, predictor=turn.applied(plan.shape.predictor)))
         _check_start(Objective(family, rows), plan)
-    has_curves = any(each.prior != "flat" for each in plan.shape.predictor.components[len(plan.predictor.components) :])
+    has_curves = any(each.prior != "flat" for each in plan.marked)
     if isinstance(plan.start, str) and (plan.choose_size or plan.predictor.hidden or has_curves):
         family = family.for_search()
     objective = Objective(family, rows)
     repeats = copies.repeats if copies else 1.0
     separated = is_separated(objective, _linear_part(plan))
-    found, solution = _searched(objective, plan, separated)
+    solution = _searched(objective, plan, separated)
     separated = separated or _has_diverged(solution, objective.pilot)
     fit = _in_original_form(solution, plan, turn, repeats, separated)
     while plan.reweigh and (precisions := plan.reweigh(fit)) is not None:
         precisions = precisions[copies.firsts] if copies else precisions
-        found = found.changed(partial(Objective.reweighted, precisions=precisions))
-        fit = _in_original_form(found.solution(), plan, turn, repeats, separated)
+        solution = solution.refit(partial(Objective.reweighted, precisions=precisions))
+        fit = _in_original_form(solution, plan, turn, repeats, separated)
     return fit
 
 
-def _searched(objective: Objective, plan: Plan, separated: bool) -> tuple[Average | Single, Solution]:
+def _searched(objective: Objective, plan: Plan, separated: bool) -> Solution:
     """Search, and then let the family go wherever it was held back. If that changes it much, search again."""
-    found = _default(objective, plan, separated) if plan.is_default else fit_single(objective, plan, separated)
-    solution = found.solution()
+    solution = _default(objective, plan, separated) if plan.is_default else fit_single(objective, plan, separated)
     is_linear_model = solution.total.predictor.is_linear and not solution.total.priors.any()
     edf = 0.0 if is_linear_model else sum(each.edf * each.share for each in solution.path)
     freed = solution.family.after_search(edf / np.count_nonzero(objective.pilot.counts))
     if freed is None:
-        return found, solution
-    found = found.changed(lambda each: replace(each, family=freed.with_extras(each.family.extras)))
-    solution = found.solution()
+        return solution
+    solution = solution.refit(lambda each: replace(each, family=freed.with_extras(each.family.extras)))
     again = objective.family.for_another_search(solution.family)
-    return _searched(replace(objective, family=again), plan, separated) if again else (found, solution)
+    return _searched(replace(objective, family=again), plan, separated) if again else solution
 
 
-def _default(objective: Objective, plan: Plan, separated: bool) -> Average | Single:
+def _default(objective: Objective, plan: Plan, separated: bool) -> Solution:
     average = fit_average(objective, plan)
     if not average.is_plain:
-        return average
-    linear = Single.of(linear_start(objective, plan, separated), [])
-    is_finite = linear.converged and not _has_diverged(linear.solution(), objective.pilot)
+        return average.solution()
+    linear = solve(linear_start(objective, plan, separated), [])
+    is_finite = linear.converged and not _has_diverged(linear, objective.pilot)
     if not (is_finite or separated or plan.maxiter is not None):  # weights that run off to infinity need a decay
-        return average
-    own = replace(trial(linear.candidate.updated(), "linear"), share=1.0)
-    return replace(linear, tried=[*(replace(each, share=0.0) for each in average.path), own], rivals=average.rivals)
+        return average.solution()
+    path = [replace(each, share=0.0) for each in average.path]
+    path.append(replace(trial(linear.candidate.update_hyperparameters(), "linear"), share=1.0))
+    rivals = average.rivals
+
+    def with_history(solution: Solution) -> Solution:
+        def refit(change: Change) -> Solution:
+            return with_history(solution.refit(change))
+
+        return replace(solution, path=path, rivals=rivals, refit=refit)
+
+    return with_history(linear)
 
 
 def _has_diverged(solution: Solution, rows: Rows) -> bool:
@@ -92,8 +99,7 @@ def _check_start(objective: Objective, plan: Plan) -> None:
 
 def _linear_part(plan: Plan) -> Predictor:
     """The terms that have a linear part, as a linear model."""
-    marked = plan.shape.predictor.components[len(plan.predictor.components) :]
-    flat = (replace(each, signs=None) for each in marked if each.prior == "flat")
+    flat = (replace(each, signs=None) for each in plan.marked if each.prior == "flat")
     return replace(plan.predictor.linear, components=(*plan.predictor.linear.components, *flat))
 
 
@@ -101,7 +107,7 @@ def _in_original_form(solution: Solution, plan: Plan, turn: Transformation, repe
     networks = [_network(each, plan, turn, repeats) for each in (solution, *solution.rivals)]
     return Fit(
         networks=tuple(networks),
-        decay=solution.total.priors * repeats * turn.weight if solution.is_tuned else None,
+        decay=solution.total.priors * repeats * turn.weight if solution.candidate.estimates_decay else None,
         path=tuple(solution.path),
         converged=solution.converged and not (separated and not networks[0].all_penalty.any()),
         steps=solution.steps,
@@ -112,6 +118,8 @@ def _in_original_form(solution: Solution, plan: Plan, turn: Transformation, repe
 def _network(solution: Solution, plan: Plan, turn: Transformation, repeats: float) -> Network:
     total = solution.total
     predictor = solution.total.predictor
-    shape = replace(plan.shape, predictor=predictor, family=solution.family, inflation=solution.inflation * repeats)
+    shape = replace(
+        plan.shape, predictor=predictor, family=solution.family, inflation=solution.candidate.inflation * repeats
+    )
     network = turn.undone(shape.with_all(total.params, repeats * total.priors[predictor.groups]))
     return replace(network, params=canonical(network.predictor, network.params))

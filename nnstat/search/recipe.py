@@ -42,7 +42,7 @@ class Recipe:
         Equal rows are copies if equal inputs raise the odds of an equal response this many times.
     dependence
         Whether declared clusters and serial errors are modelled while the curves are chosen.
-    windfall
+    outlier_gain
         Whether a gain on the three best rows alone is discounted.
     backfit
         Whether the additive terms are solved again beside the averaged networks.
@@ -61,5 +61,5 @@ class Recipe:
     many_levels: int = 13
     copy_odds: float = 20.0
     dependence: bool = True
-    windfall: bool = True
+    outlier_gain: bool = True
     backfit: bool = True

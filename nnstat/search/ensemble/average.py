@@ -7,7 +7,6 @@ since fitting them together would undo the averaging. The shares fall gently wit
 the effective number of parameters, and most of the gain is from members whose errors differ.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,14 +19,15 @@ from nnstat.predictor.features import Features
 from nnstat.predictor.layout import OUTPUT_WEIGHTS
 from nnstat.search.additive import fit_additive
 from nnstat.search.candidate import Candidate
-from nnstat.search.criteria import advantage, chance, criterion, gain, is_clearly_better, price
+from nnstat.search.criteria import advantage, criterion, edf_multiplier, gain, is_clearly_better, selection_threshold
 from nnstat.search.ensemble.members import Member, finished, grow_member, moved
 from nnstat.search.ensemble.views import Views, wide_factors
 from nnstat.search.networks.growth import ROUNDS
-from nnstat.search.networks.refinement import Solution, converged, on_all_rows
+from nnstat.search.networks.refinement import Change, Solution, descend, on_all_rows
 from nnstat.search.networks.sizes import trial
-from nnstat.search.parts import Part, taken_apart
+from nnstat.search.parts import Part, decays_apart, taken_apart
 from nnstat.search.plan import Plan
+from nnstat.search.smoothing import at_fixed_smoothing, newton_step, update_smoothing
 
 _SCOUTS = 2  # so many members are tried before networks are given up
 _LEAST_SHARE = 0.05
@@ -48,7 +48,7 @@ class Average:
         The additive model's first.
     tried
         The sizes on the members' paths.
-    scout
+    fallback
         Where no network was wanted, the last that was tried, which owes least to the additive model.
     """
 
@@ -57,7 +57,7 @@ class Average:
     members: list[Member]
     shares: Floats
     tried: list[Trial]
-    scout: Member | None = None
+    fallback: Member | None = None
 
     @property
     def is_plain(self) -> bool:
@@ -72,37 +72,35 @@ class Average:
 
     @property
     def rivals(self) -> list[Solution]:
-        """The scout, which has no part in predictions. Intervals allow for it as far as the data support it."""
-        if self.scout is None or self.additive.n_rows < len(self.objective.rows):
+        """The fallback, which has no part in predictions. Intervals allow for it as far as the data support it."""
+        if self.fallback is None or self.additive.n_rows < len(self.objective.rows):
             return []
         additive = replace(self.additive, plan=replace(self.additive.plan, maxiter=0))
-        return [Average(self.objective, additive, [self.scout], np.array([0.0, 1.0]), []).solution()]
+        return [Average(self.objective, additive, [self.fallback], np.array([0.0, 1.0]), []).solution()]
 
-    def changed(self, change: Callable[[Objective], Objective]) -> "Average":
+    def refit(self, change: Change) -> Solution:
         """The same models, settled under other weights of the rows or other bounds of the family."""
-        additive = self.additive.on(change(self.additive.evaluation.objective)).retuned(ROUNDS).resolved()
+        additive = self.additive.on(change(self.additive.evaluation.objective))
+        additive = at_fixed_smoothing(newton_step(update_smoothing(additive)))
         members = [
             replace(each, candidate=each.candidate.on(change(each.candidate.evaluation.objective)))
             for each in self.members
         ]
         members = [moved(each, additive) for each in members]
-        members = [replace(each, candidate=each.candidate.updated().settled(ROUNDS - 1)) for each in members]
-        return replace(self, objective=change(self.objective), additive=additive, members=members)
+        members = [replace(each, candidate=each.candidate.update_hyperparameters().fit(ROUNDS - 1)) for each in members]
+        return replace(self, objective=change(self.objective), additive=additive, members=members).solution()
 
     def solution(self) -> Solution:
         """The average as one predictor, whose additive terms are solved once more beside the networks."""
         stacks = [_scaled(member, share) for member, share in zip(self.members, self.shares[1:])]
         additive = self._beside_networks() if stacks else self.additive
-        found = Solution.at(*converged(additive, None if additive.plan.recipe.backfit else 0), self.path)
-        straight, *others = found.total.parts
-        parts = [straight, *(part for part in others if len(part.component.features)), *stacks]
+        additive, is_converged, steps = descend(additive, None if additive.plan.recipe.backfit else 0)
+        total = decays_apart(additive)
+        linear, *others = total.parts
+        total = total._replace(parts=[linear, *(part for part in others if len(part.component.features)), *stacks])
         inflations = [self.additive.inflation, *(member.candidate.inflation for member in self.members)]
-        found = replace(
-            found,
-            total=found.total._replace(parts=parts),
-            inflation=float(self.shares @ inflations),
-            rivals=self.rivals,
-        )
+        additive = replace(additive, inflation=float(self.shares @ inflations))
+        found = Solution(additive, total, is_converged, steps, self.path, self.refit, self.rivals)
         return (
             found if additive.n_rows == len(self.objective.rows) else on_all_rows(found, self.objective, additive.plan)
         )
@@ -162,8 +160,8 @@ def _is_clear(member: Member, additive: Candidate) -> bool:
     if not len(_curves(additive)):
         return is_clearly_better(candidate, additive)
     best = min((each.criterion for each in member.trials if each.rows == candidate.n_rows), default=np.inf)
-    overshoot = max(criterion(candidate) - best, 0) / price(candidate)
-    return advantage(candidate, additive) + overshoot > additive.plan.recipe.chance * chance(candidate) / 2
+    overshoot = max(criterion(candidate) - best, 0) / edf_multiplier(candidate)
+    return advantage(candidate, additive) + overshoot > additive.plan.recipe.chance * selection_threshold(candidate) / 2
 
 
 def _are_enough(members: list[Member], additive: Candidate) -> bool:
@@ -183,7 +181,7 @@ def _weights(additive: Candidate, members: list[Member]) -> Floats:
     candidates = [additive, *(member.candidate for member in members)]
     gains = np.array([0, *(gain(member.candidate, additive) for member in members)])
     best = candidates[gains.argmax()]
-    return np.exp((gains - gains.max()) / (additive.plan.recipe.temperature * best.total_edf * price(best)))
+    return np.exp((gains - gains.max()) / (additive.plan.recipe.temperature * best.total_edf * edf_multiplier(best)))
 
 
 def _shares(additive: Candidate, members: list[Member]) -> Floats:
@@ -202,7 +200,7 @@ def _curves(additive: Candidate) -> Features:
 
 def _scaled(member: Member, share: float) -> Part:
     """A member's units at its share. Its prior is scaled as its function is, which leaves the hidden layers' alone."""
-    stack = Solution.at(member.candidate, True, 0).total.parts[0]
+    stack = decays_apart(member.candidate).parts[0]
     *hidden, output = stack.layers
     decay = stack.priors.copy()
     decay[OUTPUT_WEIGHTS] /= share**2

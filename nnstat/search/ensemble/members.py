@@ -14,13 +14,14 @@ from nnstat.predictor.forward import Forward
 from nnstat.predictor.layout import FIRST_INPUT, Component, Predictor
 from nnstat.search.candidate import Candidate
 from nnstat.search.canonical import rounded
-from nnstat.search.criteria import margin, misfit
+from nnstat.search.criteria import margin, minus_two_loglike
 from nnstat.search.ensemble.views import Views, wide_factors
 from nnstat.search.networks.growth import ROUNDS, deepened, linear_candidate, scattered, widened
-from nnstat.search.networks.refinement import carried
+from nnstat.search.networks.refinement import carry
 from nnstat.search.networks.sizes import MOST_UNITS, SizeSearch
 from nnstat.search.networks.subsamples import Subsamples
-from nnstat.search.parts import Part, Sum, put_together, taken_apart
+from nnstat.search.offset import hold, rejoin
+from nnstat.search.parts import Part, put_together, taken_apart
 from nnstat.search.recipe import View
 
 _FIRST_UNITS = 4
@@ -74,9 +75,9 @@ def grow_member(view: View, views: Views, additive: Candidate) -> Member | None:
     rng = np.random.default_rng(list(view.encode()))  # rows and columns are in an order of their own
     features = views.features(view)
     held = views.held(view)
-    predictor, rows = _beside(additive, features, held)
+    predictor = _reading(features, additive)
     plan = replace(additive.plan, predictor=predictor, spent=_spent(view, held, additive))
-    subsamples = Subsamples(rows)
+    subsamples = Subsamples(hold(additive, held, features))
     family = additive.evaluation.objective.family
     objective = subsamples.objective(family, subsamples.sizes[0])
     most = min(_MOST_SCATTERED_WEIGHTS, additive.cells / _ROWS_PER_WEIGHT)
@@ -90,7 +91,7 @@ def grow_member(view: View, views: Views, additive: Candidate) -> Member | None:
     if view == "residual":
         start = subsamples.place(replace(start, scale=additive.scale))
     else:
-        start = subsamples.place(deepened(linear_candidate(plan, objective), MOST_UNITS, rng)).settled(1)
+        start = subsamples.place(deepened(linear_candidate(plan, objective), MOST_UNITS, rng)).fit(1)
     search = SizeSearch(subsamples, view, rng)
     candidate = search.run(widened(start, 0, max(_FIRST_UNITS - 1, family.n_outputs - start.hidden[0]), rng))
     return Member(view, features, held, candidate, search.trials)
@@ -109,14 +110,15 @@ def finished(member: Member, views: Views, additive: Candidate) -> Member:
         total = taken_apart(candidate)
         is_kept = np.isin(features.rows, kept.rows)
         component, (first, *layers), priors = total.parts[0]
-        predictor, rows = _beside(additive, kept, member.held)
+        predictor = _reading(kept, additive)
+        rows = hold(additive, member.held, kept)
         is_used = np.append(np.ones(FIRST_INPUT, bool), np.bincount(features.groups, is_kept) > 0)
         component = replace(predictor.components[0], hidden=component.hidden)
         part = Part(component, [first[np.append(True, is_kept)], *layers], priors[is_used])
         candidate = replace(candidate, plan=replace(candidate.plan, predictor=predictor))
         candidate = put_together(candidate, total._replace(frame=predictor, parts=[part]), _on(candidate, rows))
     candidate = _at_rest(candidate)
-    if len(additive.evaluation.predictor.components) > 2:
+    if additive.plan.marked:
         return _with_marks(replace(member, features=kept, candidate=candidate), additive)
     return replace(member, features=kept, candidate=candidate)
 
@@ -125,8 +127,10 @@ def _at_rest(candidate: Candidate) -> Candidate:
     """Settle until a round changes little beside the error that estimating the weights adds."""
     for _ in range(_MOST_ROUNDS if candidate.n_rows <= _MANY_ROWS else 1):
         before = candidate
-        candidate = candidate.settled(1)
-        if abs(misfit(before) - misfit(candidate)) + 2 * abs(before.edf - candidate.edf) < 2 * margin(candidate):
+        candidate = candidate.fit(1)
+        if abs(minus_two_loglike(before) - minus_two_loglike(candidate)) + 2 * abs(
+            before.edf - candidate.edf
+        ) < 2 * margin(candidate):
             break
     return candidate
 
@@ -139,25 +143,25 @@ def _spent(view: View, held: Floats, additive: Candidate) -> float:
     """
     assert additive.factor is not None
     shares = np.clip(additive.factor.data_shares(), 0, 1) * np.where(held != 0, 1, 0.5 if view == "curved" else 0)
-    bias, ((straight,), *_), _ = additive.evaluation.predictor.parts(shares)
+    bias, ((linear,), *_), _ = additive.evaluation.predictor.parts(shares)
     bias[:] = 0  # the member has its own
     if view != "raw":
-        straight[wide_factors(additive.plan)] = 1
+        linear[wide_factors(additive.plan)] = 1
     return float(shares.sum())
 
 
 def _settled_at_once(start: Candidate, subsamples: Subsamples) -> Candidate:
     enough = min(subsamples.sizes[-1], _ROWS_PER_WEIGHT * start.evaluation.params.size)
     candidate = subsamples.place(start, next(size for size in subsamples.sizes if size >= enough))
-    candidate = candidate.optimised(ROUNDS).settled(_FIRST_ROUNDS)
+    candidate = candidate.optimise(ROUNDS).fit(_FIRST_ROUNDS)
     for size in subsamples.after(candidate):
-        candidate = carried(candidate, subsamples, size)
+        candidate = carry(candidate, subsamples, size)
     return candidate
 
 
 def moved(member: Member, additive: Candidate) -> Member:
     """The member on the additive model's rows, or with its held terms, which have changed."""
-    rows = _beside(additive, member.features, member.held)[1]
+    rows = hold(additive, member.held, member.features)
     return replace(member, candidate=member.candidate.on(_on(member.candidate, rows)))
 
 
@@ -169,34 +173,23 @@ def _on(candidate: Candidate, rows: Rows) -> Objective:
 def _with_marks(member: Member, additive: Candidate) -> Member:
     """Let the additive model move with the network, so that marked terms are adjusted for what the network found."""
     own = taken_apart(member.candidate)
-    rest = additive.evaluation
-    total = Sum.of(rest.predictor, member.held, additive.precisions)
     stack = own.parts[0]
     stack = stack._replace(component=replace(stack.component, features=member.features))
-    total = total._replace(bias=total.bias + own.bias, parts=[*total.parts, stack])
-    objective = replace(rest.objective, family=member.candidate.evaluation.objective.family)
-    inflation = np.ones(rest.predictor.n_groups) * additive.group_inflation
-    inflation = np.insert(inflation, rest.predictor.group_slices[-1].stop, np.ones(len(stack.priors)))
-    joint = put_together(
-        replace(member.candidate, plan=additive.plan, group_inflation=inflation), total, objective
-    ).settled(ROUNDS - 1)
+    end = len(additive.evaluation.predictor.components)
+    joint = rejoin(member.candidate, additive, member.held, own._replace(parts=[stack]), slice(end, None))
+    joint = replace(joint, plan=additive.plan).fit(ROUNDS - 1)
     total = taken_apart(joint)
     *parts, stack = total.parts
     own = own._replace(bias=0 * own.bias, parts=[stack._replace(component=own.parts[0].component)])
     objective = replace(member.candidate.evaluation.objective, family=joint.evaluation.objective.family)
     candidate = put_together(member.candidate, own, objective)
     member = moved(replace(member, held=total._replace(parts=parts).params, candidate=candidate), additive)
-    candidate = member.candidate.updated()
+    candidate = member.candidate.update_hyperparameters()
     return replace(member, candidate=replace(candidate, plan=replace(candidate.plan, spent=joint.edf - candidate.edf)))
 
 
-def _beside(additive: Candidate, features: Features, held: Floats) -> tuple[Predictor, Rows]:
-    """A predictor that reads the features, and rows that hold their values, with the held terms in the offset."""
+def _reading(features: Features, additive: Candidate) -> Predictor:
+    """A predictor for the rows that `hold` gives."""
     whole = additive.evaluation.predictor
-    rows = additive.evaluation.objective.pilot
-    alone = Predictor((Component(features),), whole.n_outputs, whole.origin).precomputed(rows.x[:, :1])[0]
-    offset = rows.offset
-    if held.any():
-        shift = joined(rows, lambda block: Forward(whole, held, block.x).outputs)
-        offset = shift if offset is None else shift + offset
-    return alone, replace(rows, x=joined(rows, lambda block: features.read(block.x)), offset=offset)
+    x = additive.evaluation.objective.pilot.x
+    return Predictor((Component(features),), whole.n_outputs, whole.origin).precomputed(x[:, :1])[0]

@@ -76,8 +76,8 @@ class Views:
         total = self._total
         if view == "residual":
             return total.params
-        straight, *marked, curves = total.parts
-        trends = straight._replace(layers=[self._trends])
+        linear, *marked, curves = total.parts
+        trends = linear._replace(layers=[self._trends])
         parts = [trends, *marked, curves._replace(layers=[0 * curves.layers[0]])]
         return total._replace(bias=0 * total.bias, parts=parts).params
 
@@ -87,16 +87,16 @@ class Views:
 
         Among collinear inputs a linear weight may be huge and cancelled by curves, which no member could make up for.
         """
-        straight, *_, curved = self._total.parts
+        linear, *_, curved = self._total.parts
         if not self._is_long.any():
-            return 0 * straight.layers[0]
+            return 0 * linear.layers[0]
         inputs = self._x[1 : 1 + len(self._is_long)]
         bends = curved.component.features.values(self._x)
         weighted = inputs * self._shares
         moments = weighted @ inputs.T
-        fitted = moments @ straight.layers[0] + weighted @ (bends.T @ curved.layers[0])
+        fitted = moments @ linear.layers[0] + weighted @ (bends.T @ curved.layers[0])
         most = np.abs(np.linalg.solve(moments + _RIDGE * np.eye(len(inputs)), fitted)) * self._is_long[:, None]
-        return np.clip(straight.layers[0], -most, most)
+        return np.clip(linear.layers[0], -most, most)
 
     def _flags(self, rows: Integers) -> Flags:
         return np.isin(1 + np.arange(len(self._groups)), rows)
@@ -125,12 +125,12 @@ class Views:
         return self._sums(columns, self._total.parts[0].layers[0][which], owners, "effect")
 
     def _fitted_curves(self, which: Flags) -> Features:
-        straight, *_, curved = self._total.parts
+        linear, *_, curved = self._total.parts
         curves = curved.component.features
         assert isinstance(curves, Curves)
         own = which[curves.rows - 1]
         inner = Stacked((self._columns(which), curves.blocks(np.bincount(curves.groups, own) > 0)))
-        return self._sums(inner, np.vstack([straight.layers[0][which], curved.layers[0][own]]), inner.rows, "curve")
+        return self._sums(inner, np.vstack([linear.layers[0][which], curved.layers[0][own]]), inner.rows, "curve")
 
     @cached_property
     def _has_curve(self) -> Flags:

@@ -27,7 +27,7 @@ _RIVAL_WORK = 2e6  # operations in J'WJ below which Python's overhead makes a ba
 def linear_candidate(plan: Plan, objective: Objective) -> Candidate:
     """The linear model under the plan's penalty."""
     candidate = Candidate.first(plan, null_evaluation(objective, plan.predictor.linear))
-    return replace(candidate, damping=LINEAR_DAMPING).settled(ROUNDS + 1)
+    return replace(candidate, damping=LINEAR_DAMPING).fit(ROUNDS + 1)
 
 
 def scattered(
@@ -93,14 +93,14 @@ def widened(candidate: Candidate, depth: int, count: int, rng: np.random.Generat
         candidate.evaluation, candidate.penalty, depth, count, _RIVALS if has_rivals else 1, rng
     )
     candidate = candidate.at(evaluation)
-    return replace(candidate, precisions=decay.admitting(candidate.precisions, new, evaluation)).settled(rounds, new)
+    return replace(candidate, precisions=decay.admitting(candidate.precisions, new, evaluation)).fit(rounds, new)
 
 
 def grow_to(subsamples: Subsamples, plan: Plan, family: Family, rng: np.random.Generator) -> Candidate:
     """A network of the plan's size, on the smallest sample that can carry it."""
     candidate = linear_candidate(plan, subsamples.objective(family, subsamples.sizes[0]))
     for depth, width in enumerate(plan.predictor.hidden):
-        candidate = subsamples.place(deepened(candidate, width, rng)).settled(ROUNDS)
+        candidate = subsamples.place(deepened(candidate, width, rng)).fit(ROUNDS)
         while (missing := width - candidate.hidden[depth]) > 0:
             candidate = subsamples.place(
                 candidate, subsamples.after(candidate)[0] if subsamples.is_outgrown(candidate) else None

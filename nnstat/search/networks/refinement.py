@@ -1,6 +1,6 @@
 """The final refinement, and when it has converged."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from operator import methodcaller
 
@@ -20,6 +20,7 @@ from nnstat.search.networks.growth import ROUNDS
 from nnstat.search.networks.subsamples import Subsamples
 from nnstat.search.parts import Sum
 from nnstat.search.plan import Plan
+from nnstat.search.smoothing import fit_smoothing
 
 # The least fall in the log-likelihood ratio that counts as progress, for each parameter: where steps are cheap, and
 # where they are dearest. Estimating a parameter is itself worth 1, so what is left is small beside the standard errors.
@@ -39,40 +40,55 @@ _LAST_STEPS = 50
 _LAST_TOLERANCE = 0.25  # for each weight. Estimating one is itself worth 1, so what is left is small beside the errors
 
 
+Change = Callable[[Objective], Objective]
+
+
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """A finished predictor, whose priors are decays, how its last descent ended, what was tried, and any rivals."""
+    """A fit to the canonical problem.
 
+    Attributes
+    ----------
+    candidate
+        What was optimised last. It has the fitted family, and the design effect.
+    total
+        The whole predictor, with decays as its priors.
+    converged, steps
+        Of the last descent.
+    path
+        The models tried.
+    refit
+        The same form, fitted under other weights of the rows or other bounds of the family.
+    rivals
+        Fits that have no part in predictions, and some in their intervals.
+    """
+
+    candidate: Candidate
     total: Sum
-    family: Family
-    inflation: float
     converged: bool
     steps: int
-    is_tuned: bool
     path: Sequence[Trial]
+    refit: Callable[[Change], "Solution"]
     rivals: Sequence["Solution"] = ()
 
-    @classmethod
-    def at(cls, candidate: Candidate, is_converged: bool, steps: int, path: Sequence[Trial] = ()) -> "Solution":
-        """A candidate as it stands."""
-        evaluation = candidate.evaluation
-        total = Sum.of(evaluation.predictor, evaluation.params[0], candidate.decay)
-        family = evaluation.objective.family
-        return cls(total, family, candidate.inflation, is_converged, steps, candidate.is_tuned, path)
+    @property
+    def family(self) -> Family:
+        """The family, with its fitted parameters."""
+        return self.candidate.evaluation.objective.family
 
 
-def refined(candidate: Candidate, most: int | None = None) -> tuple[Candidate, bool, int]:
+def refine(candidate: Candidate, most: int | None = None) -> tuple[Candidate, bool, int]:
     """Minimise the loss, with the estimates that shape it. Also returns whether it converged, and in how many steps."""
     most = _most_steps(candidate) if most is None else most
-    if most and candidate.is_tuned and not candidate.hidden:
-        candidate = candidate.tuned()
-    elif most and candidate.is_tuned:
-        candidate = candidate.settled(ROUNDS - 1 if np.isfinite(candidate.edf) else _COLD_ROUNDS)
-    return converged(candidate, most)
+    if most and candidate.estimates_decay and not candidate.hidden:
+        candidate = fit_smoothing(candidate)
+    elif most and candidate.estimates_decay:
+        candidate = candidate.fit(ROUNDS - 1 if np.isfinite(candidate.edf) else _COLD_ROUNDS)
+    return descend(candidate, most)
 
 
-def converged(candidate: Candidate, most: int | None = None) -> tuple[Candidate, bool, int]:
-    """As `refined`, under the present decays."""
+def descend(candidate: Candidate, most: int | None = None) -> tuple[Candidate, bool, int]:
+    """As `refine`, under the present decays."""
     plan = candidate.plan
     most = _most_steps(candidate) if most is None else most
     if not most:
@@ -118,15 +134,17 @@ def on_all_rows(solution: Solution, objective: Objective, plan: Plan) -> Solutio
         replace(objective, family=solution.family), predictor, total.params, total.priors[predictor.groups], plan
     )
     total = Sum.of(predictor, descent.evaluation.params[0], total.priors)
-    family = descent.evaluation.objective.family
-    return replace(solution, total=total, family=family, converged=bool(descent.converged[0]), steps=descent.steps)
+    candidate = replace(solution.candidate, evaluation=descent.evaluation)
+    return replace(
+        solution, candidate=candidate, total=total, converged=bool(descent.converged[0]), steps=descent.steps
+    )
 
 
-def carried(candidate: Candidate, subsamples: Subsamples, size: int) -> Candidate:
+def carry(candidate: Candidate, subsamples: Subsamples, size: int) -> Candidate:
     """Move a network to a larger sample. Before a very large one it converges where steps are still cheap."""
     if candidate.n_rows <= PLENTY_ROWS < size:
-        candidate = refined(candidate, MOST_STEPS)[0]
-    return subsamples.place(candidate, size).settled(ROUNDS - 1)
+        candidate = refine(candidate, MOST_STEPS)[0]
+    return subsamples.place(candidate, size).fit(ROUNDS - 1)
 
 
 def _is_exactly_solved(candidate: Candidate) -> bool:

@@ -1,7 +1,6 @@
 """The papers' plain network: of a given size, or of a chosen one under a given penalty, start or skip weights."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,73 +10,69 @@ from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.fit import Trial
 from nnstat.fitting.linear import needs_penalty
 from nnstat.fitting.objective import Objective
-from nnstat.fitting.optimiser import COLD_DAMPING
+from nnstat.fitting.optimiser import COLD_DAMPING, LINEAR_DAMPING, START_DAMPING
 from nnstat.fitting.start import maxr_start, null_evaluation
 from nnstat.search.candidate import Candidate
 from nnstat.search.criteria import is_clearly_better
-from nnstat.search.marks import held_apart, marked_start, rejoined
 from nnstat.search.networks.exchange import exchanged
 from nnstat.search.networks.growth import ROUNDS, deepened, grow_to, linear_candidate
-from nnstat.search.networks.refinement import Solution, carried, refined
+from nnstat.search.networks.refinement import Change, Solution, carry, refine
 from nnstat.search.networks.sizes import MOST_UNITS, SizeSearch, trial
 from nnstat.search.networks.subsamples import Subsamples
+from nnstat.search.offset import hold, rejoin
+from nnstat.search.parts import decays_apart, taken_apart
 from nnstat.search.plan import Plan
+from nnstat.search.smoothing import fit_smoothing
 
 _ATTEMPTS = 3
 _CRAWL_STEPS = 400
 _RETRY_WORK = 2e6
 
 
-@dataclass(frozen=True, eq=False)
-class Single:
-    """One refined network, how its last descent ended, and the sizes that were tried."""
+def solve(start: Candidate, tried: list[Trial]) -> Solution:
+    """Refine one network. Of the sizes tried, the last that is its own has the whole share."""
+    candidate, is_converged, steps = refine(start)
+    sizes = [each.hidden for each in tried]
+    deviance = float(candidate.evaluation.deviance[0])
+    path = [Trial(candidate.hidden, candidate.n_rows, candidate.edf, deviance, np.nan)]
+    if candidate.hidden in sizes:
+        last = len(sizes) - 1 - sizes[::-1].index(candidate.hidden)
+        path = [replace(each, share=float(place == last)) for place, each in enumerate(tried)]
 
-    candidate: Candidate
-    converged: bool
-    steps: int
-    tried: list[Trial]
-    rivals: Sequence[Solution] = ()
+    def refit(change: Change) -> Solution:
+        return solve(candidate.on(change(candidate.evaluation.objective)), tried)
 
-    @classmethod
-    def of(cls, start: Candidate, tried: list[Trial]) -> "Single":
-        """Refine a start."""
-        return cls(*refined(start), tried)
-
-    def changed(self, change: Callable[[Objective], Objective]) -> "Single":
-        """The same network, refined under other weights of the rows or other bounds of the family."""
-        return Single.of(self.candidate.on(change(self.candidate.evaluation.objective)), self.tried)
-
-    def solution(self) -> Solution:
-        """The network as it stands."""
-        candidate = self.candidate
-        sizes = [each.hidden for each in self.tried]
-        deviance = float(candidate.evaluation.deviance[0])
-        path = [Trial(candidate.hidden, candidate.n_rows, candidate.edf, deviance, np.nan)]
-        if candidate.hidden in sizes:
-            last = len(sizes) - 1 - sizes[::-1].index(candidate.hidden)
-            path = [replace(each, share=float(place == last)) for place, each in enumerate(self.tried)]
-        return replace(Solution.at(candidate, self.converged, self.steps, path), rivals=self.rivals)
+    return Solution(candidate, decays_apart(candidate), is_converged, steps, path, refit)
 
 
-def fit_single(objective: Objective, plan: Plan, separated: bool) -> Single:
+def fit_single(objective: Objective, plan: Plan, separated: bool) -> Solution:
     """Search for the network, with any marked terms held apart, and refine it with them."""
     if not isinstance(plan.start, str):
-        return Single.of(_given(objective, plan, plan.start), [])
+        return solve(_given(objective, plan, plan.start), [])
     if plan.shape.predictor.n_params == plan.predictor.n_params:
         network, tried = _search(objective, plan)
-        return Single.of(network or linear_start(objective, plan, separated), tried)
+        return solve(network or linear_start(objective, plan, separated), tried)
     marked = linear_start(objective, plan, separated)
     if not (plan.choose_size or plan.predictor.hidden):
-        return Single.of(marked, [])
-    marked = marked.tuned()
-    network, tried = _search(held_apart(marked), plan)
-    return Single.of(marked if network is None else rejoined(network, marked), tried)
+        return solve(marked, [])
+    marked = fit_smoothing(marked)
+    held = marked.evaluation.params[0].copy()
+    bias, owned, _ = marked.evaluation.predictor.parts(held)
+    bias[:] = 0
+    owned[0][0][:] = 0  # the network takes over the unmarked terms
+    rows = hold(marked, held, plan.predictor.components[0].features)
+    network, tried = _search(replace(marked.evaluation.objective, rows=rows), plan)
+    if network is None:
+        return solve(marked, tried)
+    joint = rejoin(network, marked, held, taken_apart(network), slice(1))
+    return solve(replace(joint, damping=START_DAMPING, edf=np.nan), tried)
 
 
 def linear_start(objective: Objective, plan: Plan, separated: bool) -> Candidate:
     """Left to choose, the linear model is the plain one that users know, unless the data cannot support it."""
     is_supported = plan.penalty is None and not separated and not needs_penalty(objective, plan.predictor.linear)
-    return marked_start(replace(plan, penalty=0.0) if is_supported else plan, objective)
+    start = null_evaluation(objective, plan.linear_predictor)
+    return replace(Candidate.first(replace(plan, penalty=0.0) if is_supported else plan, start), damping=LINEAR_DAMPING)
 
 
 def _given(objective: Objective, plan: Plan, params: Floats) -> Candidate:
@@ -119,7 +114,7 @@ def _of_chosen_size(
 ) -> tuple[Candidate | None, list[Trial]]:
     linear = linear_candidate(plan, subsamples.objective(family, subsamples.sizes[0]))
     search = SizeSearch(subsamples, "network", rng)
-    best = search.run(subsamples.place(deepened(linear, MOST_UNITS, rng)).settled(ROUNDS))
+    best = search.run(subsamples.place(deepened(linear, MOST_UNITS, rng)).fit(ROUNDS))
     if linear.n_rows < best.n_rows:
         linear = linear_candidate(plan, replace(best.evaluation.objective, family=family))
     is_kept = plan.must_be_nonlinear or is_clearly_better(best, linear)
@@ -134,12 +129,12 @@ def _of_given_size(subsamples: Subsamples, plan: Plan, family: Family, rng: np.r
     """
     candidate = exchanged(grow_to(subsamples, plan, family, rng), rng)
     if plan.penalty == 0 and plan.maxiter is None and candidate.evaluation.work < _RETRY_WORK:
-        attempts = [refined(candidate, _CRAWL_STEPS)]
+        attempts = [refine(candidate, _CRAWL_STEPS)]
         while not attempts[-1][1] and len(attempts) < _ATTEMPTS:
-            attempts.append(refined(exchanged(grow_to(subsamples, plan, family, rng), rng), _CRAWL_STEPS))
+            attempts.append(refine(exchanged(grow_to(subsamples, plan, family, rng), rng), _CRAWL_STEPS))
         candidate = min((attempt[0] for attempt in attempts), key=lambda each: each.evaluation.deviance[0])
     for size in subsamples.after(candidate):
-        candidate = carried(candidate, subsamples, size)
+        candidate = carry(candidate, subsamples, size)
     return candidate
 
 

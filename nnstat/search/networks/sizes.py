@@ -8,9 +8,9 @@ import numpy as np
 
 from nnstat.fitting.fit import Trial
 from nnstat.search.candidate import Candidate
-from nnstat.search.criteria import criterion, gain, margin, misfit
+from nnstat.search.criteria import criterion, gain, margin, minus_two_loglike
 from nnstat.search.networks.growth import ROUNDS, deepened, stride, widened
-from nnstat.search.networks.refinement import carried
+from nnstat.search.networks.refinement import carry
 from nnstat.search.networks.subsamples import Subsamples
 
 MOST_UNITS = 64  # in a layer
@@ -55,7 +55,7 @@ class SizeSearch:
         for size in self._subsamples.after(start):
             # What a telling sample did not ask for is too little to repay steps on four times the rows.
             is_done = best.n_rows >= _TELLING_ROWS and not self._was_paying
-            best = carried(best, self._subsamples, size)
+            best = carry(best, self._subsamples, size)
             best = self._record(best) if is_done else self._grow(best)
         return best
 
@@ -75,7 +75,7 @@ class SizeSearch:
             candidate = self._next(self._subsamples.place(candidate), best, is_paying=not failures)
             last_gain = gain(candidate, best)
             # A criterion that falls only because the decay has risen is no reason to grow further.
-            earned = min(last_gain, misfit(best) - misfit(candidate))
+            earned = min(last_gain, minus_two_loglike(best) - minus_two_loglike(candidate))
             pays = earned > margin(candidate, sum(candidate.hidden)) * (_SAMPLE_CAUTION if is_sample else 1)
             failures = 0 if pays else failures + 1
             # Among others, a network that is somewhat too large does more good than one that is too small.
@@ -92,7 +92,7 @@ class SizeSearch:
         step = _stride(candidate, depth)
         if candidate.n_rows * candidate.evaluation.params.size > _COSTLY_CELLS:
             wider = widened(candidate, depth, step, self._rng, rounds=1)
-            wider = wider.settled(ROUNDS - 1) if gain(wider, best) > 0 else wider
+            wider = wider.fit(ROUNDS - 1) if gain(wider, best) > 0 else wider
         else:
             wider = widened(candidate, depth, step, self._rng)
         self._record(wider)
@@ -102,7 +102,7 @@ class SizeSearch:
         deeper = deepened(candidate, MOST_UNITS, self._rng)
         if not np.isfinite(deeper.evaluation.deviance[0]):  # beside an offset, it may start outside the family's range
             return wider
-        deeper = deeper.settled(1)
+        deeper = deeper.fit(1)
         deeper = self._record(widened(deeper, 1, max(1, candidate.hidden[0] // 2 - deeper.hidden[1]), self._rng))
         lead = gain(deeper, wider)
         self._may_deepen = lead > 0  # having lost, it waits for more rows

@@ -1,4 +1,4 @@
-"""Enter and remove hidden units: MAXR's moves, carried over to the non-linear fit.
+"""Enter and remove hidden units: MAXR's moves, carry over to the non-linear fit.
 
 A candidate is worth the loss that it would remove if all the other weights were free to adjust, which to first order
 is its fit to the residuals after the Jacobian is projected out. Candidates are shortlisted by MAXR's own cheaper
