@@ -22,7 +22,6 @@ from nnstat.core.options import read_robust
 from nnstat.core.statsmodels_compat import (
     NotForNetworks,
     Unwrapped,
-    check_borrower,
     chosen_point,
     chosen_rows,
     refused,
@@ -58,6 +57,8 @@ class NeuralNetResults(GenericLikelihoodModelResults):
     ----------
     analysis : Analysis
         The internal object that does the work. It is not part of the stable interface.
+    model : NeuralNetRegression
+        The model, with the size that was fitted.
     hidden : tuple of int
         The units in each hidden layer; empty for the linear model.
     converged : bool
@@ -70,18 +71,12 @@ class NeuralNetResults(GenericLikelihoodModelResults):
 
     def __init__(self, analysis: Analysis, model_class: Any = None) -> None:
         self.analysis = analysis
-        self._model = (model_class or self.model_class).around(analysis)
+        self.model = (model_class or self.model_class).around(analysis)
         self.hidden = analysis.hidden
         self.converged = analysis.fit.converged
         self.mle_retvals = {"converged": analysis.fit.converged, "iterations": analysis.fit.steps}
         self.cov_type = analysis.settings.robust.kind
         self.k_constant = analysis.design.k_constant
-
-    @property
-    def model(self) -> Any:
-        """The `NeuralNetRegression`, with the size that was fitted."""
-        check_borrower(self.analysis)
-        return self._model
 
     @property
     def use_t(self) -> bool:
@@ -168,7 +163,6 @@ class NeuralNetResults(GenericLikelihoodModelResults):
     @property
     def ssr(self) -> float:
         """The weighted sum of squared residuals."""
-        check_borrower(self.analysis)
         return self.analysis.statistics.ssr
 
     @property
@@ -278,7 +272,6 @@ class NeuralNetResults(GenericLikelihoodModelResults):
 
     def get_influence(self) -> Influence:
         """The leverage, studentised residual and Cook's distance of each row that has any weight."""
-        check_borrower(self.analysis)
         return self.analysis.influence()
 
     # Predictions, effects and tests

@@ -116,6 +116,15 @@ def test_the_schema_names_every_field(name):
     assert {*entry.attributes().values(), *entry.omitted.split()} == set(inspect.signature(entry.kind).parameters)
 
 
+def test_families_keep_their_stored_fields():
+    """The schema takes them from the dataclasses, where renaming a field would silently change the format."""
+    shared = {"responses", "levels", "link", "location", "spread", "precision", "extras", "weight_unit"}
+    own = {"multinomial": {"ranks"}, "student": {"least_df"}, "survival": {"clock", "trends", "omits_events"}}
+    own |= {"poisson": {"base"}, "beta": set()}
+    for name, fields in own.items():
+        assert set(SCHEMA[name].attributes()) == shared | fields
+
+
 def descendants(kind):
     return {each for child in kind.__subclasses__() for each in {child} | descendants(child)}
 
@@ -330,10 +339,14 @@ CASES = zipfile.Path(FIXTURES / "version_1_cases.zip")
 EXPECTED = json.loads((CASES / "expected").read_text())
 
 
-def assert_gives(results, rows, expected):
-    found = results.params, results.bse, results.get_prediction(rows).summary_frame(), results.llf
-    for values, saved in zip(found, expected, strict=True):
-        assert_allclose(np.ravel(values), saved, rtol=1e-6, atol=1e-9)
+def assert_gives(results, rows, expected, columns=None):
+    """The weights, their errors, the first `columns` of the predictions, and the log-likelihood are those expected."""
+    params, errors, predictions, llf = expected
+    frame = results.get_prediction(rows).summary_frame()
+    assert_allclose(results.params, params, rtol=1e-6, atol=1e-9)
+    assert_allclose(results.bse, errors, rtol=1e-6, atol=1e-9)
+    assert_allclose(frame.iloc[:, :columns], np.reshape(predictions, frame.shape)[:, :columns], rtol=1e-6, atol=1e-9)
+    assert_allclose(results.llf, llf, rtol=1e-6)
 
 
 @pytest.mark.parametrize("version", [2, 3])
@@ -342,7 +355,8 @@ def test_later_versions_still_open(version):
     expected = json.loads((archive / "expected").read_text())
     for name, values in expected["fits"].items():
         results = nnstat.load(io.BytesIO((archive / name).read_bytes()))
-        assert_gives(results, expected["rows"], values)
+        # Release 0.2.0 took this family's intervals for new observations, the last two columns, from a gamma.
+        assert_gives(results, expected["rows"], values, columns=-2 if name == "fixed tweedie" else None)
         assert "Neural Network" in str(results.summary())
 
 
@@ -350,11 +364,26 @@ def case(name):
     return io.BytesIO((CASES / name).read_bytes())
 
 
-@pytest.mark.parametrize("name", ["rivals", "overdispersed", "alpha", "ridge", "skip"])
-def test_version_1_gives_the_errors_that_it_did_not_hold(name):
+@pytest.mark.parametrize("name", ["rivals", "alpha", "skip"])
+def test_version_1_gives_the_same_errors_where_the_method_is_the_same(name):
     for results in [nnstat.load(case(name)), reloaded(nnstat.load(case(name)), remove_data=True)]:
         assert_gives(results, EXPECTED["rows"], EXPECTED[name])
         assert results.model.design.response.is_plain == (name != "skip")
+
+
+@pytest.mark.parametrize("name", ["overdispersed", "ridge"])
+def test_version_1_keeps_its_weights_and_predictions_where_the_errors_have_changed(name):
+    results = nnstat.load(case(name))
+    params, _, predictions, llf = EXPECTED[name]
+    assert_allclose(results.params, params)
+    assert_allclose(results.predict(EXPECTED["rows"]), np.reshape(predictions, (3, -1))[:, 0])
+    assert_allclose(results.llf, llf)
+
+
+def test_errors_that_version_1_did_not_hold_are_those_of_a_new_fit():
+    results = nnstat.load(case("ridge"))
+    refitted = results.model.fit(cov_type="cluster", cov_kwds={"groups": np.arange(60) // 5})
+    assert_allclose(results.bse, refitted.bse, rtol=1e-5)
 
 
 def test_version_1_pickles():
@@ -378,13 +407,11 @@ def test_version_1_estimators(data):
     assert_array_equal(copied.predict(inputs), original.predict(inputs), strict=True)
 
 
-@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13"])
-def test_version_1_functions_need_their_python(python):
-    if python == "{}.{}".format(*sys.version_info):
-        assert np.isfinite(nnstat.load(case(f"python {python}")).predict({"x": [2.0]})).all()
-    else:
-        with pytest.raises(ValueError, match="function of your own.*another version of Python"):
-            nnstat.load(case(f"python {python}"))
+def test_version_1_functions_open_with_a_warning_about_their_python():
+    with pytest.warns(UserWarning, match="function of your own.*does not record the version of Python"):
+        results = nnstat.load(case("python {}.{}".format(*sys.version_info)))
+    assert_array_equal(reloaded(results).predict({"x": [2.0]}), results.predict({"x": [2.0]}))
+    assert np.isfinite(results.predict({"x": [2.0]})).all()
 
 
 PARIS = tz.gettz("Europe/Paris")

@@ -1,7 +1,6 @@
-"""statsmodels' habits: its keywords, and what keeps its functions right on a network or makes them say why not."""
+"""statsmodels' keywords, and the attributes that its functions read from results."""
 
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -113,58 +112,3 @@ class Unwrapped:
                 "first. For robust errors, use fit(cov_type=...)."
             )
         return np.asarray(self._wrapped.params)
-
-
-def _is_least_squares(analysis: Analysis) -> bool:
-    return _is_plain(analysis) and analysis.family.is_quadratic and analysis.family.n_outputs == 1
-
-
-def _is_ols(analysis: Analysis) -> bool:
-    rows = analysis.specification.pilot
-    return _is_least_squares(analysis) and rows.offset is None and bool((rows.weights == 1).all())
-
-
-def _is_normal(analysis: Analysis) -> bool:
-    return analysis.family.reports_rsquared and analysis.family.n_outputs == 1
-
-
-_Need = tuple[Callable[[Analysis], bool], str]
-_OLS: _Need = _is_ols, "is right only for a linear gaussian fit without penalty, weights or offset"
-_WLS: _Need = _is_least_squares, "is right only for a linear gaussian fit without penalty"
-_NORMAL: _Need = _is_normal, "is right only for one gaussian response"
-_OWN: _Need = lambda analysis: False, "works only on statsmodels' own models"
-_PLOT = "plot_effects(residuals=True)"
-_ROBUST = "fit(cov_type=...)"
-_BORROWERS: dict[str, tuple[_Need, str]] = {
-    "reset_ramsey": (_OLS, "linearity_test()"),
-    "acorr_breusch_godfrey": (_OLS, "acorr_ljungbox(results.resid_quantile), and cov_type='HAC'"),
-    "breaks_hansen": (_OLS, "time as an input, and wald_test_terms()"),
-    "plot_partregress_grid": (_OLS, _PLOT),
-    "plot_ccpr": (_WLS, _PLOT),
-    "abline_plot": (_WLS, _PLOT),
-    "anova_lm": (_WLS, "wald_test_terms(), or nnstat.compare"),
-    "outlier_test": (_NORMAL, "resid_quantile, which is standard normal under any family"),
-    "anova_single": (_OWN, "wald_test_terms()"),
-    "t_test_pairwise": (_OWN, "get_margeff(), or contrast()"),
-    "lm_test_glm": (_OWN, "linearity_test()"),
-    "wls_prediction_std": (_OWN, "get_prediction()"),
-    **dict.fromkeys(["plot_fit", "plot_regress_exog"], (_OWN, _PLOT)),
-    **dict.fromkeys(["added_variable_resids", "partial_resids", "ceres_resids"], (_OWN, _PLOT)),
-    **dict.fromkeys(["cov_hc0", "cov_hc1", "cov_hc2", "cov_hc3"], (_OWN, _ROBUST)),
-    **dict.fromkeys(["OLSInfluence", "MLEInfluence"], (_OWN, "get_influence()")),
-}
-
-
-def check_borrower(analysis: Analysis) -> None:
-    """Stop a function of statsmodels that is reading these results, if it would be wrong for them.
-
-    Some read only what any fit has, such as `ssr` and ``model.exog``, and go on as if it were OLS's. Users may read the
-    same, so it is only the caller that tells them apart.
-    """
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        name = frame.f_code.co_qualname.partition(".")[0]
-        if name in _BORROWERS and frame.f_globals.get("__name__", "").startswith("statsmodels."):
-            (suits, limit), advice = _BORROWERS[name]
-            if not suits(analysis):
-                raise NotImplementedError(f"statsmodels' {name} {limit}. Use {advice}.")

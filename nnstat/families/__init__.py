@@ -43,7 +43,13 @@ FAMILIES: dict[str, type[Family]] = {
         Survival,
     )
 }
-_WRAPPERS = (Gaussian, Binomial, Poisson, Gamma, NegativeBinomial, InverseGaussian, FixedTweedie, GLM)
+# A statsmodels family goes to the first of these that wraps its class.
+_WRAPPERS: tuple[type[GLM], ...] = (
+    *(kind for kind in FAMILIES.values() if issubclass(kind, GLM)),
+    InverseGaussian,
+    FixedTweedie,
+    GLM,
+)
 
 
 def read_family(family: Any, link: Any, response: Outcome) -> Family:

@@ -1,8 +1,6 @@
 """Amounts whose variance is a given power of their mean."""
 
-from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
 
 import numpy as np
 from statsmodels.genmod import families as sm
@@ -22,29 +20,17 @@ from nnstat.families.inverse_gaussian import Wald
 from nnstat.families.outcome import Outcome
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class FixedTweedie(GLM):
-    """statsmodels' Tweedie family, at the power that it brings.
-
-    Attributes
-    ----------
-    has_exact_distribution
-        True of every new fit. Older saved ones keep the gamma approximation, and so the intervals that they gave.
-    """
+    """statsmodels' Tweedie family, at its given `var_power`."""
 
     name = "tweedie"
     statsmodels = sm.Tweedie
     shows_dispersion = False  # a run of exact zeros would pass for a dispersion of nothing
 
-    has_exact_distribution: bool = False
-
     def check_range(self, response: Outcome) -> None:
         if self.base.var_power >= 2:
             response.require(self.name, response.values > 0, "values above 0")
         super().check_range(response)
-
-    def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
-        return replace(super().standardised(endog, exog, shares, offset, **options), has_exact_distribution=True)
 
     def occurrences(self, endog: Floats) -> dict[str, Flags]:
         return {f"{name} above 0": values > 0 for name, values in zip(self.responses, endog)}
@@ -54,10 +40,10 @@ class FixedTweedie(GLM):
         power = self.base.var_power
         mean = moments.mean
         variance = moments.scales * self.variance(mean) + moments.error**2
-        if 1 < power < 2 and self.has_exact_distribution:
+        if 1 < power < 2:
             return Amounts(partial(CompoundPoisson, power=power), mean, variance)
         if power >= 2:
-            return Amounts(Wald if power == 3 and self.has_exact_distribution else gamma_distribution, mean, variance)
+            return Amounts(Wald if power == 3 else gamma_distribution, mean, variance)
         # At a power of 1 Tweedie's own lies on the multiples of the dispersion, which data do not.
         rate = np.clip(mean, *MEAN_RANGE) ** (2 - power) / (moments.scales * (2 - power))
         some = -np.expm1(-rate)

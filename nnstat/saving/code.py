@@ -1,10 +1,10 @@
 """The user's own objects, as pickles. Their code is bytecode, which only one version of Python can run."""
 
 import io
-import opcode
 import pickle
 import sys
 import types
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +14,6 @@ from nnstat.design.formulas.user_code import by_value
 from nnstat.saving.libraries import parts_of
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
-_CODE_BYTES = 6  # where the bytecode stands among the arguments of a code object
 
 
 def dump(value: Any, check: Callable[[Any], None]) -> tuple[bytes, str | None, list[Any]]:
@@ -46,7 +45,10 @@ def dump(value: Any, check: Callable[[Any], None]) -> tuple[bytes, str | None, l
 def load(content: bytes, python: str | None = None, carried: Sequence[Any] = ()) -> Any:
     """The inverse of `dump`. Format 1 has the content alone."""
     if python not in (None, PYTHON):
-        raise _other_python(f"Python {python}")
+        raise ValueError(
+            f"It holds a function of your own, stored as the bytecode of Python {python}, which Python {PYTHON} cannot "
+            "run. Open it with the Python that saved it, or fit it again."
+        )
 
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, place: int) -> Any:
@@ -55,26 +57,19 @@ def load(content: bytes, python: str | None = None, carried: Sequence[Any] = ())
         def find_class(self, module: str, name: str) -> Any:
             found = super().find_class(module, name)
             if python is None and name == "_builtin_type":
-                return lambda kind: _checked_code if kind == "CodeType" else found(kind)
+                return lambda kind: _unversioned_code if kind == "CodeType" else found(kind)
             return found
 
     return Unpickler(io.BytesIO(content)).load()
 
 
-def _checked_code(*arguments: Any) -> types.CodeType:
-    """Format 1 does not say which Python wrote it, but each version spaces its instructions in its own way."""
-    operations = arguments[_CODE_BYTES][::2]
-    caches = opcode._inline_cache_entries  # type: ignore[attr-defined]
-    sizes = caches if isinstance(caches, dict) else dict(zip(opcode.opname, caches))
-    names = [opcode.opname[operation] for operation in operations if operation]
-    spaced = b"".join(bytes([opcode.opmap.get(name, 0), *[0] * sizes.get(name, 0)]) for name in names)
-    if spaced != operations or "RESUME" not in names:
-        raise _other_python("another version of Python")
-    return types.CodeType(*arguments)
-
-
-def _other_python(which: str) -> ValueError:
-    return ValueError(
-        f"It holds a function of your own, stored as the bytecode of {which}, which Python {PYTHON} cannot run. Open "
-        "it with the Python that saved it, or fit it again."
+def _unversioned_code(*arguments: Any) -> types.CodeType:
+    """A code object of format 1, which does not record the Python that wrote it."""
+    warnings.warn(
+        "This file from nnstat 0.1.0 holds a function of your own as bytecode, and does not record the version of "
+        f"Python. Unless that was {PYTHON}, the function can crash the interpreter. Open the file with the Python that "
+        "saved it, and save it again.",
+        UserWarning,
+        2,
     )
+    return types.CodeType(*arguments)

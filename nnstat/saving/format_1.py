@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnstat.saving.released_errors import complete
 from nnstat.saving.values import TAG, Reader
 
 Record = dict[str, Any]
@@ -26,8 +25,7 @@ def migrate(old: Record) -> tuple[Any, Any]:
     try:
         if "results" not in old:
             return "model", Reader().read(_sized(old) if "sized" in old else _specification(old))
-        analysis = Reader().read(_analysis(old))
-        return "results", analysis if old["sample"] is None else complete(analysis)
+        return "results", Reader().read(_analysis(old))
     except ValueError:
         raise
     except Exception as error:  # format 1 has no checksum, so damage shows as any error at all
@@ -115,7 +113,7 @@ def _unfitted_family(outcome: Record) -> Record:
     else:
         kind = "logit" if name == "binomial" and type(link).__name__ == "Logit" else "general"
     outputs = len(outcome["levels"]) - 1 if name == "multinomial" else len(outcome["responses"])
-    fields: Record = {"location": np.zeros(outputs), "output_scale": np.ones(outputs), "precision": np.ones(outputs)}
+    fields: Record = {"location": np.zeros(outputs), "spread": np.ones(outputs), "precision": np.ones(outputs)}
     fields |= {"ranks": np.arange(outputs + 1), "extras": np.zeros(int(outcome["estimate_alpha"]))}
     return _family(outcome, kind, fields | {"base": outcome["base"]})
 

@@ -2,10 +2,11 @@
 
 These names are the format, and never change. To add a class, add a line. To add a field, add its name here and give it
 a default, which older files then get. After renaming a field write ``stored_name=new_name``; after removing one, remove
-it here, and older files' values are ignored.
+it here, and older files' values are ignored. A registered family needs no line: see `_family_entry`.
 """
 
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 from nnstat.core.analysis import Analysis
@@ -19,22 +20,16 @@ from nnstat.design.formulas.terms import Part
 from nnstat.design.frames.tables import RowIndex
 from nnstat.design.frames.variables import Variable
 from nnstat.design.response import Transform
-from nnstat.families.beta import Beta
-from nnstat.families.binomial import Binomial, Logit
+from nnstat.families import FAMILIES
+from nnstat.families.binomial import Logit
 from nnstat.families.clock import Clock
 from nnstat.families.fixed_tweedie import FixedTweedie
-from nnstat.families.gamma import Gamma
-from nnstat.families.gaussian import Gaussian, LeastSquares
+from nnstat.families.gaussian import LeastSquares
 from nnstat.families.glm import GLM
 from nnstat.families.inverse_gaussian import InverseGaussian
-from nnstat.families.multinomial import Multinomial
 from nnstat.families.negative_binomial import NegativeBinomial
-from nnstat.families.ordinal import Ordinal
-from nnstat.families.poisson import Poisson
 from nnstat.families.squares import Squares, StudentSquares
-from nnstat.families.student import Student
 from nnstat.families.survival import Survival, normal_scores
-from nnstat.families.tweedie import Tweedie
 from nnstat.families.zero_inflated import ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 from nnstat.fitting.dispersion_model import DispersionModel
 from nnstat.fitting.fit import Fit, Trial
@@ -99,8 +94,28 @@ def _with_clock(values: dict[str, Any]) -> dict[str, Any]:
     return values | {"clock": Clock.plain(values["edges"], leads), "trends": normal_scores(len(leads))}
 
 
-_FAMILY = "responses levels link location spread=output_scale precision extras weight_unit"
-_GLM = f"{_FAMILY} base"
+def _family_entry(kind: type) -> Entry:
+    """A family is stored as all the fields of its dataclass."""
+    names = [_RENAMED_FAMILY_FIELDS.get(field.name, field.name) for field in fields(kind)]
+    return Entry(kind, " ".join(names), unpack=_with_clock if kind is Survival else dict)
+
+
+_RENAMED_FAMILY_FIELDS = {"output_scale": "spread=output_scale"}
+
+# A registered family is stored under the name that `family=` takes, unless it has another here.
+_FAMILY_NAMES = {kind: name for name, kind in FAMILIES.items()} | {
+    NegativeBinomial: "negative binomial",
+    ZeroInflatedPoisson: "zero-inflated poisson",
+    ZeroInflatedNegativeBinomial: "zero-inflated negative binomial",
+    # Those that `family=` does not name
+    GLM: "glm",
+    LeastSquares: "least squares",
+    Logit: "logit",
+    InverseGaussian: "inverse gaussian",
+    FixedTweedie: "fixed tweedie",
+    Squares: "squares",
+    StudentSquares: "student squares",
+}
 
 SCHEMA = {
     "analysis": Entry(Analysis, "specification fit settings use_t", "nobs posterior posteriors statistics findings"),
@@ -147,26 +162,7 @@ SCHEMA = {
     "stacked": Entry(Stacked, "parts"),
     "mixtures": Entry(Mixtures, "inner matrix groups rows suffix"),
     # Families
-    "glm": Entry(GLM, _GLM),
-    "gaussian": Entry(Gaussian, _GLM),
-    "least squares": Entry(LeastSquares, _GLM),
-    "binomial": Entry(Binomial, _GLM),
-    "logit": Entry(Logit, _GLM),
-    "multinomial": Entry(Multinomial, f"{_FAMILY} ranks"),
-    "poisson": Entry(Poisson, _GLM),
-    "negative binomial": Entry(NegativeBinomial, _GLM),
-    "gamma": Entry(Gamma, _GLM),
-    "inverse gaussian": Entry(InverseGaussian, _GLM),
-    "fixed tweedie": Entry(FixedTweedie, f"{_GLM} has_exact_law=has_exact_distribution"),
-    "tweedie": Entry(Tweedie, _FAMILY),
-    "squares": Entry(Squares, _GLM),
-    "student squares": Entry(StudentSquares, _FAMILY),
-    "student": Entry(Student, f"{_FAMILY} least_df"),
-    "beta": Entry(Beta, _FAMILY),
-    "ordinal": Entry(Ordinal, _FAMILY),
-    "zero-inflated poisson": Entry(ZeroInflatedPoisson, _FAMILY),
-    "zero-inflated negative binomial": Entry(ZeroInflatedNegativeBinomial, _FAMILY),
-    "survival": Entry(Survival, f"{_FAMILY} clock trends omits_events", unpack=_with_clock),
+    **{name: _family_entry(kind) for kind, name in _FAMILY_NAMES.items()},
     "clock": Entry(Clock, "nodes sizes leads intervals"),
     # What is inferred
     "posterior": Entry(
