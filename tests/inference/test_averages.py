@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from nnstat.inference.averages import probes
+from nnstat.inference.averages import counterfactuals
 
 NETWORKS = [
     ("crop ~ heat + dose + soil + shaded", {"hidden": 2}),
@@ -87,7 +87,7 @@ def test_curve_runs_between_percentiles(fit, plots):
 def test_a_subsample_changes_only_a_curves_errors(fit, monkeypatch):
     result = fit("crop ~ rain + heat", hidden=2)
     whole = result.partial_dependence("rain", by="shaded", debias=False)
-    monkeypatch.setattr(probes, "GRADIENT_ROWS", 100)
+    monkeypatch.setattr(counterfactuals, "GRADIENT_ROWS", 100)
     part = result.partial_dependence("rain", by="shaded", debias=False)
     assert_allclose(part["mean"], whole["mean"])
     assert 0 < np.abs(part.mean_se / whole.mean_se - 1).max() < 0.2

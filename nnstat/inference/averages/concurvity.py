@@ -1,6 +1,7 @@
 """Variables that are exact curves of one another, such as a column that holds another's square.
 
-Where a fit may bend along either of two such variables, nothing tells what one does while the other is held.
+This is exact concurvity: if the fit may be nonlinear in either, the effect of one with the other held is not
+identified.
 """
 
 from collections.abc import Collection
@@ -12,7 +13,7 @@ from nnstat.inference.averages.population import Population
 
 _ROWS = 1000
 _LEAST_VALUES = 5  # through fewer, a cubic passes whatever they are
-_LEFT = 1e-4  # of what a line leaves, as much as rounding to three digits may
+_UNEXPLAINED = 1e-4  # of what a line leaves, as much as rounding to three digits may
 
 
 def exact_curves(population: Population, nonlinear: Collection[str]) -> list[tuple[str, str]]:
@@ -29,19 +30,19 @@ def exact_curves(population: Population, nonlinear: Collection[str]) -> list[tup
         others = table[:, present] - table[:, present][:, :1]
         unit = (own - own.mean()) / np.ptp(own)
         line = np.linalg.qr(np.vander(unit, 2))[0]
-        bends = others - others @ line @ line.T
-        sizes = np.sum(bends**2, axis=1)
-        is_bent = sizes > _LEFT**4 * np.sum(others**2, axis=1)
+        residuals = others - others @ line @ line.T
+        squares = np.sum(residuals**2, axis=1)
+        is_nonlinear = squares > _UNEXPLAINED**4 * np.sum(others**2, axis=1)
         curves = [[unit**2, unit**3], [np.sqrt(own)], [np.log(own)], [np.log1p(own)], [1 / own]]
-        explained = np.max([_explained(bends, line, np.array(each)) for each in curves], axis=0)
-        found = np.compress(is_bent & (explained > (1 - _LEFT) * sizes), names).tolist()
+        explained = np.max([_explained(residuals, line, np.array(each)) for each in curves], axis=0)
+        found = np.compress(is_nonlinear & (explained > (1 - _UNEXPLAINED) * squares), names).tolist()
         pairs += [(name, other) for other in found if (other, name) not in pairs]
     return [pair for pair in pairs if any(name in nonlinear for name in pair)]
 
 
-def _explained(bends: Floats, line: Floats, curves: Floats) -> Floats:
+def _explained(residuals: Floats, line: Floats, curves: Floats) -> Floats:
     """The sums of squares that some curves explain beside the line; none if they are not defined in every row."""
     if not np.isfinite(curves).all():
-        return np.zeros(len(bends))
+        return np.zeros(len(residuals))
     basis = np.linalg.qr(np.hstack([line, curves.T]))[0]
-    return np.sum((bends @ basis[:, 2:]) ** 2, axis=1)
+    return np.sum((residuals @ basis[:, 2:]) ** 2, axis=1)

@@ -1,299 +1,237 @@
-"""A network on rows of which a few inputs are changed, at the cost of the features that read those inputs.
+"""Average predictions, comparisons and slopes over a population, in the sense of marginaleffects.
 
-Features enter each component linearly, through its first layer or the output layer. So a change replaces a few terms
-of that layer's sums, and one backward pass gives the slopes by every input. The gradient by the weights of features
-that feed the outputs needs only each sum's seeds, so many sums meet those features in one product.
+Each is a sum of terms ``mean_i w_i q(x_i*)``, where q is the quantity that is read off the network and x_i* is row i
+with some variables changed. In a slope, q(x_i*) is replaced by the derivative of q at x_i.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
-from typing import NamedTuple, Protocol, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from nnstat._util.arrays import Floats, Integers
+from nnstat.data.observations import Observations
+from nnstat.design.frames.columns import Column, gaps, take
+from nnstat.families.readout import Readout
 from nnstat.fitting.network import Network
-from nnstat.inference.averages.layers import Layers, met
-from nnstat.inference.covariance.linearisation import each_output
-from nnstat.predictor.features import Features
-from nnstat.predictor.forward import times, unit_slopes
-from nnstat.predictor.layout import Predictor
+from nnstat.inference.averages.baseline import Baseline, Change, Outputs
+from nnstat.inference.averages.inputs import Inputs
+from nnstat.inference.averages.population import Population, Scenario, length, sizes
+from nnstat.inference.averages.slopes import Span
+from nnstat.inference.averages.windows import Windows
 
-_BATCH = 32  # sums whose seeds meet the features in one product
-_CENTRAL_STEP = 1e-5  # of a standardised input
+GRADIENT_ROWS = 10_000  # a correction and its error need far fewer rows than the average itself
 
-
-class Reading(Protocol):
-    """What is averaged: k values of the outputs (m, n), with slopes by the outputs (m, k, n) and extras (e, k, n)."""
-
-    @property
-    def is_affine(self) -> bool: ...
-
-    def on_rows(self, x: Floats) -> Self: ...
-
-    def values(self, outputs: Floats) -> Floats: ...
-
-    def slopes(self, outputs: Floats) -> Floats: ...
-
-    def extra_slopes(self, outputs: Floats) -> Floats: ...
+Columns = Mapping[str, Column]
+Reading = Readout
 
 
-class Outputs(NamedTuple):
-    """The reading that is the standardised outputs, in which no class is a reference and no response has units."""
+class Counterfactual(NamedTuple):
+    """Some averages that change the same variables. They are over the rows in which those are not missing.
 
-    n_extras: int
-    is_affine: bool = True
-
-    def on_rows(self, x: Floats) -> "Outputs":
-        return self
-
-    def values(self, outputs: Floats) -> Floats:
-        return outputs
-
-    def slopes(self, outputs: Floats) -> Floats:
-        return each_output(outputs)
-
-    def extra_slopes(self, outputs: Floats) -> Floats:
-        return np.zeros((self.n_extras, *outputs.shape))
-
-
-class Reach(NamedTuple):
-    """Some rows of x, and by the place of each component that reads them: which of its features do, and those."""
-
-    rows: Integers
-    read: dict[int, tuple[Integers, Features]]
-
-    @classmethod
-    def of(cls, predictor: Predictor, rows: Integers) -> "Reach":
-        """What some rows reach in a predictor."""
-        found = ((each.features, each.features.reading(rows)) for each in predictor.components)
-        return cls(rows, {k: (places, own.take(places)) for k, (own, places) in enumerate(found) if len(places)})
-
-
-class Move(NamedTuple):
-    """Other values (inputs, n) or (inputs, 1) for some inputs, and each row's weight (q, n) in q sums.
-
-    If `is_slope`, the inputs are a direction, and the one sum is of derivatives along it.
+    Attributes
+    ----------
+    names
+        The variables that are changed.
+    changes
+        Given the inputs that hold those variables and a block's columns, it yields the terms of each average.
     """
 
-    reach: Reach
-    inputs: Floats
-    weights: Floats
-    is_slope: bool = False
+    names: tuple[str, ...]
+    changes: Callable[[Inputs, Columns], Iterator[list[Change]]]
 
 
-@dataclass(eq=False)
-class _Sum:
-    """Values (b,), the part of their gradient (b, P) that is found, and the seeds (b, m, n) that give the rest."""
+def predictions(name: str, values: Column) -> Counterfactual:
+    """The average prediction with a variable set to each of some values."""
 
-    values: Floats
-    gradient: Floats
-    seeds: Floats | None = None
+    def changes(inputs: Inputs, columns: Columns) -> Iterator[list[Change]]:
+        if len(inputs.design.variables) == 1:  # one evaluation of the formula serves every value
+            return ([Change(column[:, None])] for column in inputs.at(columns, {name: values}).T)
+        return ([Change(inputs.at(columns, {name: take(values, [k])}))] for k in range(length(values)))
+
+    return Counterfactual((name,), changes)
 
 
-class Baseline:
-    """A reading of a network on some standardised rows x, with any offset (m, n) on the outputs."""
+def as_observed() -> Counterfactual:
+    """The average prediction with nothing changed."""
+    return Counterfactual((), lambda inputs, columns: iter([[Change(np.zeros((0, 1)))]]))
 
-    def __init__(self, network: Network, reading: Reading, x: Floats, offset: Floats | None = None) -> None:
-        self.network = network
-        self.reading = reading
-        self.x = x
-        predictor = network.predictor
-        depth = 0
-        self._components = []
-        bias, owned, _ = predictor.parts(network.all_params)
-        for component, layers, rows in zip(predictor.components, owned, predictor.output_rows):
-            places = [(depth + k, slice(1, None)) for k in range(len(component.hidden))]
-            self._components.append(Layers(component.features, layers, [*places, (-1, rows)], x))
-            depth += len(places)
-        if predictor.output_zero is not None:
-            bias = bias - predictor.output_zero @ predictor.split(network.params)[-1]
-        self._levels = [_indicators(x[term.row], term.n_levels) for term in predictor.random]
-        self.outputs = bias[:, None] + np.zeros(x.shape[1]) + sum(each.state[1] for each in self._components)
-        self.outputs += self._intercepts(self._levels) + (0 if offset is None else offset)
 
-    def sums(self, items: Iterable[Sequence[Move]], gradients: bool) -> list[Floats]:
-        """The q sums of each item over its moves: (q, k, 1 + P) for the reading and its gradient, or (q, k, 1).
+def comparison(first: Columns, second: Columns) -> Counterfactual:
+    """The average prediction with the variables set as in `first`, less that with them set as in `second`."""
 
-        The gradient is by the weights, the extras and the random intercepts.
-        """
-        found = []
-        waiting = ((len(moves[0].weights), self._sum(moves, gradients)) for moves in items)
-        while batch := list(islice(waiting, _BATCH)):
-            if seeded := [each for _, each in batch if each.seeds is not None]:
-                rest = self._by_seeds(np.concatenate([each.seeds for each in seeded]))
-                for each, own in zip(seeded, np.split(rest, np.cumsum([len(each.values) for each in seeded]))):
-                    each.gradient += own
-            for count, each in batch:
-                table = np.column_stack([each.values, each.gradient]) if gradients else each.values[:, None]
-                found.append(table.reshape(count, -1, table.shape[1]))
-        return found
+    def changes(inputs: Inputs, columns: Columns) -> Iterator[list[Change]]:
+        yield [Change(inputs.at(columns, first)), Change(inputs.at(columns, second), -1.0)]
 
-    def _sum(self, moves: Sequence[Move], gradients: bool) -> _Sum:
-        count = len(moves[0].weights) * self._seeds.shape[0]
-        width = self.network.n_estimates + len(self.network.intercepts)
-        total = _Sum(np.zeros(count), np.zeros((count, width if gradients else 0)))
-        for move in moves:
-            seeds = (self._add_slope if move.is_slope else self._add_move)(total, move)
-            if seeds is not None:
-                total.seeds = seeds if total.seeds is None else total.seeds + seeds
-        return total
+    return Counterfactual(tuple({**first, **second}), changes)
 
-    @cached_property
-    def _scratch(self) -> Floats:
-        return self.x.copy()
 
-    @cached_property
-    def _direction(self) -> Floats:
-        return np.zeros(self.x.shape)
+def slope(name: str, span: Span, relative: bool) -> Counterfactual:
+    """The average of dq/dx, or if `relative` of x dq/dx."""
 
-    @cached_property
-    def _seeds(self) -> Floats:
-        """The reading's derivatives (k, m, n) by the outputs."""
-        return self.reading.on_rows(self.x).slopes(self.outputs).swapaxes(0, 1)
+    def changes(inputs: Inputs, columns: Columns) -> Iterator[list[Change]]:
+        slopes = inputs.slopes(columns, name, span)
+        values = np.asarray(columns[name])
+        yield [Change(np.where(values == 0, 0, slopes * values) if relative else slopes, is_slope=True)]
 
-    @cached_property
-    def _deltas(self) -> list[list[Floats]]:
-        return [each.backward(each.slopes, self._seeds) for each in self._components]
+    return Counterfactual((name,), changes)
 
-    @cached_property
-    def _bends(self) -> list[list[Floats]]:
-        """The derivative of each hidden layer's deltas by its own sums."""
-        pairs = zip(self._components, self._deltas)
-        return [[-2 * units * delta for units, delta in zip(each.state[0], deltas)] for each, deltas in pairs]
 
-    def _add_move(self, total: _Sum, move: Move) -> Floats | None:
-        """Add a move's values and any gradient, but for the part that follows from the seeds which it returns."""
-        rows, read = move.reach
-        x = self._scratch
-        wanted = total.gradient.size > 0
-        x[rows] = move.inputs
-        outputs = self.outputs.copy()
-        changes = {}
-        units = {}
-        for k, (places, features) in read.items():
-            component = self._components[k]
-            if component.is_idle and not wanted:
-                continue
-            is_constant = move.inputs.shape[1] == 1 and features.is_separable
-            changes[k] = features.values(x[:, :1] if is_constant else x) - component.features[places]
-            if not component.is_idle:
-                units[k], share = component.onward(component.sums + times(component.entry[places].T, changes[k]))
-                outputs += share - component.state[1]
-        levels = [
-            _indicators(x[term.row], term.n_levels) - before if term.row in rows else None
-            for term, before in zip(self.network.predictor.random, self._levels)
-        ]
-        outputs += self._intercepts(levels)
-        reading = self.reading.on_rows(x)
-        total.values += (move.weights @ reading.values(outputs).T).ravel()
-        x[rows] = self.x[rows]
-        if not wanted:
-            return None
-        seeds = (reading.slopes(outputs).swapaxes(0, 1) * move.weights[:, None, None]).reshape(-1, *outputs.shape)
-        self._add_extras(total, reading.extra_slopes(outputs), move.weights)
-        self._add_levels(total.gradient, seeds, levels)
-        layers = self.network.predictor.split(total.gradient)
-        for k, component in enumerate(self._components):
-            own = units.get(k, component.state[0])
-            deltas = component.backward(unit_slopes(own) if k in units else component.slopes, seeds)
-            if own:
-                component.add(layers, deltas, [component.features, *own])
-            if k in changes:
-                component.add_entry(layers, read[k][0], met(deltas[0], changes[k]))
-        return seeds
+def central_difference(name: str) -> Counterfactual:
+    """The average of (q(x + 1) - q(x - 1)) / 2, which is statsmodels' effect of a count."""
 
-    def _add_slope(self, total: _Sum, move: Move) -> Floats | None:
-        """Likewise for a slope, whose gradient is the derivative of the backward pass along it."""
-        rows, read = move.reach
-        wanted = total.gradient.size > 0
-        self._direction[rows] = move.inputs * move.weights
-        layers = self.network.predictor.split(total.gradient) if wanted else []
-        tangents = {}
-        for k, (places, features) in read.items():
-            component = self._components[k]
-            if component.is_idle and not wanted:
-                continue
-            changes = features.tangents(self.x, self._direction)
-            by_entry = met(self._deltas[k][0], changes)
-            total.values += np.sum(by_entry * component.entry[places], axis=(1, 2))
-            if wanted:
-                component.add_entry(layers, places, by_entry)
-                tangents[k] = component.tangents(times(component.entry[places].T, changes))
-        self._direction[rows] = 0
-        seeds = None
-        if self.reading.on_rows(self.x) is not self.reading:  # it reads the inputs too, through a modelled dispersion
-            total.values += self._across(lambda reading: reading.values, move, 0).sum(axis=1)
-        if wanted and not self.reading.is_affine:
-            change = sum(sums[-1] for sums, _ in tangents.values())
-            seeds = self._across(lambda reading: reading.slopes, move, change).swapaxes(0, 1)
-            by_extras = self._across(lambda reading: reading.extra_slopes, move, change)
-            self._add_extras(total, by_extras, np.ones((1, self.x.shape[1])))
-        for k, component in enumerate(self._components if wanted else ()):
-            if not component.slopes or seeds is None and k not in tangents:
-                continue
-            sums, units = tangents.get(k, ([], []))
-            extra = [bend * change for bend, change in zip(self._bends[k], sums)]
-            deltas = component.backward(component.slopes, 0 * self._seeds if seeds is None else seeds, extra)
-            component.add(layers, deltas, [component.features, *component.state[0]])
-            for (depth, where), delta, change in zip(component.places[1:], self._deltas[k][1:], units):
-                layers[depth][:, where] += met(delta, change)
-        return seeds
+    def changes(inputs: Inputs, columns: Columns) -> Iterator[list[Change]]:
+        yield [Change(inputs.at(columns, {name: np.asarray(columns[name]) + step}), step / 2) for step in (1, -1)]
 
-    def _across(
-        self, method: Callable[[Reading], Callable[[Floats], Floats]], move: Move, change: Floats | int
-    ) -> Floats:
-        """The weighted derivative of one of the reading's methods along a slope, which makes this weighted change."""
-        rows = move.reach.rows
-        direction = move.inputs * move.weights
-        sides = []
-        lengths = np.linalg.norm(direction, axis=0)
-        steps = _CENTRAL_STEP / np.where(lengths > 0, lengths, 1)
-        for step in (steps, -steps):
-            self._scratch[rows] = self.x[rows] + step * direction
-            sides.append(method(self.reading.on_rows(self._scratch))(self.outputs + step * change))
-        self._scratch[rows] = self.x[rows]
-        return (sides[0] - sides[1]) / (2 * steps)
+    return Counterfactual((name,), changes)
 
-    def _intercepts(self, levels: Sequence[sparse.csr_array | None]) -> Floats | int:
-        """What the random terms add to the outputs, given each one's indicators (n, levels) or their change."""
-        params = self.network.all_params
-        pairs = zip(levels, self.network.predictor.random_slices)
-        return sum((each @ params[where].reshape(each.shape[1], -1)).T for each, where in pairs if each is not None)
 
-    def _add_levels(self, gradient: Floats, seeds: Floats, levels: Sequence[sparse.csr_array | None]) -> None:
-        for each, where in zip(levels, self.network.predictor.random_slices):
-            if each is not None:
-                by_level = (seeds.reshape(-1, seeds.shape[2]) @ each).reshape(*seeds.shape[:2], -1)
-                gradient[:, len(self.network.family.extras) :][:, where] += by_level.swapaxes(1, 2).reshape(
-                    len(seeds), -1
-                )
+def secants(name: str, windows: Windows, span: Span, relative: bool) -> Counterfactual:
+    """The average slope, which is (q(upper) - q(lower)) / (upper - lower) wherever a value has a window."""
 
-    def _add_extras(self, total: _Sum, slopes: Floats, weights: Floats) -> None:
-        if len(slopes):
-            by_extras = np.einsum("ekn,qn->qke", slopes, weights).reshape(-1, len(slopes))
-            total.gradient[:, len(self.network.params) : self.network.n_estimates] += by_extras
+    def changes(inputs: Inputs, columns: Columns) -> Iterator[list[Change]]:
+        values = np.asarray(columns[name])
+        lower, upper = windows.ends(values)
+        has_window = upper > lower
+        weights = values if relative else 1.0
+        weights = weights * has_window / np.where(has_window, upper - lower, 1)
+        terms = [Change(inputs.at(columns, {name: end}), sign * weights) for sign, end in [(1, upper), (-1, lower)]]
+        if not windows.otherwise:
+            [derivative] = next(slope(name, span, relative).changes(inputs, columns))
+            terms.append(derivative._replace(values=np.where(has_window, 0, derivative.values)))
+        yield terms
 
-    def _by_seeds(self, seeds: Floats) -> Floats:
-        """The gradient by the bias, the random intercepts and the features that feed the outputs, as they stand."""
+    return Counterfactual((name,), changes)
+
+
+@dataclass(frozen=True, eq=False)
+class Averager:
+    """Averages of k quantities of one network over a population.
+
+    Each is (k, 1 + P): the value, then the gradient by the network's weights, extras and random intercepts.
+    """
+
+    network: Network
+    population: Population
+    readout: Readout | Outputs
+
+    def values(self, asked: Sequence[Counterfactual]) -> list[Floats]:
+        """The averages (averages, k, 1) of each counterfactual, without gradients."""
+        return self._averages(asked, gradients=False)
+
+    def with_gradients(self, asked: Sequence[Counterfactual], is_exact: bool) -> list[Floats]:
+        """The averages (averages, k, 1 + P) of each. Unless `is_exact`, gradients may come from a subsample."""
+        population = self.population
+        if is_exact or population.pooled or len(population.fair_members) <= GRADIENT_ROWS:
+            return self._averages(asked, gradients=True)
+        found = replace(self, population=population.subsample(GRADIENT_ROWS))._averages(asked, gradients=True)
+        return [np.dstack([values, each[..., 1:]]) for values, each in zip(self.values(asked), found)]
+
+    def _averages(self, asked: Sequence[Counterfactual], gradients: bool) -> list[Floats]:
+        population = self.population
+        network = self.network
+        if not asked:
+            return []
+        inputs = [Inputs.holding(each.names, population.design, network.scaling) for each in asked]
+        sums = _Sums(network, self.readout, population.scenario, list(zip(asked, inputs)), gradients)
+        if population.pooled:
+            return sums.at_average(population.data.sum(sums.of_inputs, sums.width), population.fair[:1])
+        totals = population.data.sum(sums.of_block, sums.width)
+        return [total / size for total, size in zip(totals[::2], totals[1::2])]
+
+
+@dataclass(frozen=True, eq=False)
+class _Sums:
+    """What is added up over blocks. It holds no rows."""
+
+    network: Network
+    readout: Readout | Outputs
+    scenario: Scenario
+    asked: list[tuple[Counterfactual, Inputs]]
+    gradients: bool
+
+    @property
+    def width(self) -> int:
+        """Blocks are longer than a Jacobian's, since each average has an overhead and touches few of the features."""
         predictor = self.network.predictor
-        gradient = np.zeros((len(seeds), self.network.n_estimates + len(self.network.intercepts)))
-        output = predictor.split(gradient)[-1]
-        by_bias = seeds.sum(axis=2)
-        output[:, 0] = by_bias
-        for component, rows in zip(self._components, predictor.output_rows):
-            if len(component.layers) == 1:
-                output[:, rows] = met(seeds, component.features)
-        if predictor.output_zero is not None:
-            output -= predictor.output_zero[:, None] * by_bias[:, None]
-        self._add_levels(gradient, seeds, self._levels)
-        return gradient
+        features = sum(len(component.features) for component in predictor.components)
+        return max(50, features // 16, predictor.n_outputs * (predictor.n_outputs + sum(predictor.hidden)) // 2)
+
+    def of_block(self, block: Observations) -> tuple[Floats, ...]:
+        """For each counterfactual, its weighted sums and their total weight."""
+        rows = self._rows(block)
+        baseline = self._baseline(self.network.scaling.standardise(rows.exog), rows.offset)
+        weights, terms = zip(*(_weights_and_terms(*each, rows) for each in self.asked))
+        found = self._evaluate(baseline, weights, terms)
+        return tuple(part for sums, own in zip(found, weights) for part in (sums, own.sum()))
+
+    def _evaluate(
+        self, baseline: Baseline, weights: Sequence[Floats], terms: Sequence[Iterable[list[Change]]]
+    ) -> list[Floats]:
+        """Each counterfactual's sums, given the weights of its rows and the terms of each of its averages."""
+        counts = np.zeros(len(terms), int)
+
+        def weighted() -> Iterator[tuple[Integers, list[Change]]]:
+            for place, (_, inputs) in enumerate(self.asked):
+                for changes in terms[place]:
+                    counts[place] += 1
+                    yield inputs.rows, [_weighted(each, weights[place], baseline.x, inputs.rows) for each in changes]
+
+        return np.split(np.concatenate(baseline.sums(weighted(), self.gradients)), counts.cumsum()[:-1])
+
+    def of_inputs(self, block: Observations) -> tuple[Floats, ...]:
+        """Weighted sums, each ending with its total weight: of x and the offset, then of every change."""
+        rows = self._rows(block)
+        offset = np.zeros(len(rows)) if rows.offset is None else rows.offset
+        found = [np.vstack([self.network.scaling.standardise(rows.exog), offset, 1 + 0 * offset]) @ sizes(rows)]
+        for each in self.asked:
+            weights, terms = _weights_and_terms(*each, rows)
+            for change in chain.from_iterable(terms):
+                total = np.sum(change.values * weights, axis=1)
+                found.append(np.r_[total, np.sum(change.weights * weights), weights.sum()])
+        return tuple(found)
+
+    def at_average(self, totals: tuple[Floats, ...], example: Observations) -> list[Floats]:
+        """The values at the mean row, from the totals of `of_inputs`. An example row tells which term each total is."""
+        means = iter([total[:-1] / total[-1] for total in totals])
+        x, offset = np.split(next(means), [-1])
+        x[[term.row for term in self.network.predictor.random]] = -1  # the population's, and no one group's
+        terms = [
+            [
+                [change._replace(values=mean[:-1, None], weights=mean[-1]) for change, mean in zip(changes, means)]
+                for changes in _weights_and_terms(*each, example)[1]
+            ]
+            for each in self.asked
+        ]
+        baseline = self._baseline(x[:, None], offset if offset.any() else None)
+        return self._evaluate(baseline, [np.ones(1)] * len(terms), terms)
+
+    def _rows(self, block: Observations) -> Observations:
+        """The members of a block; if it has none, one row of no weight, which gives the sums their shapes."""
+        rows = self.scenario.rows(block)
+        return rows if len(rows) else replace(block[:1], counts=np.zeros(1), offset=None)
+
+    def _baseline(self, x: Floats, offset: Floats | None) -> Baseline:
+        return Baseline(self.network, self.readout, x, self.network.family.encode_offset(offset))
 
 
-def _indicators(codes: Floats, levels: int) -> sparse.csr_array:
-    places = np.maximum(codes, 0).astype(np.intp)
-    count = len(codes)
-    return sparse.csr_array((1.0 * (codes >= 0), places, np.arange(count + 1)), (count, levels))
+def _weights_and_terms(
+    counterfactual: Counterfactual, inputs: Inputs, rows: Observations
+) -> tuple[Floats, Iterator[list[Change]]]:
+    weights = sizes(rows)
+    columns = {name: rows.columns[name] for name in (*inputs.design.variables, *counterfactual.names)}
+    for name in counterfactual.names:
+        if (variable := inputs.design.variables[name]).has_gaps:
+            weights = weights * ~gaps(columns[name])
+            columns[name] = variable.filled(columns[name])
+    return weights, counterfactual.changes(inputs, columns)
+
+
+def _weighted(change: Change, weights: Floats, x: Floats, rows: Integers) -> Change:
+    """A change to some rows of x, times the observations' weights. One of weight 0 may lack a value, and stays put."""
+    values = change.values
+    if not weights.all() and (values.shape[1] > 1 or not weights.any()):
+        values = np.where(weights > 0, values, 0 if change.is_slope else x[rows])
+    return Change(values, (change.weights * weights)[None], change.is_slope)

@@ -8,24 +8,39 @@ import pandas as pd
 
 from nnstat._util.arrays import Floats
 from nnstat.design.frames.columns import Coded, Column
-from nnstat.inference.averages import probes, windows
+from nnstat.inference.averages import counterfactuals, windows
+from nnstat.inference.averages.counterfactuals import Counterfactual
 from nnstat.inference.averages.population import Population, labels_index
-from nnstat.inference.averages.probes import Probe
-from nnstat.inference.debiasing.dictionary import Focus
+from nnstat.inference.debiasing.dictionary import Roles
 
-# Gives each probe's averages (averages, k, 1 + P) over a population, or without gradients (averages, k, 1).
-Average = Callable[[Population, Sequence[Probe]], list[Floats]]
+# Gives each counterfactual's averages (averages, k, 1 + P) over a population; without gradients, (averages, k, 1).
+Average = Callable[[Population, Sequence[Counterfactual]], list[Floats]]
 
 _POINTS = 30
 _FEW_VALUES = 10  # a curve is given at these alone, since no data lie between them
 
 
 class Estimand(NamedTuple):
-    """What makes some numbers (E, 1 + P) from averages, with their labels and what each is about."""
+    """E numbers that are linear combinations of averages.
+
+    Attributes
+    ----------
+    numbers
+        Makes them, with any gradients (E, 1 + P), from a function that takes averages.
+    index
+        Their labels.
+    roles
+        For each, the variables that it changes and those that it is conditional on.
+    """
 
     numbers: Callable[[Average], Floats]
     index: pd.Index
-    foci: list[Focus]
+    roles: list[Roles]
+
+    @property
+    def foci(self) -> list[Roles]:
+        """`roles`."""
+        return self.roles
 
 
 def effects(
@@ -40,7 +55,7 @@ def effects(
 ) -> Estimand:
     """The effects of some variables. `relative` slopes are by the variable's logarithm."""
     groups, labels, parts = population.scenarios(at, by)
-    asked = [effect_probe(population, name, relative, name in nonlinear, count) for name in names]
+    asked = [effect_counterfactual(population, name, relative, name in nonlinear, count) for name in names]
     rows = [(name, label) for name in names for label in effect_labels(population, name)]
 
     def changes(name: str, found: Floats) -> Floats:
@@ -58,31 +73,35 @@ def effects(
         return found
 
     given = _given(population, at, by)
-    foci = [effect_focus(population, name, given) for _ in outputs for name, _ in rows for _ in labels]
-    return Estimand(numbers, _index(outputs, [label for _, label in rows], labels, parts), foci)
+    roles = [effect_roles(population, name, given) for _ in outputs for name, _ in rows for _ in labels]
+    return Estimand(numbers, _index(outputs, [label for _, label in rows], labels, parts), roles)
 
 
-def effect_focus(population: Population, name: str, given: tuple[str, ...] = ()) -> Focus:
-    """What an effect is about. That of a level is a contrast, and is corrected as one."""
-    return Focus((name,), given, is_overall=name not in given and not population.levels(name))
+def effect_roles(population: Population, name: str, given: tuple[str, ...] = ()) -> Roles:
+    """The roles in an effect. That of a level is a contrast, and is corrected as one."""
+    return Roles((name,), given, is_overall=name not in given and not population.levels(name))
 
 
-def effect_probe(population: Population, name: str, relative: bool, bends: bool, count: bool = False) -> Probe:
+def effect_counterfactual(
+    population: Population, name: str, relative: bool, is_nonlinear: bool, count: bool = False
+) -> Counterfactual:
     """The averages at a variable's levels, or else its slope.
 
-    Where the fit may bend freely, whole numbers have the effect of one more, and heaps that of a secant.
+    Where the fit may be nonlinear, whole numbers have the effect of one more, and point masses that of a secant.
     """
     if levels := population.levels(name):
-        return probes.at_values(name, population.variable(name).read(pd.Index(levels, tupleize_cols=False).to_numpy()))
+        return counterfactuals.predictions(
+            name, population.variable(name).read(pd.Index(levels, tupleize_cols=False).to_numpy())
+        )
     steps = population.steps[name]
     if count and steps.is_whole and steps.has_slope and not relative:
-        return probes.either_side(name)
-    if bends and steps.has_slope and len((observed := population.observed(name))[0]) > 1:
+        return counterfactuals.central_difference(name)
+    if is_nonlinear and steps.has_slope and len((observed := population.observed(name))[0]) > 1:
         if steps.is_whole and windows.is_count(observed[0]):
-            return probes.secants(name, windows.to_next(observed[0]), steps.span, relative)
+            return counterfactuals.secants(name, windows.to_next(observed[0]), steps.span, relative)
         if not steps.has_steps and (masses := windows.around_masses(*observed, population.fair.nobs)):
-            return probes.secants(name, masses, steps.span, relative)
-    return probes.slope(name, steps.span, relative)
+            return counterfactuals.secants(name, masses, steps.span, relative)
+    return counterfactuals.slope(name, steps.span, relative)
 
 
 def effect_labels(population: Population, name: str) -> list[str]:
@@ -103,7 +122,7 @@ def contrast(population: Population, outputs: Sequence[Any], first: Any, second:
     if not changed:
         raise ValueError("first and second set the same values, so there is nothing to compare.")
     groups, labels, parts = population.scenarios("overall", by)
-    asked = [probes.difference(*sides)]
+    asked = [counterfactuals.comparison(*sides)]
 
     def numbers(average: Average) -> Floats:
         found = np.concatenate([average(group, asked)[0] for group in groups]).swapaxes(0, 1)
@@ -111,8 +130,8 @@ def contrast(population: Population, outputs: Sequence[Any], first: Any, second:
 
     texts = (", ".join(f"{name}={value}" for name, value in side.items()) or "as observed" for side in (first, second))
     others = names if len(changed) > 1 else [name for name in names if name not in changed]
-    focus = Focus(changed, tuple(dict.fromkeys([*others, *_given(population, None, by)])))
-    return Estimand(numbers, _index(outputs, [" vs ".join(texts)], labels, parts), [focus] * len(outputs) * len(groups))
+    roles = Roles(changed, tuple(dict.fromkeys([*others, *_given(population, None, by)])))
+    return Estimand(numbers, _index(outputs, [" vs ".join(texts)], labels, parts), [roles] * len(outputs) * len(groups))
 
 
 def curve(
@@ -126,7 +145,9 @@ def curve(
     if pd.api.types.is_list_like(reference):
         raise ValueError(f"reference must be one value of {name!r}, not {reference!r}.")
     population.read(name, grid)
-    asked = [probes.at_values(name, population.read(name, grid if reference is None else [*grid, reference]))]
+    asked = [
+        counterfactuals.predictions(name, population.read(name, grid if reference is None else [*grid, reference]))
+    ]
     groups, labels, parts = population.scenarios("overall" if at is None else at, by)
     if isinstance(at, Mapping) and name in at:
         raise ValueError(f"{name!r} cannot be in at, since the curve varies it. Use values.")
@@ -140,7 +161,7 @@ def curve(
 
     index = labels_index([(*label, value) for label in labels for value in grid], [*parts, name])
     given = tuple(other for other in _given(population, at, by) if other != name)
-    return Estimand(numbers, index, [Focus((name,), given)] * len(outputs) * len(index))
+    return Estimand(numbers, index, [Roles((name,), given)] * len(outputs) * len(index))
 
 
 def average(population: Population, outputs: Sequence[Any], by: Any) -> Estimand:
@@ -148,20 +169,20 @@ def average(population: Population, outputs: Sequence[Any], by: Any) -> Estimand
     groups, labels, parts = population.scenarios("overall", by)
 
     def numbers(average: Average) -> Floats:
-        return np.concatenate([average(group, [probes.as_observed()])[0][0] for group in groups])
+        return np.concatenate([average(group, [counterfactuals.as_observed()])[0][0] for group in groups])
 
     index = labels_index(labels, parts) if parts else pd.Index(["all"])
-    return Estimand(numbers, index, [Focus((), ())] * len(outputs) * len(groups))
+    return Estimand(numbers, index, [Roles((), ())] * len(outputs) * len(groups))
 
 
 def _grid(population: Population, name: str) -> list[Any]:
     if levels := population.variable(name).levels:
         return list(levels)
-    values, below = population.observed(name)
+    values, cdf = population.observed(name)
     steps = population.steps[name]
     if len(values) <= _FEW_VALUES:
         return values.tolist()
-    low, high = values[np.searchsorted(below, [0.01 + 1e-12, 0.99 - 1e-12])]
+    low, high = values[np.searchsorted(cdf, [0.01 + 1e-12, 0.99 - 1e-12])]
     if low == high:
         low, high = values[[0, -1]]
     grid = np.linspace(low, high, _POINTS)

@@ -83,7 +83,7 @@ class Layers:
     def add(self, layers: list[Floats], deltas: list[Floats], sources: list[Floats]) -> None:
         """Add the gradient of a component with hidden layers to a gradient's layers (b, sources, targets)."""
         for (depth, rows), delta, values in zip(self.places, deltas, sources):
-            layers[depth][:, rows] += met(delta, values)
+            layers[depth][:, rows] += layer_gradient(delta, values)
             if depth >= 0:
                 layers[depth][:, 0] += delta.sum(axis=2)
 
@@ -93,6 +93,6 @@ class Layers:
         layers[depth][:, rows.start + places] += change
 
 
-def met(deltas: Floats, sources: Floats) -> Floats:
+def layer_gradient(deltas: Floats, sources: Floats) -> Floats:
     """The gradient (b, sources, targets) of a layer from its deltas (b, targets, n)."""
     return (deltas.reshape(-1, deltas.shape[2]) @ sources.T).reshape(*deltas.shape[:2], len(sources)).swapaxes(1, 2)

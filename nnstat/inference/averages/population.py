@@ -69,17 +69,20 @@ class Population:
 
     Attributes
     ----------
-    scenario, sample, source
+    scenario
+        Which of the rows count, and which variables are set.
+    sample, source
+        The variables as the user gave them, and what makes rows of them on Dask too.
     known
         The sample's rows, which show every level and extreme. They are all the rows, if those are in memory.
     order
-        Of those rows.
+        A pseudo-random order of the known rows that does not depend on how they were given.
     steps
         How each number with more than two values enters the formula.
     data
         All the rows, carrying their variables.
     fair
-        The first distinct rows of `order`, likewise.
+        A random subsample in memory: the first distinct rows of `order`, with their variables.
     pooled
         Whether the rows are replaced by their average.
     """
@@ -152,18 +155,18 @@ class Population:
         return self.variable(name).levels or self.steps[name].values
 
     def observed(self, name: str) -> tuple[Floats, Floats]:
-        """A number's distinct values among the fair members, and the share of them that is at or below each."""
+        """A number's distinct values among the fair members, and the empirical distribution function at each."""
         rows = self.fair_members if len(self.fair_members) else self.fair
         present = ~gaps(rows.columns[name])
         column = rows.columns[name][present]
         weights = sizes(rows)[present]
         if np.ptp(weights):
             values, places = np.unique(column, return_inverse=True)
-            below = np.bincount(places, weights).cumsum()
+            cdf = np.bincount(places, weights).cumsum()
         else:  # a bare sort is ten times as quick
             values, counts = np.unique(column, return_counts=True)
-            below = counts.cumsum()
-        return values, below / below[-1]
+            cdf = counts.cumsum()
+        return values, cdf / cdf[-1]
 
     def nearest(self, name: str, values: Floats) -> Floats:
         """The observed values of a number that lie nearest to these."""
@@ -226,7 +229,7 @@ class Population:
         return populations, labels, listed + ([] if by is None else [group_name(by)])
 
     def _centre(self, centre: str | None, given: Mapping[str, Any]) -> dict[str, Column]:
-        """The values that a centre gives the variables. "mean" leaves levels and steps at their shares."""
+        """The values that a centre gives the variables. "mean" leaves levels and steps at their proportions."""
         if centre == "mean":
             return dict(self.means([name for name, steps in self.steps.items() if steps.has_slope]))
         names = [name for name in self.names if centre and name not in given]
@@ -242,10 +245,10 @@ class Population:
         if self.variable(name).categorical:
             codes = self.fair_members.columns[name].codes
             weights = sizes(self.fair_members)
-            shares = np.bincount(codes[codes >= 0], weights[codes >= 0], 1) / weights.sum()
-            return self.levels(name)[shares.argmax() if shares.max() > 0.5 else 0]
-        values, below = self.observed(name)
-        middle = values[np.searchsorted(below, [0.5 - 1e-12, 0.5 + 1e-12])]
+            proportions = np.bincount(codes[codes >= 0], weights[codes >= 0], 1) / weights.sum()
+            return self.levels(name)[proportions.argmax() if proportions.max() > 0.5 else 0]
+        values, cdf = self.observed(name)
+        middle = values[np.searchsorted(cdf, [0.5 - 1e-12, 0.5 + 1e-12])]
         return middle[0] if self.levels(name) else middle.mean()
 
     def _exog_at(self, name: str, values: Column) -> Floats:

@@ -13,7 +13,7 @@ from nnstat._util.arrays import Floats
 from nnstat.data.observations import Observations
 from nnstat.design.frames.columns import Coded, Column, gaps, take
 from nnstat.fitting.network import Network
-from nnstat.inference.averages.counterfactuals import Baseline, Move, Outputs, Reach
+from nnstat.inference.averages.baseline import Baseline, Change, Outputs
 from nnstat.inference.averages.inputs import Inputs
 from nnstat.inference.averages.population import Population, sizes
 
@@ -31,36 +31,35 @@ def variance_shares(network: Network, population: Population) -> pd.DataFrame:
     table = np.zeros((len(design.variables), 3))
     each_row = np.eye(len(rows))
     for place, name in enumerate(design.variables):
-        values, shares = _representatives(population.fair_members, name)
+        values, probabilities = _representatives(population.fair_members, name)
         inputs = Inputs.holding([name], design, network.scaling)
-        reach = Reach.of(network.predictor, inputs.rows)
-        settings = (take(values, [k]) for k in range(len(shares)))
-        moves = ([Move(reach, inputs.at(rows.columns, {name: value}), each_row)] for value in settings)
-        crossed = np.array(baseline.sums(moves, gradients=False))[..., 0].transpose(2, 1, 0)
-        crossed = np.nan_to_num(crossed - (crossed @ shares)[..., None])
+        settings = (take(values, [k]) for k in range(len(probabilities)))
+        changes = ((inputs.rows, [Change(inputs.at(rows.columns, {name: value}), each_row)]) for value in settings)
+        crossed = np.array(baseline.sums(changes, gradients=False))[..., 0].transpose(2, 1, 0)
+        crossed = np.nan_to_num(crossed - (crossed @ probabilities)[..., None])
         curve = weights @ crossed
-        straight = own = np.sum(curve**2 @ shares)
-        if not isinstance(values, Coded) and len(shares) > 2:
-            centred = values - values @ shares
-            straight = np.sum((curve @ (shares * centred)) ** 2) / (centred**2 @ shares)
-        table[place] = straight, own - straight, np.sum(weights @ (crossed - curve[:, None]) ** 2 @ shares)
+        linear = own = np.sum(curve**2 @ probabilities)
+        if not isinstance(values, Coded) and len(probabilities) > 2:
+            centred = values - values @ probabilities
+            linear = np.sum((curve @ (probabilities * centred)) ** 2) / (centred**2 @ probabilities)
+        table[place] = linear, own - linear, np.sum(weights @ (crossed - curve[:, None]) ** 2 @ probabilities)
     table[table < 1e-12 * table.sum()] = 0
     index = pd.Index(list(design.variables), name="variable")
     return pd.DataFrame(table / (table.sum() or 1), index, ["straight", "curved", "interacting"])
 
 
 def _representatives(rows: Observations, name: str) -> tuple[Column, Floats]:
-    """Some observed values of a variable, with the share that each stands for. They crowd into a number's tails."""
+    """Some observed values of a variable, crowded into a number's tails, and the probability of each."""
     present = np.flatnonzero(~gaps(rows.columns[name]))
     column = take(rows.columns[name], present)
     weights = sizes(rows)[present]
     keys = column.codes if isinstance(column, Coded) else column
     _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-    shares = np.bincount(places, weights) / weights.sum()
-    if len(shares) <= (_LEVELS if isinstance(column, Coded) else _VALUES):
-        return take(column, firsts), shares
+    probabilities = np.bincount(places, weights) / weights.sum()
+    if len(probabilities) <= (_LEVELS if isinstance(column, Coded) else _VALUES):
+        return take(column, firsts), probabilities
     edges = (
         np.linspace(0, 1, _LEVELS + 1) if isinstance(column, Coded) else np.r_[0, ndtr(np.linspace(-3, 3, _VALUES)), 1]
     )
-    middles = np.searchsorted(shares.cumsum()[:-1], (edges[1:] + edges[:-1]) / 2)
+    middles = np.searchsorted(probabilities.cumsum()[:-1], (edges[1:] + edges[:-1]) / 2)
     return take(column, firsts[middles]), np.diff(edges)

@@ -13,10 +13,10 @@ from nnstat.design import Term
 from nnstat.predictor.features import Features
 
 _DEGREES = np.array([2, 1, 3, 4, 5, 6, 7, 8])  # the first degree is nearly the input itself, so a parabola comes first
-_SPREADS = 2.5  # mean absolute deviations, within which the tamed input is nearly linear
+_SPREADS = 2.5  # mean absolute deviations, within which the squashed input is nearly linear
 _LEAST_NEW = 0.003  # of a polynomial's size, that must be left by those before it
 _STEP = 1e-5  # of a standardised input, for a central difference
-GENTLE = 3  # how many of an input's curves are gentle
+LOW_ORDERS = 3  # how many of an input's curves are gentle
 
 _UNNOTICED = 1.0  # the prior variance of a variable's own first curve, in squared standard errors
 _FLAT = 1e6
@@ -41,17 +41,17 @@ class Polynomials(Features):
     coefficients: Floats
 
     @classmethod
-    def learn(cls, x: Floats, shares: Floats, rows: Integers, most: int = len(_DEGREES)) -> "Polynomials":
+    def learn(cls, x: Floats, weights: Floats, rows: Integers, most: int = len(_DEGREES)) -> "Polynomials":
         """At most so many curves for each of some rows of x. An input with few values has fewer."""
-        centres = np.array([weighted_median(x[row], shares) for row in rows])
-        deviations = [np.abs(winsorised(x[row], shares) - centre) @ shares for row, centre in zip(rows, centres)]
+        centres = np.array([weighted_median(x[row], weights) for row in rows])
+        deviations = [np.abs(winsorised(x[row], weights) - centre) @ weights for row, centre in zip(rows, centres)]
         spreads = np.maximum(_SPREADS * np.array(deviations), 1e-12)
-        tamed = _tamed(x[rows], np.column_stack([centres, spreads, 0 * centres, 1 + 0 * centres]))
-        low = tamed.min(axis=1)
-        high = tamed.max(axis=1)
+        squashed = _squashed(x[rows], np.column_stack([centres, spreads, 0 * centres, 1 + 0 * centres]))
+        low = squashed.min(axis=1)
+        high = squashed.max(axis=1)
         shapes = np.column_stack([centres, spreads, (high + low) / 2, np.maximum(high - low, 1e-12) / 2])
         bases = (_basis(x[[row]], shape[None])[:, 0] for row, shape in zip(rows, shapes))
-        found = [_orthonormal((basis * shares) @ basis.T)[:most] for basis in bases]
+        found = [_orthonormal((basis * weights) @ basis.T)[:most] for basis in bases]
         counts = np.array([len(each) for each in found], int)
         coefficients = np.vstack([np.zeros((0, 2 + len(_DEGREES))), *found])
         return cls(np.repeat(rows, counts), np.zeros(counts.sum(), int), shapes.repeat(counts, axis=0), coefficients)
@@ -93,20 +93,20 @@ class Polynomials(Features):
         return type(self)(self.rows[places], self.groups[places], self.shapes[places], self.coefficients[places])
 
 
-def _tamed(x: Floats, shapes: Floats) -> Floats:
+def _squashed(x: Floats, shapes: Floats) -> Floats:
     centre, spread, middle, reach = shapes.T[:, :, None]
-    tamed = x - centre
-    tamed /= np.sqrt(np.square(tamed) + spread**2)
-    tamed -= middle
-    tamed *= 1 / reach
-    return tamed.clip(-1, 1, out=tamed)
+    squashed = x - centre
+    squashed /= np.sqrt(np.square(squashed) + spread**2)
+    squashed -= middle
+    squashed *= 1 / reach
+    return squashed.clip(-1, 1, out=squashed)
 
 
 def _basis(x: Floats, shapes: Floats, size: int = 2 + len(_DEGREES)) -> Floats:
     basis = np.empty((size, *x.shape))
     basis[0] = x
     basis[1] = 1
-    basis[2] = _tamed(x, shapes)
+    basis[2] = _squashed(x, shapes)
     twice = 2 * basis[2]
     for degree in range(3, size):
         np.multiply(twice, basis[degree - 1], out=basis[degree])
@@ -215,7 +215,7 @@ class Products(Features):
         return replace(self, atoms=self.atoms.take(used), terms=np.searchsorted(used, self.terms[places]))
 
 
-class Focus(NamedTuple):
+class Roles(NamedTuple):
     """What a question is about: the variables that it changes, and those by whose values it is asked.
 
     `is_overall` if it is an effect averaged along the changed variable, and so depends little on that one's bends.
@@ -224,6 +224,9 @@ class Focus(NamedTuple):
     changed: tuple[str, ...]
     given: tuple[str, ...] = ()
     is_overall: bool = False
+
+
+Focus = Roles
 
 
 @dataclass(frozen=True, eq=False)
@@ -262,29 +265,29 @@ class Dictionary:
     whole_pairs: list[tuple[str, str]]
     size: float
 
-    def prior_variances(self, focus: Focus | None) -> Floats:
+    def prior_variances(self, roles: Roles | None) -> Floats:
         """The prior variance of each column in squared standard errors, for an effect or, without one, for tests.
 
         Columns that could confound are as good as flat while they are few beside the observations. A variable's own
         curves are only as loose as what the fit could have failed to notice, since each adds to its error.
         """
-        if focus is None:
+        if roles is None:
             is_likely = (self.orders == 1) | self.is_plain | self.needed | np.any(list(self.tied.values()), axis=0)
-            rest = np.where(self.orders <= GENTLE, 2 * _UNNOTICED, _UNNOTICED / 2)
+            rest = np.where(self.orders <= LOW_ORDERS, 2 * _UNNOTICED, _UNNOTICED / 2)
             return np.where(is_likely, max(self._affordable(int(is_likely.sum())), 4 * _UNNOTICED), rest)
         nothing = np.zeros(len(self.orders), bool)
         is_own, is_tied = (
-            np.any([nothing, *(of[name] for name in focus.changed)], 0) for of in (self.holds, self.tied)
+            np.any([nothing, *(of[name] for name in roles.changed)], 0) for of in (self.holds, self.tied)
         )
-        is_gentle = is_own & (self.orders > 0) & (self.orders <= GENTLE)
+        is_low_order = is_own & (self.orders > 0) & (self.orders <= LOW_ORDERS)
         prior_variances = np.where(
-            is_gentle, _UNNOTICED / np.maximum(self.orders, 1) ** (4 if focus.is_overall else 2), 0
+            is_low_order, _UNNOTICED / np.maximum(self.orders, 1) ** (4 if roles.is_overall else 2), 0
         )
         is_loose = self.allowed & (self.needed | is_tied & ~is_own)
         prior_variances[is_loose] = self._affordable(int(is_loose.sum()))
-        for name in focus.given:
-            if name in focus.changed:
-                prior_variances[is_gentle & self.holds[name] & (self.orders == 1)] = _FLAT
+        for name in roles.given:
+            if name in roles.changed:
+                prior_variances[is_low_order & self.holds[name] & (self.orders == 1)] = _FLAT
             else:
                 prior_variances[is_own & self.holds[name] & self.is_plain] = _FLAT
         return prior_variances * self.allowed

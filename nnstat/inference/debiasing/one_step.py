@@ -32,7 +32,7 @@ from nnstat.inference.covariance.linearisation import Intercepts, Linearisation,
 from nnstat.inference.covariance.posterior import ScaleRule
 from nnstat.inference.covariance.sandwich import Robust
 from nnstat.inference.covariance.thinning import enough_rows, thinned
-from nnstat.inference.debiasing.dictionary import Dictionary, Focus
+from nnstat.inference.debiasing.dictionary import Dictionary, Roles
 from nnstat.inference.debiasing.variance import Noise, Representers, find_noise
 from nnstat.predictor.features import Columns
 from nnstat.predictor.layout import Component, Predictor
@@ -54,7 +54,7 @@ class Functionals(NamedTuple):
 
     values: Floats
     gradients: Floats
-    foci: Sequence[Focus | None]
+    roles: Sequence[Roles | None]
 
 
 class Corrected(NamedTuple):
@@ -143,34 +143,34 @@ class Correction:
         """Solve for the representers, and take the step. If `is_rough`, single precision may do for the noise."""
         size = self.network.n_estimates
         gradients = asked.gradients
-        groups = dict[Focus | None, list[int]]()
-        for place, focus in enumerate(asked.foci):
-            groups.setdefault(focus, []).append(place)
-        systems = [self._shape_system if focus is None else self._system(focus) for focus in groups]
+        groups = dict[Roles | None, list[int]]()
+        for place, roles in enumerate(asked.roles):
+            groups.setdefault(roles, []).append(place)
+        systems = [self._shape_system if roles is None else self._system(roles) for roles in groups]
         used = np.unique(np.concatenate([system.used for system in systems]))
         reduced = gradients[:size] if self.intercepts is None else self.intercepts.reduced(gradients)
         whitened = self.root.T @ reduced[self.core]
         overlap = self.overlap[used]
         left = reduced[self.added[used]] - overlap @ whitened
-        rho, doubts = np.zeros((2, *gradients.shape))
+        rho, penalised = np.zeros((2, *gradients.shape))
         for (own, ridge, factors), which in zip(systems, map(np.array, groups.values())):
             if len(own):
                 solved = linalg.lu_solve(factors, left[np.ix_(np.searchsorted(used, own), which)], check_finite=False)
                 cells = np.ix_(self.added[own], which)
                 rho[cells] = solved
-                doubts[cells] = np.sqrt(ridge)[:, None] * solved
+                penalised[cells] = np.sqrt(ridge)[:, None] * solved
         rho[self.core] = self.root @ (whitened - overlap.T @ rho[self.added[used]])
         if self.intercepts is not None:
             rho = self.intercepts.completed(rho[:size], gradients)
-        doubts += np.sqrt(self.prior)[:, None] * rho
+        penalised += np.sqrt(self.prior)[:, None] * rho
         by_rho, by_whitened = self._returns
         values = asked.values + self.gradient @ rho + by_rho @ rho[self.added] + by_whitened @ whitened
         values -= self.network.params[self.added] @ reduced[self.added]
         assumed = gradients.T @ rho
-        unidentified = doubts[self.flat].T @ doubts[self.flat]
+        unidentified = penalised[self.flat].T @ penalised[self.flat]
         is_single = is_rough and (np.diag(unidentified) <= _MOST_UNIDENTIFIED * np.diag(assumed)).all()
         representers = Representers.of(self.network, rho, np.float32 if is_single else np.float64)
-        return Step(values, representers, assumed, doubts.T @ doubts, unidentified, doubts[size:] ** 2)
+        return Step(values, representers, assumed, penalised.T @ penalised, unidentified, penalised[size:] ** 2)
 
     def corrected(self, batches: Iterable[Functionals], is_rough: bool = False) -> list[Corrected]:
         """Correct each batch of functionals, with the covariance within it."""
@@ -190,8 +190,8 @@ class Correction:
             )
         return found
 
-    def _system(self, focus: Focus | None) -> _System:
-        prior_variances = self.dictionary.prior_variances(focus).repeat(self.network.predictor.n_outputs)
+    def _system(self, roles: Roles | None) -> _System:
+        prior_variances = self.dictionary.prior_variances(roles).repeat(self.network.predictor.n_outputs)
         used = np.flatnonzero(prior_variances * self.information)
         ridge = self.information[used] / prior_variances[used]
         matrix = self.remainder[used][:, used]
@@ -216,31 +216,31 @@ def _at_least(covariance: Floats, assumed: Floats, unidentified: Floats) -> Floa
 
     Rows in which a rare outcome did not occur have small residuals, which hide how much it would have mattered.
     """
-    shares = np.sqrt(np.clip(np.nan_to_num(1 - (np.diag(covariance) - unidentified) / np.diag(assumed)), 0, 1))
-    return covariance + (assumed + assumed.T) / 2 * np.outer(shares, shares)
+    shortfall = np.sqrt(np.clip(np.nan_to_num(1 - (np.diag(covariance) - unidentified) / np.diag(assumed)), 0, 1))
+    return covariance + (assumed + assumed.T) / 2 * np.outer(shortfall, shortfall)
 
 
 def correct(
     fitted: Network,
-    shares: Sequence[float],
+    member_weights: Sequence[float],
     design: Design,
     dictionary: Dictionary,
     data: Data[Observations],
     robust: Robust,
     rule: ScaleRule,
 ) -> Correction:
-    """Widen a fit whose stacks of units have these shares in it, and eliminate its core."""
-    network, straight = _unflattened(fitted, design)
+    """Widen a fit whose stacks of units have these member_weights in it, and eliminate its core."""
+    network, linear_terms = _with_linear_terms(fitted, design)
     network = wider = widened(network, dictionary.products)
     size = wider.n_estimates
     outputs = wider.predictor.n_outputs
-    decays, stand_ins = _member_decays(wider, shares)
+    decays, stand_ins = _member_decays(wider, member_weights)
     enough = partial(enough_rows, int(np.count_nonzero(stand_ins)), outputs)
     rows: Data[Observations] = data
     is_small = len(data.head(enough(_GRAM_OPERATIONS))) == len(data)  # rows on Dask have only their pilot at hand
     if is_small:
         rows = data.head(len(data))
-        network = wider if wider.family.is_quadratic else _approached(wider, straight, dictionary, rows)
+        network = wider if wider.family.is_quadratic else _approached(wider, linear_terms, dictionary, rows)
     elif not fitted.predictor.random:  # whose levels a sample would leave with too few rows
         rows = thinned(fitted, data, enough(_SAMPLE_OPERATIONS))
 
@@ -275,32 +275,32 @@ def correct(
     return Correction(network, dictionary, core, added, *parts, gradient, prior, flat, noise)
 
 
-def _member_decays(network: Network, shares: Sequence[float]) -> tuple[Floats, Floats]:
+def _member_decays(network: Network, member_weights: Sequence[float]) -> tuple[Floats, Floats]:
     """The decays under which an average is near its mode, and what multiplies each; 0 for a weight that is held.
 
     A member feels only its share of the residuals, so it is in balance with that share of its decay. Members can move
     the function in much the same ways, and the cost is the square of their weights. So of large ones, those with the
-    greatest shares take over the prior variance of all the hidden layers.
+    greatest member_weights take over the prior variance of all the hidden layers.
     """
     decays = network.penalty.copy()
     multipliers = np.ones(len(network.penalty))
     stacks, factors = (
         [own for own in network.predictor.parts(part)[1] if len(own) > 1] for part in (decays, multipliers)
     )
-    if len(stacks) != len(shares) or not stacks:
+    if len(stacks) != len(member_weights) or not stacks:
         return decays, multipliers
-    order = np.argsort(np.negative(shares), kind="stable")
+    order = np.argsort(np.negative(member_weights), kind="stable")
     sizes = np.cumsum([sum(layer.size for layer in stacks[place]) for place in order])
     kept = order[: max(int(np.searchsorted(sizes, _MOST_HIDDEN_WEIGHTS, "right")), 1)]
-    for place, share in enumerate(shares):
+    for place, share in enumerate(member_weights):
         for layer in stacks[place]:
             layer *= share
         for layer in factors[place][:-1]:
-            layer *= np.take(shares, kept).sum() / sum(shares) if place in kept else 0
+            layer *= np.take(member_weights, kept).sum() / sum(member_weights) if place in kept else 0
     return decays, multipliers
 
 
-def _unflattened(network: Network, design: Design) -> tuple[Network, dict[int, int]]:
+def _with_linear_terms(network: Network, design: Design) -> tuple[Network, dict[int, int]]:
     """The same function with a linear term without decay for each unmarked input, which the fit has shrunk or left to
     its units; and the row of the output layer for each such row of x.
     """
@@ -308,9 +308,9 @@ def _unflattened(network: Network, design: Design) -> tuple[Network, dict[int, i
     lacking = np.setdiff1d(rows, list(_linear_terms(network.predictor)))
     network = widened(network, Columns(lacking, 0 * lacking))
     terms = _linear_terms(network.predictor)
-    straight = {row: terms[row] for row in rows.tolist()}
-    network.predictor.split(network.penalty)[-1][list(straight.values())] = 0
-    return network, straight
+    linear_terms = {row: terms[row] for row in rows.tolist()}
+    network.predictor.split(network.penalty)[-1][list(linear_terms.values())] = 0
+    return network, linear_terms
 
 
 def _linear_terms(predictor: Predictor) -> dict[int, int]:
@@ -318,21 +318,21 @@ def _linear_terms(predictor: Predictor) -> dict[int, int]:
     return {row: place for rows, own in plain for place, row in enumerate(rows, own.start)}
 
 
-def _approached(wider: Network, straight: dict[int, int], dictionary: Dictionary, data: Observations) -> Network:
+def _approached(wider: Network, linear_terms: dict[int, int], dictionary: Dictionary, data: Observations) -> Network:
     """Fit the linear terms and the likeliest columns under a mild decay: from afar, one Newton step overshoots."""
     predictor = wider.predictor
     part = wider.evaluate(data)
     outputs = wider.predictor.n_outputs
-    rows = np.array(list(straight), int)
+    rows = np.array(list(linear_terms), int)
     likely = np.flatnonzero(dictionary.allowed & (dictionary.needed | np.isin(dictionary.orders, (1, 2))))
     components = Component(Columns(rows, 0 * rows)), Component(dictionary.products.take(likely))
     small, x = Predictor(components, outputs, predictor.origin).precomputed(part.rows.x)
     objective = Objective(wider.family, replace(part.rows, x=x, offset=part.outputs))
-    penalty = np.repeat([0, *_APPROACH_DECAYS], outputs * np.array([1, len(straight), len(likely)]))
+    penalty = np.repeat([0, *_APPROACH_DECAYS], outputs * np.array([1, len(linear_terms), len(likely)]))
     start = Evaluation(objective, small, np.zeros((1, small.n_params)))
     found = minimise(start, penalty, _APPROACH_STEPS, 0.01, LINEAR_DAMPING).evaluation.params[0]
     params = wider.params.copy()
-    places = [0, *straight.values(), *(predictor.output_rows[-1].start + likely)]
+    places = [0, *linear_terms.values(), *(predictor.output_rows[-1].start + likely)]
     predictor.split(params)[-1][places] += small.split(found)[0]
     return replace(wider, params=params)
 

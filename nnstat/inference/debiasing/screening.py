@@ -17,7 +17,7 @@ from nnstat._util.blocks import map_blocks
 from nnstat.data.observations import Observations
 from nnstat.design import Design
 from nnstat.fitting.network import Network
-from nnstat.inference.debiasing.dictionary import GENTLE, Dictionary, Harmonics, Polynomials, Products
+from nnstat.inference.debiasing.dictionary import LOW_ORDERS, Dictionary, Harmonics, Polynomials, Products
 from nnstat.predictor.features import Columns, Mixtures, Stacked
 
 _ROWS = 5000
@@ -128,7 +128,7 @@ class _Screen:
         return np.array(list(holds.values())).reshape(-1, len(self.x))
 
     @cached_property
-    def straight(self) -> Integers:
+    def linear_rows(self) -> Integers:
         """The constant, and the rows of x that are not codes."""
         return np.setdiff1d(np.arange(len(self.x)), [term.row for term in self.network.predictor.random])
 
@@ -179,21 +179,21 @@ class _Screen:
 
     @cached_property
     def _additive(self) -> tuple[Floats, Floats]:
-        """Of the working response on gentle curves: the inputs' coefficients (rows, m), and weighted residuals."""
+        """Of the working response on low-order curves: the inputs' coefficients (rows, m), and weighted residuals."""
         network = self.network
         part = network.evaluate(self.rows)
         weights = np.sum(part.root**2, axis=(0, 1)) / len(part.outputs)
         fixed = network.with_all(np.r_[network.params, 0 * network.intercepts]).forward(self.rows.exog)[0].outputs
         target = (fixed - fixed.mean(axis=1, keepdims=True)) * weights + part.score
-        columns = np.vstack([self.x[self.straight], self.curve_values[self.curve_orders <= GENTLE]])
+        columns = np.vstack([self.x[self.linear_rows], self.curve_values[self.curve_orders <= LOW_ORDERS]])
         weighted = columns * np.sqrt(weights)
         gram = weighted @ weighted.T
         ridge = np.full(len(gram), max(len(gram) / self.rows.counts.sum(), 1e-3) ** 2)
-        ridge[: len(self.straight)] = 1e-8
+        ridge[: len(self.linear_rows)] = 1e-8
         gram[np.diag_indices(len(gram))] += ridge * weights.sum()
         solution = np.linalg.solve(gram, columns @ target.T)
         coefficients = np.zeros((len(self.x), len(target)))
-        coefficients[self.straight] = solution[: len(self.straight)]
+        coefficients[self.linear_rows] = solution[: len(self.linear_rows)]
         return coefficients, target - (solution.T @ columns) * weights
 
     @property
@@ -272,10 +272,10 @@ class _Screen:
     @cached_property
     def _unexplained(self) -> Floats:
         """What the other inputs leave of each, with the rows' weights; nothing for the constant and for codes."""
-        x = self.x[self.straight]
+        x = self.x[self.linear_rows]
         found = np.zeros(self.x.shape)
         gram = (x * self.rows.counts) @ x.T
-        found[self.straight] = np.linalg.inv(gram + 1e-8 * gram[0, 0] * np.eye(len(x))) @ (x * self.rows.counts)
+        found[self.linear_rows] = np.linalg.inv(gram + 1e-8 * gram[0, 0] * np.eye(len(x))) @ (x * self.rows.counts)
         found[0] = 0
         return found
 
@@ -285,12 +285,12 @@ class _Screen:
         return holds.T @ holds[:, self.atoms.rows[atoms]] == 0
 
     def useful_curves(self) -> Integers:
-        """Every input's first curve, the gentle curves of those that bend most, and all of any that bends sharply."""
+        """Every input's first curve, the low orders of those that bend most, and all of any that bends sharply."""
         strengths = self._strengths(self.residuals, self.curve_values).max(axis=0)
         curves = self.curves
         is_sharp = np.isin(curves.rows, curves.rows[_clear(strengths, len(strengths))])
         ranked = pd.unique(curves.rows[np.argsort(-strengths, kind="stable")])
-        most = np.where(np.isin(curves.rows, ranked[: _MOST_PRODUCTS // (GENTLE - 1)]), GENTLE, 1)
+        most = np.where(np.isin(curves.rows, ranked[: _MOST_PRODUCTS // (LOW_ORDERS - 1)]), LOW_ORDERS, 1)
         return np.array(self.curve_places, int)[is_sharp | (self.curve_orders <= most)]
 
     def tied_curves(self) -> dict[tuple[int, ...], set[int]]:

@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnstat._util.arrays import Flags, Floats, standard_score
+from nnstat._util.arrays import Flags, Floats, Integers, standard_score
 from nnstat.data.observations import Observations
 from nnstat.design.frames.columns import Coded, Column, take
 from nnstat.families.readout import Readout
 from nnstat.fitting.network import Network
-from nnstat.inference.averages.counterfactuals import Baseline, Move, Outputs, Reach, Reading
-from nnstat.inference.averages.estimands import effect_probe
+from nnstat.inference.averages.baseline import Baseline, Change, Outputs
+from nnstat.inference.averages.counterfactuals import Averager
+from nnstat.inference.averages.estimands import effect_counterfactual
 from nnstat.inference.averages.inputs import Inputs
 from nnstat.inference.averages.population import Population, sizes
-from nnstat.inference.averages.probes import Averager
-from nnstat.inference.debiasing.dictionary import GENTLE, Polynomials
+from nnstat.inference.debiasing.dictionary import LOW_ORDERS, Polynomials
 
 _EFFECT_ROWS = 1000
 _CURVE_ROWS = 24
@@ -56,18 +56,18 @@ class Shapes:
         """
         family = self.network.family
         of_outputs |= len(family.mean_names) > family.n_outputs + 1
-        reading: Reading = self._reading if of_outputs else Readout(family, "mean").for_changes()
+        readout: Readout | Outputs = self._outputs if of_outputs else Readout(family, "mean").for_changes()
         population = self.population.subsample(_EFFECT_ROWS)
-        probes = [effect_probe(self.population, name, False, name in nonlinear) for name in names]
-        found = Averager(self.network, population, reading).with_gradients(probes, is_exact=True)
+        asked = [effect_counterfactual(self.population, name, False, name in nonlinear) for name in names]
+        found = Averager(self.network, population, readout).with_gradients(asked, is_exact=True)
         return [
             _flat(_centred(each) if population.levels(name) else each * np.ptp(population.steps[name].span))
             for name, each in zip(names, found)
         ]
 
-    def bends(self, names: list[str]) -> list[tuple[Averages, Averages]]:
+    def curves_along(self, names: list[str]) -> list[tuple[Averages, Averages]]:
         """The line in each number's partial dependence, and the gentle curves beyond that. The parabola leads."""
-        found = self._tiled[1].sums(([self._along(name)] for name in names), gradients=True)
+        found = self._tiled[1].sums(map(self._along, names), gradients=True)
         return [(_flat(each[:1]), _flat(each[1:], np.arange(1, len(each)) == 1)) for each in found]
 
     def interactions(self, pairs: list[tuple[str, str]]) -> list[Averages]:
@@ -80,30 +80,31 @@ class Shapes:
         }
         return [_flat(each, np.outer(is_linear[a], is_linear[b]).ravel()) for each, (a, b) in zip(found, pairs)]
 
-    def _along(self, name: str) -> Move:
+    def _along(self, name: str) -> tuple[Integers, list[Change]]:
         """A few rows at each point of a grid, weighted by a line and by curves in it."""
-        values, below = self.population.observed(name)
+        values, cdf = self.population.observed(name)
         rows = self._tiled[0]
-        places = np.searchsorted(below, np.linspace(0.01, 0.99, _CURVE_POINTS))
-        if len(np.unique(places)) <= GENTLE:  # most rows share a few values
+        places = np.searchsorted(cdf, np.linspace(0.01, 0.99, _CURVE_POINTS))
+        if len(np.unique(places)) <= LOW_ORDERS:  # most rows share a few values
             places = np.searchsorted(np.arange(len(values)), np.linspace(0, len(values) - 1, _CURVE_POINTS))
         grid = values[places]
         count = len(rows) // _CURVE_POINTS
-        inputs, reach = self._inputs(name)
+        inputs = self._inputs(name)
         moved = inputs.at(rows.columns, {name: grid.repeat(count)})
         is_defined = np.tile(np.isfinite(moved).all(axis=0).reshape(-1, count).all(axis=0), _CURVE_POINTS)
-        weights = _line_and_curves(grid, GENTLE).repeat(count, axis=1) * is_defined / len(rows)
-        return Move(reach, np.where(is_defined, moved, 0), weights)
+        weights = _line_and_curves(grid, LOW_ORDERS).repeat(count, axis=1) * is_defined / len(rows)
+        return inputs.rows, [Change(np.where(is_defined, moved, 0), weights)]
 
-    def _corners(self, exchanges: dict[str, tuple[list[Column], Floats]]) -> list[Move]:
+    def _corners(self, exchanges: dict[str, tuple[list[Column], Floats]]) -> tuple[Integers, list[Change]]:
         """The four ways to give each row its own or another value of two variables."""
         rows = self._plain[0]
-        inputs, reach = self._inputs(*exchanges)
+        inputs = self._inputs(*exchanges)
         (first, (a, by_a)), (second, (b, by_b)) = exchanges.items()
         corners = [inputs.at(rows.columns, {first: a[i], second: b[j]}) for i in (0, 1) for j in (0, 1)]
         is_defined = np.isfinite(corners).all(axis=(0, 1))
         weights = (by_a[:, None] * by_b).reshape(-1, len(rows)) * is_defined * sizes(rows) / sizes(rows).sum()
-        return [Move(reach, np.where(is_defined, at, 0), sign * weights) for at, sign in zip(corners, (1, -1, -1, 1))]
+        changes = [Change(np.where(is_defined, at, 0), sign * weights) for at, sign in zip(corners, (1, -1, -1, 1))]
+        return inputs.rows, changes
 
     def _exchange(self, name: str) -> tuple[list[Column], Floats]:
         """Each row's value of a variable and another, and the difference (q, n) between them in a few scores."""
@@ -112,7 +113,7 @@ class Shapes:
         own = variable.filled(rows.columns[name])
         count = len(rows)
         if variable.levels is None:
-            values, below = self.population.observed(name)
+            values, cdf = self.population.observed(name)
             ends = [np.asarray(own), np.roll(np.asarray(own), 1)]
             if np.mean(ends[0] == ends[1]) > 0.5:  # most rows share a value
                 ends[1] = values[np.arange(count) * len(values) // count]
@@ -131,16 +132,15 @@ class Shapes:
             scores = standard_score(means, np.full(levels, 1 / levels))[None]
         return [take(table, codes), take(table, others)], scores[:, codes] - scores[:, others]
 
-    def _inputs(self, *names: str) -> tuple[Inputs, Reach]:
-        inputs = Inputs.holding(names, self.population.design, self.network.scaling)
-        return inputs, Reach.of(self.network.predictor, inputs.rows)
+    def _inputs(self, *names: str) -> Inputs:
+        return Inputs.holding(names, self.population.design, self.network.scaling)
 
     @property
-    def _reading(self) -> Outputs:
+    def _outputs(self) -> Outputs:
         return Outputs(len(self.network.family.extras))
 
     def _with_baseline(self, rows: Observations) -> tuple[Observations, Baseline]:
-        return rows, Baseline(self.network, self._reading, self.network.scaling.standardise(rows.exog))
+        return rows, Baseline(self.network, self._outputs, self.network.scaling.standardise(rows.exog))
 
     @cached_property
     def _plain(self) -> tuple[Observations, Baseline]:
@@ -154,9 +154,9 @@ class Shapes:
 
 def _line_and_curves(values: Floats, count: int) -> Floats:
     """The standard score of some values, and at most so many curves that are orthonormal to it."""
-    shares = np.full(len(values), 1 / len(values))
-    x = np.vstack([np.ones(len(values)), standard_score(values, shares)])
-    return np.vstack([x[1], Polynomials.learn(x, shares, np.array([1]), count).values(x)])
+    weights = np.full(len(values), 1 / len(values))
+    x = np.vstack([np.ones(len(values)), standard_score(values, weights)])
+    return np.vstack([x[1], Polynomials.learn(x, weights, np.array([1]), count).values(x)])
 
 
 def _centred(levels: Floats) -> Floats:

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nnstat._util.arrays import Integers
-from nnstat.inference.averages.estimands import effect_focus
+from nnstat.inference.averages.estimands import effect_roles
 from nnstat.inference.averages.population import Population
 from nnstat.inference.covariance.estimates import Test, strongest
-from nnstat.inference.debiasing.dictionary import Focus
+from nnstat.inference.debiasing.dictionary import Roles
 from nnstat.inference.debiasing.one_step import Corrected, Correction, Functionals
 from nnstat.inference.debiasing.screening import Pair
 from nnstat.inference.hypotheses.shapes import Averages, Shapes
@@ -64,15 +64,15 @@ class VariableTests:
         written = [pair for term in population.design.terms for pair in combinations(term.variables, 2)]
         pairs = list({frozenset(pair): pair for pair in [*written, *self.correction.dictionary.pairs]}.values())
         pairs = [pair for pair in pairs if set(pair) <= set(names)]
-        bends = shapes.bends(numbers)
-        asked: list[tuple[Averages, Focus | None]] = [
-            *zip(shapes.effects(names, set(self.nonlinear)), map(self._focus, names))
+        curves_along = shapes.curves_along(numbers)
+        asked: list[tuple[Averages, Roles | None]] = [
+            *zip(shapes.effects(names, set(self.nonlinear)), map(self._roles, names))
         ]
-        asked += [(trend, self._focus(name)) for name, (trend, _) in zip(numbers, bends)]
-        asked += [(curves, None) for _, curves in bends]
+        asked += [(trend, self._roles(name)) for name, (trend, _) in zip(numbers, curves_along)]
+        asked += [(curves, None) for _, curves in curves_along]
         asked += [(each, None) for each in shapes.interactions(pairs)]
         if not shapes.mean_shows_outputs:
-            asked += zip(shapes.effects(names, set(self.nonlinear), of_outputs=True), map(self._focus, names))
+            asked += zip(shapes.effects(names, set(self.nonlinear), of_outputs=True), map(self._roles, names))
         tests, unknown = zip(*self._tested(asked)) if asked else ((), ())
         found = iter(tests)
         effects, trends, curves = (dict(zip(keys, found)) for keys in (names, numbers, numbers))
@@ -81,8 +81,8 @@ class VariableTests:
         inseparable = {*compress(names, unknown), *self.confounded}
         return _Parts(effects, trends, curves, on_pairs, dict(zip(names, found)), inseparable)
 
-    def _focus(self, name: str) -> Focus:
-        return effect_focus(self.population, name)
+    def _roles(self, name: str) -> Roles:
+        return effect_roles(self.population, name)
 
     def curved(self, name: str) -> Test:
         """Whether the outputs bend along a variable."""
@@ -116,16 +116,16 @@ class VariableTests:
     def interaction(self, first: str, second: str) -> Test:
         """Whether the effect of one variable depends on another."""
         shapes = self._shapes
-        own = zip(shapes.effects([first, second], set()), map(self._focus, (first, second)))
+        own = zip(shapes.effects([first, second], set()), map(self._roles, (first, second)))
         *effects, (test, _) = self._tested([*own, (shapes.interactions([(first, second)])[0], None)])
         is_unknown = any(flag for _, flag in effects) or first in self.confounded or second in self.confounded
         return Test() if is_unknown else test
 
-    def _tested(self, asked: list[tuple[Averages, Focus | None]]) -> list[tuple[Test, bool]]:
+    def _tested(self, asked: list[tuple[Averages, Roles | None]]) -> list[tuple[Test, bool]]:
         """The joint test of each set of averages, and whether the data cannot tell any of them from other inputs'."""
-        sets = [(_free(averages), focus) for averages, focus in asked]
+        sets = [(_free(averages), roles) for averages, roles in asked]
         has_two_forms = [0 < averages.is_leading.sum() < len(averages.found) for averages, _ in sets]
-        sets = [(averages if focus else _independent(averages), focus) for averages, focus in sets]
+        sets = [(averages if roles else _independent(averages), roles) for averages, roles in sets]
         ends = np.cumsum([len(averages.found) for averages, _ in sets]) // _AT_ONCE
         kept = [place for place, (averages, _) in enumerate(sets) if len(averages.found)]
         batches = [list(batch) for _, batch in groupby(kept, ends.__getitem__)]
@@ -134,10 +134,10 @@ class VariableTests:
         for batch, corrected in zip(batches, self.correction.corrected(functionals, is_rough=True)):
             start = 0
             for place in batch:
-                (table, is_leading), focus = sets[place]
+                (table, is_leading), roles = sets[place]
                 own = start + np.arange(len(table))
                 start = start + len(table)
-                test = self._joint(corrected, own, are_levels=focus is not None)
+                test = self._joint(corrected, own, are_levels=roles is not None)
                 if has_two_forms[place]:
                     test = strongest([test, self._joint(corrected, own[is_leading], are_levels=False)]).among(2)
                 found[place] = test, bool(np.isnan(test.pvalue))
@@ -152,9 +152,9 @@ class VariableTests:
         return estimates.test(corrected.unidentified[np.ix_(places, places)], corrected.tolerance)
 
 
-def _stacked(sets: list[tuple[Averages, Focus | None]]) -> Functionals:
+def _stacked(sets: list[tuple[Averages, Roles | None]]) -> Functionals:
     found = np.vstack([averages.found for averages, _ in sets])
-    return Functionals(found[:, 0], found[:, 1:].T, [focus for averages, focus in sets for _ in averages.found])
+    return Functionals(found[:, 0], found[:, 1:].T, [roles for averages, roles in sets for _ in averages.found])
 
 
 def _independent(averages: Averages) -> Averages:

@@ -11,7 +11,7 @@ from scipy.ndimage import distance_transform_edt, gaussian_filter
 from nnstat._util.arrays import Floats
 from nnstat._util.blocks import computing
 from nnstat.core.analysis import Analysis
-from nnstat.inference.averages.probes import Averager, at_values
+from nnstat.inference.averages.counterfactuals import Averager, predictions
 from nnstat.report.plots.canvas import Results, chosen_outputs, output_label, panels, some_rows, text
 
 _GRID = 101
@@ -107,7 +107,7 @@ def _surfaces(analysis: Analysis, a: str, b: str, grids: list[Floats], which: An
     members = population.subsample(1 if is_alone else _AVERAGED_ROWS)
     across, up = (np.linspace(grid[0], grid[-1], _NODES) for grid in grids)
     averagers = (Averager(analysis.network, members.setting(b, value), readout) for value in up[:, None])
-    nodes = np.array([each.values([at_values(a, across)])[0][..., 0] for each in averagers])
+    nodes = np.array([each.values([predictions(a, across)])[0][..., 0] for each in averagers])
     along_a = make_interp_spline(across, nodes, axis=1)(grids[0])
     return make_interp_spline(up, along_a)(grids[1]).transpose(2, 0, 1)
 
