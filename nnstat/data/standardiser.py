@@ -68,7 +68,7 @@ def standardise(data: Observations, terms: Sequence[Term], family: Family, **opt
     ):
         summary = -summary  # balanced classes have no skew of their own to orient them
         scaling, strata = learn_scaling(data.exog, terms, data.weights, summary)
-    if (kinds := family.strata(data.endog)) is not None:
+    if (kinds := family.row_kinds(data.endog)) is not None:
         strata.append(kinds)
     return Standardiser(scaling, family, RowOrder.of(data, used, scaling, summary, strata, coded))
 

@@ -13,6 +13,7 @@ from nnstat.families.gamma import Gamma
 from nnstat.families.gaussian import Gaussian
 from nnstat.families.glm import GLM
 from nnstat.families.inverse_gaussian import InverseGaussian
+from nnstat.families.linked import LinkedMean
 from nnstat.families.multinomial import Multinomial
 from nnstat.families.negative_binomial import NegativeBinomial
 from nnstat.families.ordinal import Ordinal
@@ -23,7 +24,7 @@ from nnstat.families.survival import Survival
 from nnstat.families.tweedie import Tweedie
 from nnstat.families.zero_inflated import ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 
-__all__ = ["FAMILIES", "Family", "Outcome", "read_family", "takes_trials"]
+__all__ = ["FAMILIES", "Family", "LinkedMean", "Outcome", "read_family", "takes_trials"]
 
 FAMILIES: dict[str, type[Family]] = {
     kind.name: kind
@@ -57,26 +58,37 @@ def read_family(family: Any, link: Any, response: Outcome) -> Family:
     if isinstance(family, sm.Family):
         if link is not None:
             raise ValueError("link cannot be given beside a statsmodels family, which has its own.")
-        return _wrapper(family).around(copy.deepcopy(family), response)
+        return _wrapper(family)().around(copy.deepcopy(family), response)
     if family is None:
         family = _usual_name(response)
-    if not isinstance(family, str) or family not in FAMILIES:
+    if isinstance(family, str) and family in FAMILIES:
+        family = FAMILIES[family]()
+    if not isinstance(family, Family):
         raise ValueError(
-            f"family must be one of {list(FAMILIES)} or a statsmodels family instance such as "
-            f"sm.families.InverseGaussian(), not {family!r}. For a quasi family, use fit(scale='X2')."
+            f"family must be one of {list(FAMILIES)}, a statsmodels family instance such as sm.families."
+            f"InverseGaussian(), or an instance of nnstat.families.Family, not {family!r}. For a quasi family, use "
+            "fit(scale='X2')."
         )
+    if family.responses:
+        raise ValueError(f"This {family.name} family has already read a response. Pass a new instance.")
+    if link is None:
+        link = family.link
+    elif family.link is not None:
+        raise ValueError("link cannot be given beside a family that has its own.")
     if isinstance(link, str) and link in LINKS:
         link = LINKS[link]()
     if link is not None and not isinstance(link, sm.links.Link):
         raise ValueError(f"link must be one of {list(LINKS)} or a statsmodels link instance, not {link!r}.")
-    return FAMILIES[family].read(response, link)
+    return family.read(response, link)
 
 
 def takes_trials(family: Any) -> bool:
     """Whether a model's `family` option reads two responses as successes and failures."""
     if isinstance(family, sm.Family):
         return _wrapper(family).takes_trials
-    return isinstance(family, str) and FAMILIES.get(family, Family).takes_trials
+    if isinstance(family, str):
+        return FAMILIES.get(family, Family).takes_trials
+    return isinstance(family, Family) and family.takes_trials
 
 
 def _wrapper(family: sm.Family) -> type[GLM]:

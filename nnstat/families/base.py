@@ -1,21 +1,21 @@
-"""What a family must supply, and the defaults that are right for every family.
+"""What a family must supply, and the defaults that are right for every family. What has no such default is refused.
 
 A family has m *outputs*, the predictors that the inputs move. They are (..., m, n) and standardised: in the data's
-units they are ``location + output_map @ outputs``. It may also have *extras*: parameters that are the same in every
-row, such as thresholds, held on an unconstrained scale. Everything is for one row of unit weight, at unit dispersion.
+units they are ``location + output_map @ outputs``. It may also have e *ancillary parameters*, which are the same in
+every row, such as thresholds. Everything is for one row of unit weight, at unit dispersion.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple, NoReturn, Self
+from typing import Any, ClassVar, NamedTuple, NoReturn, Protocol, Self, TypeVar
 
 import numpy as np
 from statsmodels.genmod.families import links
 
 from nnstat._util.arrays import Flags, Floats, Integers, are_whole, standard_score
 from nnstat.families.distributions.base import PredictiveMoments, RowDistribution
-from nnstat.families.information import Information, diagonal
+from nnstat.families.information import Information
 from nnstat.families.outcome import Outcome
 from nnstat.families.quantity import Quantity
 
@@ -40,9 +40,27 @@ class Canonical(NamedTuple):
     permutation: Floats
 
 
+class Searched(Protocol):
+    """A network whose form a search has chosen."""
+
+    @property
+    def family(self) -> "Family":
+        """The family, at the estimates of its ancillary parameters."""
+
+    @property
+    def fitted_share(self) -> float:
+        """The effective degrees of freedom of a penalised fit, over the number of rows."""
+
+    def refitted(self, family: "Family") -> Self:
+        """The same form, fitted within another family's `extra_bounds`."""
+
+
+Found = TypeVar("Found", bound=Searched)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Family(ABC):
-    """A distribution of the response, from the option that names it to the saved file.
+    """A distribution of the response. It is made with its settings alone, and `read` fills in the attributes.
 
     Attributes
     ----------
@@ -71,7 +89,6 @@ class Family(ABC):
     has_deviance: ClassVar[bool] = False  # `deviances` measure from a saturated model
     takes_offset: ClassVar[bool] = True
     is_censored: ClassVar[bool] = False  # rows hold a time, an event and an entry, and so no value to compare
-    has_long_tails: ClassVar[bool] = False  # its first extra is the log degrees of freedom of Student's t
     has_orthogonal_precision: ClassVar[bool] = True  # an error in a row's precision does not move the mean
     has_order: ClassVar[bool] = True
     absorbs_bias: ClassVar[bool] = False  # the output biases are reported as part of the extras, by `bias_shares`
@@ -83,21 +100,20 @@ class Family(ABC):
     may_diverge: ClassVar[bool] = False  # weights can run off to infinity in ways that `as_logit` cannot show
     separation: ClassVar[str] = "The inputs separate the classes, wholly or in part"  # why weights are infinite
 
-    responses: tuple[str, ...]
+    responses: tuple[str, ...] = ()
     levels: tuple[Any, ...] | None = None
-    link: links.Link
-    location: Floats
-    output_scale: Floats
-    precision: Floats
+    link: links.Link = None
+    location: Floats = field(default_factory=lambda: np.zeros(1))
+    output_scale: Floats = field(default_factory=lambda: np.ones(1))
+    precision: Floats = field(default_factory=lambda: np.ones(1))
     extras: Floats = field(default_factory=lambda: np.zeros(0))
     weight_unit: float | None = None
 
     # Reading the response
 
-    @classmethod
     @abstractmethod
-    def read(cls, response: Outcome, link: links.Link | None) -> "Family":
-        """Check the response and the link, and make the family with outputs that are not yet standardised."""
+    def read(self, response: Outcome, link: links.Link | None) -> "Family":
+        """Check the response and the link, and return the family `for_response`."""
 
     @classmethod
     def checked_link(cls, link: links.Link | None, usual: type[links.Link], *others: type[links.Link]) -> links.Link:
@@ -107,10 +123,11 @@ class Family(ABC):
             raise ValueError(f"family={cls.name!r} takes link={allowed}, not {type(link).__name__.lower()!r}.")
         return link or usual()
 
-    @staticmethod
-    def unscaled(n_outputs: int) -> dict[str, Any]:
-        """The fields of outputs that are the linear predictors themselves."""
-        return {"location": np.zeros(n_outputs), "output_scale": np.ones(n_outputs), "precision": np.ones(n_outputs)}
+    def for_response(self, response: Outcome, link: links.Link, n_outputs: int = 1, **fields: Any) -> Self:
+        """The family with these fields, and with outputs that are the linear predictors themselves."""
+        unscaled = replace(self, location=np.zeros(n_outputs), output_scale=np.ones(n_outputs))
+        named = replace(unscaled, responses=response.names, link=link, precision=np.ones(n_outputs))
+        return replace(named, **fields)
 
     def observe(self, response: Outcome) -> tuple[Floats, Floats | None]:
         """The values (k, n) that `encode` takes, and the number of trials in each row if there are any."""
@@ -158,7 +175,7 @@ class Family(ABC):
         scores = [standard_score(row, shares) for row in endog]
         return scores[0] if len(scores) == 1 else standard_score(np.sum(scores, axis=0), shares)
 
-    def strata(self, endog: Floats) -> Integers | None:
+    def row_kinds(self, endog: Floats) -> Integers | None:
         """Codes of the kinds of row that every subsample must hold."""
         return None if self.is_continuous else (endog[0] > 0).astype(np.int8)
 
@@ -168,7 +185,11 @@ class Family(ABC):
 
     def encode_offset(self, offset: Floats | None) -> Floats | None:
         """An offset (n,) on the linear predictor as one (m, n) on the outputs."""
-        return None if offset is None else offset / self.output_scale[:, None]
+        if offset is None:
+            return None
+        if self.n_outputs != len(self.responses):
+            self.refuse("a rule for which of its predictors takes an offset (encode_offset)")
+        return offset / self.output_scale[:, None]
 
     def canonical(self, y: Floats, shares: Floats, has_bias: bool) -> Canonical:
         """The same problem in a form that does not depend on the order, the direction or the units of responses."""
@@ -219,8 +240,7 @@ class Family(ABC):
         if self.is_canonical:
             root = self.information(outputs, y).root()
             return np.einsum("irn,jrn->ijn", root, root)
-        steps = _STEP * np.eye(self.n_outputs)[:, :, None]
-        return (self.score(outputs - steps, y) - self.score(outputs + steps, y)) / (2 * _STEP)
+        return -by_outputs(lambda moved: self.score(moved, y), outputs)
 
     @property
     def deviance_units(self) -> Floats:
@@ -249,6 +269,10 @@ class Family(ABC):
         """Squared residuals (1, n), whose size is proportional to the dispersion."""
         return self.pearson(outputs, y) ** 2
 
+    def family_of_squares(self) -> "Family | None":
+        """The family of `squares`, if they may have no mean and so the gamma's quasi-likelihood does not suit."""
+        return None
+
     @property
     def may_be_overdispersed(self) -> bool:
         """Whether the data can show more variance than the family allows, which is then estimated."""
@@ -275,6 +299,8 @@ class Family(ABC):
     @property
     def extra_names(self) -> tuple[str, ...]:
         """The names of the extras in `params`."""
+        if len(self.extras):
+            self.refuse("the names of its ancillary parameters (extra_names)")
         return ()
 
     @property
@@ -299,17 +325,9 @@ class Family(ABC):
         """What each absorbed bias adds to the reported extras (e + m, m). It is at right angles to their own part."""
         return np.zeros((len(self.extras), 0))
 
-    def for_search(self) -> Self:
-        """The family under which a network's form is searched for, if its own likelihood would mislead that."""
-        return self
-
-    def after_search(self, fitted_share: float) -> Self | None:
-        """The family for a last refit, if `for_search` still holds it back. The weights use up a share of the data."""
-        return None
-
-    def for_another_search(self, fitted: "Family") -> Self | None:
-        """The family for a second search, if that last refit shows that the first was misled."""
-        return None
+    def searched(self, search: Callable[["Family"], Found]) -> Found:
+        """Choose a network's form. A family whose own likelihood would mislead that may search under another."""
+        return search(self)
 
     def log_precision(self, extras: Floats) -> float:
         """The logarithm of whatever factor in every row's information the extras set."""
@@ -333,7 +351,7 @@ class Family(ABC):
 
     def precision_information(self, outputs: Floats, y: Floats) -> tuple[Floats, Floats]:
         """Unless `has_orthogonal_precision`: a row's information on its log precision with the outputs, and alone."""
-        raise NotImplementedError
+        self.refuse("the information on a modelled precision (precision_information)")
 
     def expected_cross(self, outputs: Floats, y: Floats, observed: Floats) -> Floats:
         """The mean of the last of `extra_derivatives`. Where `information` is the observed one, it is left as it is.
@@ -360,11 +378,11 @@ class Family(ABC):
 
     def mean(self, outputs: Floats) -> Floats:
         """The mean (k, n) in the data's units: one row for each response or class."""
-        return self.link.inverse(self.linear(outputs))
+        self.refuse("its mean (mean)")
 
     def mean_slope(self, outputs: Floats) -> Floats:
         """The derivative (m, k, n) of the mean by the outputs."""
-        return diagonal(self.output_scale[:, None] * self.link.inverse_deriv(self.linear(outputs)))
+        return by_outputs(self.mean, outputs)
 
     @property
     def mean_link(self) -> links.Link:
@@ -373,13 +391,15 @@ class Family(ABC):
 
     def linked_mean(self, outputs: Floats) -> tuple[Floats, Floats]:
         """The `mean_link` (k, n) of the mean, and its derivatives (m, k, n)."""
-        return self.linear(outputs), np.broadcast_to(self.output_map.T[:, :, None], (len(outputs), *outputs.shape))
+        mean = self.mean(outputs)
+        return self.mean_link(mean), self.mean_link.deriv(mean) * self.mean_slope(outputs)
 
     def rising(self, y: Floats, weights: Floats) -> Floats:
         """For each output, 1 if the response rises with it and -1 if it falls."""
-        if len(self.mean_names) != self.n_outputs:
+        if len(self.mean_names) not in (1, self.n_outputs):
             self.refuse("the one direction that a monotone curve needs")
-        return np.sign(np.diag(self.mean_slope(self.null_outputs(y, weights)[:, None])[..., 0]))
+        slopes = self.mean_slope(self.null_outputs(y, weights)[:, None])[..., 0]
+        return np.sign(slopes[:, 0] if len(self.mean_names) == 1 else np.diag(slopes))
 
     def quantities(self) -> dict[str, Quantity]:
         """What `which` may name besides the mean and the linear predictors, or in their place."""
@@ -414,15 +434,15 @@ class Family(ABC):
 
     def variance(self, mean: Floats) -> Floats:
         """The variance of an observation with this mean, at unit dispersion."""
-        self.refuse("a variance function")
+        self.refuse("a variance function (variance)")
 
     def mean_deviances(self, observed: Floats, mean: Floats) -> Floats:
         """The deviance (responses, n) in the data's units of any model's predicted means."""
-        self.refuse("the deviance of a predicted mean")
+        self.refuse("the deviance of a predicted mean (mean_deviances)")
 
     def distribution(self, moments: PredictiveMoments) -> RowDistribution:
         """The distribution of new observations. It has the predicted mean, and is widened by that mean's error."""
-        self.refuse("a distribution for new observations")
+        self.refuse("a distribution for new observations (distribution)")
 
     def log_score(self, distribution: RowDistribution, endog: Floats) -> Floats:
         """The log density or probability (responses, n) of what was observed."""
@@ -438,7 +458,7 @@ class Family(ABC):
         return not self.levels and type(self).distribution is not Family.distribution
 
     def refuse(self, what: str) -> NoReturn:
-        """Say that the family cannot supply something."""
+        """Say that the family cannot supply something, with the name of any method that would."""
         raise ValueError(f"family={self.label!r} does not supply {what}.")
 
     # Labels
@@ -467,6 +487,8 @@ class Family(ABC):
     @property
     def output_names(self) -> tuple[Any, ...]:
         """A label for each linear predictor."""
+        if self.n_outputs != len(self.responses):
+            self.refuse(f"the names of its {self.n_outputs} predictors (output_names)")
         return self.responses
 
     @property
@@ -476,7 +498,7 @@ class Family(ABC):
 
     @property
     def has_class_means(self) -> bool:
-        """Whether the mean has a row for each class. That of a binary response is the second class's chance alone."""
+        """Whether the mean has a row for each class. That of a binary response is the second class's alone."""
         return self.mean_names == self.levels
 
     def mean_lines(self, keys: list[str], target: str, extras: list[str]) -> list[str] | None:
@@ -484,7 +506,7 @@ class Family(ABC):
 
         They assign ``P[key]`` for the `keys` of classes, or else `target`. `extras` are the reported ones, as text.
         """
-        return None
+        self.refuse("the equation of its mean (mean_lines)")
 
     @property
     def notes(self) -> list[str]:
@@ -494,9 +516,15 @@ class Family(ABC):
     @property
     def ratio_name(self) -> str:
         """What the exponentials of effects on the linear predictor are called."""
-        return {"logit": "Odds ratios", "log": "Ratios of means"}.get(self.link_name, "Exponentiated effects")
+        return "Exponentiated effects"
 
     @property
     def facts(self) -> dict[str, float]:
         """The family's own parameters, by the names that a summary and the results' attributes give them."""
         return dict(zip(self.extra_names, self.reported_extras(self.extras).tolist()))
+
+
+def by_outputs(function: Callable[[Floats], Floats], outputs: Floats) -> Floats:
+    """The derivatives (m, ...) of a function of each row's outputs (m, n), by central differences."""
+    steps = _STEP * np.eye(len(outputs))[:, :, None]
+    return np.array([function(outputs + step) - function(outputs - step) for step in steps]) / (2 * _STEP)

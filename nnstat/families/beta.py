@@ -28,14 +28,13 @@ class Beta(Dispersed):
     extra_names = ("precision",)
     extra_bounds = -np.inf, 20.0
 
-    @classmethod
-    def read(cls, response: Outcome, link: links.Link | None) -> Family:
-        link = cls.checked_link(link, links.Logit, links.Probit, links.CLogLog)
-        response.require_one_column(cls.name)
-        response.require_numbers(cls.name)
+    def read(self, response: Outcome, link: links.Link | None) -> Family:
+        link = self.checked_link(link, links.Logit, links.Probit, links.CLogLog)
+        response.require_one_column(self.name)
+        response.require_numbers(self.name)
         needs = "values above 0 and below 1 (family='binomial' takes shares that reach them)"
-        response.require(cls.name, (response.values > 0) & (response.values < 1), needs)
-        return cls(responses=response.names, link=link, extras=np.zeros(1), **cls.unscaled(1))
+        response.require(self.name, (response.values > 0) & (response.values < 1), needs)
+        return self.for_response(response, link, extras=np.zeros(1))
 
     def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
         mean = endog[0] @ shares

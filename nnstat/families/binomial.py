@@ -28,22 +28,21 @@ class Binomial(GLM):
     output_variance = Family.output_variance
     default_loss = "log_loss"
 
-    @classmethod
-    def around(cls, base: sm.Family, response: Outcome) -> GLM:
+    def around(self, base: sm.Family, response: Outcome) -> GLM:
         names = response.names
         values = response.values
         if not response.is_binary:
-            response.require_numbers(cls.name)
+            response.require_numbers(self.name)
         if len(names) > 2:
             raise ValueError(f"family='binomial' takes one response, or successes + failures, not {list(names)}.")
         if len(names) == 2:
-            response.require(cls.name, values >= 0, "values that are not negative")
+            response.require(self.name, values >= 0, "values that are not negative")
         else:
-            response.require(cls.name, (values >= 0) & (values <= 1), "values from 0 to 1, or successes + failures")
+            response.require(self.name, (values >= 0) & (values <= 1), "values from 0 to 1, or successes + failures")
         base.n = 1  # a GLM leaves its trials there
-        kind = Logit if type(base.link) is sm.links.Logit else Binomial
+        family = Logit() if type(self) is Binomial and type(base.link) is sm.links.Logit else self
         levels = (response.levels or (0, 1)) if response.is_binary else None
-        return kind(base=base, link=base.link, responses=names[:1], levels=levels, **cls.unscaled(1))
+        return family.for_response(response, base.link, base=base, responses=names[:1], levels=levels)
 
     def observe(self, response: Outcome) -> tuple[Floats, Floats | None]:
         if len(response.values) == 1:
@@ -84,7 +83,7 @@ class Binomial(GLM):
 
     def as_logit(self, y: Floats) -> tuple[Family, Floats]:
         base = sm.Binomial()
-        logit = Logit(base=base, link=base.link, responses=self.responses, **self.unscaled(1))
+        logit = Logit(base=base, link=base.link, responses=self.responses)
         return logit, logit.encode(y[:1])
 
     def mean_deviances(self, observed: Floats, mean: Floats) -> Floats:

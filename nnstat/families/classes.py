@@ -20,14 +20,14 @@ class ClassFamily(Family):
     bounds = (0, 1)
     default_loss = "log_loss"
 
-    levels: tuple[Any, ...]
+    levels: tuple[Any, ...] = ()
 
     def observe(self, response: Outcome) -> tuple[Floats, None]:
         if response.levels:
             return response.values, None
         return np.searchsorted(np.array(self.levels, float), response.values).astype(float), None
 
-    def strata(self, endog: Floats) -> Integers:
+    def row_kinds(self, endog: Floats) -> Integers:
         return endog[0].astype(int)
 
     def observed(self, endog: Floats) -> Floats:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from nnstat._util.arrays import Floats
-from nnstat.families.base import Family
+from nnstat.families.linked import LinkedMean
 
 
-class Dispersed(Family):
+class Dispersed(LinkedMean):
     """One continuous response, with each row's relative precision beneath it.
 
     These likelihoods are not a power of the precision, so a variance weight cannot simply multiply them.

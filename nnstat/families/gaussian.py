@@ -26,11 +26,10 @@ class Gaussian(GLM):
     def takes(cls, link: sm.links.Link) -> bool:
         return True
 
-    @classmethod
-    def around(cls, base: sm.Family, response: Outcome) -> GLM:
+    def around(self, base: sm.Family, response: Outcome) -> GLM:
         is_identity = isinstance(base.link, sm.links.Power) and base.link.power == 1
-        if is_identity and cls is Gaussian:
-            return LeastSquares.around(base, response)
+        if is_identity and type(self) is Gaussian:
+            return LeastSquares().around(base, response)
         return super().around(base, response)
 
     def check_range(self, response: Outcome) -> None:

@@ -10,13 +10,14 @@ from statsmodels.genmod import families as sm
 from nnstat._util.arrays import Floats, standard_deviation
 from nnstat.families.base import Canonical, Family
 from nnstat.families.information import Diagonal, Information
+from nnstat.families.linked import LinkedMean
 from nnstat.families.outcome import Outcome
 
 _KEY_ROWS = 2000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class GLM(Family):
+class GLM(LinkedMean):
     """Any statsmodels family. Those that nnstat knows are subclasses, which add their distribution.
 
     Attributes
@@ -31,13 +32,12 @@ class GLM(Family):
     output_variance = 0.5
     statsmodels: ClassVar[type[sm.Family]] = sm.Family
 
-    base: sm.Family
+    base: sm.Family = None
 
-    @classmethod
-    def read(cls, response: Outcome, link: sm.links.Link | None) -> Family:
-        if link is not None and not cls.takes(link):
-            raise ValueError(f"link={type(link).__name__.lower()!r} does not suit family={cls.name!r}.")
-        return cls.around(cls.usual_base(copy.deepcopy(link)), response)
+    def read(self, response: Outcome, link: sm.links.Link | None) -> Family:
+        if link is not None and not self.takes(link):
+            raise ValueError(f"link={type(link).__name__.lower()!r} does not suit family={self.name!r}.")
+        return self.around(self.usual_base(copy.deepcopy(link)), response)
 
     @classmethod
     def takes(cls, link: sm.links.Link) -> bool:
@@ -49,10 +49,9 @@ class GLM(Family):
         """The statsmodels family that the name stands for."""
         return cls.statsmodels(link, check_link=False)
 
-    @classmethod
-    def around(cls, base: sm.Family, response: Outcome) -> "GLM":
+    def around(self, base: sm.Family, response: Outcome) -> "GLM":
         """The family for a statsmodels one, once the response is checked."""
-        family = cls(base=base, link=base.link, responses=response.names, **cls.unscaled(len(response.names)))
+        family = self.for_response(response, base.link, len(response.names), base=base)
         response.require_numbers(family.label)
         family.check_range(response)
         return family

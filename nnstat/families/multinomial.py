@@ -1,6 +1,6 @@
 """Unordered classes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -30,10 +30,9 @@ class Multinomial(ClassFamily):
     mean_label = "the probability of each class"
     ratio_name = "Relative risk ratios"
 
-    ranks: Integers
+    ranks: Integers = field(default_factory=lambda: np.arange(2))
 
-    @classmethod
-    def read(cls, response: Outcome, link: links.Link | None) -> Family:
+    def read(self, response: Outcome, link: links.Link | None) -> Family:
         if link is not None and type(link) is not links.Logit:
             raise ValueError(f"link={type(link).__name__.lower()!r} does not suit family='multinomial'.")
         values = response.values
@@ -43,11 +42,10 @@ class Multinomial(ClassFamily):
             )
         levels = response.levels or tuple(int(value) for value in np.unique(values))
         ranks = np.arange(len(levels))
-        outputs = cls.unscaled(len(levels) - 1)
-        return cls(responses=response.names, levels=levels, link=links.Logit(), ranks=ranks, **outputs)
+        return self.for_response(response, links.Logit(), len(levels) - 1, levels=levels, ranks=ranks)
 
     def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
-        codes = self.strata(endog)
+        codes = self.row_kinds(endog)
         count = len(self.levels)
         sizes = np.bincount(codes, shares, count)
         distance = np.zeros(count)
@@ -58,10 +56,14 @@ class Multinomial(ClassFamily):
         return replace(self, ranks=np.argsort(np.lexsort(np.round([distance, -sizes], 9))))
 
     def summary_score(self, endog: Floats, shares: Floats) -> Floats:
-        return standard_score(self.ranks[self.strata(endog)], shares)
+        return standard_score(self.ranks[self.row_kinds(endog)], shares)
 
     def encode(self, endog: Floats) -> Floats:
         return self.observed(endog)
+
+    def encode_offset(self, offset: Floats | None) -> None:
+        if offset is not None:
+            raise ValueError("A multinomial model takes no offset or exposure: each class would need its own.")
 
     def canonical(self, y: Floats, shares: Floats, has_bias: bool) -> Canonical:
         ranked = replace(self, ranks=np.arange(len(self.ranks)))

@@ -25,8 +25,7 @@ class NegativeBinomial(Poisson):
     may_be_overdispersed = False
     extra_bounds = np.log(ALPHA_RANGE[0]), np.log(ALPHA_RANGE[1])
 
-    @classmethod
-    def read(cls, response: Outcome, link: sm.links.Link | None) -> Family:
+    def read(self, response: Outcome, link: sm.links.Link | None) -> Family:
         return super().read(response, link).with_extras(np.zeros(1))
 
     @classmethod

@@ -32,10 +32,9 @@ class Ordinal(ClassFamily):
     extra_bounds = -15.0, 4.0
     mean_label = "the probability of each grade"
 
-    @classmethod
-    def read(cls, response: Outcome, link: links.Link | None) -> Family:
-        link = cls.checked_link(link, links.Logit, links.Probit)
-        response.require_one_column(cls.name)
+    def read(self, response: Outcome, link: links.Link | None) -> Family:
+        link = self.checked_link(link, links.Logit, links.Probit)
+        response.require_one_column(self.name)
         if response.levels and not (response.ordered or _are_rising_numbers(response.levels)):
             raise ValueError(
                 f"family='ordinal' needs the order of {response.label!r}, whose categories {list(response.levels[:5])} "
@@ -49,7 +48,7 @@ class Ordinal(ClassFamily):
                 "Group them, or use a continuous family."
             )
         extras = np.zeros(max(len(levels) - 2, 0))
-        return cls(responses=response.names, levels=levels, link=link, extras=extras, **cls.unscaled(1))
+        return self.for_response(response, link, levels=levels, extras=extras)
 
     def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
         return self.with_extras(np.log(np.diff(self._marginal_thresholds(endog, shares))))
@@ -58,7 +57,7 @@ class Ordinal(ClassFamily):
         return np.mean(self.thresholds - self._marginal_thresholds(y, weights), keepdims=True)
 
     def _marginal_thresholds(self, codes: Floats, weights: Floats) -> Floats:
-        sizes = np.bincount(self.strata(codes), weights / weights.sum(), len(self.levels)) + 1e-9
+        sizes = np.bincount(self.row_kinds(codes), weights / weights.sum(), len(self.levels)) + 1e-9
         return (logit if self._is_logit else ndtri)(np.cumsum(sizes)[:-1] / sizes.sum())
 
     # The likelihood
@@ -84,7 +83,7 @@ class Ordinal(ClassFamily):
         return self._by_gaps(y, *self._end_scores(*self._own_ends(outputs, y)))[:, 0]
 
     def extra_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        codes = self.strata(y)
+        codes = self.row_kinds(y)
         size = len(self.levels)
         slopes = self._threshold_slopes
         ends = self._own_ends(outputs, y)
@@ -100,7 +99,7 @@ class Ordinal(ClassFamily):
         return scores, information, self._by_gaps(y, low + both, high + both)
 
     def effective_observations(self, y: Floats, weights: Floats, nobs: float) -> float:
-        return 2 * (weights.sum() - np.bincount(self.strata(y), weights).max())
+        return 2 * (weights.sum() - np.bincount(self.row_kinds(y), weights).max())
 
     @cached_property
     def thresholds(self) -> Floats:
@@ -124,7 +123,7 @@ class Ordinal(ClassFamily):
 
     def _own_ends(self, outputs: Floats, y: Floats) -> tuple[Floats, Floats]:
         """The ends of the noise's range that gives each row its grade."""
-        codes = self.strata(y)
+        codes = self.row_kinds(y)
         return self._cuts[codes] - outputs, self._cuts[1:][codes] - outputs
 
     def _between(self, low: Floats, high: Floats) -> Floats:
@@ -146,7 +145,7 @@ class Ordinal(ClassFamily):
     def _by_gaps(self, y: Floats, by_low: Floats, by_high: Floats) -> Floats:
         """Derivatives (1, n) by the ends of each row's grade, as derivatives (e, 1, n) by the extras."""
         slopes = np.pad(self._threshold_slopes, [(0, 0), (1, 1)])
-        codes = self.strata(y)
+        codes = self.row_kinds(y)
         return slopes[:, None, codes] * by_low + slopes[:, None, codes + 1] * by_high
 
     # What is read off the outputs
@@ -219,6 +218,10 @@ class Ordinal(ClassFamily):
         return [
             f"The probability of a grade or a lower one is the {curve} function of its threshold less the predictor."
         ]
+
+    @property
+    def ratio_name(self) -> str:
+        return "Odds ratios" if self._is_logit else super().ratio_name
 
     @property
     def facts(self) -> dict[str, float]:

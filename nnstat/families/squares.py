@@ -11,6 +11,7 @@ from nnstat._util.arrays import Floats, weighted_quantiles
 from nnstat.families.base import Family
 from nnstat.families.gamma import Gamma
 from nnstat.families.information import Diagonal
+from nnstat.families.linked import LinkedMean
 from nnstat.families.outcome import Outcome
 
 NAME = "dispersion"
@@ -21,12 +22,6 @@ class Squares(Gamma):
     """The gamma's quasi-likelihood, which finds the squares' mean whatever their distribution."""
 
     output_variance = Family.output_variance
-
-    @classmethod
-    def make(cls) -> Family:
-        """The family, which needs nothing from the data."""
-        base = sm.Gamma(sm.links.Log())
-        return cls(base=base, link=base.link, responses=(NAME,), **cls.unscaled(1))
 
     def summary_score(self, endog: Floats, shares: Floats) -> Floats:
         return super().summary_score(np.cbrt(endog), shares)
@@ -42,7 +37,7 @@ class Squares(Gamma):
         return y * np.exp(-outputs) - 1
 
 
-class StudentSquares(Family):
+class StudentSquares(LinkedMean):
     """Squares of Student's t, which may have no mean. The extra is the logarithm of the degrees of freedom."""
 
     name = "student squares"
@@ -50,14 +45,8 @@ class StudentSquares(Family):
     extra_names = ("df",)
     extra_bounds = np.log(DF_RANGE[0]), np.log(DF_RANGE[1])
 
-    @classmethod
-    def read(cls, response: Outcome, link: sm.links.Link | None) -> Family:
-        return cls.make(np.zeros(1))
-
-    @classmethod
-    def make(cls, log_df: Floats) -> Family:
-        """The family, starting from these degrees of freedom (1,)."""
-        return cls(link=sm.links.Log(), responses=(NAME,), extras=log_df, **cls.unscaled(1))
+    def read(self, response: Outcome, link: sm.links.Link | None) -> Family:
+        return self.for_response(response, sm.links.Log(), extras=np.zeros(1))
 
     def summary_score(self, endog: Floats, shares: Floats) -> Floats:
         return super().summary_score(np.log1p(endog), shares)
@@ -83,5 +72,6 @@ class StudentSquares(Family):
 
 def squares_family(family: Family) -> Family:
     """The family of another's `squares`."""
-    squares = StudentSquares.make(family.extras[:1]) if family.has_long_tails else Squares.make()
-    return replace(squares, responses=(f"{NAME}_",)) if NAME in family.responses else squares
+    base = sm.Gamma(sm.links.Log())
+    squares = family.family_of_squares() or Squares(base=base)
+    return replace(squares, link=base.link, responses=(f"{NAME}_" if NAME in family.responses else NAME,))

@@ -9,12 +9,12 @@ from scipy.special import betaln, digamma, zeta
 from statsmodels.genmod.families import links
 
 from nnstat._util.arrays import Floats, standard_deviation, weighted_quantiles
-from nnstat.families.base import Family
+from nnstat.families.base import Family, Found
 from nnstat.families.dispersed import Dispersed
 from nnstat.families.distributions.base import PredictiveMoments, RowDistribution, Symmetric
 from nnstat.families.information import Diagonal
 from nnstat.families.outcome import Outcome
-from nnstat.families.squares import DF_RANGE
+from nnstat.families.squares import DF_RANGE, StudentSquares
 
 # Under these, a ninth and two fifths of the rows may be gross errors.
 _SEARCH_DF = 8.0
@@ -34,18 +34,16 @@ class Student(Dispersed):
     """
 
     name = "student"
-    has_long_tails = True
     output_variance = 0.5
     extra_names = "df", "sigma"
 
     least_df: float = DF_RANGE[0]
 
-    @classmethod
-    def read(cls, response: Outcome, link: links.Link | None) -> Family:
-        link = cls.checked_link(link, links.Identity)
-        response.require_one_column(cls.name)
-        response.require_numbers(cls.name)
-        return cls(responses=response.names, link=link, extras=np.log([8, 0.8]), **cls.unscaled(1))
+    def read(self, response: Outcome, link: links.Link | None) -> Family:
+        link = self.checked_link(link, links.Identity)
+        response.require_one_column(self.name)
+        response.require_numbers(self.name)
+        return self.for_response(response, link, extras=np.log([8, 0.8]))
 
     def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
         values = endog[0] if offset is None else endog[0] - offset
@@ -106,18 +104,26 @@ class Student(Dispersed):
     def residual_variance(self, outputs: Floats, endog: Floats) -> Floats:
         return self.reported_extras(self.extras)[1] ** 2 / endog[1:]
 
-    def for_search(self) -> Self:
-        return replace(self, least_df=_SEARCH_DF)
+    def searched(self, search: Callable[[Family], Found]) -> Found:
+        """Search with the degrees of freedom bounded below, then refit with them free.
 
-    def after_search(self, fitted_share: float) -> Self | None:
-        least = max(DF_RANGE[0], _DF_PER_SHARE * fitted_share)
-        is_held = least < self.least_df and self.extras[0] <= np.log(self.least_df)
-        return replace(self, least_df=least) if is_held else None
+        If they then fall below `_WILD_DF`, outliers misled the search, and it is repeated with that as the bound.
+        """
+        start = self.extras
+        for least_df in (_SEARCH_DF, _WILD_DF):
+            found = search(replace(self, least_df=least_df, extras=start))
+            freed = max(DF_RANGE[0], _DF_PER_SHARE * found.fitted_share)
+            if freed >= least_df or found.family.extras[0] > np.log(least_df):
+                break
+            found = found.refitted(replace(self, least_df=freed))
+            log_df, log_scale = found.family.extras
+            if np.exp(log_df) >= _WILD_DF:
+                break
+            start = np.array([np.log(_WILD_DF), log_scale])
+        return found
 
-    def for_another_search(self, fitted: Family) -> Self | None:
-        if not self.least_df > _WILD_DF > np.exp(fitted.extras[0]):
-            return None
-        return replace(self, least_df=_WILD_DF, extras=np.array([np.log(_WILD_DF), fitted.extras[1]]))
+    def family_of_squares(self) -> Family:
+        return StudentSquares(extras=self.extras[:1])
 
     def log_precision(self, extras: Floats) -> float:
         return float(np.log((np.exp(extras[0]) + 1) / (np.exp(extras[0]) + 3)) - 2 * extras[1])

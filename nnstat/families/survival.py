@@ -82,9 +82,8 @@ class Survival(Family):
     trends: Floats = field(default_factory=lambda: np.zeros(1))
     omits_events: bool = False
 
-    @classmethod
-    def read(cls, response: Outcome, link: links.Link | None) -> Family:
-        link = cls.checked_link(link, links.Log)
+    def read(self, response: Outcome, link: links.Link | None) -> Family:
+        link = self.checked_link(link, links.Log)
         names = response.names
         values = response.values
         if len(names) != 2 or response.levels:
@@ -95,12 +94,12 @@ class Survival(Family):
         anything = np.ones(values.shape[1], bool)
         if response.entry is None:
             is_time = values[0] >= -rounding(np.zeros(1), 0, values[0].max(initial=0))
-            response.require(cls.name, np.array([is_time, anything]), "times that are not negative, or else entry=")
+            response.require(self.name, np.array([is_time, anything]), "times that are not negative, or else entry=")
         needs = "a time, and then an event that is 1 where it was seen and 0 where the time is censored"
-        response.require(cls.name, np.array([anything, (values[1] == 0) | (values[1] == 1)]), needs)
+        response.require(self.name, np.array([anything, (values[1] == 0) | (values[1] == 1)]), needs)
         if response.entry is not None and len(response.entry):
             _require_order(response.entry, values[0], names[0])
-        return cls(responses=names[:1], link=link, **cls.unscaled(1))
+        return self.for_response(response, link, responses=names[:1])
 
     def observe(self, response: Outcome) -> tuple[Floats, None]:
         return np.vstack([response.values, 0 * response.values[0] if response.entry is None else response.entry]), None
@@ -137,7 +136,7 @@ class Survival(Family):
         y = self.encode(endog)
         return standard_score(y[0] - np.exp(self._baseline) @ y[3:], shares)
 
-    def strata(self, endog: Floats) -> Integers:
+    def row_kinds(self, endog: Floats) -> Integers:
         spells = self.clock.spells(*endog)
         return (1 + self.clock.interval_of(spells.cells)) * spells.events
 

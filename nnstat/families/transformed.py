@@ -10,13 +10,12 @@ from statsmodels.genmod.families import links
 
 from nnstat._util.arrays import Floats
 from nnstat.design.response import Transform
-from nnstat.families.base import Family
+from nnstat.families.base import Family, by_outputs
 from nnstat.families.distributions.base import PredictiveMoments, RowDistribution, Symmetric
 from nnstat.families.quantity import Quantity
 
 _NODES, _WEIGHTS = hermegauss(19)
 _MOST_TAIL = 0.01  # of a mean, from beyond the probability of one in a billion
-_STEP = 1e-4
 _LOG_BASES = {"log": 1.0, "log2": np.log(2), "log10": np.log(10)}
 
 
@@ -99,9 +98,7 @@ def response_quantity(
         return np.log(means) if isinstance(link, links.Log) else means
 
     def linked(outputs: Floats) -> tuple[Floats, Floats, None]:
-        steps = _STEP * np.eye(len(outputs))[:, :, None]
-        changes = np.array([value(outputs + step) - value(outputs - step) for step in steps])
-        return value(outputs), changes / (2 * _STEP), None
+        return value(outputs), by_outputs(value, outputs), None
 
     on_rows = partial(response_quantity, family, transform, scales, multiples) if multiples else None
     return Quantity(f"the mean of {transform.variable}", link, linked, name=transform.variable, on_rows=on_rows)

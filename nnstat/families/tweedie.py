@@ -44,13 +44,12 @@ class Tweedie(Dispersed):
     extra_names = "power", "dispersion"
     extra_bounds = np.array([_POWER_RANGE[0], -15]), np.array([_POWER_RANGE[1], np.inf])
 
-    @classmethod
-    def read(cls, response: Outcome, link: links.Link | None) -> Family:
-        link = cls.checked_link(link, links.Log)
-        response.require_one_column(cls.name)
-        response.require_numbers(cls.name)
-        response.require(cls.name, response.values >= 0, "values that are not negative")
-        return cls(responses=response.names, link=link, extras=np.array([1.5, 0.0]), **cls.unscaled(1))
+    def read(self, response: Outcome, link: links.Link | None) -> Family:
+        link = self.checked_link(link, links.Log)
+        response.require_one_column(self.name)
+        response.require_numbers(self.name)
+        response.require(self.name, response.values >= 0, "values that are not negative")
+        return self.for_response(response, link, extras=np.array([1.5, 0.0]))
 
     def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: bool) -> Self:
         unit = endog[0] @ shares if options["has_bias"] else 1.0
@@ -58,7 +57,7 @@ class Tweedie(Dispersed):
         dispersion = (endog[1] * (endog[0] / unit - mean) ** 2) @ shares / mean**1.5
         return replace(self, location=np.log([unit]), extras=np.array([1.5, np.log(dispersion + 1e-9)]))
 
-    def strata(self, endog: Floats) -> Integers:
+    def row_kinds(self, endog: Floats) -> Integers:
         return (endog[0] > 0).astype(np.int8)
 
     def occurrences(self, endog: Floats) -> dict[str, Flags]:

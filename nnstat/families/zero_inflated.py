@@ -30,17 +30,16 @@ class ZeroInflatedPoisson(Family):
     may_diverge = True
     separation = "In some rows the data show no excess zeros, or nothing else (a family without inflation may suit)"
 
-    @classmethod
-    def read(cls, response: Outcome, link: links.Link | None) -> Family:
-        link = cls.checked_link(link, links.Log)
+    def read(self, response: Outcome, link: links.Link | None) -> Family:
+        link = self.checked_link(link, links.Log)
         values = response.values
-        response.require_one_column(cls.name)
-        response.require_numbers(cls.name)
-        response.require(cls.name, (values >= 0) & (values == np.round(values)), "whole numbers that are not negative")
+        response.require_one_column(self.name)
+        response.require_numbers(self.name)
+        response.require(self.name, (values >= 0) & (values == np.round(values)), "whole numbers that are not negative")
         if values.min() > 0 or values.max() == 1:
             reason = "has no zeros" if values.min() else "is never above 1, so excess zeros cannot be told from others"
-            raise ValueError(f"family={cls.name!r} does not suit {response.label!r}, which {reason}.")
-        return cls(responses=response.names, link=link, **cls.unscaled(2))
+            raise ValueError(f"family={self.name!r} does not suit {response.label!r}, which {reason}.")
+        return self.for_response(response, link, n_outputs=2)
 
     def encode_offset(self, offset: Floats | None) -> Floats | None:
         return None if offset is None else np.vstack([offset, np.zeros_like(offset)])
@@ -123,9 +122,6 @@ class ZeroInflatedPoisson(Family):
     def mean(self, outputs: Floats) -> Floats:
         return np.exp(outputs[..., :1, :]) * expit(-outputs[..., 1:, :])
 
-    def rising(self, y: Floats, weights: Floats) -> Floats:
-        return np.array([1.0, -1.0])
-
     def mean_slope(self, outputs: Floats) -> Floats:
         return self.mean(outputs) * self.linked_mean(outputs)[1]
 
@@ -177,8 +173,7 @@ class ZeroInflatedNegativeBinomial(ZeroInflatedPoisson):
     extra_names = ("alpha",)
     extra_bounds = np.log(ALPHA_RANGE[0]), np.log(ALPHA_RANGE[1])
 
-    @classmethod
-    def read(cls, response: Outcome, link: links.Link | None) -> Family:
+    def read(self, response: Outcome, link: links.Link | None) -> Family:
         return replace(super().read(response, link), extras=np.log([0.5]))
 
     @property

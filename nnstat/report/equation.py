@@ -75,9 +75,10 @@ def equation(analysis: Analysis, digits: int | None = None) -> str:
             entries = [f"{_key(level)}: {value:.{digits}g}," for level, value in zip(intercepts.index, values)]
             lines.append(_filled(f"{target} = {{", entries) + "}")
             terms.append(f"+ {target}.get({_symbol(term, 'X', taken)}, 0)")
-    shifts = ["+ offset" if option == "offset" else "+ log(exposure)" for option in design.offsets]
-    is_shifted = np.any(family.encode_offset(np.ones(1)), axis=1)
-    sums = [terms + shifts if takes_offset else terms for terms, takes_offset in zip(sums, is_shifted)]
+    if design.offsets:
+        shifts = ["+ offset" if option == "offset" else "+ log(exposure)" for option in design.offsets]
+        is_shifted = np.any(family.encode_offset(np.ones(1)), axis=1)
+        sums = [terms + shifts if takes_offset else terms for terms, takes_offset in zip(sums, is_shifted)]
     extras = [f"{value:.{digits}g}" for value in analysis.params[list(family.extra_names)]]
     defined = [line.name for line in network.unit_map.definitions]
     lines += _mean_lines(family, sums, taken.union(symbols(design.columns), defined), extras)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,13 +32,13 @@ def fit_network(family: Family, rows: Rows, plan: Plan) -> Fit:
         family, rows, turn = canonical_problem(family, rows, plan)
         plan = replace(plan, shape=replace(plan.shape, predictor=turn.applied(plan.shape.predictor)))
         _check_start(Objective(family, rows), plan)
-    has_curves = any(each.prior != "flat" for each in plan.marked)
-    if isinstance(plan.start, str) and (plan.choose_size or plan.predictor.hidden or has_curves):
-        family = family.for_search()
     objective = Objective(family, rows)
     repeats = copies.repeats if copies else 1.0
     separated = is_separated(objective, _linear_part(plan))
-    solution = _searched(objective, plan, separated)
+    search = partial(_search, rows, plan, separated)
+    has_curves = any(each.prior != "flat" for each in plan.marked)
+    is_flexible = isinstance(plan.start, str) and (plan.choose_size or plan.predictor.hidden or has_curves)
+    solution = (family.searched(search) if is_flexible else search(family)).solution
     separated = separated or _has_diverged(solution, objective.pilot)
     fit = _in_original_form(solution, plan, turn, repeats, separated)
     while plan.reweigh and (precisions := plan.reweigh(fit)) is not None:
@@ -47,17 +48,31 @@ def fit_network(family: Family, rows: Rows, plan: Plan) -> Fit:
     return fit
 
 
-def _searched(objective: Objective, plan: Plan, separated: bool) -> Solution:
-    """Search, and then let the family go wherever it was held back. If that changes it much, search again."""
-    solution = _default(objective, plan, separated) if plan.is_default else fit_single(objective, plan, separated)
-    is_linear_model = solution.total.predictor.is_linear and not solution.total.priors.any()
-    edf = 0.0 if is_linear_model else sum(each.edf * each.share for each in solution.path)
-    freed = solution.family.after_search(edf / np.count_nonzero(objective.pilot.counts))
-    if freed is None:
-        return solution
-    solution = solution.refit(lambda each: replace(each, family=freed.with_extras(each.family.extras)))
-    again = objective.family.for_another_search(solution.family)
-    return _searched(replace(objective, family=again), plan, separated) if again else solution
+class _Found(NamedTuple):
+    """A solution, as `Family.searched` sees it."""
+
+    solution: Solution
+    n_rows: int
+
+    @property
+    def family(self) -> Family:
+        return self.solution.family
+
+    @property
+    def fitted_share(self) -> float:
+        total = self.solution.total
+        if total.predictor.is_linear and not total.priors.any():
+            return 0.0
+        return sum(each.edf * each.share for each in self.solution.path) / self.n_rows
+
+    def refitted(self, family: Family) -> "_Found":
+        solution = self.solution.refit(lambda each: replace(each, family=family.with_extras(each.family.extras)))
+        return self._replace(solution=solution)
+
+
+def _search(rows: Rows, plan: Plan, separated: bool, family: Family) -> _Found:
+    fit = _default if plan.is_default else fit_single
+    return _Found(fit(Objective(family, rows), plan, separated), int(np.count_nonzero(rows.counts)))
 
 
 def _default(objective: Objective, plan: Plan, separated: bool) -> Solution:

@@ -16,6 +16,7 @@ from matplotlib.ticker import Locator, LogLocator, MaxNLocator
 
 from nnstat._util.arrays import Integers
 from nnstat.core.analysis import Analysis
+from nnstat.families import LinkedMean
 from nnstat.report.markup import one_line
 
 GREY = "0.4"
@@ -171,6 +172,8 @@ def output_label(analysis: Analysis, output: Any, which: Any = "mean") -> str:
         if family.has_order:
             return f"latent {text(output)} ({family.link_name} scale)"
         return f"log odds, {text(output)} against {text(family.mean_names[0])}"
+    if which == "linear" and not isinstance(family, LinkedMean):
+        return f"linear predictor of {text(output)}"
     if family.levels:
         label = f"P({text(family.responses[0])} = {text(output if family.has_class_means else family.levels[1])})"
     else:

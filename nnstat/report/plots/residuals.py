@@ -7,6 +7,7 @@ import pandas as pd
 
 from nnstat._util.arrays import Flags, Floats
 from nnstat.core.analysis import Analysis
+from nnstat.families import LinkedMean
 
 
 def scaled_residuals(analysis: Analysis, which: Any) -> dict[Any, Floats]:
@@ -14,7 +15,7 @@ def scaled_residuals(analysis: Analysis, which: Any) -> dict[Any, Floats]:
     family = analysis.family
     data = analysis.pilot
     sample = analysis.specification.sample
-    has_one_link = len(family.mean_names) == family.n_outputs
+    has_one_link = isinstance(family, LinkedMean)
     if family.is_censored or which != "mean" and not (which == "linear" and has_one_link):
         raise ValueError(f"family={family.label!r} has no partial residuals for which={which!r}. See plot_diagnostics.")
     mean = analysis.network.predict(data.exog, data.offset)
