@@ -98,7 +98,7 @@ def from_formula(
     del responses  # the columns may be as large as the design matrix
     data = replace(data.complete(missing), counts_trials=counts_trials)
     with explaining(data.dropped if pilot is None else pilot.dropped):
-        parsed, data = restore_dtypes(parsed, data, table)
+        parsed = restore_dtypes(parsed, table, data.rows)
         fields = {"formula": formula, "named_extras": named, "keeps_missing": missing == "keep"}
         design, sample = _build(parsed, data, table, check_size, hidden, True, fields)
     _warn_of_codes(sample, data)

@@ -1,18 +1,25 @@
 """The columns that a formula uses, each read from the table in the way that its use there asks."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from nnstat._util.arrays import Floats
 from nnstat.design.design import read_extra
+from nnstat.design.formulas.dtypes import seen_as_given, with_given_dtypes
 from nnstat.design.formulas.expressions import Expression
 from nnstat.design.formulas.parser import Formula, Source, variables_of
-from nnstat.design.formulas.readings import text_variables, with_given_dtypes
-from nnstat.design.frames.columns import Coded, Column, factorise, is_category, merge_spellings, normalise, recode
-from nnstat.design.frames.selection import Selection
+from nnstat.design.frames.columns import (
+    Coded,
+    Column,
+    factorise,
+    is_category,
+    merge_spellings,
+    mostly_numbers,
+    normalise,
+    recode,
+)
 from nnstat.design.frames.tables import DataTable, RowIndex
 from nnstat.design.frames.text import refuse_missing_marks
 from nnstat.design.inputs import grouping_variables
@@ -58,18 +65,26 @@ def read_response(values: Any, name: str, as_it_is: bool) -> Column:
 def read_responses(sources: Sequence[Source], table: DataTable, rows: RowIndex) -> dict[str, Column]:
     labels = taken_as_they_are(sources)
     names = dict.fromkeys(name for source in sources for name in variables_of(source))
-    return {name: read_response(rows.pick(table[name]), name, name in labels) for name in names}
+    texts = _kept_as_text(sources, table) - labels
+    return {
+        name: _text(rows.pick(table[name]), name)
+        if name in texts
+        else read_response(rows.pick(table[name]), name, name in labels)
+        for name in names
+    }
 
 
 def read_inputs(parsed: Formula, table: DataTable, rows: RowIndex) -> dict[str, Column]:
     labels = taken_as_they_are(parsed.inputs)
     groups = grouping_variables(parsed.terms)
     numbers = _taken_as_numbers(parsed)
+    texts = _kept_as_text(parsed.inputs, table)
+    texts |= {name for name in groups if pd.api.types.infer_dtype(table[name]) in _TEXT}
     columns: dict[str, Column] = {}
     for name in dict.fromkeys(name for term in parsed.terms for name in term.variables):
         values = rows.pick(table[name])
-        if name in groups and name not in labels and pd.api.types.infer_dtype(values) in _TEXT:
-            columns[name] = merge_spellings(factorise(values, name))
+        if name in texts and name not in labels:
+            columns[name] = _text(values, name)
         else:
             columns[name] = normalise(values, name, name in labels or name in groups, may_be_codes=name not in numbers)
     return columns
@@ -81,16 +96,21 @@ def _taken_as_numbers(parsed: Formula) -> set[str]:
     return marked | {name for source in parsed.inputs if isinstance(source, Expression) for name in source.variables}
 
 
-def restore_dtypes(parsed: Formula, data: Selection, table: DataTable) -> tuple[Formula, Selection]:
-    """Let the formula's code see the dtypes that it depends on."""
+def _kept_as_text(sources: Iterable[Source], table: DataTable) -> set[str]:
+    """The columns of numerals that the formula's code is to see as text."""
+    seen = {name for source in sources if isinstance(source, Expression) for name in seen_as_given(source)}
+    texts = [name for name in seen if pd.api.types.infer_dtype(table[name]) == "string"]
+    return {name for name in texts if mostly_numbers(factorise(table[name], name))}
+
+
+def _text(values: Any, name: str) -> Coded:
+    return merge_spellings(factorise(values, name))
+
+
+def restore_dtypes(parsed: Formula, table: DataTable, rows: RowIndex) -> Formula:
+    """Let the formula's code see the columns in the dtypes in which they were given."""
     changes: dict[Source, Source] = {}
-    responses = dict(data.responses)
-    inputs = dict(data.inputs)
-    for sources, columns in (parsed.responses, responses), (parsed.inputs, inputs):
-        expressions = [s for s in sources if isinstance(s, Expression) and not s.only_marks_categorical]
-        given = {name: data.rows.pick(table[name]) for expression in expressions for name in expression.variables}
-        for expression in expressions:
-            for name in text_variables(expression, given, columns):
-                columns[name] = merge_spellings(factorise(given[name], name))
-        changes |= {expression: with_given_dtypes(expression, given, columns) for expression in expressions}
-    return parsed.substitute(changes), replace(data, responses=responses, inputs=inputs)
+    for source in [*parsed.responses, *parsed.inputs]:
+        if isinstance(source, Expression) and not source.only_marks_categorical:
+            changes[source] = with_given_dtypes(source, {name: rows.pick(table[name]) for name in source.variables})
+    return parsed.substitute(changes)

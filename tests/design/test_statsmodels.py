@@ -99,6 +99,8 @@ def test_each_factor(right):
         ("I(big ** 3)", lambda big, k: big**3),
         ("np.log(big * big * big)", lambda big, k: 3 * np.log(big)),
         ("I(np.power(big, 3) > 1e23)", lambda big, k: big**3 > 1e23),
+        ("big.pow(3)", lambda big, k: big**3),
+        ("I((k * 3) & 1 > 0)", lambda big, k: k % 2),
         ("cube(big)", lambda big, k: big**3),
         ("I((k & 1) * big ** 3)", lambda big, k: k % 2 * big**3),
         ("I(big ** -1)", lambda big, k: 1 / big),
@@ -124,6 +126,7 @@ def test_code_sees_what_it_compares(build):
     design, sample = build("y ~ I(dose == 0.1) + I(text * (digit == '2')) + np.sqrt(size)", rows)
     assert_allclose(sample.exog, np.c_[np.arange(400) % 3 == 0, rows.x * (rows.digit == "2"), np.sqrt(rows.k)])
     assert design.variables["digit"].categorical and not design.variables["text"].categorical
+    assert not build("y ~ text.astype(float)", rows)[0].variables["text"].categorical
     assert_array_equal(build("I(digit == '2') ~ x", rows)[1].endog[:, 0], rows.digit == "2")
 
 

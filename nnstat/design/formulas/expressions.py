@@ -17,6 +17,7 @@ import pandas as pd
 import patsy.builtins
 
 from nnstat.design.formulas import transforms
+from nnstat.design.formulas.overflow import GUARDS, LONGEST, compile_guarded
 from nnstat.design.formulas.user_code import by_value, submodules
 from nnstat.design.frames.tables import DataTable, no_column
 from nnstat.terms import MARKS
@@ -55,7 +56,7 @@ class Expression:
 
     @cached_property
     def _compiled(self) -> CodeType:
-        return compile(self.code, "<formula>", "eval")
+        return compile_guarded(self.code)
 
     @cached_property
     def only_marks_categorical(self) -> bool:
@@ -88,7 +89,7 @@ class Expression:
     def _run(self, columns: list[pd.Series], call: Callable[..., Any]) -> Any:
         names = {name: _BUILTINS[name] for name in self._compiled.co_names if name in _BUILTINS} | self.constants
         names = {name: partial(call, v) if transforms.is_stateful(v) else v for name, v in names.items()}
-        names |= {"_as_integers": _as_integers, "_as_category": _as_category}
+        names |= GUARDS | {"_as_integers": _as_integers, "_as_category": _as_category}
         try:
             with np.errstate(all="ignore"):  # what is not finite is refused afterwards, by name
                 return eval(self._compiled, names | {f"_column_{j}": column for j, column in enumerate(columns)})
@@ -105,7 +106,7 @@ def _unpickled(content: bytes) -> Expression:
 
 def _as_integers(column: pd.Series) -> pd.Series:
     values = column.to_numpy()
-    return column.astype(np.int64) if ((values == np.round(values)) & (np.abs(values) < 2.0**63)).all() else column
+    return column.astype(np.int64) if ((values == np.round(values)) & (np.abs(values) <= LONGEST)).all() else column
 
 
 def _as_category(column: pd.Series, categories: tuple[Any, ...]) -> pd.Series:

@@ -43,7 +43,7 @@ def normalise(values: Any, name: str, categorical: bool = False, may_be_codes: b
     _refuse_dates(coded.levels, name)
     if coded.levels and all(isinstance(level, bool) for level in coded.levels):
         return coded
-    if _mostly_numbers(coded) and not text.are_padded_codes(coded.levels):
+    if mostly_numbers(coded) and not text.are_padded_codes(coded.levels):
         if may_be_codes and text.are_few_codes(coded.levels, len(coded.codes)):
             return _codes(coded)
         return _parse(coded, name, text.AS_THEY_ARE)
@@ -231,7 +231,7 @@ def _floats(values: Any) -> Floats:
     return np.asarray(np.where(pd.isna(values), np.nan, values) if values.dtype == object else values, dtype=float)
 
 
-def _mostly_numbers(column: Coded) -> bool:
+def mostly_numbers(column: Coded) -> bool:
     """Whether text is better taken for numbers, perhaps with stray entries, than for labels."""
     filled = np.array([not isinstance(level, str) or bool(level.strip()) for level in column.levels], bool)
     numeric = np.array([text.resembles_number(level) for level in column.levels], bool)[filled]
