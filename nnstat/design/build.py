@@ -20,12 +20,11 @@ from nnstat.design.formulas.parser import Formula, Product, SizeCheck, parse
 from nnstat.design.formulas.terms import assemble, lay_out
 from nnstat.design.frames.columns import Coded, Column, factorise, is_category, recode, refuse_identifier
 from nnstat.design.frames.sample import Sample, explaining
-from nnstat.design.frames.selection import Selection
+from nnstat.design.frames.selection import UsedColumns
 from nnstat.design.frames.sentinels import likely_codes
 from nnstat.design.frames.tables import DataTable, RowIndex, array_table, as_matrix, frame_table, named_table
 from nnstat.design.frames.text import to_number
 from nnstat.design.frames.variables import Variable
-from nnstat.design.inputs import Inputs, grouping_variables
 from nnstat.design.intake import (
     keep_numbers_numeric,
     read_extras,
@@ -37,6 +36,7 @@ from nnstat.design.intake import (
 )
 from nnstat.design.marks import kinds_of_columns
 from nnstat.design.response import learn_response
+from nnstat.design.right_side import RightSide, grouping_variables
 from nnstat.terms import Unmarked
 
 Hidden = tuple[int, ...] | None
@@ -94,7 +94,7 @@ def from_formula(
     rows = RowIndex.of(table).subset(subset, table)
     parsed = keep_numbers_numeric(parsed, table, rows)
     responses = read_responses(parsed.responses, table, rows)
-    data = Selection(responses, read_inputs(parsed, table, rows), read_extras(extras, rows, table), rows)
+    data = UsedColumns(responses, read_inputs(parsed, table, rows), read_extras(extras, rows, table), rows)
     del responses  # the columns may be as large as the design matrix
     data = replace(data.complete(missing), counts_trials=counts_trials)
     with explaining(data.dropped if pilot is None else pilot.dropped):
@@ -147,7 +147,7 @@ def from_arrays(
         raise ValueError(f"{name!r} is constant, or is a weight or an offset, so it cannot be {marked[name]}.")
     terms = [Product((name,), marked.get(name, Unmarked())) for name in layout if name is not None]
     parsed = Formula(list(left.names), terms, True)
-    data = Selection(responses, read_inputs(parsed, right, rows), read_extras(extras, rows, right), rows)
+    data = UsedColumns(responses, read_inputs(parsed, right, rows), read_extras(extras, rows, right), rows)
     del responses
     data = replace(data.complete(missing), counts_trials=counts_trials)
     fields: dict[str, Any] = {"formula": None, "named_extras": named, "keeps_missing": missing == "keep"}
@@ -204,7 +204,7 @@ def _named_extras(extras: Mapping[str, Any]) -> dict[str, str]:
 
 def _build(
     parsed: Formula,
-    data: Selection,
+    data: UsedColumns,
     table: DataTable,
     check_size: SizeCheck,
     hidden: Hidden,
@@ -217,7 +217,7 @@ def _build(
         if item.factor.levels is not None:
             refuse_identifier(Coded(item.values, item.factor.levels), item.factor.name)
     counts = data.counts if fields["keeps_missing"] else None
-    right = Inputs(parsed.terms, data.inputs, counts, pool_long_factors=hidden is None)
+    right = RightSide(parsed.terms, data.inputs, counts, pool_long_factors=hidden is None)
     response, endog = learn_response(left, described, data.responses)
     absent = data.weightless_levels(
         [*(item.values for item in left if not item.is_numeric), *right.level_codes()], endog
@@ -271,7 +271,7 @@ def constant_weights(matrix: Floats) -> Floats:
     return np.linalg.lstsq(matrix / sizes, np.ones(len(matrix)), rcond=None)[0] / sizes
 
 
-def _warn_of_codes(sample: Sample, data: Selection) -> None:
+def _warn_of_codes(sample: Sample, data: UsedColumns) -> None:
     for name, column in (data.responses | data.inputs).items():
         if isinstance(column, Coded):
             continue

@@ -22,7 +22,7 @@ from nnstat.design.frames.columns import (
 )
 from nnstat.design.frames.tables import DataTable, RowIndex
 from nnstat.design.frames.text import refuse_missing_marks
-from nnstat.design.inputs import grouping_variables
+from nnstat.design.right_side import grouping_variables
 
 _TEXT = ("string", "mixed", "mixed-integer")
 

@@ -14,8 +14,8 @@ from nnstat.families.readout import Readout
 from nnstat.fitting.block import BlockEvaluation
 from nnstat.predictor.forward import Forward
 from nnstat.predictor.layout import Predictor
+from nnstat.predictor.reporting import UnitMap
 from nnstat.predictor.scaling import Scaling
-from nnstat.predictor.units import UnitMap
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,7 +37,7 @@ _FORMATS: dict[str, Callable[[float], str]] = (
 )
 
 
-class Entry(NamedTuple):
+class CellText(NamedTuple):
     """A cell: what is printed, and the number behind it if there is one. Labels are set flush left."""
 
     text: str
@@ -45,16 +45,16 @@ class Entry(NamedTuple):
     is_label: bool = False
 
 
-def _label(text: object) -> Entry:
-    return Entry(markup.one_line(text), is_label=True)
+def _label(text: object) -> CellText:
+    return CellText(markup.one_line(text), is_label=True)
 
 
-def _entry(value: Any, kind: object = None) -> Entry:
+def _entry(value: Any, kind: object = None) -> CellText:
     if not isinstance(value, Real) or isinstance(value, bool):
-        return Entry(markup.one_line(value))
+        return CellText(markup.one_line(value))
     if kind in TESTS and math.isnan(value):
-        return Entry("")
-    return Entry(_FORMATS.get(str(kind), markup.number)(float(value)), float(value))
+        return CellText("")
+    return CellText(_FORMATS.get(str(kind), markup.number)(float(value)), float(value))
 
 
 class Table(SimpleTable):
@@ -62,7 +62,7 @@ class Table(SimpleTable):
 
     Parameters
     ----------
-    rows : list of list of Entry
+    rows : list of list of CellText
     title : str
     has_header : bool
         Whether the first row names the columns.
@@ -75,7 +75,7 @@ class Table(SimpleTable):
         Of its text, and of what that needs to keep every row on one line.
     """
 
-    def __init__(self, rows: list[list[Entry]], title: str, has_header: bool, footer: str = "") -> None:
+    def __init__(self, rows: list[list[CellText]], title: str, has_header: bool, footer: str = "") -> None:
         super().__init__([[entry.text for entry in row] for row in rows], title=markup.one_line(title))
         self._rows = rows
         self._has_header = has_header
@@ -144,7 +144,7 @@ class Table(SimpleTable):
     def as_html(self, **ignored: Any) -> str:
         """The table as HTML."""
 
-        def cell(entry: Entry, is_header: bool) -> str:
+        def cell(entry: CellText, is_header: bool) -> str:
             tag = "th" if is_header or entry.is_label else "td"
             side = "left" if entry.is_label else "right"
             return f'<{tag} style="text-align: {side}">{html.escape(entry.text)}</{tag}>'
@@ -159,7 +159,7 @@ class Table(SimpleTable):
     def as_latex_tabular(self, center: bool = True, **ignored: Any) -> str:
         """The table as LaTeX, for the booktabs package."""
 
-        def cell(entry: Entry) -> str:
+        def cell(entry: CellText) -> str:
             source = markup.latex(entry.text)
             return source if entry.value is None else source.replace("-", "$-$")
 
@@ -198,11 +198,11 @@ def _span(widths: Sequence[int]) -> int:
     return sum(widths) + _GAP * (len(widths) - 1)
 
 
-def _line(entries: Sequence[Entry], widths: Sequence[int]) -> str:
+def _line(entries: Sequence[CellText], widths: Sequence[int]) -> str:
     return (" " * _GAP).join(map(_pad, entries, widths)).rstrip()
 
 
-def _pad(entry: Entry, width: int) -> str:
+def _pad(entry: CellText, width: int) -> str:
     space = " " * (width - _width(entry.text))
     return entry.text + space if entry.is_label else space + entry.text
 

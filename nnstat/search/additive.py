@@ -17,7 +17,7 @@ from nnstat.fitting.block import BlockEvaluation
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING, START_DAMPING
 from nnstat.fitting.start import null_evaluation, on_more_rows
-from nnstat.predictor.curves import curve_basis
+from nnstat.predictor.curve_basis import curve_basis
 from nnstat.predictor.features import Curves
 from nnstat.predictor.layout import FIRST_INPUT, Component, RandomTerm
 from nnstat.search.candidate import Candidate

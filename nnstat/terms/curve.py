@@ -13,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from nnstat.predictor.curves import curve_basis
+from nnstat.predictor.curve_basis import curve_basis
 from nnstat.predictor.layout import Component
 from nnstat.terms.kind import FactorShape, Kind, TermInputs
 from nnstat.terms.linear import Linear

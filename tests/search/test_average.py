@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 
 from nnstat import NeuralNetRegression
 from nnstat.data.rows import Rows
-from nnstat.predictor.curves import spaced_units
+from nnstat.predictor.curve_basis import spaced_units
 from nnstat.search.copies import find_copies
 from nnstat.search.recipe import Recipe
 

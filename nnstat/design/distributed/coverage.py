@@ -22,10 +22,10 @@ _FEW_VALUES = 50  # numbers with so few may be classes or steps
 _FIRST_ROWS = 250  # which show whether a number has few values, and are kept so that they show it again
 
 
-def witnesses(frame: pd.DataFrame, parsed: Formula, labels: Collection[str], long_factors: bool) -> Integers:
+def covering_rows(frame: pd.DataFrame, parsed: Formula, labels: Collection[str], long_factors: bool) -> Integers:
     """The positions of those rows. `labels` are the columns whose numbers are categories.
 
-    Earlier rows are preferred. The witnesses of some frames' witnesses are those of the frames together.
+    Earlier rows are preferred. So those found among several frames' covering rows cover the frames together.
     """
     if frame.empty:
         return np.zeros(0, int)

@@ -134,9 +134,9 @@ class Signature:
         centre = 0.0
         for matrix in _matrices(pilot):
             rows = np.nan_to_num(matrix[:: 1 + len(matrix) // _SCALING_ROWS])
-            spreads = np.abs(rows - rows[0]).mean(axis=0)
-            spreads = np.where(spreads > 0, spreads, np.maximum(np.abs(rows[0]), 1))
-            coefficients.append(generator.uniform(1, 2, len(spreads)) / spreads)
+            scales = np.abs(rows - rows[0]).mean(axis=0)
+            scales = np.where(scales > 0, scales, np.maximum(np.abs(rows[0]), 1))
+            coefficients.append(generator.uniform(1, 2, len(scales)) / scales)
             centre += np.median(rows @ coefficients[-1])
         return cls(coefficients, centre)
 

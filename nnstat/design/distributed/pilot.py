@@ -1,4 +1,4 @@
-"""A pilot of a Dask DataFrame: a fair sample of its rows with the witnesses of the rest, held at the driver.
+"""A pilot of a Dask DataFrame: a fair sample of its rows and a few that cover the rest, held at the driver.
 
 Rows are known by their contents. Another pass may bring them in another order, or in other partitions.
 """
@@ -16,7 +16,7 @@ import pandas as pd
 from nnstat._util.arrays import Flags
 from nnstat._util.passes import fold
 from nnstat.design.design import Design
-from nnstat.design.distributed.coverage import MANY_LEVELS, witnesses
+from nnstat.design.distributed.coverage import MANY_LEVELS, covering_rows
 from nnstat.design.distributed.partitions import CHANGED, Partitions, RowFilter, Signature
 from nnstat.design.formulas.parser import Formula
 from nnstat.design.frames.columns import holds_numbers
@@ -24,14 +24,14 @@ from nnstat.design.frames.contents import Hashes, occurrences, row_hashes, row_k
 from nnstat.design.frames.sample import Sample
 from nnstat.design.frames.selection import check_missing, describe_dropped
 from nnstat.design.frames.tables import DataTable, unlabelled
-from nnstat.design.inputs import MOST_DUMMIES
+from nnstat.design.right_side import MOST_DUMMIES
 
 MOST_ROWS = 250_000
 # A wide design gets fewer rows.
 _LEAST_ROWS = 20_000
 _MOST_CELLS = 2**24
 _SKETCH_ROWS = 4096  # whose hashes show how often rows repeat
-_MOST_REPEATS = 0.01  # the share of repeated rows up to which they may be sampled all or none
+_MOST_REPEATS = 0.01  # the proportion of repeated rows up to which they may be sampled all or none
 
 
 class _Survey(NamedTuple):
@@ -40,7 +40,7 @@ class _Survey(NamedTuple):
     n_incomplete: int
     n_used: int
     gaps: Counter[str]
-    witnesses: pd.DataFrame
+    covering: pd.DataFrame
     least_hashes: Hashes
 
     @property
@@ -55,7 +55,7 @@ class Pilot:
     Attributes
     ----------
     rows
-        The fair sample, and then the witnesses that it lacks.
+        The fair sample, and then the covering rows that it lacks.
     is_plain
         Which of them are not there just to show the levels of a long factor.
     """
@@ -70,9 +70,9 @@ class Pilot:
     def draw(
         cls, frame: Any, parsed: Formula, labels: Collection[str], chosen: RowFilter, missing: str, pools: bool
     ) -> "Pilot":
-        """Make two passes: one to count the rows and find the witnesses, and one to sample."""
+        """Make two passes: one to count the rows and find the covering ones, and one to sample."""
         parts = chosen.project(frame).to_delayed()
-        find = partial(witnesses, parsed=parsed, labels=labels, long_factors=True)
+        find = partial(covering_rows, parsed=parsed, labels=labels, long_factors=True)
         survey = fold(parts, partial(_survey, chosen, find), partial(_merged, chosen, find))
         if not survey.n_chosen:
             raise ValueError("subset chooses no rows." if survey.n_rows else "The data have no rows.")
@@ -80,10 +80,10 @@ class Pilot:
             check_missing(survey.gaps, survey.n_incomplete, survey.n_chosen, missing)
         if not survey.n_used:
             raise ValueError(f"Every row has zero weight in {' or '.join(chosen.weights) or 'its trials'}.")
-        size = min(max(_MOST_CELLS // _width(survey.witnesses, parsed, labels, pools), _LEAST_ROWS), MOST_ROWS)
+        size = min(max(_MOST_CELLS // _width(survey.covering, parsed, labels, pools), _LEAST_ROWS), MOST_ROWS)
         fair = fold(parts, partial(_sampled, chosen, size / survey.n_used, survey.has_repeats), stacked)
-        shown = survey.witnesses
-        is_short = np.isin(np.arange(len(shown)), witnesses(shown, parsed, labels, long_factors=False))
+        shown = survey.covering
+        is_short = np.isin(np.arange(len(shown)), covering_rows(shown, parsed, labels, long_factors=False))
         is_new = ~np.isin(row_keys(row_hashes(shown, chosen.columns)), row_keys(row_hashes(fair, chosen.columns)))
         is_plain = np.concatenate([np.ones(len(fair), bool), is_short[is_new]])
         return cls(frame, chosen, survey, stacked([fair, shown[is_new]]), is_plain)
@@ -140,18 +140,18 @@ def _survey(chosen: RowFilter, find: Any, partition: pd.DataFrame, position: int
     frame = frame if used.all() else frame[used]
     counts = len(partition), int(inside.sum()), int((inside & ~complete).sum()), len(frame)
     hashes = row_hashes(frame, chosen.columns)
-    return _Survey(*counts, Counter(gaps), _witnesses(find, frame, hashes), _least(hashes))
+    return _Survey(*counts, Counter(gaps), _covering(find, frame, hashes), _least(hashes))
 
 
 def _merged(chosen: RowFilter, find: Any, surveys: list[_Survey]) -> _Survey:
     *counts, gaps, frames, least = zip(*surveys)
     frame = stacked(frames)
     n_rows, n_chosen, n_incomplete, n_used = map(sum, counts)
-    shown = _witnesses(find, frame, row_hashes(frame, chosen.columns))
+    shown = _covering(find, frame, row_hashes(frame, chosen.columns))
     return _Survey(n_rows, n_chosen, n_incomplete, n_used, sum(gaps, Counter()), shown, _least(np.concatenate(least)))
 
 
-def _witnesses(find: Any, frame: pd.DataFrame, hashes: Hashes) -> pd.DataFrame:
+def _covering(find: Any, frame: pd.DataFrame, hashes: Hashes) -> pd.DataFrame:
     """In the order of the keys, so that the contents decide which rows are chosen."""
     frame = frame.reset_index(drop=True).iloc[np.argsort(row_keys(hashes))]
     return frame.iloc[find(frame)]

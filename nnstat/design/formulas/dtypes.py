@@ -89,7 +89,7 @@ def _refuse_lost_digits(expression: Expression, restored: Expression, given: Map
         series = [frame[name] for name in frame]
         result = as_column(code.learn(series)[1], expression.name, series)
         results.append(result.codes if isinstance(result, Coded) else result)
-    if not np.allclose(*results, atol=0):
+    if not np.allclose(results[0], results[1], atol=0):
         raise ValueError(
             f"{long[0]!r} holds integers too long to keep exactly, which {expression.name} needs. "
             "Make the column in the data instead."

@@ -12,7 +12,7 @@ from nnstat.design.frames.tables import RowIndex
 
 
 @dataclass(frozen=True)
-class Selection:
+class UsedColumns:
     """Normalised columns on the chosen rows. `dropped` is a sentence on the rows lost to missing values.
 
     If `counts_trials`, two responses are successes and failures, so a row with neither has no weight.
@@ -26,7 +26,7 @@ class Selection:
     dropped: str = ""
     counts_trials: bool = False
 
-    def keep(self, chosen: Flags | None) -> "Selection":
+    def keep(self, chosen: Flags | None) -> "UsedColumns":
         """These rows (None for all), without the levels that they lack."""
         positions = None if chosen is None else np.flatnonzero(chosen)
 
@@ -39,7 +39,7 @@ class Selection:
             self, responses=kept(self.responses), inputs=kept(self.inputs), extras=kept(self.extras), rows=rows
         )
 
-    def complete(self, missing: str) -> "Selection":
+    def complete(self, missing: str) -> "UsedColumns":
         """Drop, refuse or keep the incomplete rows."""
         if missing not in ("drop", "raise", "none", "keep"):
             raise ValueError(f"missing must be 'drop', 'raise' or 'keep', not {missing!r}.")

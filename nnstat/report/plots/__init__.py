@@ -6,9 +6,9 @@ if find_spec("matplotlib") is None:
     raise ImportError("nnstat's plots need matplotlib: pip install matplotlib, or install nnstat's plot extra.")
 
 from nnstat.report.plots.diagnostics import plot_diagnostics
+from nnstat.report.plots.diagram import plot_network
 from nnstat.report.plots.effects import plot_effects
 from nnstat.report.plots.forest import plot_forest, plot_margeff
-from nnstat.report.plots.network import plot_network
 from nnstat.report.plots.shares import plot_shares
 from nnstat.report.plots.surface import plot_surface
 from nnstat.report.plots.survival import plot_survival

@@ -73,13 +73,13 @@ def plot_diagnostics(results: Results, *, output: Any = None, ax: Any = None) ->
     figure, axes = canvas.panels(4, ax, (3.3, 2.9) if len(outputs) == 1 else (2.8, 2.6), blocks=len(outputs))
     residuals, kind = _residuals(analysis, observed, fitted)
     for start, name, place in zip(range(0, len(axes), 4), outputs, places):
-        agreement, spread, normal, outliers = axes[start : start + 4]
+        agreement, trend, normal, outliers = axes[start : start + 4]
         name = f"{text(name)} (proportion)" if family.takes_trials else text(name)
         _cloud(agreement, fitted[place], observed[place])
         agreement.axline((fitted[place, 0],) * 2, slope=1, **_REFERENCE)
         agreement.set(title="Observed and fitted", xlabel=f"fitted {name}", ylabel=f"observed {name}")
-        _residual_trend(spread, fitted[place], residuals[place], data.counts[used])
-        spread.set(title="Residuals", xlabel=f"fitted {name}", ylabel=kind)
+        _residual_trend(trend, fitted[place], residuals[place], data.counts[used])
+        trend.set(title="Residuals", xlabel=f"fitted {name}", ylabel=kind)
         _normal_quantiles(normal, residuals[place], data.counts[used])
         normal.set(title="Normal Q-Q", xlabel="normal quantile", ylabel=kind)
         _influence(outliers, leverage, cooks, labels)
@@ -138,8 +138,8 @@ def _bins(x: Floats, weights: Floats, into_tails: bool = False) -> Integers:
     """Number the rows by up to ten equal groups along x, or by 30 that shrink towards the ends. Ties stay together."""
     count = int(np.clip(weights.sum() // 25, 2, 10))
     reach = stats.norm.isf(min(100 / len(x), 0.5))
-    shares = stats.norm.cdf(np.linspace(-reach, reach, 29)) if into_tails else np.arange(1, count) / count
-    return np.unique(np.searchsorted(np.quantile(x, shares), x), return_inverse=True)[1]
+    proportions = stats.norm.cdf(np.linspace(-reach, reach, 29)) if into_tails else np.arange(1, count) / count
+    return np.unique(np.searchsorted(np.quantile(x, proportions), x), return_inverse=True)[1]
 
 
 def _means(bins: Integers, values: Floats, weights: Floats) -> Floats:
@@ -181,17 +181,17 @@ def _calibration(axis: Axes, observed: Floats, fitted: Floats, weights: Floats) 
     for paint, outcomes, probabilities in zip(canvas.colours(len(fitted)), observed, fitted):
         bins = _bins(probabilities, weights)
         x = _means(bins, probabilities, weights)
-        shares = _means(bins, outcomes, weights)
+        proportions = _means(bins, outcomes, weights)
         sizes = np.bincount(bins, weights)
         if has_intervals:
-            lower, upper = proportion_confint(shares * sizes, sizes, method="wilson")
+            lower, upper = proportion_confint(proportions * sizes, sizes, method="wilson")
             axis.vlines(x, lower, upper, paint, linewidth=0.8, alpha=0.7)
-        lines += axis.plot(x, shares, "o-", color=paint, markersize=3.5, linewidth=1)
+        lines += axis.plot(x, proportions, "o-", color=paint, markersize=3.5, linewidth=1)
     axis.axline((0, 0), slope=1, **_REFERENCE)
     axis.set(
         title="Calibration",
         xlabel="fitted probability",
-        ylabel="observed share, 95% interval" if has_intervals else "observed share",
+        ylabel="observed proportion, 95% interval" if has_intervals else "observed proportion",
     )
     return lines
 
@@ -205,17 +205,25 @@ def _probabilities_by_class(axis: Axes, analysis: Analysis, observed: Floats, fi
         patches.append(axis.stairs(totals / totals.sum(), edges, fill=True, color=paint, alpha=0.5))
     canvas.legend(axis, patches, [text(level) for level in family.levels or ()])
     axis.locator_params(nbins=5)
-    axis.set(title="Probabilities by observed class", ylabel="share of the class")
+    axis.set(title="Probabilities by observed class", ylabel="proportion of the class")
     axis.set_xlabel(f"fitted {canvas.output_label(analysis, family.mean_names[0])}")
 
 
 def _confusion(axis: Axes, levels: tuple[Any, ...], observed: Integers, predicted: Integers, weights: Floats) -> None:
     size = len(levels)
     table = np.bincount(observed * size + predicted, weights, size**2).reshape(size, size)
-    shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1e-300)
-    axis.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    for (row, column), share in np.ndenumerate(shares if size <= 7 else []):
-        axis.text(column, row, f"{share:.0%}", ha="center", va="center", size="small", c="w" if share > 0.55 else "k")
+    proportions = table / np.maximum(table.sum(axis=1, keepdims=True), 1e-300)
+    axis.imshow(proportions, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for (row, column), proportion in np.ndenumerate(proportions if size <= 7 else []):
+        axis.text(
+            column,
+            row,
+            f"{proportion:.0%}",
+            ha="center",
+            va="center",
+            size="small",
+            c="w" if proportion > 0.55 else "k",
+        )
     canvas.level_ticks(axis.xaxis, levels)
     canvas.level_ticks(axis.yaxis, levels)
-    axis.set(title="Share of each observed class", xlabel="likeliest class", ylabel="observed class")
+    axis.set(title="Proportion of each observed class", xlabel="likeliest class", ylabel="observed class")

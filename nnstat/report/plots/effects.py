@@ -14,7 +14,7 @@ from nnstat.core.analysis import Analysis
 from nnstat.inference.averages.population import sizes
 from nnstat.report.plots import canvas
 from nnstat.report.plots.canvas import GREY, Results, text
-from nnstat.report.plots.curves import BOUNDS, Curve, is_smooth, nodes, smoothed, split, typical
+from nnstat.report.plots.effect_curves import BOUNDS, EffectCurve, is_smooth, nodes, smoothed, split, typical
 from nnstat.report.plots.residuals import members, scaled_residuals
 from nnstat.report.structure import Structure
 
@@ -163,14 +163,14 @@ def _by_variable(given: Any, names: list[str], option: str) -> dict[str, Any]:
     return dict(given)
 
 
-def _finished(curve: Curve, smooth: bool) -> Curve:
+def _finished(curve: EffectCurve, smooth: bool) -> EffectCurve:
     if not smooth:
         return curve
     return curve._replace(table=smoothed(curve.table), linear=None if curve.linear is None else smoothed(curve.linear))
 
 
 def _clouds(
-    analysis: Analysis, name: str, by: Any, curves: list[Curve], errors: dict[Any, Floats] | None
+    analysis: Analysis, name: str, by: Any, curves: list[EffectCurve], errors: dict[Any, Floats] | None
 ) -> list[Points]:
     """For each curve, its rows' places and partial residuals. A factor's places count its drawn levels."""
     if errors is None:
@@ -193,7 +193,7 @@ def _clouds(
     return clouds
 
 
-def _limits(curves: list[Curve], clouds: list[Points]) -> tuple[float, float] | None:
+def _limits(curves: list[EffectCurve], clouds: list[Points]) -> tuple[float, float] | None:
     """Room for the curves and most points, and for the bands and the linear model unless they would flatten those."""
     means = np.concatenate([curve.table["mean"] for curve in curves])
     others = [curve.table[BOUNDS].to_numpy().ravel() for curve in curves]
@@ -213,7 +213,9 @@ def _limits(curves: list[Curve], clouds: list[Points]) -> tuple[float, float] | 
     return low - 0.12 * (high - low), high + 0.04 * (high - low)
 
 
-def _draw(axis: Axes, analysis: Analysis, name: str, curves: list[Curve], clouds: list[Points], rug: bool) -> None:
+def _draw(
+    axis: Axes, analysis: Analysis, name: str, curves: list[EffectCurve], clouds: list[Points], rug: bool
+) -> None:
     paints = canvas.colours(len(curves))
     linear_paints = paints if len(curves) > 1 else [GREY]
     if any(curve.table[BOUNDS].isna().to_numpy().mean() > 0.5 for curve in curves):
@@ -271,7 +273,7 @@ def _draw_rug(axis: Axes, analysis: Analysis, name: str, low: float, high: float
 
 
 def _draw_levels(
-    axis: Axes, curves: list[Curve], clouds: list[Points], paints: Sequence[Any], linear_paints: Sequence[Any]
+    axis: Axes, curves: list[EffectCurve], clouds: list[Points], paints: Sequence[Any], linear_paints: Sequence[Any]
 ) -> None:
     levels = list(curves[0].table.index)
     step = 0.7 / (len(curves) + 1)
@@ -308,7 +310,7 @@ def _vertical_label(analysis: Analysis, outputs: list[Any], which: Any, is_chang
     )
 
 
-def _legend(where: Figure | Axes, curves: list[Curve], alpha: float) -> None:
+def _legend(where: Figure | Axes, curves: list[EffectCurve], alpha: float) -> None:
     has_linear = curves[0].linear is not None
     if curves[0].key or len(curves) > 1:
         labels = [curve.label for curve in curves]

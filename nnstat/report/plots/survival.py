@@ -13,7 +13,7 @@ from nnstat.core.analysis import Analysis
 from nnstat.families.clock import Clock, RiskTable
 from nnstat.report.plots import canvas
 from nnstat.report.plots.canvas import GREY, Results, text
-from nnstat.report.plots.curves import BOUNDS
+from nnstat.report.plots.effect_curves import BOUNDS
 from nnstat.report.plots.residuals import members
 
 _POINTS = 201

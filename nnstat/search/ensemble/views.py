@@ -22,7 +22,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from nnstat._util.arrays import Flags, Floats, Integers, orientation
-from nnstat.predictor.curves import spaced_units
+from nnstat.predictor.curve_basis import spaced_units
 from nnstat.predictor.features import Columns, Curves, Features, Mixtures, Stacked
 from nnstat.search.additive import numbers
 from nnstat.search.candidate import Candidate

@@ -14,8 +14,8 @@ from nnstat._util.arrays import Floats
 from nnstat.core import parameters
 from nnstat.core.analysis import Analysis
 from nnstat.predictor.forward import Forward
-from nnstat.report.plots.blocks import draw_blocks
 from nnstat.report.plots.canvas import COLOURS, GREY, Results, panels, some_rows, text
+from nnstat.report.plots.components import draw_blocks
 from nnstat.report.structure import Structure
 
 _MOST_INPUTS = 40
@@ -93,17 +93,17 @@ def _strengths(analysis: Analysis) -> tuple[list[str], list[Floats], Floats | No
     for component, start, end in zip(predictor.components, ends, ends[1:]):
         sources = component.features.sources(scaling, network.columns)
         values = np.linalg.lstsq(sources.slope.T, component.features.values(x), rcond=None)[0]
-        spreads = [values.std(axis=1), *(next(units).std(axis=1) / 2 for _ in component.hidden)]
+        scales = [values.std(axis=1), *(next(units).std(axis=1) / 2 for _ in component.hidden)]
         frames = [*(next(matrices).iloc[1:] for _ in component.hidden), output.iloc[start:end]]
-        layers = [frame.mul(spread, axis=0) for frame, spread in zip(frames, spreads)]
+        layers = [frame.mul(scale, axis=0) for frame, scale in zip(frames, scales)]
         for below, above in zip(layers[-2::-1], layers[::-1]):
             below *= np.linalg.norm(above, axis=1) / np.maximum(np.linalg.norm(below, axis=0), 1e-300)
         (stacks if component.hidden else direct).append(layers)
-    straight = pd.concat([layers[0] for layers in direct]).groupby(level=0, sort=False).sum() if direct else None
-    joined = [pd.concat(frames).groupby(level=0, sort=False).sum() for frames in zip(*stacks)] or [straight]
-    names = joined[0].index if straight is None else joined[0].index.union(straight.index, sort=False)
+    linear = pd.concat([layers[0] for layers in direct]).groupby(level=0, sort=False).sum() if direct else None
+    joined = [pd.concat(frames).groupby(level=0, sort=False).sum() for frames in zip(*stacks)] or [linear]
+    names = joined[0].index if linear is None else joined[0].index.union(linear.index, sort=False)
     joined[0] = joined[0].reindex(names, fill_value=0)
-    skips = [straight.reindex(names, fill_value=0)] if stacks and straight is not None else []
+    skips = [linear.reindex(names, fill_value=0)] if stacks and linear is not None else []
     largest = max(np.abs(layer.to_numpy()).max(initial=1e-300) for layer in joined + skips)
     scaled = [layer.to_numpy() / largest for layer in joined + skips]
     return list(names), scaled[: len(joined)], scaled[-1] if skips else None

@@ -49,24 +49,24 @@ def spaced_units(
 ) -> tuple[Floats, Floats, Floats]:
     """Units that each span a stretch of an input, as steep as it is short.
 
-    With an `evenness` of 0 the stretches hold equal shares of the rows, and with 1 they are equally long. No gap
+    With an `evenness` of 0 the stretches hold equal proportions of the rows, and with 1 they are equally long. No gap
     between neighbouring values gets much more than one.
 
     Returns
     -------
     slopes, centres : (units,)
     below : (units + 1,)
-        The share of the rows below each end of a stretch.
+        The proportion of the rows below each end of a stretch.
     """
     distinct, places = np.unique(values, return_inverse=True)
-    shares = np.bincount(places, weights) / weights.sum()
-    below = shares.cumsum() - shares / 2
+    masses = np.bincount(places, weights) / weights.sum()
+    below = masses.cumsum() - masses / 2
     count = min(most, len(distinct) - 1)
-    # A heap inside the range would draw a unit as steep as its nearest neighbour is close.
+    # A point mass inside the range would draw a unit as steep as its nearest neighbour is close.
     # One at an end is often a true step.
     if len(distinct) * _LEAST_MASS > count:
-        shares[1:-1] = np.minimum(shares[1:-1], _LEAST_MASS / count)
-    gaps = (1 - evenness) * (shares[1:] + shares[:-1]) / 2 / shares.sum() + evenness * np.diff(distinct) / np.ptp(
+        masses[1:-1] = np.minimum(masses[1:-1], _LEAST_MASS / count)
+    gaps = (1 - evenness) * (masses[1:] + masses[:-1]) / 2 / masses.sum() + evenness * np.diff(distinct) / np.ptp(
         distinct
     )
     for _ in range(4):

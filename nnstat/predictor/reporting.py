@@ -13,7 +13,7 @@ from nnstat.predictor.layout import Predictor, join
 from nnstat.predictor.scaling import Scaling
 
 
-class Outputs(Protocol):
+class OutputUnits(Protocol):
     """What a family says of a predictor's outputs: ``reported = location + output_map @ standardised``."""
 
     @property
@@ -51,7 +51,7 @@ class UnitMap:
         How many rows of the reported output layer each component owns.
     """
 
-    def __init__(self, predictor: Predictor, scaling: Scaling, family: Outputs, columns: Sequence[str]) -> None:
+    def __init__(self, predictor: Predictor, scaling: Scaling, family: OutputUnits, columns: Sequence[str]) -> None:
         self._predictor = predictor
         self._location = family.location
         self.layers: list[Layer] = []

@@ -103,7 +103,7 @@ def _blocks(analysis: Analysis) -> list[_Block]:
         sums = [sum((weights[rows].T @ sources[rows] for rows in owned), zero) for owned in (direct, stacks)]
         return np.array([*sums, forward.outputs - weights.T @ sources])
 
-    def spread(values: Floats) -> Floats:
+    def deviation(values: Floats) -> Floats:
         return np.sqrt(values.var(axis=2).sum(axis=1))
 
     def shuffled(term: Term) -> Floats:
@@ -113,7 +113,7 @@ def _blocks(analysis: Analysis) -> list[_Block]:
         return other
 
     fitted = parts(x)
-    reads = np.array([spread(parts(shuffled(term)) - fitted) for term in terms]).T / np.sqrt(2)
+    reads = np.array([deviation(parts(shuffled(term)) - fitted) for term in terms]).T / np.sqrt(2)
     count = f"average of\n{len(stacks)} networks" if len(stacks) > 1 else "network"
     units = f"{sum(predictor.hidden)} {'unit' if predictor.hidden == (1,) else 'units'}"
     names = [
@@ -121,6 +121,6 @@ def _blocks(analysis: Analysis) -> list[_Block]:
         (f"{count}\n{units}", "through hidden units"),
         ("random\nintercepts", "random"),
     ]
-    blocks = [_Block(*name, read, size) for name, read, size in zip(names, reads, spread(fitted))]
+    blocks = [_Block(*name, read, size) for name, read, size in zip(names, reads, deviation(fitted))]
     is_present = [any(rows.stop > rows.start for rows in direct), bool(stacks), bool(predictor.random)]
     return [block for block, present in zip(blocks, is_present) if present]

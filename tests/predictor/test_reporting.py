@@ -12,7 +12,7 @@ from nnstat.data.standardiser import standardise
 from nnstat.families import Outcome, read_family
 from nnstat.families.readout import Readout
 from nnstat.fitting.network import Network
-from nnstat.predictor.curves import curve_basis
+from nnstat.predictor.curve_basis import curve_basis
 from nnstat.predictor.features import Columns, Mixtures, Stacked
 from nnstat.predictor.layout import Component, Predictor
 from nnstat.terms.term import Term

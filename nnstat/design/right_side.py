@@ -25,7 +25,7 @@ def grouping_variables(products: Sequence[Product]) -> set[str]:
     return {name for product in groups for name in product.variables} - others
 
 
-class Inputs:
+class RightSide:
     """The inputs of a model.
 
     Attributes

@@ -18,7 +18,7 @@ _FEW_VALUES = 12
 _POINTS = 200
 
 
-class Curve(NamedTuple):
+class EffectCurve(NamedTuple):
     """One line of a panel: its label, the fit's table from `partial_dependence`, and the linear model's.
 
     `key` holds its values of `at` and its group, and `output` its response or class.
@@ -82,7 +82,7 @@ def smoothed(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns, pd.Index(points, name=table.index.name))
 
 
-def split(tables: list[pd.DataFrame], outputs: list[Any]) -> list[Curve]:
+def split(tables: list[pd.DataFrame], outputs: list[Any]) -> list[EffectCurve]:
     """The curves in the fit's table, and in the linear model's if there is one: by group, or else by output."""
 
     def parts(table: pd.DataFrame) -> dict[tuple[Any, Any], pd.DataFrame]:
@@ -97,5 +97,7 @@ def split(tables: list[pd.DataFrame], outputs: list[Any]) -> list[Curve]:
     curves = []
     for (key, output), table in own.items():
         label = ", ".join(f"{text(name)} = {text(value)}" for name, value in zip(tables[0].index.names, key))
-        curves.append(Curve(label or text(output), key, output, table, linear[0][key, output] if linear else None))
+        curves.append(
+            EffectCurve(label or text(output), key, output, table, linear[0][key, output] if linear else None)
+        )
     return curves
