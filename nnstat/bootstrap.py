@@ -36,7 +36,7 @@ from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING, START_DAMPING
 from nnstat.inference.averages.estimands import Estimand
 from nnstat.inference.covariance.delta import critical_value
-from nnstat.inference.covariance.linearisation import curvature
+from nnstat.inference.covariance.laplace import curvature
 from nnstat.inference.effects import effects_heading
 from nnstat.inference.prediction import MEAN_COLUMNS
 from nnstat.predictor.layout import FIRST_INPUT
@@ -53,12 +53,6 @@ def bootstrap(analysis: Analysis, nrep: int, random_state: Any, n_jobs: int | No
     """Refit `nrep` times. Each refit has its own seed, so it does not matter where it runs."""
     nrep = whole_number(nrep, "nrep", 2)
     specification = analysis.specification
-    robust = analysis.settings.robust
-    if robust.kind == "HAC":
-        raise ValueError(
-            "Resampling rows would lose the serial correlation that cov_type='HAC' allows for. For a block bootstrap, "
-            "fit with cov_type='cluster' and groups that mark long blocks of time, such as np.arange(n) // 50."
-        )
     with computing():
         data = analysis.data.whole("The bootstrap")
         rows = replace(specification.standardiser, family=analysis.family).rows(_distinct(analysis))
@@ -75,8 +69,7 @@ def bootstrap(analysis: Analysis, nrep: int, random_state: Any, n_jobs: int | No
 def _distinct(analysis: Analysis) -> Distinct:
     """The rows, with the clusters that are resampled whole: those that were declared, or a random term's groups."""
     rows = analysis.data.whole("The bootstrap")
-    robust = analysis.settings.robust
-    ways = [codes for codes in (robust.clusters, robust.crossed) if codes is not None]
+    ways: list[Any] = list(analysis.settings.dependence.resampled_ways())
     ways += [rows.exog[:, term.columns[0]] for term in analysis.design.terms if term.mark == "random"]
     used = rows.counts > 0
     outermost = [outer for outer in ways if all(_is_nested(inner[used], outer[used]) for inner in ways)]

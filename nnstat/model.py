@@ -18,7 +18,7 @@ from nnstat import saving
 from nnstat._util.arrays import Floats, finite_matrix
 from nnstat._util.blocks import computing
 from nnstat.core.analysis import Analysis
-from nnstat.core.options import FitOptions, ModelOptions, read_options, read_robust, whole_number
+from nnstat.core.options import FitOptions, ModelOptions, read_dependence, read_options, whole_number
 from nnstat.core.specification import Specification
 from nnstat.core.statsmodels_compat import OPTIMISERS
 from nnstat.data.partitioned import refuse_partitions
@@ -26,7 +26,7 @@ from nnstat.design.variance import with_variance
 from nnstat.families import takes_trials
 from nnstat.fitting.dispersion_model import DispersionModel
 from nnstat.fitting.network import Network
-from nnstat.inference.covariance.linearisation import Linearisation
+from nnstat.inference.covariance.laplace import Laplace
 from nnstat.inference.likelihood import Likelihood
 from nnstat.results import NeuralNetResults
 from nnstat.terms import MARKS
@@ -243,8 +243,8 @@ class NeuralNetRegression(GenericLikelihoodModel):
         specification = self.specification
         data = self.specification.pilot
         maxiter = None if maxiter is None else whole_number(maxiter, "maxiter")
-        robust = read_robust(cov_type, cov_kwds, specification.sample, data.counts)
-        settings = FitOptions(start, maxiter, robust, specification.scale_rule(scale), start_params is not None)
+        dependence = read_dependence(cov_type, cov_kwds, specification.sample, data.counts)
+        settings = FitOptions(start, maxiter, dependence, specification.scale_rule(scale), start_params is not None)
         given = None if start_params is None else self._network(start_params, "start_params")
         analysis = Analysis.of(specification, settings, given, disp)
         analysis = analysis if use_t is None else analysis.using_t(bool(use_t))
@@ -328,7 +328,7 @@ class NeuralNetRegression(GenericLikelihoodModel):
         network = self._network(params)
         forward, outputs = network.forward(*self._design_rows(exog, offset, exposure))
         family = network.family
-        local = Linearisation(network, np.zeros((network.n_estimates, 0)))
+        local = Laplace(network, np.zeros((network.n_estimates, 0)))
         by_extras = family.by_extras(lambda moved: moved.mean(outputs))
         jacobian = network.by_reported(local.jacobian(forward, family.mean_slope(outputs), by_extras)).T
         return np.pad(jacobian, [(0, 0), (0, self.nparams - jacobian.shape[1])])  # the dispersion leaves the mean alone

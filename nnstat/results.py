@@ -18,7 +18,7 @@ from nnstat.bootstrap import Bootstrap, bootstrap
 from nnstat.core import parameters, rowwise
 from nnstat.core.analysis import Analysis
 from nnstat.core.lazy import is_lazy, per_row, prediction
-from nnstat.core.options import read_robust
+from nnstat.core.options import read_dependence
 from nnstat.core.statsmodels_compat import (
     NotForNetworks,
     Unwrapped,
@@ -75,7 +75,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         self.hidden = analysis.hidden
         self.converged = analysis.fit.converged
         self.mle_retvals = {"converged": analysis.fit.converged, "iterations": analysis.fit.steps}
-        self.cov_type = analysis.settings.robust.kind
+        self.cov_type = analysis.settings.dependence.cov_type
         self.k_constant = analysis.design.k_constant
 
     @property
@@ -570,8 +570,8 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         Other clusters or lags choose the form again, as they would in `fit`, unless that was given `start_params`.
         """
         analysis = self.analysis
-        robust = read_robust(cov_type, cov_kwds, analysis.specification.sample, analysis.pilot.counts)
-        results = type(self)(analysis.under(robust))
+        dependence = read_dependence(cov_type, cov_kwds, analysis.specification.sample, analysis.pilot.counts)
+        results = type(self)(analysis.under(dependence))
         results.use_t = self.use_t or results.use_t if use_t is None else use_t
         return results
 

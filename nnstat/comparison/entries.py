@@ -16,6 +16,7 @@ from nnstat.core.specification import Specification, observe
 from nnstat.data.observations import Observations
 from nnstat.design import Design, Sample, relearn
 from nnstat.families import Family
+from nnstat.inference.covariance.dependence import Dependence
 
 Job = tuple[Callable[..., Floats], tuple[Any, ...]]
 
@@ -27,9 +28,8 @@ class Entry:
     Attributes
     ----------
     name, analysis, design, sample
-    clusters : (n,) or (n, ways), optional
-    is_serial
-        Whether its covariance allows for serial correlation.
+    dependence
+        That which its covariance allows for.
     classes
         Where each of the first model's classes stands among this model's.
     """
@@ -38,16 +38,13 @@ class Entry:
     analysis: Analysis
     design: Design
     sample: Sample
-    clusters: Integers | None
-    is_serial: bool
+    dependence: Dependence
     classes: Integers | None = None
 
     @classmethod
     def of(cls, name: Any, analysis: Analysis) -> "Entry":
         analysis.specification.data.whole("compare")
-        robust = analysis.settings.robust
-        clusters = robust.clusters if robust.crossed is None else np.c_[robust.clusters, robust.crossed]
-        return cls(name, analysis, analysis.design, analysis.specification.sample, clusters, robust.kind == "HAC")
+        return cls(name, analysis, analysis.design, analysis.specification.sample, analysis.settings.dependence)
 
     @property
     def family(self) -> Family:
@@ -89,10 +86,7 @@ class Entry:
         """The function and the arguments that predict a fold's means, or if `scores` give its log scores."""
         kept, design, sample, exog = self.split(fold)
         settings = self.analysis.settings
-        if settings.robust.clusters is not None and self.clusters is not None:
-            ways = self.clusters.reshape(len(self.data), -1).T
-            robust = replace(settings.robust, clusters=ways[0], crossed=ways[1] if len(ways) > 1 else None)
-            settings = replace(settings, robust=robust.on(kept, self.data.counts[kept]))
+        settings = replace(settings, dependence=self.dependence.on(kept, self.data.counts[kept]))
         # The formula's code has done its work, so it need not reach another process.
         specification = replace(self.analysis.specification, design=replace(design, factors=()), kept_sample=sample)
         return _held_out, (self.name, specification, settings, replace(self.data[fold.rows], exog=exog), scores)
@@ -154,5 +148,5 @@ def in_order(entry: Entry, first: Entry) -> Entry:
     if not (ours.is_unique and theirs.is_unique and theirs.isin(ours).all()):
         raise ValueError(f"{refusal}: their index labels differ. {advice}")
     order = ours.get_indexer(theirs)
-    clusters = None if entry.clusters is None else entry.clusters[order]
-    return replace(entry, sample=entry.sample.take(order), clusters=clusters)
+    dependence = entry.dependence.on(order, entry.data.counts[order])
+    return replace(entry, sample=entry.sample.take(order), dependence=dependence)

@@ -13,6 +13,7 @@ import pandas as pd
 import patsy
 
 from nnstat import design as door
+from nnstat._util.arrays import Floats
 from nnstat.comparison.entries import Entry
 from nnstat.comparison.twins import TWINS, Twin, Unmatched
 from nnstat.core.analysis import Analysis
@@ -20,7 +21,7 @@ from nnstat.core.options import FitOptions, ModelOptions
 from nnstat.core.specification import Specification
 from nnstat.design import Design, Sample
 from nnstat.design.frames.tables import RowIndex, named_table, unlabelled
-from nnstat.inference.covariance.sandwich import Robust
+from nnstat.inference.covariance.dependence import Clustered, Dependence, Independent, Serial
 
 _LINEAR = ModelOptions(hidden=(), penalty=0.0, scale_responses=True, skip=False)
 
@@ -34,9 +35,7 @@ def peer_entry(name: Any, results: Any, has_folds: bool) -> Entry:
         raise ValueError(f"compare can repeat a {type(model).__name__} only {form}, which {name!r} is not.") from None
     design, sample = _read(model, twin)
     specification = Specification.read(design, sample, _LINEAR, twin.family, twin.link)
-    fitted = Analysis.of(specification, FitOptions("search", None, Robust(), specification.scale_rule(None)))
-    kind = str(getattr(results, "cov_type", "")).lower()
-    clusters = np.asarray(results.cov_kwds["groups"]).squeeze() if kind == "cluster" else None
+    fitted = Analysis.of(specification, FitOptions("search", None, Independent(), specification.scale_rule(None)))
     try:
         design, sample = _with_transforms(model, design, sample) if has_folds else (design, sample)
     except (ValueError, IndexError, patsy.PatsyError) as error:
@@ -44,7 +43,17 @@ def peer_entry(name: Any, results: Any, has_folds: bool) -> Entry:
             f"The folds cannot learn the transforms of {name!r} again, and those learnt on all rows would flatter it. "
             f"Fit it again to the frame as it is now, or fit it in nnstat with hidden=0. ({error})"
         ) from None
-    return Entry(name, fitted, design, sample, clusters, kind.startswith("hac"))
+    return Entry(name, fitted, design, sample, _dependence(results, fitted.pilot.counts))
+
+
+def _dependence(results: Any, counts: Floats) -> Dependence:
+    """The dependence that a statsmodels fit's covariance allows for, which its folds must follow."""
+    kind = str(getattr(results, "cov_type", "")).lower()
+    if kind == "cluster":
+        groups = np.asarray(results.cov_kwds["groups"]).squeeze().reshape(len(counts), -1)
+        return Clustered.of([pd.factorize(way)[0] for way in groups.T], counts)
+    # Its lags matter to no fold, since a linear model has no form to choose.
+    return Serial(0) if kind.startswith("hac") else Independent()
 
 
 def _checked_model(name: Any, results: Any) -> Any:

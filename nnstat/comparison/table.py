@@ -16,6 +16,7 @@ from nnstat.comparison.folds import Fold, draw_folds, given_folds, keep_every_cl
 from nnstat.comparison.losses import Loss, choose_loss
 from nnstat.comparison.peers import peer_entry
 from nnstat.core.options import whole_number
+from nnstat.inference.covariance.dependence.clustered import common_groups
 from nnstat.results import NeuralNetResults
 
 
@@ -79,10 +80,11 @@ def compare(
     if function is not None:
         function(entries[0].observed, entries[0].observed)  # a loss of the wrong shape fails before the refits
     has_groups = groups is not None
-    groups = _codes(groups, "groups", entries) if has_groups else _clusters(entries)
+    groups = _codes(groups, "groups", entries) if has_groups else common_groups([entry.dependence for entry in entries])
     folds = _folds(cv, entries, groups, generator(random_state))
     if not has_groups:
-        _refuse_scattered_times(entries, folds)
+        for entry in entries:
+            entry.dependence.check_folds([fold.rows for fold in folds], entry.data.counts, entry.name)
     losses = _held_out_losses(everyone, entries[0], folds, function, n_jobs, disp)
     table = table.reindex(pd.Index(list(models), tupleize_cols=False)).assign(nobs=fits[0].nobs)
     data = entries[0].data  # a row's distribution has allowed for its weight and its trials
@@ -124,25 +126,6 @@ def _codes(values: Any, option: str, entries: list[Entry]) -> Integers:
         except ValueError as error:
             errors.append(error)
     raise errors[0]
-
-
-def _refuse_scattered_times(entries: list[Entry], folds: list[Fold]) -> None:
-    serial = [entry.name for entry in entries if entry.is_serial]
-    weighed = np.cumsum(entries[0].data.counts > 0)
-    if serial and any(np.ptp(weighed[fold.rows]) >= len(fold.rows) for fold in folds):
-        raise ValueError(
-            f"{serial[0]!r} has serially correlated errors, which random folds would reward a model for fitting. "
-            "Pass groups that mark long blocks of time, such as np.arange(n) // 50, or cv=TimeSeriesSplit()."
-        )
-
-
-def _clusters(entries: list[Entry]) -> Integers | None:
-    """The clusters that the fits' covariances use."""
-    found = [entry.clusters for entry in entries if entry.clusters is not None]
-    codes = [pd.factorize(clusters.ravel())[0] for clusters in found]
-    if any(clusters.ndim > 1 for clusters in found) or any((each != codes[0]).any() for each in codes):
-        raise ValueError("The models are clustered in more than one way: pass groups to say which the folds follow.")
-    return codes[0] if codes else None
 
 
 def _folds(cv: Any, entries: list[Entry], groups: Integers | None, rng: np.random.Generator) -> list[Fold]:

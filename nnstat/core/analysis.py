@@ -29,9 +29,9 @@ from nnstat.inference.averages import estimands
 from nnstat.inference.averages.estimands import Estimand
 from nnstat.inference.averages.population import Population
 from nnstat.inference.averages.shares import variance_shares
+from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.estimates import Estimates
 from nnstat.inference.covariance.posterior import Posterior, find_posterior, with_precision_errors
-from nnstat.inference.covariance.sandwich import Robust
 from nnstat.inference.effects import Heading, MarginalEffects, change_readout, effects_heading
 from nnstat.inference.estimator import EffectEstimator
 from nnstat.inference.hypotheses import wald
@@ -87,7 +87,7 @@ class Analysis:
 
     @classmethod
     def _of_fit(cls, specification: Specification, fit: Fit, settings: FitOptions) -> "Analysis":
-        kind = settings.robust.kind
+        kind = settings.dependence.cov_type
         is_exact = fit.network.family.is_quadratic and kind == "nonrobust" and isinstance(settings.dispersion, str)
         return cls(specification, fit, settings, is_exact or kind == "cluster" and not specification.is_classical)
 
@@ -110,10 +110,10 @@ class Analysis:
         known = {name: value for name, value in self.computed.items() if name != "findings"}
         return replace(self, use_t=use_t).knowing(known)
 
-    def under(self, robust: Robust) -> "Analysis":
+    def under(self, dependence: Dependence) -> "Analysis":
         """The fit under another covariance. Other clusters or lags choose the form again, unless a start was given."""
-        settings = replace(self.settings, robust=robust)
-        if settings.has_start_params or robust.has_dependence_of(self.settings.robust):
+        settings = replace(self.settings, dependence=dependence)
+        if settings.has_start_params or dependence.links_same_rows(self.settings.dependence):
             return self._of_fit(self.specification, self.fit, settings)
         return Analysis.of(self.specification, settings)
 
@@ -123,7 +123,7 @@ class Analysis:
 
     def on(self, sample: Sample | None) -> "Analysis":
         """What is known so far, with some of the rows or none, for results that have a value for each row."""
-        settings = replace(self.settings, robust=replace(self.settings.robust, clusters=None, crossed=None))
+        settings = replace(self.settings, dependence=self.settings.dependence.without_rows())
         rows = replace(self.specification, kept_sample=None) if sample is None else self.specification.on(sample)
         return replace(self, specification=rows, settings=settings).knowing(self.computed)
 
@@ -150,12 +150,12 @@ class Analysis:
     @cached_property
     def data(self) -> Data[Observations]:
         """All the rows, with their clusters."""
-        return self.fit.weighted(self.specification.observations(robust=self.settings.robust))
+        return self.fit.weighted(self.specification.observations(dependence=self.settings.dependence))
 
     @cached_property
     def pilot(self) -> Observations:
         """The rows of the specification's sample, with their clusters. In memory they are all the rows."""
-        return self.fit.weighted(replace(self.specification.pilot, clusters=self.settings.robust.clusters))
+        return self.fit.weighted(self.settings.dependence.coded(self.specification.pilot))
 
     @property
     def local(self) -> "Analysis":
@@ -185,7 +185,7 @@ class Analysis:
         dispersion_model = self.fit.dispersion_model
         unweighted = None if dispersion_model is None or dispersion_model.weighs else dispersion_model
         found = find_posterior(
-            network, self.data, settings.dispersion, settings.robust, is_flexible, dispersion_model=unweighted
+            network, self.data, settings.dispersion, settings.dependence, is_flexible, dispersion_model=unweighted
         )
         if dispersion_model is None or unweighted or network.family.has_orthogonal_precision:
             return found
@@ -225,7 +225,7 @@ class Analysis:
     @property
     def df_inference(self) -> float:
         """The degrees of freedom of t tests: `df_resid`, or one less than the number of clusters."""
-        return self.posterior.clusters - 1 if self.posterior.clusters else self.df_resid
+        return self.settings.dependence.t_df(self.df_resid)
 
     @property
     def df(self) -> float:
@@ -334,7 +334,7 @@ class Analysis:
         """How much each row that has weight moves the fit."""
         index = self.specification.sample.index
         rows = self.data.whole("get_influence")
-        return influence(self.posterior, rows, self.settings.robust, self.df_resid, index).of_rows(rows.counts > 0)
+        return influence(self.posterior, rows, self.settings.dependence, self.df_resid, index).of_rows(rows.counts > 0)
 
     # Effects and tests
 
@@ -347,7 +347,7 @@ class Analysis:
             network,
             self.population,
             self.data,
-            self.settings.robust,
+            self.settings.dependence,
             self.settings.dispersion,
             mixes=options.hidden != (),
             shares=tuple(trial.share for trial in self.fit.path if trial.share and trial.hidden),
@@ -494,7 +494,9 @@ class Analysis:
     def linearity_test(self) -> ContrastResults:
         """Whether the linear model misses anything."""
         order = self.specification.standardiser.order
-        return linearity_test(self.linear.posterior, self.design.terms, self.linear.pilot, order, self.settings.robust)
+        return linearity_test(
+            self.linear.posterior, self.design.terms, self.linear.pilot, order, self.settings.dependence
+        )
 
     @cached_property
     @computing()

@@ -22,7 +22,7 @@ from nnstat.fitting.curvature import Dense
 from nnstat.fitting.dispersion_model import DispersionModel, dispersion_inputs
 from nnstat.fitting.fit import Fit
 from nnstat.fitting.network import Network
-from nnstat.inference.covariance.linearisation import jacobian_width, linearise
+from nnstat.inference.covariance.laplace import jacobian_width, linearise
 from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.hypotheses.wald import raw_factor
 

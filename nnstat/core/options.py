@@ -12,8 +12,8 @@ from nnstat._util.arrays import Floats
 from nnstat.data.partitioned import count_clusters, refuse_partitions
 from nnstat.design import EXTRAS, Sample
 from nnstat.design.marks import MARKS
+from nnstat.inference.covariance.dependence import Clustered, Dependence, Heteroskedastic, Independent, Serial
 from nnstat.inference.covariance.posterior import ScaleRule
-from nnstat.inference.covariance.sandwich import Robust
 
 MOST_WEIGHTS = 12_000  # the covariance of this many takes 1.2 GB
 _DEFAULTS = {
@@ -70,7 +70,7 @@ class FitOptions:
 
     start: Literal["search", "maxr"]
     maxiter: int | None
-    robust: Robust
+    dependence: Dependence
     dispersion: ScaleRule
     has_start_params: bool = False
 
@@ -93,7 +93,7 @@ def read_options(given: Mapping[str, Any]) -> tuple[ModelOptions, Any, Any, dict
     return options, values["family"], values["link"], {name: given.get(name) for name in EXTRAS}
 
 
-def read_robust(cov_type: Any, cov_kwds: Mapping[str, Any] | None, sample: Sample, counts: Floats) -> Robust:
+def read_dependence(cov_type: Any, cov_kwds: Mapping[str, Any] | None, sample: Sample, counts: Floats) -> Dependence:
     """Check `cov_type` and `cov_kwds`, and match the clusters to the rows."""
     kind = next((name for name in _COV_KWDS if name.lower() == str(cov_type).lower()), None)
     if kind is None:
@@ -112,9 +112,9 @@ def read_robust(cov_type: Any, cov_kwds: Mapping[str, Any] | None, sample: Sampl
         lags = whole_number(keywords["maxlags"], "maxlags")
         if lags >= len(sample.exog):
             raise ValueError(f"maxlags={lags} must be less than the number of rows, {len(sample.exog)}.")
-        return Robust(kind, maxlags=lags, correction=correction)
+        return Serial(lags, correction)
     if kind != "cluster":
-        return Robust(kind)
+        return Independent() if kind == "nonrobust" else Heteroskedastic(kind)
     groups = keywords["groups"]
     if isinstance(groups, list | tuple) and len(groups) == 2 and all(isinstance(name, str) for name in groups):
         ways = list(groups)
@@ -123,15 +123,15 @@ def read_robust(cov_type: Any, cov_kwds: Mapping[str, Any] | None, sample: Sampl
     else:
         ways = [groups]
     # The search follows the first way, so which that is must not depend on the order in which they were named.
-    first, *second = sorted((pd.factorize(sample.align(way, "groups"))[0] for way in ways), key=np.max, reverse=True)
-    robust = Robust(kind, first, correction=correction, crossed=next(iter(second), None)).on(slice(None), counts)
+    codes = sorted((pd.factorize(sample.align(way, "groups"))[0] for way in ways), key=np.max, reverse=True)
+    dependence = Clustered.of(codes, counts, correction)
     if sample.partitions is not None:
-        if second:
+        if len(codes) > 1:
             refuse_partitions("Two-way clustering")
-        robust = replace(robust, column=groups, count=count_clusters(sample.partitions, groups))
-    if robust.count < 2:
+        dependence = replace(dependence, column=groups, count=count_clusters(sample.partitions, groups))
+    if dependence.n_clusters < 2:
         raise ValueError("cov_type='cluster' needs at least two groups.")
-    return robust
+    return dependence
 
 
 def whole_number(value: Any, name: str, least: int = 0) -> int:

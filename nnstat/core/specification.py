@@ -26,8 +26,8 @@ from nnstat.families import Family, Outcome, read_family
 from nnstat.families.squares import squares_family
 from nnstat.fitting.fit import Fit
 from nnstat.fitting.network import Network
+from nnstat.inference.covariance.dependence import Clustered, Dependence, Independent
 from nnstat.inference.covariance.posterior import Posterior, ScaleRule, find_posterior
-from nnstat.inference.covariance.sandwich import Robust
 from nnstat.predictor.layout import Predictor
 from nnstat.predictor.marks import unmarked_predictor, with_marks
 from nnstat.search.finish import finished
@@ -37,6 +37,7 @@ from nnstat.search.recipe import Recipe
 
 _QUANTILE_ROWS = 20_000
 _DISPERSION_STEPS = 8
+_INDEPENDENT = Independent()
 _RECIPE = Recipe()
 _DISPERSION_RECIPE = Recipe(members=(), chance=0.0)  # curves alone, which a test has already called for
 
@@ -194,23 +195,22 @@ class Specification:
         return other
 
     def observations(
-        self, columns: Callable[[Sample], Mapping[Any, Any]] | None = None, robust: Robust | None = None
+        self, columns: Callable[[Sample], Mapping[Any, Any]] | None = None, dependence: Dependence = _INDEPENDENT
     ) -> Data[Observations]:
         """`data` with clusters, and with values that a function finds for the rows of a sample as its `columns`."""
         data = self.data
-        clusters = robust.clusters if robust else None
-        pilot = replace(self.pilot, clusters=clusters, columns=columns(self.sample) if columns else {})
+        pilot = replace(dependence.coded(self.pilot), columns=columns(self.sample) if columns else {})
         if not isinstance(data, Partitioned):
             return pilot
         bare = data.read
-        groups = robust.column if robust else None
+        groups = dependence.column if isinstance(dependence, Clustered) else None
 
         def read(sample: Sample) -> Observations:
             keys = None if groups is None else cluster_keys(sample, groups)
             return replace(bare(sample), clusters=keys, columns=columns(sample) if columns else {})
 
         pilot = pilot[self.standardiser.order.rows]
-        return replace(data, read=read, pilot=pilot, n_clusters=robust.count if robust else 0)
+        return replace(data, read=read, pilot=pilot, n_clusters=dependence.n_clusters)
 
     @cached_property
     @computing()
@@ -324,15 +324,12 @@ class Specification:
                 balance=options.scale_responses and len(family.responses) > 1 and family.has_scale,
                 report=report,
                 average=options.average,
-                lags=settings.robust.maxlags,
+                lags=settings.dependence.lags,
                 must_be_nonlinear=must_be_nonlinear,
                 recipe=recipe,
                 splines=self._spline_rows,
             )
-            clusters = settings.robust.clusters
-            if settings.robust.maxlags:  # serial correlation passes for curvature as clustering does
-                clusters = np.arange(len(self.pilot)) // (settings.robust.maxlags + 1)
-            pilot = replace(self.pilot, clusters=clusters)
+            pilot = settings.dependence.for_search(self.pilot)
             order = self.standardiser.order
             distinct = Distinct(pilot, order.rows) if plan.lags else order.distinct(pilot)
             search = self._dispersion_search(distinct, settings) if start is None or self.dispersion_design else None
@@ -382,11 +379,11 @@ class Specification:
         settings = FitOptions(
             "search",
             None if hidden == () else _DISPERSION_STEPS,
-            Robust(clusters=rows.clusters),
+            _INDEPENDENT if rows.clusters is None else Clustered.of([rows.clusters], rows.counts),
             other.scale_rule(None),
         )
         network = other.fit(settings, recipe=_DISPERSION_RECIPE).network
-        return find_posterior(network, rows, settings.dispersion, Robust(), is_flexible=hidden is None)
+        return find_posterior(network, rows, settings.dispersion, _INDEPENDENT, is_flexible=hidden is None)
 
 
 def _response(design: Design, sample: Sample) -> Outcome:

@@ -13,6 +13,7 @@ from scipy.linalg import blas, lapack
 from nnstat._util.arrays import Floats
 from nnstat.predictor.layout import Predictor, join
 
+MOST_LEVERAGE = 0.9  # beyond it a residual says too little about the noise to be stretched any further
 _SINGLE_PRECISION = 2e-6  # the relative error of a matrix accumulated in single precision
 _MOST_ITERATIONS = 25
 _LITTLE = 0.3

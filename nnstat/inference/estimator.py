@@ -19,10 +19,10 @@ from nnstat.inference.averages.estimands import Estimand
 from nnstat.inference.averages.population import Population
 from nnstat.inference.averages.probes import Averager
 from nnstat.inference.covariance.delta import pooled
+from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.estimates import Estimates, Test
-from nnstat.inference.covariance.linearisation import jacobian_width
+from nnstat.inference.covariance.laplace import jacobian_width
 from nnstat.inference.covariance.posterior import Posterior, ScaleRule
-from nnstat.inference.covariance.sandwich import Robust
 from nnstat.inference.covariance.serial import serial_correlation
 from nnstat.inference.debiasing.dictionary import Focus
 from nnstat.inference.debiasing.one_step import Correction, Functionals, correct
@@ -40,7 +40,7 @@ class EffectEstimator:
 
     Attributes
     ----------
-    network, population, data, robust, rule
+    network, population, data, dependence, rule
     mixes
         Whether the model lets unmarked terms bend and interact.
     shares
@@ -50,7 +50,7 @@ class EffectEstimator:
     network: Network
     population: Population
     data: Data[Observations]
-    robust: Robust
+    dependence: Dependence
     rule: ScaleRule
     mixes: bool
     shares: tuple[float, ...] = ()
@@ -90,7 +90,7 @@ class EffectEstimator:
             dictionary = choose_dictionary(network, design, fair, size, self.mixes, sorted(key))
             if len(kept) == _KEPT:
                 del kept[list(kept)[-1]]
-            kept[key] = correct(network, self.shares, design, dictionary, self.data, self.robust, self.rule)
+            kept[key] = correct(network, self.shares, design, dictionary, self.data, self.dependence, self.rule)
         return kept[key]
 
     def correction_for(self, foci: Sequence[Focus]) -> Correction:
@@ -141,7 +141,7 @@ class EffectEstimator:
             notes.append(
                 f"The data cannot tell {some(inseparable, 8)} apart from other inputs, so no effect is given. {advice}"
             )
-        if not self.robust.needs_every_row and (correlation := serial_correlation(self.network, self.data)):
+        if not self.dependence.links_rows and (correlation := serial_correlation(self.network, self.data)):
             notes.append(
                 f"The residuals are serially correlated ({correlation:.2f} from each row to the next), so the standard "
                 "errors may be too small. Fit with cov_type='HAC' if the rows are in order of time, or with "

@@ -9,9 +9,9 @@ from scipy import special
 from nnstat._util.arrays import Flags, Floats
 from nnstat.data.base import Data, joined
 from nnstat.data.observations import Observations
-from nnstat.inference.covariance.linearisation import jacobian_width
+from nnstat.inference.covariance.dependence import Dependence
+from nnstat.inference.covariance.laplace import jacobian_width
 from nnstat.inference.covariance.posterior import Posterior, is_glm, observed_bread
-from nnstat.inference.covariance.sandwich import Robust
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,11 +73,11 @@ class Influence:
 
 
 def influence(
-    posterior: Posterior, data: Data[Observations], robust: Robust, df_resid: float, index: pd.Index
+    posterior: Posterior, data: Data[Observations], dependence: Dependence, df_resid: float, index: pd.Index
 ) -> Influence:
     """Measure every row, a block at a time."""
     network = posterior.network
-    local = observed_bread(posterior.linearisation(data, robust), data)
+    local = observed_bread(posterior.laplace(data, dependence), data)
 
     def on_block(block: Observations) -> Floats:
         part = network.evaluate(block)

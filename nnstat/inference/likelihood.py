@@ -9,7 +9,7 @@ from nnstat._util.arrays import Floats
 from nnstat.data.base import Data, joined
 from nnstat.data.observations import Observations
 from nnstat.fitting.network import Network
-from nnstat.inference.covariance.linearisation import Linearisation, jacobian_width, observed_gram
+from nnstat.inference.covariance.laplace import Laplace, jacobian_width, observed_gram
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class Likelihood:
         """The derivative (P, n) of each row's log-likelihood. Their sum is exact for profiled variances too."""
         network = self.network
         scales = self.scales[:, None]
-        local = Linearisation(network, np.zeros((network.n_estimates, 0)))
+        local = Laplace(network, np.zeros((network.n_estimates, 0)))
 
         def on_block(block: Observations) -> Floats:
             part = network.evaluate(block)

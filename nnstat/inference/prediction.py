@@ -15,7 +15,7 @@ from nnstat.families.distributions.base import RowDistribution
 from nnstat.families.readout import Readout
 from nnstat.inference.covariance.delta import critical_value, pooled
 from nnstat.inference.covariance.inverses import Whitener
-from nnstat.inference.covariance.linearisation import Linearisation
+from nnstat.inference.covariance.laplace import Laplace
 from nnstat.inference.covariance.posterior import Posterior
 
 MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
@@ -109,7 +109,7 @@ def linked_predictions(
         intercepts = posterior.intercepts
         forward, outputs = network.forward(exog[block], None if offset is None else offset[block])
         values, seeds, by_extras = readout.on_rows(forward.x).linked(outputs)
-        gradients = Linearisation(network, posterior.factor, intercepts).jacobian(forward, seeds, by_extras)
+        gradients = Laplace(network, posterior.factor, intercepts).jacobian(forward, seeds, by_extras)
         whitened = whiteners[posterior](gradients)
         variances = np.einsum("kn,kn->n", whitened, whitened)
         if intercepts:

@@ -100,10 +100,8 @@ def _noise(analysis: Analysis) -> Iterator[str]:
 
 
 def _errors(analysis: Analysis) -> Iterator[str]:
-    kind = analysis.settings.robust.kind
-    if kind != "nonrobust":
-        also = {"cluster": " and correlation within clusters", "HAC": " and autocorrelation"}.get(kind, "")
-        yield f"Standard errors and tests are robust to heteroskedasticity{also}."
+    if allowed := analysis.settings.dependence.allows_for:
+        yield f"Standard errors and tests are robust to {allowed}."
     if analysis.network.all_penalty.any():
         yield "The fit is penalised, so degrees of freedom count effective parameters."
     if not analysis.df_resid > 1e-6:

@@ -178,7 +178,7 @@ def _response_names(analysis: Analysis) -> str:
 def _facts(analysis: Analysis, structure: Structure) -> dict[str, Any]:
     specification = analysis.specification
     family = analysis.family
-    robust = analysis.settings.robust
+    dependence = analysis.settings.dependence
     size = ", ".join(map(str, analysis.hidden)) or "none"
     facts: dict[str, Any] = {
         "Dep. Variable": _response_names(analysis),
@@ -194,7 +194,7 @@ def _facts(analysis: Analysis, structure: Structure) -> dict[str, Any]:
         facts["Dispersion"] = "modelled"
     decay = penalty(analysis)
     facts["Penalty"] = "estimated" if isinstance(decay, pd.Series) else f"{decay:g}" if decay else "none"
-    facts["Covariance Type"] = f"HAC ({robust.maxlags} lags)" if robust.kind == "HAC" else robust.kind
+    facts["Covariance Type"] = dependence.label
     facts |= {"Converged": "yes" if analysis.fit.converged else "NO", "No. Observations": analysis.nobs}
     if specification.n_dropped:
         facts["Rows dropped"] = specification.n_dropped

@@ -35,9 +35,9 @@ from nnstat.fitting.dispersion_model import DispersionModel
 from nnstat.fitting.fit import Fit, Trial
 from nnstat.fitting.intercepts import InterceptInverse
 from nnstat.fitting.network import Network
-from nnstat.inference.covariance.linearisation import Intercepts
+from nnstat.inference.covariance.dependence import Clustered, Dependence, Heteroskedastic, Independent, Serial, TwoWay
+from nnstat.inference.covariance.laplace import Intercepts
 from nnstat.inference.covariance.posterior import Posterior
-from nnstat.inference.covariance.sandwich import Robust
 from nnstat.inference.statistics import Statistics
 from nnstat.predictor.features import Columns, Curves, Mixtures, Stacked
 from nnstat.predictor.layout import Component, Predictor, RandomTerm
@@ -60,7 +60,7 @@ class Entry(NamedTuple):
         Take the values to the form in which they are stored, and back.
     """
 
-    kind: type
+    kind: Callable[..., Any]
     fields: str
     cached: str = ""
     omitted: str = ""
@@ -94,6 +94,23 @@ def _with_clock(values: dict[str, Any]) -> dict[str, Any]:
     return values | {"clock": Clock.plain(values["edges"], leads), "trends": normal_scores(len(leads))}
 
 
+def _dependence(
+    kind: str = "nonrobust",
+    clusters: Any = None,
+    maxlags: int = 0,
+    correction: bool = False,
+    count: int = 0,
+    crossed: Any = None,
+) -> Dependence:
+    """Formats 1 and 2 hold every kind of covariance as one record."""
+    if kind == "cluster":
+        codes = tuple(way for way in (clusters, crossed) if way is not None)
+        return (Clustered if crossed is None else TwoWay)(codes, count, correction)
+    if kind == "HAC":
+        return Serial(maxlags, correction)
+    return Independent() if kind == "nonrobust" else Heteroskedastic(kind)
+
+
 def _family_entry(kind: type) -> Entry:
     """A family is stored as all the fields of its dataclass."""
     names = [_RENAMED_FAMILY_FIELDS.get(field.name, field.name) for field in fields(kind)]
@@ -123,8 +140,14 @@ SCHEMA = {
         Specification, "design family options sample=kept_sample n_dropped spread_design=dispersion_design"
     ),
     "model options": Entry(ModelOptions, "hidden penalty scale_responses skip average variance"),
-    "fit options": Entry(FitOptions, "start maxiter robust dispersion has_start_params"),
-    "robust": Entry(Robust, "kind clusters maxlags correction count crossed column"),
+    "fit options": Entry(FitOptions, "start maxiter robust=dependence dispersion has_start_params"),
+    # The dependence between rows
+    "independent": Entry(Independent, ""),
+    "heteroskedastic": Entry(Heteroskedastic, "kind"),
+    "clustered": Entry(Clustered, "codes count correction column"),
+    "two-way": Entry(TwoWay, "codes count correction column"),
+    "serial": Entry(Serial, "maxlags correction"),
+    "robust": Entry(_dependence, "kind clusters maxlags correction count crossed"),
     # The design and the rows
     "design": Entry(
         Design,

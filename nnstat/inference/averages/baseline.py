@@ -19,7 +19,7 @@ from nnstat._util.arrays import Floats, Integers
 from nnstat.families.readout import Readout
 from nnstat.fitting.network import Network
 from nnstat.inference.averages.layers import Layers, layer_gradient
-from nnstat.inference.covariance.linearisation import each_output
+from nnstat.inference.covariance.laplace import each_output
 from nnstat.predictor.features import Features
 from nnstat.predictor.forward import times, unit_slopes
 

@@ -16,16 +16,16 @@ from nnstat.data.observations import Observations
 from nnstat.fitting.dispersion_model import DispersionModel
 from nnstat.fitting.network import Network
 from nnstat.fitting.noise import COUNT_RULES, Dispersion, dispersion, pearson_sums
+from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.inverses import invert, square_root
-from nnstat.inference.covariance.linearisation import (
+from nnstat.inference.covariance.laplace import (
     Intercepts,
-    Linearisation,
+    Laplace,
     forward_width,
     jacobian_width,
     linearise,
 )
 from nnstat.inference.covariance.overdispersion import dispersion_line, row_dispersions
-from nnstat.inference.covariance.sandwich import Robust, robust_meat
 from nnstat.inference.covariance.thinning import enough_rows, thinned
 
 ScaleRule = Dispersion | Literal["dev"]  # "dev" estimates the dispersion from the deviance
@@ -99,11 +99,11 @@ class Posterior:
         )
         return is_one_dispersion and not (self.dispersion_line[1] or self.is_heteroskedastic)
 
-    def linearisation(self, data: Data[Observations], robust: Robust) -> Linearisation:
+    def laplace(self, data: Data[Observations], dependence: Dependence) -> Laplace:
         """The network with the root of A^-1, which a plain covariance already holds."""
-        is_plain = robust.kind == "nonrobust" and self.has_plain_noise and not len(self.network.family.extras)
+        is_plain = not dependence.is_robust and self.has_plain_noise and not len(self.network.family.extras)
         if is_plain and self.scale > 0:
-            return Linearisation(self.network, self.factor / np.sqrt(self.scale), self.intercepts)
+            return Laplace(self.network, self.factor / np.sqrt(self.scale), self.intercepts)
         return linearise(self.network, data)[0]
 
 
@@ -111,7 +111,7 @@ def find_posterior(
     network: Network,
     data: Data[Observations],
     rule: ScaleRule,
-    robust: Robust,
+    dependence: Dependence,
     is_flexible: bool,
     line: Floats | None = None,
     dispersion_model: DispersionModel | None = None,
@@ -122,7 +122,7 @@ def find_posterior(
     """
     # statsmodels' models with parameters of their own take the observed information.
     rows = data
-    if network.predictor.hidden and network.penalty.any() and not (network.predictor.random or robust.needs_every_row):
+    if network.predictor.hidden and network.penalty.any() and not (network.predictor.random or dependence.links_rows):
         size = enough_rows(network.n_estimates, network.predictor.n_outputs, _GRAM_OPERATIONS)
         rows = thinned(network, data, size) if len(data) > 2 * size else data
     is_maximum_likelihood = not is_flexible or network.predictor.is_linear and not network.penalty.any()
@@ -142,23 +142,23 @@ def find_posterior(
         correlated,
         line,
         deviance,
-        robust.count,
+        dependence.n_clusters,
         local.intercepts,
         bool(dispersion_model),
     )
-    if robust.kind == "nonrobust" and found.has_plain_noise or not 0 < np.trace(correlated) < np.inf:
+    if not dependence.is_robust and found.has_plain_noise or not 0 < np.trace(correlated) < np.inf:
         return replace(found, factor=local.root * np.sqrt(scale))
-    if robust.kind == "nonrobust":
+    if not dependence.is_robust:
         meat = assumed_meat(local, rows, found, dispersion_model)
     else:
-        meat = robust_meat(local, rows, robust, edf / len(network.family.responses), is_flexible)
+        meat = dependence.meat(local, rows, edf / len(network.family.responses), jackknife=is_flexible)
         local = observed_bread(local, data)
     meat += scale * network.inflation * local.prior
     return replace(found, factor=local.root @ square_root(local.root.T @ meat @ local.root))
 
 
 def assumed_meat(
-    local: Linearisation, data: Data[Observations], noise: Posterior, dispersion_model: DispersionModel | None = None
+    local: Laplace, data: Data[Observations], noise: Posterior, dispersion_model: DispersionModel | None = None
 ) -> Floats:
     """The covariance of the score with correlated responses, or with a dispersion that grows or is modelled."""
     network = local.network
@@ -213,7 +213,7 @@ def is_glm(network: Network) -> bool:
     return family.has_glm_errors and not (network.predictor.hidden or network.predictor.random or family.is_canonical)
 
 
-def observed_bread(local: Linearisation, data: Data[Observations]) -> Linearisation:
+def observed_bread(local: Laplace, data: Data[Observations]) -> Laplace:
     """A GLM's bread is its observed information, as in statsmodels; a network's stays Fisher's."""
     return linearise(local.network, data, observed=True)[0] if is_glm(local.network) else local
 

@@ -8,7 +8,7 @@ from nnstat._util.arrays import Floats
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.fitting.network import Network
-from nnstat.inference.covariance.linearisation import forward_width
+from nnstat.inference.covariance.laplace import forward_width
 
 _LEAST_CORRELATION = 0.2  # which can make a variance half as large again
 _LEAST_Z = 4.0

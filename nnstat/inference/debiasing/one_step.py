@@ -26,11 +26,11 @@ from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.network import Network
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING, minimise
+from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.estimates import Estimates
 from nnstat.inference.covariance.inverses import RANK_TOLERANCE, invert
-from nnstat.inference.covariance.linearisation import Intercepts, Linearisation, curvature, forward_width, widened
+from nnstat.inference.covariance.laplace import Intercepts, Laplace, curvature, forward_width, widened
 from nnstat.inference.covariance.posterior import ScaleRule
-from nnstat.inference.covariance.sandwich import Robust
 from nnstat.inference.covariance.thinning import enough_rows, thinned
 from nnstat.inference.debiasing.dictionary import Dictionary, Roles
 from nnstat.inference.debiasing.variance import Noise, Representers, find_noise
@@ -226,7 +226,7 @@ def correct(
     design: Design,
     dictionary: Dictionary,
     data: Data[Observations],
-    robust: Robust,
+    dependence: Dependence,
     rule: ScaleRule,
 ) -> Correction:
     """Widen a fit whose stacks of units have these member_weights in it, and eliminate its core."""
@@ -266,11 +266,11 @@ def correct(
     root = invert(matrix[np.ix_(core, core)] + np.diag(prior[core])).root
     overlap = matrix[added[:, None], core] @ root
     own = matrix[columns, columns]
-    local = Linearisation(network, np.zeros((size, root.shape[1])), intercepts)
+    local = Laplace(network, np.zeros((size, root.shape[1])), intercepts)
     local.root[core] = root
-    if not is_small and robust.needs_every_row:
+    if not is_small and dependence.links_rows:
         rows = data
-    noise = find_noise(local, gradient, rows, robust, rule, in_memory=is_small or rows is not data)
+    noise = find_noise(local, gradient, rows, dependence, rule, in_memory=is_small or rows is not data)
     parts = root, overlap, own - overlap @ overlap.T, np.diag(own).copy(), intercepts
     return Correction(network, dictionary, core, added, *parts, gradient, prior, flat, noise)
 

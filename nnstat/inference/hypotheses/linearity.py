@@ -8,7 +8,6 @@ statistic is the F that has the adjusted p-value.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +20,11 @@ from nnstat.data.order import RowOrder
 from nnstat.design import Term
 from nnstat.fitting.network import Network
 from nnstat.inference.averages.population import sizes
+from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.estimates import Test
 from nnstat.inference.covariance.inverses import invert
-from nnstat.inference.covariance.linearisation import Linearisation, curvature, widened
+from nnstat.inference.covariance.laplace import Laplace, curvature, widened
 from nnstat.inference.covariance.posterior import Posterior, assumed_meat
-from nnstat.inference.covariance.sandwich import Robust, score_covariance, two_way
 from nnstat.inference.debiasing.dictionary import Harmonics
 from nnstat.predictor.features import Features, Stacked
 
@@ -73,24 +72,24 @@ class _Components(Features):
 
 
 def linearity_test(
-    linear: Posterior, terms: Sequence[Term], known: Observations, rows: RowOrder, robust: Robust
+    linear: Posterior, terms: Sequence[Term], known: Observations, rows: RowOrder, dependence: Dependence
 ) -> ContrastResults:
     """Test a linear model's estimate against the curves that some terms allow. The F is exact for least squares."""
     data = known
     outputs = linear.network.predictor.n_outputs
     order = rows.rows
     size = max(_LEAST_ROWS // outputs, 2 * _BASIS_ROWS, len(order) // 8)
-    if robust.kind != "HAC" and len(order) > size:
+    if not dependence.is_ordered and len(order) > size:
         data = data[order[:size]]
-        robust = robust.on(order[:size], data.counts)
-    spare = _independent_parts(data, robust, linear)
+        dependence = dependence.on(order[:size], data.counts)
+    spare = dependence.score_df(data.counts.sum(), linear.edf, outputs)
     at_once = max(int(spare / (_PARTS_PER_CONSTRAINT * outputs)), 1)
     most = min(_MOST_BATCHES * at_once, max(_MOST_CONSTRAINTS // outputs, 1))
     network = _extended(linear.network, terms, rows.distinct(known).head(_BASIS_ROWS), most)
     if len(network.params) == len(linear.network.params) or not spare > outputs or not linear.scale > 0:
         return ContrastResults(F=np.nan, df_num=0, df_denom=spare)
-    score, covariance = _efficient_score(linear, network, data, robust)
-    is_known = robust.kind == "nonrobust" and not network.family.has_scale and linear.scale == 1
+    score, covariance = _efficient_score(linear, network, data, dependence)
+    is_known = not dependence.is_robust and not network.family.has_scale and linear.scale == 1
     batches = np.array_split(np.arange(len(score)).reshape(-1, outputs), -(-len(score) // (at_once * outputs)))
     tests = [_f_test(score[b], covariance[np.ix_(b, b)], _MANY if is_known else spare) for b in map(np.ravel, batches)]
     best = min(tests, key=lambda test: np.nan_to_num(test.pvalue, nan=2))
@@ -110,37 +109,28 @@ def _f_test(score: Floats, covariance: Floats, parts: float) -> ContrastResults:
     return ContrastResults(F=float(ratio), df_num=rank, df_denom=parts - rank)
 
 
-def _efficient_score(linear: Posterior, network: Network, data: Observations, robust: Robust) -> tuple[Floats, Floats]:
+def _efficient_score(
+    linear: Posterior, network: Network, data: Observations, dependence: Dependence
+) -> tuple[Floats, Floats]:
     """The added inputs' score, less what the estimated weights take from it, and its covariance."""
     matrix, intercepts, score = curvature(network, data)
     added = np.arange(len(linear.network.params), len(network.params))
     kept = np.setdiff1d(np.arange(len(matrix)), added)
-    local = Linearisation(network, np.zeros((len(matrix), 0)), intercepts)
+    local = Laplace(network, np.zeros((len(matrix), 0)), intercepts)
     inverse = invert((matrix + np.diag(local.penalty))[np.ix_(kept, kept)]).root
     root = np.zeros((len(matrix), inverse.shape[1]))
     root[kept] = inverse
     local = replace(local, root=root)
     efficient = np.eye(len(matrix))[added] - matrix[added] @ root @ root.T
-    if robust.crossed is not None:
+    if dependence.is_robust:
         bread = invert(matrix + np.diag(local.penalty)).root
-        meat = two_way(partial(score_covariance, local), data, robust, bread) + linear.scale * local.prior
-    elif robust.kind != "nonrobust":
-        meat = score_covariance(local, data, robust) + linear.scale * local.prior
+        meat = dependence.score_covariance(local, data, bread) + linear.scale * local.prior
     elif linear.has_plain_noise:
         meat = linear.scale * (matrix + np.diag(local.penalty))
     else:
         meat = assumed_meat(local, data, linear) + linear.scale * local.prior
     total = score - local.penalty * np.pad(network.params, (0, len(network.family.extras)))
     return efficient @ total, efficient @ meat @ efficient.T
-
-
-def _independent_parts(data: Observations, robust: Robust, linear: Posterior) -> float:
-    """The degrees of freedom with which the score's covariance is estimated."""
-    outputs = linear.network.predictor.n_outputs
-    nobs = data.counts.sum()
-    if robust.kind == "nonrobust":
-        return nobs * outputs - linear.edf
-    return robust.count or (nobs - linear.edf / outputs) / robust.bandwidth
 
 
 def _extended(linear: Network, terms: Sequence[Term], sample: Observations, most: int) -> Network:

@@ -146,7 +146,9 @@ class VariableTests:
     def _joint(self, corrected: Corrected, places: Integers, are_levels: bool) -> Test:
         estimates = corrected.estimates[places]
         noise = self.correction.noise
-        if are_levels and not noise.robust.count:  # their variances rest on different rows, so degrees of freedom pool
+        if (
+            are_levels and not noise.dependence.n_clusters
+        ):  # their variances rest on different rows, so degrees of freedom pool
             pooled = (len(places) / len(noise.scales) + 1) / 2
             estimates = replace(estimates, df=np.minimum(estimates.df * pooled, noise.spare))
         return estimates.test(corrected.unidentified[np.ix_(places, places)], corrected.tolerance)

@@ -56,7 +56,7 @@ class Intercepts:
 
 
 @dataclass(frozen=True, eq=False)
-class Linearisation:
+class Laplace:
     """A network with `root` (P, k), for which ``root @ root.T`` is A^-1."""
 
     network: Network
@@ -196,9 +196,9 @@ def curvature(
     return Curvature(matrix, Intercepts(coupling, inverse), score)
 
 
-def linearise(network: Network, data: Data[Observations], observed: bool = False) -> tuple[Linearisation, Inverse]:
+def linearise(network: Network, data: Data[Observations], observed: bool = False) -> tuple[Laplace, Inverse]:
     """Invert A, which holds Fisher's information unless `observed`."""
     matrix, intercepts, _ = curvature(network, data, observed)
     matrix[np.diag_indices(len(network.penalty))] += network.penalty
     inverse = invert(matrix)
-    return Linearisation(network, inverse.root, intercepts), inverse
+    return Laplace(network, inverse.root, intercepts), inverse
