@@ -17,7 +17,6 @@ from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.data.order import Distinct
 from nnstat.data.partitioned import Partitioned, cluster_keys
-from nnstat.data.scaling import TermColumns
 from nnstat.data.standardiser import Standardiser, standardise
 from nnstat.design import Design, NewRows, Sample
 from nnstat.design.empty_levels import empty_levels
@@ -29,11 +28,11 @@ from nnstat.fitting.network import Network
 from nnstat.inference.covariance.dependence import Clustered, Dependence, Independent
 from nnstat.inference.covariance.posterior import Posterior, ScaleRule, find_posterior
 from nnstat.predictor.layout import Predictor
-from nnstat.predictor.marks import unmarked_predictor, with_marks
 from nnstat.search.finish import finished
 from nnstat.search.plan import Plan
 from nnstat.search.procedure import fit_network
 from nnstat.search.recipe import Recipe
+from nnstat.terms.assembly import unmarked_predictor, with_marks
 
 _QUANTILE_ROWS = 20_000
 _DISPERSION_STEPS = 8
@@ -83,7 +82,7 @@ class Specification:
             chosen = read_family(family, link, response)
             if sample.var_weights is not None:
                 # statsmodels' own models, and a given penalty, keep the weights' size.
-                rescale = options.penalty is None or any(term.mark == "curve" for term in design.terms)
+                rescale = options.penalty is None or any(term.kind.is_penalised for term in design.terms)
                 chosen = chosen.with_relative_weights(response, sample.var_weights, _counts(sample), rescale)
             if not chosen.takes_offset and (sample.offset is not None or sample.exposure is not None):
                 raise ValueError(f"A {chosen.label} model takes no offset or exposure: each class would need its own.")
@@ -129,7 +128,7 @@ class Specification:
         if self.family.may_be_overdispersed or len(self.data) > len(self.pilot):
             return
         for term in self.design.terms:
-            codes = self.pilot.exog[:, term.columns[0]].astype(np.intp) if term.mark == "random" else None
+            codes = self.pilot.exog[:, term.columns[0]].astype(np.intp) if term.kind.groups_rows else None
             if codes is not None and np.bincount(codes + 1, self.pilot.counts)[1:].max() <= 1:
                 raise ValueError(
                     f"random({term.name}) has one observation in each group, so under family={self.family.label!r} its "
@@ -146,14 +145,16 @@ class Specification:
     def is_classical(self) -> bool:
         """Whether this is OLS, the GLM or a mixed model, as statsmodels would fit it."""
         options = self.options
-        return options.hidden == () and not options.penalty and all(term.mark != "curve" for term in self.design.terms)
+        return (
+            options.hidden == ()
+            and not options.penalty
+            and not any(term.kind.is_penalised for term in self.design.terms)
+        )
 
     @property
     def linear(self) -> "Specification":
         """The model in which every term but a random one is linear, and a penalty is used only if it must be."""
-        terms = [
-            replace(t, mark="linear", monotone=None, period=None) if t.mark == "curve" else t for t in self.design.terms
-        ]
+        terms = [term.linear_counterpart() for term in self.design.terms]
         options = replace(self.options, hidden=(), penalty=None)
         other = replace(self, design=replace(self.design, terms=tuple(terms)), options=options)
         vars(other).update(pilot=self.pilot, data=self.data, standardiser=self.standardiser.for_linear_model())
@@ -216,9 +217,8 @@ class Specification:
     @computing()
     def standardiser(self) -> Standardiser:
         """The scaling of the inputs and of the response, and the order of the rows."""
-        terms = [TermColumns(term.columns, term.categorical, term.mark) for term in self.design.terms]
         options = {"has_bias": self.design.intercept, "scale_responses": self.options.scale_responses}
-        found = standardise(self.pilot, terms, self.family, nobs=self.pilot.nobs, **options)
+        found = standardise(self.pilot, self.design.terms, self.family, nobs=self.pilot.nobs, **options)
         return found.for_linear_model() if self.options.hidden == () else found
 
     @cached_property
@@ -238,11 +238,11 @@ class Specification:
         standard = self.standardiser
         terms = self.design.terms
         predictor = self.unmarked if self.options.hidden else self.unmarked.linear
-        if any(term.mark for term in terms):
+        if not all(term.kind.may_interact for term in terms):
             family = standard.family
             pilot = standard.order.distinct(self.pilot).head(_QUANTILE_ROWS)
             rows = pilot.standardised(standard.scaling, family)
-            rising = family.rising(rows.y, rows.weights) if any(term.monotone for term in terms) else np.ones(1)
+            rising = partial(family.rising, rows.y, rows.weights)
             predictor = with_marks(predictor, terms, standard.scaling, rows.x, rows.weights, rising)
         empty = np.zeros(0)
         zeros = np.zeros(predictor.n_params)
@@ -361,7 +361,7 @@ class Specification:
         options = self.options
         family = self.family
         is_free = options.variance == "auto" and options.hidden is None and options.penalty is None
-        is_free &= any(term.mark in (None, "curve") for term in self.design.terms)
+        is_free &= any(term.kind.may_be_nonlinear for term in self.design.terms)
         is_free &= family.is_continuous and settings.dispersion == self.scale_rule(None)
         is_free &= settings.start == "search" and not options.skip
         if settings.maxiter == 0 or not (

@@ -12,7 +12,7 @@ from nnstat._util.blocks import map_blocks, row_blocks
 from nnstat.data.observations import Observations
 from nnstat.data.order import Distinct, RowOrder
 from nnstat.data.rows import Rows
-from nnstat.data.scaling import learn_scaling
+from nnstat.data.standard_inputs import learn_scaling
 from nnstat.families import Family
 from nnstat.predictor.scaling import Scaling
 from nnstat.terms.term import Term

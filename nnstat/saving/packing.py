@@ -1,10 +1,11 @@
-"""The two classes whose stored form is not just their fields."""
+"""The classes whose stored form is not just their fields."""
 
 from typing import Any
 
 from nnstat.design.formulas.user_code import submodules
 from nnstat.design.frames.tables import unlabelled
 from nnstat.design.frames.variables import variables_frame
+from nnstat.terms import MARKS, Unmarked
 
 Values = dict[str, Any]
 
@@ -20,6 +21,22 @@ def pack_sample(values: Values) -> Values:
 def unpack_sample(values: Values) -> Values:
     """The inverse of `pack_sample`."""
     return values | {"variables": variables_frame(values["variables"], values["exog"], values["shared"])}
+
+
+def pack_term(values: Values) -> Values:
+    """A term's kind is stored as its name in the registry and its settings, so a new kind needs no line of its own."""
+    kind = values.pop("kind")
+    names = {registered: name for name, registered in MARKS.items()}
+    return values | {"mark": names.get(type(kind)), "settings": kind.settings}
+
+
+def unpack_term(values: Values) -> Values:
+    """The inverse of `pack_term`. Format 2 has a curve's settings among the term's own fields."""
+    name = values.get("mark")
+    if name is not None and name not in MARKS:
+        raise ValueError(f"It holds a {name!r} term, which this release does not know. Upgrade nnstat.")
+    older = {key: values[key] for key in ("monotone", "period") if values.get(key) is not None}
+    return values | {"kind": Unmarked() if name is None else MARKS[name](**values.get("settings", older))}
 
 
 def with_submodules(values: Values) -> Values:

@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 from nnstat.core.analysis import Analysis
 from nnstat.core.options import FitOptions, ModelOptions
 from nnstat.core.specification import Specification
-from nnstat.data.scaling import Scaling
 from nnstat.design import Design, Response, Sample, Term
 from nnstat.design.formulas.expressions import Expression
 from nnstat.design.formulas.factors import Factor
-from nnstat.design.formulas.terms import Part
+from nnstat.design.formulas.terms import CodedFactor
 from nnstat.design.frames.tables import RowIndex
 from nnstat.design.frames.variables import Variable
 from nnstat.design.response import Transform
@@ -41,7 +40,9 @@ from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.statistics import Statistics
 from nnstat.predictor.features import Columns, Curves, Mixtures, Stacked
 from nnstat.predictor.layout import Component, Predictor, RandomTerm
+from nnstat.predictor.scaling import Scaling
 from nnstat.saving import packing
+from nnstat.terms import MARKS
 
 
 class Entry(NamedTuple):
@@ -154,10 +155,15 @@ SCHEMA = {
         "formula columns terms variables response intercept named_extras offsets factors blocks row_counts layout "
         "named spans_constant keeps_missing ones",
     ),
-    "term": Entry(Term, "name columns variables categorical mark monotone period levels automatic indicator"),
+    "term": Entry(
+        Term,
+        "name columns variables categorical kind levels automatic indicator",
+        pack=packing.pack_term,
+        unpack=packing.unpack_term,
+    ),
     "variable": Entry(Variable, "name levels categorical order fill has_gaps grouping"),
     "factor": Entry(Factor, "name variables expression levels role"),
-    "part": Entry(Part, "factor width coding"),
+    "part": Entry(CodedFactor, "factor width coding"),
     "expression": Entry(Expression, "name code variables constants states", pack=packing.with_submodules),
     "response": Entry(Response, "names levels ordered transform is_plain", omitted="factors variables"),
     "transform": Entry(Transform, "variable increasing function shift expression span"),
@@ -184,6 +190,11 @@ SCHEMA = {
     "curves": Entry(Curves, "rows slopes centres periods groups suffix"),
     "stacked": Entry(Stacked, "parts"),
     "mixtures": Entry(Mixtures, "inner matrix groups rows suffix"),
+    **{
+        name: Entry(features, " ".join(field.name for field in fields(features)))
+        for kind in MARKS.values()
+        for name, features in kind.stored_features.items()
+    },
     # Families
     **{name: _family_entry(kind) for kind, name in _FAMILY_NAMES.items()},
     "clock": Entry(Clock, "nodes sizes leads intervals"),

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import pandas as pd
 
 from nnstat._util.arrays import Floats, Integers
-from nnstat.predictor.features import Columns, Features
+from nnstat.predictor.features import Columns
 from nnstat.predictor.layout import Component, RandomTerm
 from nnstat.predictor.scaling import Scaling
 
@@ -105,7 +105,7 @@ class Kind:
     is_penalised: ClassVar[bool] = False
     groups_rows: ClassVar[bool] = False
     needs_numbers: ClassVar[bool] = False
-    stored_features: ClassVar[Mapping[str, type[Features]]] = {}
+    stored_features: ClassVar[Mapping[str, type]] = {}
 
     # The mark and its settings
 

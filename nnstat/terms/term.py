@@ -1,15 +1,14 @@
 """A term of a design: its columns, and its kind."""
 
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any
 
-from nnstat.terms import MARKS, Kind, Unmarked
+from nnstat.terms import Kind, Unmarked
 
 
 @dataclass(frozen=True)
 class Term:
-    """A term of the formula. Ask its `kind` how it enters the model.
+    """A term of the formula.
 
     Attributes
     ----------
@@ -21,8 +20,8 @@ class Term:
         The data variables that it uses.
     categorical : bool
         Whether it is made of categorical factors only, coded as contrasts to a constant.
-    mark, monotone, period
-        Its kind as it is stored: a key of `MARKS` or None, and the kind's settings.
+    kind : Kind
+        How it enters the model.
     levels : tuple or None
         The groups of a term that groups the rows.
     automatic : bool
@@ -35,25 +34,16 @@ class Term:
     columns: tuple[int, ...]
     variables: tuple[str, ...]
     categorical: bool
-    mark: str | None = None
-    monotone: str | None = None
-    period: float | None = None
+    kind: Kind = Unmarked()
     levels: tuple[Any, ...] | None = None
     automatic: bool = False
     indicator: bool = False
 
-    @cached_property
-    def kind(self) -> Kind:
-        """How the term enters the model."""
-        if self.mark is None:
-            return Unmarked()
-        kind = MARKS[self.mark]
-        return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
-
-    def with_kind(self, kind: Kind) -> "Term":
-        """The same columns as another kind of term."""
-        return replace(self, mark=kind.mark, monotone=kind.settings.get("monotone"), period=kind.cycle)
+    @property
+    def mark(self) -> str | None:
+        """The name of its mark."""
+        return self.kind.mark
 
     def linear_counterpart(self) -> "Term":
         """The term as the linear model has it."""
-        return self.with_kind(self.kind.linear_counterpart())
+        return replace(self, kind=self.kind.linear_counterpart())

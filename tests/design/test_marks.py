@@ -10,10 +10,11 @@ from statsmodels.tools.sm_exceptions import PerfectSeparationWarning
 
 from nnstat import NeuralNetRegression
 from nnstat.design import Term, relearn
+from nnstat.terms import Curve, Linear, Random
 
 
 def marks(design):
-    return {term.name: term.mark for term in design.terms}
+    return {term.name: term.kind.mark for term in design.terms}
 
 
 @pytest.mark.parametrize(
@@ -39,10 +40,10 @@ def test_settings_of_curves(build, data):
     formula = "y ~ curve(x, monotone='increasing') + z + curve(z, period=2 * half) + curve(w, period=np.pi)"
     design, sample = build(formula, data, names={"half": 12})
     assert pickle.loads(pickle.dumps(design)).terms == (
-        Term("x", (0,), ("x",), False, "curve", monotone="increasing"),
+        Term("x", (0,), ("x",), False, Curve(monotone="increasing")),
         Term("z", (1,), ("z",), False),
-        Term("z[period=24]", (2,), ("z",), False, "curve", period=24),
-        Term("w", (3,), ("w",), False, "curve", period=np.pi),
+        Term("z[period=24]", (2,), ("z",), False, Curve(period=24)),
+        Term("w", (3,), ("w",), False, Curve(period=np.pi)),
     )
     assert_array_equal(design.matrix(sample.variables), data[list("xzzw")])
 
@@ -119,7 +120,7 @@ def test_nested_and_computed_groups(build, data):
 def test_long_factors_are_pooled_when_the_size_is_chosen(build, make_data):
     data = make_data(600).assign(site=np.arange(600) % 101, few=np.arange(600) % 100, person=np.arange(600))
     design, sample = build("y ~ C(site) + C(few) - 1", data, hidden=None)
-    assert design.terms[1] == Term("site", (99,), ("site",), False, "random", levels=tuple(range(101)), automatic=True)
+    assert design.terms[1] == Term("site", (99,), ("site",), False, Random(), levels=tuple(range(101)), automatic=True)
     assert design.intercept and design.read(data.assign(site=999)).exog[0, -1] == -1
     for formula, hidden in ("y ~ C(site)", (2,)), ("y ~ C(site) * b", None), ("y ~ linear(C(site))", None):
         assert len(build(formula, data, hidden=hidden)[0].columns) >= 100
@@ -151,7 +152,7 @@ def test_missing_inputs_are_kept(build, data):
     design, sample = build("y ~ linear(np.log(x)) + C(g, Treatment(-1)) + z", data, missing="keep")
     kept, name = data[:59], "C(g, Treatment(-1))"
     assert design.columns == (f"{name}[T.a]", f"{name}[T.b]", f"{name}[T.missing]", "np.log(x)", "z", "x[missing]")
-    assert design.terms[-1] == Term("x[missing]", (5,), ("x",), False, "linear", indicator=True)
+    assert design.terms[-1] == Term("x[missing]", (5,), ("x",), False, Linear(), indicator=True)
     filled = np.log(kept.x.fillna(kept.x.quantile(0.5, interpolation="lower")))
     assert_allclose(sample.exog, np.c_[kept.g == "a", kept.g == "b", kept.g.isna(), filled, kept.z, kept.x.isna()])
     assert sample.n_dropped == 1 and design.variables["g"].levels == ("c", "a", "b")

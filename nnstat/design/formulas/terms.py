@@ -18,7 +18,7 @@ from nnstat.terms import Kind
 from nnstat.terms.term import Term
 
 
-class Part(NamedTuple):
+class CodedFactor(NamedTuple):
     """One factor's share in a block of columns, which holds every product of its parts' columns."""
 
     factor: int
@@ -27,7 +27,7 @@ class Part(NamedTuple):
     coding: Floats | None
 
 
-ColumnBlock = tuple[Part, ...]
+ColumnBlock = tuple[CodedFactor, ...]
 _Plan = list[tuple[tuple[int, ...], list[dict[int, bool]]]]  # each term, and by block whether its factors are full
 
 
@@ -59,11 +59,12 @@ def lay_out(
             tuple(range(start, len(columns))),
             variables,
             categorical,
+            terms[term],
             levels=factors[0].levels if role == "groups" else None,
             automatic=learnt[term[0]].automatic,
             indicator=role == "indicator",
         )
-        described.append(entry.with_kind(terms[term]))
+        described.append(entry)
     return _unique(columns), tuple(described), tuple(blocks)
 
 
@@ -124,7 +125,7 @@ def _width(item: Learnt, full: bool) -> int:
     return given[-1] if len(given) == 2 else max(len(item.factor.levels or ()) - (not full), 1)
 
 
-def _code(position: int, item: Learnt, full: bool) -> tuple[Part, list[str]]:
+def _code(position: int, item: Learnt, full: bool) -> tuple[CodedFactor, list[str]]:
     name = item.factor.name
     levels = item.factor.levels or ()
     coding: Any
@@ -147,10 +148,10 @@ def _code(position: int, item: Learnt, full: bool) -> tuple[Part, list[str]]:
         suffixes = contrast.column_suffixes
         if len(coding) != len(levels):
             raise ValueError(f"The contrast in {name} has {len(coding)} rows for the levels {some(levels, 12)}.")
-    return Part(position, len(suffixes), coding), [name + suffix for suffix in suffixes]
+    return CodedFactor(position, len(suffixes), coding), [name + suffix for suffix in suffixes]
 
 
-def _piece(part: Part, values: Floats, j: int) -> Floats:
+def _piece(part: CodedFactor, values: Floats, j: int) -> Floats:
     if part.coding is None:
         return values[:, j]
     return values == int(part.coding[j]) if part.coding.ndim == 1 else part.coding[:, j].take(values)

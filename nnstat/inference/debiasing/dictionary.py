@@ -8,9 +8,9 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from nnstat._util.arrays import Flags, Floats, Integers, weighted_median, winsorised
-from nnstat.data.scaling import Scaling
 from nnstat.design import Term
 from nnstat.predictor.features import Features
+from nnstat.predictor.scaling import Scaling
 
 _DEGREES = np.array([2, 1, 3, 4, 5, 6, 7, 8])  # the first degree is nearly the input itself, so a parabola comes first
 _SPREADS = 2.5  # mean absolute deviations, within which the squashed input is nearly linear
@@ -143,8 +143,8 @@ class Harmonics(Features):
         """At most so many orders for each periodic term, and no more than its distinct values can tell apart."""
         table = []
         for term in terms:
-            for row in scaling.rows_of(term.columns) if term.period else ():
-                period = abs(scaling.matrix[[row - 1]].sum()) * term.period
+            for row in scaling.rows_of(term.columns) if term.kind.cycle else ():
+                period = abs(scaling.matrix[[row - 1]].sum()) * (term.kind.cycle or np.inf)
                 distinct = len(np.unique(np.round((x[row] - x[row, 0]) / period, 6) % 1))
                 waves = [(order, phase) for order in range(1, most + 1) for phase in (0, np.pi / 2)]
                 table += [(row, order, 2 * np.pi / period, phase) for order, phase in waves if 2 * order <= distinct]

@@ -135,14 +135,14 @@ class _Screen:
     @cached_property
     def marked_curves(self) -> list[int]:
         terms = zip(self.design.terms, self.term_rows)
-        return [row for t, rows in terms if t.mark == "curve" and not (t.period or t.monotone) for row in rows]
+        return [row for t, rows in terms if t.kind.is_free_curve for row in rows]
 
     @cached_property
     def free_rows(self) -> dict[str, Integers]:
         """For each variable that may interact, the rows of its first unmarked term; of one of its own if it has any."""
         found: dict[str, Integers] = {}
         for term, rows in sorted(zip(self.design.terms, self.term_rows), key=lambda pair: len(pair[0].variables)):
-            if term.mark is None and len(rows) and not term.indicator:
+            if term.kind.may_interact and len(rows) and not term.indicator:
                 found = dict.fromkeys(term.variables, rows) | found
         return dict(sorted(found.items(), key=lambda item: item[1][0]))  # x's order does not depend on the formula's
 
@@ -156,7 +156,7 @@ class _Screen:
     @cached_property
     def polynomials(self) -> Polynomials:
         terms = zip(self.design.terms, self.term_rows)
-        rows = [rows[0] for term, rows in terms if term.mark is None and len(rows) == 1 and not term.categorical]
+        rows = [rows[0] for term, rows in terms if term.kind.may_interact and len(rows) == 1 and not term.categorical]
         most = max(min(_MOST_CURVES // max(len(rows), 1), int(self.rows.counts.sum()) // 15), 2)
         places = np.array(sorted([*rows, *self.marked_curves]), int)
         return Polynomials.learn(self.x, self.rows.counts / self.rows.counts.sum(), places, most)

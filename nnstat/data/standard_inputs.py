@@ -14,17 +14,13 @@ from scipy.linalg import helmert
 
 from nnstat._util.arrays import TIE_DECIMALS, Floats, Integers, orientation, winsorised
 from nnstat._util.blocks import added, row_blocks
-from nnstat.predictor.scaling import Scaling as Scaling
+from nnstat.predictor.scaling import Scaling
 from nnstat.terms.term import Term
 
 _CONSTANT = 1e-14  # a column that varies by less, relative to its size, varies by rounding alone
 _LEAST_WILD_KURTOSIS = 4.5  # it is 5 where a tenth of the values are wild at each end, and more where fewer are
 
 _Powers = tuple[Floats, Floats, Floats]  # each row's share, and that times the response and times its square
-
-
-def TermColumns(columns: Sequence[int], categorical: bool, mark: str | None = None) -> Term:
-    return Term("", tuple(columns), (), categorical, mark)
 
 
 @dataclass(frozen=True)
