@@ -95,7 +95,7 @@ class Family(ABC):
     takes_trials: ClassVar[bool] = False
     bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of the mean
     output_variance: ClassVar[float] = 10.0  # the most that is likely for an output: here of a log odds or a log rate
-    default_loss: ClassVar[str] = "deviance"
+    default_loss: ClassVar[str] = "log_score"
     reports_rsquared: ClassVar[bool] = False  # the fit is judged by its squared errors, and not by a pseudo R-squared
     may_diverge: ClassVar[bool] = False  # weights can run off to infinity in ways that `as_logit` cannot show
     separation: ClassVar[str] = "The inputs separate the classes, wholly or in part"  # why weights are infinite

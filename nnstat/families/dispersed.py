@@ -13,7 +13,6 @@ class Dispersed(LinkedMean):
     """
 
     is_continuous = True
-    default_loss = "log_score"
 
     def weighted(self, endog: Floats, precisions: Floats | None) -> tuple[Floats, Floats | None]:
         if precisions is None:

@@ -30,6 +30,7 @@ class GLM(LinkedMean):
     has_scale = is_continuous = has_deviance = True
     bounds = (0.0, np.inf)
     output_variance = 0.5
+    default_loss = "deviance"
     statsmodels: ClassVar[type[sm.Family]] = sm.Family
 
     base: sm.Family = None

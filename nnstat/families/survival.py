@@ -75,7 +75,6 @@ class Survival(Family):
     name = "survival"
     is_canonical = absorbs_bias = is_censored = True
     bounds = (0, np.inf)
-    default_loss = "log_score"
     ratio_name = "Hazard ratios"
 
     clock: Clock = field(default_factory=lambda: Clock.plain(np.arange(2.0), np.zeros(1)))

@@ -25,7 +25,6 @@ class ZeroInflatedPoisson(Family):
 
     name = "zero_inflated_poisson"
     bounds = (0, np.inf)
-    default_loss = "log_score"
     ratio_name = "Rate ratios"
     may_diverge = True
     separation = "In some rows the data show no excess zeros, or nothing else (a family without inflation may suit)"
