@@ -161,11 +161,11 @@ class Bootstrap:
         return len(self.networks)
 
     def evaluate(self, function: Callable[[Readout, Network], Floats], readout: Readout) -> tuple[Floats, Floats]:
-        """A function's value at the fit, and at each refit, whose readout has its own extras and dispersion."""
+        """A function's value at the fit, and at each refit, with its own ancillary parameters and dispersion."""
         draws = []
         for network, dispersion in zip(self.networks, self._dispersions):
             given = self.analysis.readout(readout.which, dispersion).given if readout.given else None
-            family = readout.family.with_extras(network.family.extras)
+            family = readout.family.with_ancillary(network.family.ancillary)
             draws.append(function(replace(readout, family=family, given=given), network))
         return function(readout, self.analysis.network), np.array(draws)
 

@@ -81,10 +81,10 @@ class NeuralNetRegression(GenericLikelihoodModel):
     """
 
     def __init__(self, endog: Any, exog: Any, *, missing: str = "raise", **options: Any) -> None:
-        checked, family, link, extras = read_options(options)
+        checked, family, link, row_data = read_options(options)
         if checked.variance.startswith("~"):
             raise ValueError("A variance formula needs from_formula. With arrays, variance is 'auto' or 'constant'.")
-        design, sample = door.from_arrays(endog, exog, missing, extras, **_reading(checked, family, options))
+        design, sample = door.from_arrays(endog, exog, missing, row_data, **_reading(checked, family, options))
         self._start(Specification.read(design, sample, checked, family, link))
 
     @classmethod
@@ -106,10 +106,10 @@ class NeuralNetRegression(GenericLikelihoodModel):
         **options
             As for `NeuralNetRegression`.
         """
-        checked, family, link, extras = read_options(options)
+        checked, family, link, row_data = read_options(options)
         environment = door.capture_environment(eval_env)
         reading = _reading(checked, family, options)
-        read = partial(door.from_formula, data=data, env=environment, missing=missing, extras=extras, **reading)
+        read = partial(door.from_formula, data=data, env=environment, missing=missing, row_data=row_data, **reading)
         if checked.variance.startswith("~"):
             design, sample, dispersion_model = with_variance(read, formula, checked.variance, subset)
         else:
@@ -329,8 +329,8 @@ class NeuralNetRegression(GenericLikelihoodModel):
         forward, outputs = network.forward(*self._design_rows(exog, offset, exposure))
         family = network.family
         local = Laplace(network, np.zeros((network.n_estimates, 0)))
-        by_extras = family.by_extras(lambda moved: moved.mean(outputs))
-        jacobian = network.by_reported(local.jacobian(forward, family.mean_slope(outputs), by_extras)).T
+        by_ancillary = family.by_ancillary(lambda moved: moved.mean(outputs))
+        jacobian = network.by_reported(local.jacobian(forward, family.mean_slope(outputs), by_ancillary)).T
         return np.pad(jacobian, [(0, 0), (0, self.nparams - jacobian.shape[1])])  # the dispersion leaves the mean alone
 
     @computing()
@@ -363,9 +363,11 @@ class NeuralNetRegression(GenericLikelihoodModel):
         likelihood = self._constant_likelihood(params)
         network = likelihood.network
         hessian = likelihood.hessian()
-        if size := len(network.family.extras):  # the reported extras are a curved function of the fitted ones
-            score = network.by_reported(likelihood.score())[-len(network.family.extra_names) :]
-            nonlinear = network.family.by_extras(lambda a: a.by_extras(lambda b: b.reported_extras(b.extras) @ score))
+        if size := len(network.family.ancillary):  # they are reported on another scale
+            score = network.by_reported(likelihood.score())[-len(network.family.ancillary_names) :]
+            nonlinear = network.family.by_ancillary(
+                lambda a: a.by_ancillary(lambda b: b.reported_ancillary(b.ancillary) @ score)
+            )
             hessian[-size:, -size:] -= nonlinear
         return network.by_reported(network.by_reported(hessian).T)
 

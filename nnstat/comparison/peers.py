@@ -76,16 +76,16 @@ def _read(model: Any, twin: Twin) -> tuple[Design, Sample]:
     """The model's design matrix, response, weights and offsets, with the place of its rows in its data."""
     exog = np.asarray(model.exog, float)
     endog = np.asarray(model.endog if twin.endog is None else twin.endog, float).reshape(len(exog), -1)
-    extras = {option: getattr(model, option, None) for option in ("offset", "exposure")} | (twin.extras or {})
-    if extras["exposure"] is not None:
-        extras["exposure"] = np.exp(extras["exposure"])
+    row_data = {option: getattr(model, option, None) for option in ("offset", "exposure")} | (twin.row_data or {})
+    if row_data["exposure"] is not None:
+        row_data["exposure"] = np.exp(row_data["exposure"])
     constant = (np.ptp(exog, axis=0) == 0) & (exog[0] != 0)
     inputs = exog[:, ~constant]
     marks = {}
     if twin.groups is not None:
         inputs = np.c_[inputs, pd.factorize(twin.groups)[0]]
         marks = {"random": -1}
-    design, sample = door.from_arrays(endog, inputs, "raise", extras, _LINEAR.check_size, (), marks)
+    design, sample = door.from_arrays(endog, inputs, "raise", row_data, _LINEAR.check_size, (), marks)
     names = (*map(str, np.atleast_1d(model.endog_names)), "event")
     response = replace(design.response, names=names[: endog.shape[1]])
     design = replace(design, response=response, intercept=twin.has_bias or bool(constant.any()))

@@ -17,7 +17,7 @@ class Twin(NamedTuple):
     family, link
     endog
         The response, if not the model's own `endog`.
-    extras
+    row_data
         Weights and entry times.
     groups
         The levels of a random intercept.
@@ -28,7 +28,7 @@ class Twin(NamedTuple):
     family: Any
     link: Any = None
     endog: Floats | None = None
-    extras: dict[str, Any] | None = None
+    row_data: dict[str, Any] | None = None
     groups: Any = None
     has_bias: bool = False
 
@@ -54,7 +54,7 @@ def _glm(model: Any) -> Twin:
         family = type(family)(family.link, check_link=False)
     if endog.ndim == 2 and endog.shape[1] == 2 and (endog.sum(axis=1) == 1).all():
         endog = endog[:, :1]
-    return Twin(family, endog=endog, extras={"freq_weights": model.freq_weights, "var_weights": model.var_weights})
+    return Twin(family, endog=endog, row_data={"freq_weights": model.freq_weights, "var_weights": model.var_weights})
 
 
 def _negative_binomial(model: Any) -> Twin:
@@ -101,12 +101,12 @@ def _mixed(model: Any) -> Twin:
 
 def _hazards(model: Any) -> Twin:
     _require(model.strata is None, "without strata")
-    return Twin("survival", endog=np.c_[model.endog, model.status], extras={"entry": model.entry}, has_bias=True)
+    return Twin("survival", endog=np.c_[model.endog, model.status], row_data={"entry": model.entry}, has_bias=True)
 
 
 TWINS: dict[str, Callable[[Any], Twin]] = {
     "OLS": lambda model: Twin("gaussian"),
-    "WLS": lambda model: Twin("gaussian", extras={"var_weights": model.weights}),
+    "WLS": lambda model: Twin("gaussian", row_data={"var_weights": model.weights}),
     "Logit": lambda model: Twin("binomial"),
     "Probit": lambda model: Twin("binomial", "probit"),
     "MNLogit": lambda model: Twin("multinomial"),

@@ -215,7 +215,7 @@ class Analysis:
     @property
     def df_model(self) -> float:
         """The effective parameters, less the output biases and the family's own."""
-        return self.posterior.edf - self.design.k_constant * self.family.n_outputs - len(self.family.extras)
+        return self.posterior.edf - self.design.k_constant * self.family.n_outputs - len(self.family.ancillary)
 
     @property
     def df_resid(self) -> float:

@@ -154,14 +154,14 @@ class DispersionSearch:
         outputs = found.outputs(exog)[0]
         if is_tested and not _is_borne_out(posterior, outputs, rows):
             return None
-        # A free scale becomes the average dispersion. One among the extras keeps its meaning, unless it is refitted.
+        # A free scale becomes the average dispersion. An ancillary one keeps its meaning, unless it is refitted.
         mean = np.log(np.average(np.exp(outputs), weights=sample.counts))
         params = found.params.copy()
         level = mean if network.family.has_scale or self.given is not None else -np.log(unit)
         params[found.predictor.slices[-1].start] -= level
         seen = np.array([-np.inf, np.inf]) if self.is_linear else np.array([outputs.min(), outputs.max()]) - level
         factor = raw_factor(posterior)[: len(found.unit_map.names)]
-        edf = posterior.edf - 1 - len(found.family.extras)
+        edf = posterior.edf - 1 - len(found.family.ancillary)
         limits = np.maximum(seen, np.log(_LEAST_MULTIPLE) + mean - level)
         dispersion_model = DispersionModel(replace(found, params=params), columns, reads_fit, limits, factor, edf)
         self._rounds.append(_Round(fit, dispersion_model, errors))
@@ -267,7 +267,9 @@ def _is_borne_out(posterior: Posterior, outputs: Floats, rows: Observations) -> 
     family = posterior.network.family
     constant = family.null_outputs(rows.endog, rows.weights)[:, None]
     gain = (family.deviances(constant, rows.endog) - family.deviances(outputs[None], rows.endog))[0] @ rows.weights
-    return bool(gain / (posterior.scale * posterior.network.inflation) > 2 * (posterior.edf - 1 - len(family.extras)))
+    return bool(
+        gain / (posterior.scale * posterior.network.inflation) > 2 * (posterior.edf - 1 - len(family.ancillary))
+    )
 
 
 def _is_worse(errors: Floats, before: Floats, counts: Floats) -> bool:

@@ -19,11 +19,11 @@ def is_lazy(analysis: Analysis, data: Any) -> bool:
     return analysis.specification.is_partitioned if data is None else is_dask(data)
 
 
-def per_row(analysis: Analysis, data: Any, function: PerRow, *extras: Any) -> Any:
-    """The function's value, which is lazy if the rows are on Dask. `extras` are the other values given for the rows."""
+def per_row(analysis: Analysis, data: Any, function: PerRow, *row_data: Any) -> Any:
+    """The function's value, which is lazy if the rows are on Dask. `row_data` are other values for the rows."""
     if not is_lazy(analysis, data):
         return function(analysis, data)
-    if any(pd.api.types.is_list_like(values) for values in extras):
+    if any(pd.api.types.is_list_like(values) for values in row_data):
         raise ValueError("With a Dask DataFrame, an offset, exposure or weight must be a number or a column's name.")
     if data is None:
         pilot = analysis.specification.sample
@@ -50,15 +50,15 @@ def _typed(example: Any, analysis: Analysis) -> Any:
     return example.astype(levels.dtype if levels.inferred_type == "string" else pd.CategoricalDtype(levels))
 
 
-def prediction(analysis: Analysis, data: Any, which: Any, *extras: Any) -> Any:
+def prediction(analysis: Analysis, data: Any, which: Any, *row_data: Any) -> Any:
     """`rowwise.prediction`, or if the rows are on Dask, a lazy one."""
 
     def found(each: Analysis, rows: Any) -> Any:
-        return rowwise.prediction(each, rows, which, *extras)
+        return rowwise.prediction(each, rows, which, *row_data)
 
     if not is_lazy(analysis, data):
         return found(analysis, data)
-    return LazyPrediction(lambda part: per_row(analysis, data, lambda each, rows: part(found(each, rows)), *extras))
+    return LazyPrediction(lambda part: per_row(analysis, data, lambda each, rows: part(found(each, rows)), *row_data))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from nnstat._util.arrays import Floats
 from nnstat.data.partitioned import count_clusters, refuse_partitions
-from nnstat.design import EXTRAS, Sample
+from nnstat.design import ROW_DATA, Sample
 from nnstat.design.marks import MARKS
 from nnstat.inference.covariance.dependence import Clustered, Dependence, Heteroskedastic, Independent, Serial
 from nnstat.inference.covariance.posterior import ScaleRule
@@ -76,9 +76,9 @@ class FitOptions:
 
 
 def read_options(given: Mapping[str, Any]) -> tuple[ModelOptions, Any, Any, dict[str, Any]]:
-    """Split a model's keywords into its options, the family, the link, and the extra columns."""
-    if unknown := [name for name in given if name not in (*_DEFAULTS, *EXTRAS, *MARKS)]:
-        advice = _ADVICE.get(unknown[0], f"The options are {', '.join([*_DEFAULTS, *EXTRAS, *MARKS])}.")
+    """Split a model's keywords into its options, the family, the link, and the row data, such as weights."""
+    if unknown := [name for name in given if name not in (*_DEFAULTS, *ROW_DATA, *MARKS)]:
+        advice = _ADVICE.get(unknown[0], f"The options are {', '.join([*_DEFAULTS, *ROW_DATA, *MARKS])}.")
         raise TypeError(f"Unknown option {unknown[0]!r}. {advice}")
     values = _DEFAULTS | dict(given)
     for name in _SWITCHES:
@@ -90,7 +90,7 @@ def read_options(given: Mapping[str, Any]) -> tuple[ModelOptions, Any, Any, dict
         penalty = 0.0
     switches = {name: bool(values[name]) for name in _SWITCHES}
     options = ModelOptions(hidden, penalty, variance=_variance(values["variance"]), **switches)
-    return options, values["family"], values["link"], {name: given.get(name) for name in EXTRAS}
+    return options, values["family"], values["link"], {name: given.get(name) for name in ROW_DATA}
 
 
 def read_dependence(cov_type: Any, cov_kwds: Mapping[str, Any] | None, sample: Sample, counts: Floats) -> Dependence:

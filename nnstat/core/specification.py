@@ -84,8 +84,7 @@ class Specification:
                 # statsmodels' own models, and a given penalty, keep the weights' size.
                 rescale = options.penalty is None or any(term.kind.is_penalised for term in design.terms)
                 chosen = chosen.with_relative_weights(response, sample.var_weights, _counts(sample), rescale)
-            if not chosen.takes_offset and (sample.offset is not None or sample.exposure is not None):
-                raise ValueError(f"A {chosen.label} model takes no offset or exposure: each class would need its own.")
+            chosen.encode_offset(total_offset(sample.offset, sample.exposure))  # which refuses one that has no place
             if sample.exposure is not None and chosen.link_name != "log":
                 raise ValueError("exposure needs the log link, as in family='poisson'. For another link use offset.")
             if sample.entry is not None and not chosen.is_censored:

@@ -5,13 +5,13 @@ from nnstat.design.design import Design
 from nnstat.design.distributed.partitions import Partitions
 from nnstat.design.formulas.parser import capture_environment
 from nnstat.design.frames.newdata import NewRows
-from nnstat.design.frames.sample import EXTRAS, Sample
+from nnstat.design.frames.sample import ROW_DATA, Sample
 from nnstat.design.frames.variables import Variable
 from nnstat.design.response import Response, Transform
 from nnstat.terms.term import Term
 
 __all__ = [
-    "EXTRAS",
+    "ROW_DATA",
     "Design",
     "NewRows",
     "Partitions",

@@ -27,10 +27,10 @@ from nnstat.design.frames.text import to_number
 from nnstat.design.frames.variables import Variable
 from nnstat.design.intake import (
     keep_numbers_numeric,
-    read_extras,
     read_inputs,
     read_response,
     read_responses,
+    read_row_data,
     restore_dtypes,
     taken_as_they_are,
 )
@@ -48,7 +48,7 @@ def from_formula(
     subset: Any,
     env: EvalEnvironment,
     missing: str,
-    extras: Mapping[str, Any],
+    row_data: Mapping[str, Any],
     check_size: SizeCheck,
     hidden: Hidden = (),
     marks: Mapping[str, Any] | None = None,
@@ -64,7 +64,7 @@ def from_formula(
     env : patsy.EvalEnvironment
         From `capture_environment`.
     missing : {"drop", "raise", "none", "keep"}
-    extras : mapping
+    row_data : mapping
         Any of freq_weights, var_weights, offset, exposure and entry: None, an array, a Series or a column name.
     check_size : callable
         Called with the number of columns, the widest term and its width before the matrix is allocated.
@@ -82,19 +82,19 @@ def from_formula(
     table = frame_table(pd.DataFrame(columns=data.columns)) if _is_dask_frame(data) else named_table(data)
     if table is None:
         raise ValueError(f"data must be a frame or a dict of columns, not a {type(data).__name__}.")
-    named = _named_extras(extras)
+    named = _named_row_data(row_data)
     parsed = parse(formula, table, env, named.values(), check_size)
     pilot = None
     if _is_dask_frame(data):
         labels = taken_as_they_are([*parsed.responses, *parsed.inputs]) | grouping_variables(parsed.terms)
-        chosen = RowFilter.of(parsed, table.names, subset, missing, extras, counts_trials)
+        chosen = RowFilter.of(parsed, table.names, subset, missing, row_data, counts_trials)
         pilot = Pilot.draw(data, parsed, labels, chosen, missing, pools=hidden is None)
         table = frame_table(pilot.rows)
         subset = None
     rows = RowIndex.of(table).subset(subset, table)
     parsed = keep_numbers_numeric(parsed, table, rows)
     responses = read_responses(parsed.responses, table, rows)
-    data = UsedColumns(responses, read_inputs(parsed, table, rows), read_extras(extras, rows, table), rows)
+    data = UsedColumns(responses, read_inputs(parsed, table, rows), read_row_data(row_data, rows, table), rows)
     del responses  # the columns may be as large as the design matrix
     data = replace(data.complete(missing), counts_trials=counts_trials)
     with explaining(data.dropped if pilot is None else pilot.dropped):
@@ -109,7 +109,7 @@ def from_arrays(
     endog: Any,
     exog: Any,
     missing: str,
-    extras: Mapping[str, Any],
+    row_data: Mapping[str, Any],
     check_size: SizeCheck,
     hidden: Hidden = (),
     marks: Mapping[str, Any] | None = None,
@@ -121,7 +121,7 @@ def from_arrays(
     ----------
     endog, exog : array_like, Series or frame
         Aligned by index when both have one. Columns of ones in `exog` are dropped; None means no inputs.
-    missing, extras, check_size, hidden, counts_trials
+    missing, row_data, check_size, hidden, counts_trials
         As in `from_formula`; a name is a column of an `exog` frame, which is then no input.
     marks : mapping, optional
         For any mark, such as "curve", columns of `exog` by name or position; a dict adds settings.
@@ -135,7 +135,7 @@ def from_arrays(
     rows = RowIndex.of(left if left.indexed and not right.indexed else right)
     order = rows.align(pd.Series(np.arange(rows.total), left.index), "endog", None) if left.indexed else slice(None)
     responses = {name: read_response(left[name][order], name, False) for name in left.names}
-    named = _named_extras(extras)
+    named = _named_row_data(row_data)
     ones = [name for name in right.names if name not in named.values() and _is_ones(right[name])]
     if not is_named:
         numbers = iter(range(1, len(right.names) + 1))
@@ -147,7 +147,7 @@ def from_arrays(
         raise ValueError(f"{name!r} is constant, or is a weight or an offset, so it cannot be {marked[name]}.")
     terms = [Product((name,), marked.get(name, Unmarked())) for name in layout if name is not None]
     parsed = Formula(list(left.names), terms, True)
-    data = UsedColumns(responses, read_inputs(parsed, right, rows), read_extras(extras, rows, right), rows)
+    data = UsedColumns(responses, read_inputs(parsed, right, rows), read_row_data(row_data, rows, right), rows)
     del responses
     data = replace(data.complete(missing), counts_trials=counts_trials)
     fields: dict[str, Any] = {"formula": None, "named_extras": named, "keeps_missing": missing == "keep"}
@@ -198,8 +198,8 @@ def _is_ones(values: Any) -> bool:
     return column.codes.min() >= 0 and all(to_number(level) == 1 for level in column.levels)
 
 
-def _named_extras(extras: Mapping[str, Any]) -> dict[str, str]:
-    return {option: values for option, values in extras.items() if isinstance(values, str)}
+def _named_row_data(row_data: Mapping[str, Any]) -> dict[str, str]:
+    return {option: values for option, values in row_data.items() if isinstance(values, str)}
 
 
 def _build(
@@ -239,7 +239,7 @@ def _build(
         variables=right.variables,
         response=response,
         intercept=intercept,
-        offsets=tuple(option for option in ("offset", "exposure") if option in data.extras),
+        offsets=tuple(option for option in ("offset", "exposure") if option in data.row_data),
         factors=tuple(item.factor for item in right.learnt),
         blocks=blocks,
         row_counts=(data.rows.total, len(endog)),
@@ -251,9 +251,9 @@ def _build(
     unshared = {
         name: _own(column, design.variables[name]) for name, column in data.inputs.items() if name not in design.shared
     }
-    extras: dict[str, Any] = {option: np.array(values) for option, values in data.extras.items()}
+    row_data: dict[str, Any] = {option: np.array(values) for option, values in data.row_data.items()}
     frame = design.frame(unshared, exog)
-    sample = Sample(exog, endog, frame, labelled, data.n_dropped, data.rows, design.shared, table, **extras)
+    sample = Sample(exog, endog, frame, labelled, data.n_dropped, data.rows, design.shared, table, **row_data)
     return design, replace(sample, dropped=data.dropped)
 
 

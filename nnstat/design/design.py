@@ -12,7 +12,7 @@ import pandas as pd
 from nnstat._util.arrays import Floats
 from nnstat.design.formulas.factors import Factor
 from nnstat.design.formulas.terms import ColumnBlock, assemble
-from nnstat.design.frames.columns import Column, all_finite, check_extras, find_missing, numbers, take
+from nnstat.design.frames.columns import Column, all_finite, check_row_data, find_missing, numbers, take
 from nnstat.design.frames.newdata import NewRows, match_names, match_positions
 from nnstat.design.frames.sample import explaining, total_offset
 from nnstat.design.frames.tables import DataTable, RowIndex, array_table, some
@@ -133,22 +133,22 @@ class Design:
             Needed if the model had them as values; they replace the column of one given by name.
         """
         table, array, labelled = self._match(data)
-        extras = self._read_extras(table, {"offset": offset, "exposure": exposure})
+        row_data = self._read_row_data(table, {"offset": offset, "exposure": exposure})
         is_ready = array is not None and self._is_identity and array.dtype.kind in "fiub" and all_finite(array)
         columns = {} if is_ready else {name: self._read_variable(name, table[name]) for name in self.variables}
         needed = {name: self.variables[name].filled(column) for name, column in columns.items()}
         needed = {name: column for name, column in needed.items() if not self.variables[name].grouping}
-        incomplete, _ = find_missing([*needed.items(), *extras.items()])
+        incomplete, _ = find_missing([*needed.items(), *row_data.items()])
         complete = None if incomplete is None else ~incomplete
         if complete is not None:
             columns = {name: take(column, complete) for name, column in columns.items()}
-            extras = {option: values[complete] for option, values in extras.items()}
-        check_extras(extras)
+            row_data = {option: values[complete] for option, values in row_data.items()}
+        check_row_data(row_data)
         if is_ready:
             exog = np.asarray(array if complete is None else array[complete], dtype=float)
         else:
             exog = self.evaluate(columns, len(table.index) if complete is None else complete.sum(), strict=True)
-        return NewRows(self.frame(columns, exog), exog, total_offset(**extras), table.index, complete, labelled)
+        return NewRows(self.frame(columns, exog), exog, total_offset(**row_data), table.index, complete, labelled)
 
     def matrix(self, variables: pd.DataFrame) -> Floats:
         """The design matrix of a frame of variables, without validation. It may be a view: do not write to it."""
@@ -201,8 +201,8 @@ class Design:
         array, index = match_positions(data, self.layout or tuple(self.variables))
         return array_table(array, list(self.variables), index), array, index is not None
 
-    def _read_extras(self, table: DataTable, given: dict[str, Any]) -> dict[str, Floats]:
-        extras = {}
+    def _read_row_data(self, table: DataTable, given: dict[str, Any]) -> dict[str, Floats]:
+        row_data = {}
         for option, values in given.items():
             if option not in self.offsets:
                 if values is not None:
@@ -211,14 +211,14 @@ class Design:
             values = self.named_extras.get(option) if values is None else values
             if values is None:
                 raise ValueError(f"The model's {option} was given as values, so pass {option}= for the new rows too.")
-            extras[option] = read_extra(values, option, RowIndex.of(table), table)
-        return extras
+            row_data[option] = read_row_values(values, option, RowIndex.of(table), table)
+        return row_data
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Design":
         return self  # it never changes, and so even one that cannot be stored can be copied
 
 
-def read_extra(values: Any, option: str, rows: RowIndex, table: DataTable) -> Floats:
+def read_row_values(values: Any, option: str, rows: RowIndex, table: DataTable) -> Floats:
     """Weights, an offset or an exposure for the chosen rows."""
     if isinstance(values, int | float | np.number):
         return np.full(len(rows.index), float(values))

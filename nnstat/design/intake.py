@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from nnstat._util.arrays import Floats
-from nnstat.design.design import read_extra
+from nnstat.design.design import read_row_values
 from nnstat.design.formulas.dtypes import seen_as_given, with_given_dtypes
 from nnstat.design.formulas.expressions import Expression
 from nnstat.design.formulas.parser import Formula, Source, variables_of
@@ -27,8 +27,12 @@ from nnstat.design.right_side import grouping_variables
 _TEXT = ("string", "mixed", "mixed-integer")
 
 
-def read_extras(extras: Mapping[str, Any], rows: RowIndex, table: DataTable) -> dict[str, Floats]:
-    return {option: read_extra(values, option, rows, table) for option, values in extras.items() if values is not None}
+def read_row_data(row_data: Mapping[str, Any], rows: RowIndex, table: DataTable) -> dict[str, Floats]:
+    return {
+        option: read_row_values(values, option, rows, table)
+        for option, values in row_data.items()
+        if values is not None
+    }
 
 
 def taken_as_they_are(sources: Iterable[Source]) -> set[str]:

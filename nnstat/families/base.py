@@ -48,11 +48,11 @@ class Searched(Protocol):
         """The family, at the estimates of its ancillary parameters."""
 
     @property
-    def fitted_share(self) -> float:
+    def fitted_fraction(self) -> float:
         """The effective degrees of freedom of a penalised fit, over the number of rows."""
 
     def refitted(self, family: "Family") -> Self:
-        """The same form, fitted within another family's `extra_bounds`."""
+        """The same form, fitted within another family's `ancillary_bounds`."""
 
 
 Found = TypeVar("Found", bound=Searched)
@@ -74,29 +74,31 @@ class Family(ABC):
         Take the outputs to the linear predictors.
     precision : (m,)
         The weight of each response's deviance, where the outputs are responses.
-    extras : (e,)
+    ancillary : (e,)
         The estimated parameters that are the same in every row.
     weight_unit
         If the variance weights are only relative, what they are divided by. See `with_relative_weights`.
     """
 
     name: ClassVar[str]
-    has_scale: ClassVar[bool] = False  # a free dispersion that multiplies the variance, and is not among the extras
+    has_scale: ClassVar[bool] = (
+        False  # a free dispersion that multiplies the variance, and is not among the ancillary parameters
+    )
     is_continuous: ClassVar[bool] = False
     is_quadratic: ClassVar[bool] = False  # least squares, which allows variable projection and exact t tests
     is_canonical: ClassVar[bool] = False  # the observed information is the expected one
-    profiles_scale: ClassVar[bool] = False  # the reported likelihood is at the dispersion's own maximum, as in OLS
+    is_normal: ClassVar[bool] = False  # as in OLS, the likelihood profiles the variance, and the fit has an R-squared
     has_deviance: ClassVar[bool] = False  # `deviances` measure from a saturated model
-    takes_offset: ClassVar[bool] = True
     is_censored: ClassVar[bool] = False  # rows hold a time, an event and an entry, and so no value to compare
     has_orthogonal_precision: ClassVar[bool] = True  # an error in a row's precision does not move the mean
     has_order: ClassVar[bool] = True
-    absorbs_bias: ClassVar[bool] = False  # the output biases are reported as part of the extras, by `bias_shares`
+    absorbs_bias: ClassVar[bool] = (
+        False  # the output biases are reported as part of the ancillary parameters, by `bias_loadings`
+    )
     takes_trials: ClassVar[bool] = False
     bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of the mean
     output_variance: ClassVar[float] = 10.0  # the most that is likely for an output: here of a log odds or a log rate
     default_loss: ClassVar[str] = "log_score"
-    reports_rsquared: ClassVar[bool] = False  # the fit is judged by its squared errors, and not by a pseudo R-squared
     may_diverge: ClassVar[bool] = False  # weights can run off to infinity in ways that `as_logit` cannot show
     separation: ClassVar[str] = "The inputs separate the classes, wholly or in part"  # why weights are infinite
 
@@ -160,7 +162,7 @@ class Family(ABC):
         return y, weights * precisions
 
     def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
-        """The family with its outputs' scale and its extras' starting values learnt from rows with these shares.
+        """The family with its outputs' scale and its starting `ancillary` learnt from rows whose weights sum to 1.
 
         The options are `has_bias`, without which the outputs cannot be centred, `scale_responses` and `nobs`.
         """
@@ -249,11 +251,11 @@ class Family(ABC):
 
     @property
     def has_glm_errors(self) -> bool:
-        """Whether a linear model's errors come from Fisher's information, and owe nothing to any extras.
+        """Whether a linear model's errors come from Fisher's information, and owe nothing to any ancillary parameters.
 
         Otherwise they come from the observed information, as in statsmodels' models other than the GLM.
         """
-        return self.has_deviance and not len(self.extras)
+        return self.has_deviance and not len(self.ancillary)
 
     @property
     def estimates_scale(self) -> bool:
@@ -294,69 +296,76 @@ class Family(ABC):
         """For classes, which the inputs may separate, the same response under the canonical link."""
         return None
 
-    # The extras
+    # The ancillary parameters
 
     @property
-    def extra_names(self) -> tuple[str, ...]:
-        """The names of the extras in `params`."""
-        if len(self.extras):
-            self.refuse("the names of its ancillary parameters (extra_names)")
+    def ancillary_names(self) -> tuple[str, ...]:
+        """The names of the ancillary parameters in `params`."""
+        if len(self.ancillary):
+            self.refuse("the names of its ancillary parameters (ancillary_names)")
         return ()
 
     @property
-    def extra_bounds(self) -> tuple[Floats | float, Floats | float]:
-        """The least and the greatest `extras`."""
+    def ancillary_bounds(self) -> tuple[Floats | float, Floats | float]:
+        """The least and the greatest `ancillary`."""
         return -np.inf, np.inf
 
-    def with_extras(self, extras: Floats) -> Self:
-        """The family at other extras."""
-        return replace(self, extras=extras)
+    @property
+    def ancillary(self) -> Floats:
+        """The ancillary parameters."""
+        return self.extras
 
-    def reported_extras(self, extras: Floats) -> Floats:
-        """Extras as `params` shows them. By default they are held as the logarithms of those."""
-        return np.exp(extras)
+    def with_ancillary(self, ancillary: Floats) -> Self:
+        """The family at other ancillary parameters."""
+        return replace(self, extras=ancillary)
 
-    def unconstrained_extras(self, reported: Floats) -> Floats:
-        """The inverse of `reported_extras`."""
+    def reported_ancillary(self, ancillary: Floats) -> Floats:
+        """The ancillary parameters as `params` shows them. By default they are held as the logarithms of those."""
+        return np.exp(ancillary)
+
+    def unconstrained_ancillary(self, reported: Floats) -> Floats:
+        """The inverse of `reported_ancillary`."""
         return np.log(reported)
 
     @property
-    def bias_shares(self) -> Floats:
-        """What each absorbed bias adds to the reported extras (e + m, m). It is at right angles to their own part."""
-        return np.zeros((len(self.extras), 0))
+    def bias_loadings(self) -> Floats:
+        """What each absorbed bias adds to `reported_ancillary` (e + m, m). It is orthogonal to their own part."""
+        return np.zeros((len(self.ancillary), 0))
 
     def searched(self, search: Callable[["Family"], Found]) -> Found:
         """Choose a network's form. A family whose own likelihood would mislead that may search under another."""
         return search(self)
 
-    def log_precision(self, extras: Floats) -> float:
-        """The logarithm of whatever factor in every row's information the extras set."""
+    def log_precision(self, ancillary: Floats) -> float:
+        """The logarithm of whatever factor in every row's information the ancillary parameters set."""
         return 0.0
 
-    def by_extras(self, function: Callable[[Self], Floats], step: float = _STEP) -> Floats:
-        """The derivatives (e, ...) of any function of the family by its extras."""
-        moves = step * np.eye(len(self.extras))
-        up, down = (np.array([function(self.with_extras(self.extras + move)) for move in m]) for m in (moves, -moves))
+    def by_ancillary(self, function: Callable[[Self], Floats], step: float = _STEP) -> Floats:
+        """The derivatives (e, ...) of any function of the family by its ancillary parameters."""
+        moves = step * np.eye(len(self.ancillary))
+        up, down = (
+            np.array([function(self.with_ancillary(self.ancillary + move)) for move in m]) for m in (moves, -moves)
+        )
         return (up - down) / (2 * step)
 
-    def extra_scores(self, outputs: Floats, y: Floats) -> Floats:
-        """The derivative (e, n) of `loglike` by the extras."""
-        return self.by_extras(lambda family: family.loglike(outputs, y).sum(axis=0)).reshape(-1, y.shape[-1])
+    def ancillary_scores(self, outputs: Floats, y: Floats) -> Floats:
+        """The derivative (e, n) of `loglike` by the ancillary parameters."""
+        return self.by_ancillary(lambda family: family.loglike(outputs, y).sum(axis=0)).reshape(-1, y.shape[-1])
 
-    def extra_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        """The weighted sum (e,) of `extra_scores`; minus the derivatives of that (e, e) and of `score` (e, m, n)."""
-        slopes = self.by_extras(lambda family: family.extra_scores(outputs, y) @ weights, 10 * _STEP)
-        cross = -self.by_extras(lambda family: family.score(outputs, y))
-        return self.extra_scores(outputs, y) @ weights, -(slopes + slopes.T) / 2, cross
+    def ancillary_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """The weighted sum (e,) of `ancillary_scores`; minus the slopes of that (e, e) and of `score` (e, m, n)."""
+        slopes = self.by_ancillary(lambda family: family.ancillary_scores(outputs, y) @ weights, 10 * _STEP)
+        cross = -self.by_ancillary(lambda family: family.score(outputs, y))
+        return self.ancillary_scores(outputs, y) @ weights, -(slopes + slopes.T) / 2, cross
 
     def precision_information(self, outputs: Floats, y: Floats) -> tuple[Floats, Floats]:
         """Unless `has_orthogonal_precision`: a row's information on its log precision with the outputs, and alone."""
         self.refuse("the information on a modelled precision (precision_information)")
 
     def expected_cross(self, outputs: Floats, y: Floats, observed: Floats) -> Floats:
-        """The mean of the last of `extra_derivatives`. Where `information` is the observed one, it is left as it is.
+        """The mean of the last of `ancillary_derivatives`. Where `information` is the observed one, it is unchanged.
 
-        By default the extras are taken to be orthogonal to the outputs, as a dispersion is to a mean.
+        By default the ancillary parameters are taken to be orthogonal to the outputs, as a dispersion is to a mean.
         """
         return observed if self.is_canonical else 0 * observed
 
@@ -501,10 +510,10 @@ class Family(ABC):
         """Whether the mean has a row for each class. That of a binary response is the second class's alone."""
         return self.mean_names == self.levels
 
-    def mean_lines(self, keys: list[str], target: str, extras: list[str]) -> list[str] | None:
+    def mean_lines(self, keys: list[str], target: str, ancillary: list[str]) -> list[str] | None:
         """Lines of Python that give the mean from ``eta[output name]``; None if the link does.
 
-        They assign ``P[key]`` for the `keys` of classes, or else `target`. `extras` are the reported ones, as text.
+        They assign ``P[key]`` for the `keys` of classes, or else `target`. `ancillary` are the reported ones, as text.
         """
         self.refuse("the equation of its mean (mean_lines)")
 
@@ -521,7 +530,7 @@ class Family(ABC):
     @property
     def facts(self) -> dict[str, float]:
         """The family's own parameters, by the names that a summary and the results' attributes give them."""
-        return dict(zip(self.extra_names, self.reported_extras(self.extras).tolist()))
+        return dict(zip(self.ancillary_names, self.reported_ancillary(self.ancillary).tolist()))
 
 
 def by_outputs(function: Callable[[Floats], Floats], outputs: Floats) -> Floats:

@@ -19,14 +19,14 @@ _EDGE = 1e-12
 
 
 class Beta(Dispersed):
-    """The extra is the logarithm of the precision."""
+    """The ancillary parameter is the logarithm of the precision."""
 
     name = "beta"
     bounds = (0, 1)
     output_variance = 2.0
     has_orthogonal_precision = False
-    extra_names = ("precision",)
-    extra_bounds = -np.inf, 20.0
+    ancillary_names = ("precision",)
+    ancillary_bounds = -np.inf, 20.0
 
     def read(self, response: Outcome, link: links.Link | None) -> Family:
         link = self.checked_link(link, links.Logit, links.Probit, links.CLogLog)
@@ -39,7 +39,7 @@ class Beta(Dispersed):
     def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
         mean = endog[0] @ shares
         variance = (endog[0] - mean) ** 2 @ shares + _EDGE
-        return self.with_extras(np.log([max(mean * (1 - mean) / variance - 1, 0.1) / (endog[1] @ shares)]))
+        return self.with_ancillary(np.log([max(mean * (1 - mean) / variance - 1, 0.1) / (endog[1] @ shares)]))
 
     def encode(self, endog: Floats) -> Floats:
         return np.vstack([np.log(endog[0]), np.log1p(-endog[0]), endog[1]])
@@ -50,7 +50,7 @@ class Beta(Dispersed):
     def _shapes(self, outputs: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
         """The two shapes, and their sum: one number if the rows share it. Always in double precision."""
         mean = np.clip(self.link.inverse(outputs.astype(float)), _EDGE, 1 - _EDGE)
-        precision = np.exp(self.extras[0]) * (y[2:] if np.ptp(y[2]) else y[2:, :1]).astype(float)
+        precision = np.exp(self.ancillary[0]) * (y[2:] if np.ptp(y[2]) else y[2:, :1]).astype(float)
         return mean * precision, (1 - mean) * precision, precision
 
     def loglike(self, outputs: Floats, y: Floats) -> Floats:
@@ -67,11 +67,11 @@ class Beta(Dispersed):
         roots = precision * self.link.inverse_deriv(outputs.astype(float)) * np.sqrt(trigamma(a) + trigamma(b))
         return Diagonal(roots.astype(outputs.dtype, copy=False))
 
-    def extra_scores(self, outputs: Floats, y: Floats) -> Floats:
+    def ancillary_scores(self, outputs: Floats, y: Floats) -> Floats:
         a, b, precision = self._shapes(outputs, y)
         return precision * digamma(precision) + a * (y[0] - digamma(a)) + b * (y[1] - digamma(b))
 
-    def extra_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    def ancillary_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
         a, b, precision = self._shapes(outputs, y)
         by_a = y[0] - digamma(a)
         by_b = y[1] - digamma(b)
@@ -93,7 +93,7 @@ class Beta(Dispersed):
 
     def residual_variance(self, outputs: Floats, endog: Floats) -> Floats:
         mean = self.mean(outputs)
-        return mean * (1 - mean) / (1 + np.exp(self.extras[0]) * endog[1])
+        return mean * (1 - mean) / (1 + np.exp(self.ancillary[0]) * endog[1])
 
     def squares(self, outputs: Floats, y: Floats) -> Floats:
         """The deviance over its expectation. It is what the likelihood says about a row's precision."""
@@ -102,13 +102,13 @@ class Beta(Dispersed):
         by_a, by_b, by_both = (shape * (np.log(shape) - digamma(shape)) for shape in (a, b, precision))
         return np.maximum(deviance, 0) / (by_a + by_b - by_both)
 
-    def log_precision(self, extras: Floats) -> float:
-        return float(np.logaddexp(0, extras[0]))
+    def log_precision(self, ancillary: Floats) -> float:
+        return float(np.logaddexp(0, ancillary[0]))
 
     def distribution(self, moments: PredictiveMoments) -> RowDistribution:
         mean = np.clip(moments.mean, 1e-300, 1 - 1e-16)  # far from the data it rounds to an end
         most = mean * (1 - mean)
-        own = np.exp(self.extras[0]) * moments.weights * (1 - moments.fitted_share)
+        own = np.exp(self.ancillary[0]) * moments.weights * (1 - moments.fitted_fraction)
         variance = np.maximum(most - moments.error**2, 0) / (1 + own)
         precision = np.maximum(most / (variance + moments.error**2) - 1, 1e-3)
         return Continuous(stats.beta, mean * precision, (1 - mean) * precision)

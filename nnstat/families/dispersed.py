@@ -1,4 +1,4 @@
-"""What the families share that keep their dispersion among their extras."""
+"""What the families share that keep their dispersion among their ancillary parameters."""
 
 import numpy as np
 

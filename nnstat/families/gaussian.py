@@ -18,7 +18,7 @@ class Gaussian(GLM):
 
     name = "gaussian"
     statsmodels = sm.Gaussian
-    profiles_scale = reports_rsquared = True
+    is_normal = True
     bounds = (-np.inf, np.inf)
     default_loss = "squared_error"
 

@@ -19,7 +19,7 @@ class LinkedMean(Family):
     def linked_mean(self, outputs: Floats) -> tuple[Floats, Floats]:
         return self.linear(outputs), np.broadcast_to(self.output_map.T[:, :, None], (len(outputs), *outputs.shape))
 
-    def mean_lines(self, keys: list[str], target: str, extras: list[str]) -> None:
+    def mean_lines(self, keys: list[str], target: str, ancillary: list[str]) -> None:
         return None
 
     @property

@@ -26,7 +26,7 @@ class Multinomial(ClassFamily):
     """
 
     name = "multinomial"
-    takes_offset = has_order = False
+    has_order = False
     mean_label = "the probability of each class"
     ratio_name = "Relative risk ratios"
 
@@ -129,7 +129,7 @@ class Multinomial(ClassFamily):
     def output_names(self) -> tuple[Any, ...]:
         return self.levels[1:]
 
-    def mean_lines(self, keys: list[str], target: str, extras: list[str]) -> list[str]:
+    def mean_lines(self, keys: list[str], target: str, ancillary: list[str]) -> list[str]:
         first, *others = keys
         return [
             f"# eta[level] is the log odds against {first}",

@@ -18,15 +18,15 @@ ALPHA_RANGE = (1e-6, 1e3)
 
 
 class NegativeBinomial(Poisson):
-    """The extra is the logarithm of alpha. A statsmodels family brings its own alpha, and then there is none."""
+    """The ancillary parameter is log(alpha). A statsmodels family brings its own alpha, and then there is none."""
 
     name = "negative_binomial"
     statsmodels = sm.NegativeBinomial
     may_be_overdispersed = False
-    extra_bounds = np.log(ALPHA_RANGE[0]), np.log(ALPHA_RANGE[1])
+    ancillary_bounds = np.log(ALPHA_RANGE[0]), np.log(ALPHA_RANGE[1])
 
     def read(self, response: Outcome, link: sm.links.Link | None) -> Family:
-        return super().read(response, link).with_extras(np.zeros(1))
+        return super().read(response, link).with_ancillary(np.zeros(1))
 
     @classmethod
     def takes(cls, link: sm.links.Link) -> bool:
@@ -50,10 +50,10 @@ class NegativeBinomial(Poisson):
         logs = outputs if self._is_log else np.log(mean)
         return y * (logs - np.log(size)) - (y + size) * np.log1p(mean / size) + ways
 
-    def extra_scores(self, outputs: Floats, y: Floats) -> Floats:
-        return alpha_scores(self.mean(outputs), y, self.base.alpha).sum(axis=0, keepdims=True)[: len(self.extras)]
+    def ancillary_scores(self, outputs: Floats, y: Floats) -> Floats:
+        return alpha_scores(self.mean(outputs), y, self.base.alpha).sum(axis=0, keepdims=True)[: len(self.ancillary)]
 
-    def extra_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    def ancillary_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
         mean = self.mean(outputs)
         alpha = self.base.alpha
         scores = alpha_scores(mean, y, alpha)
@@ -62,20 +62,20 @@ class NegativeBinomial(Poisson):
         return np.array([np.sum(scores @ weights)]), np.array([[information]]), cross[None]
 
     @property
-    def extra_names(self) -> tuple[str, ...]:
-        return ("alpha",)[: len(self.extras)]
+    def ancillary_names(self) -> tuple[str, ...]:
+        return ("alpha",)[: len(self.ancillary)]
 
-    def with_extras(self, extras: Floats) -> Self:
-        if not len(extras):
+    def with_ancillary(self, ancillary: Floats) -> Self:
+        if not len(ancillary):
             return self
         base = copy.copy(self.base)
-        base.alpha = float(np.exp(extras[0]))
+        base.alpha = float(np.exp(ancillary[0]))
         base.variance = sm.varfuncs.NegativeBinomial(base.alpha)
-        return replace(self, base=base, extras=extras)
+        return replace(self, base=base, extras=ancillary)
 
     @property
     def notes(self) -> list[str]:
-        return ["Alpha, in variance = mean + alpha * mean^2, was estimated."] if len(self.extras) else []
+        return ["Alpha, in variance = mean + alpha * mean^2, was estimated."] if len(self.ancillary) else []
 
     @property
     def facts(self) -> dict[str, float]:

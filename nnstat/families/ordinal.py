@@ -29,7 +29,7 @@ class Ordinal(ClassFamily):
 
     name = "ordinal"
     absorbs_bias = True
-    extra_bounds = -15.0, 4.0
+    ancillary_bounds = -15.0, 4.0
     mean_label = "the probability of each grade"
 
     def read(self, response: Outcome, link: links.Link | None) -> Family:
@@ -47,11 +47,11 @@ class Ordinal(ClassFamily):
                 f"family='ordinal' takes at most {_MOST_GRADES} grades, but {response.label!r} has {len(levels)}. "
                 "Group them, or use a continuous family."
             )
-        extras = np.zeros(max(len(levels) - 2, 0))
-        return self.for_response(response, link, levels=levels, extras=extras)
+        ancillary = np.zeros(max(len(levels) - 2, 0))
+        return self.for_response(response, link, levels=levels, extras=ancillary)
 
     def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
-        return self.with_extras(np.log(np.diff(self._marginal_thresholds(endog, shares))))
+        return self.with_ancillary(np.log(np.diff(self._marginal_thresholds(endog, shares))))
 
     def null_outputs(self, y: Floats, weights: Floats) -> Floats:
         return np.mean(self.thresholds - self._marginal_thresholds(y, weights), keepdims=True)
@@ -79,10 +79,10 @@ class Ordinal(ClassFamily):
             information = (low + high) ** 2 + low * ends[0] + high * ends[1]
         return Diagonal(np.sqrt(np.maximum(information, 1e-30)).astype(outputs.dtype, copy=False))
 
-    def extra_scores(self, outputs: Floats, y: Floats) -> Floats:
+    def ancillary_scores(self, outputs: Floats, y: Floats) -> Floats:
         return self._by_gaps(y, *self._end_scores(*self._own_ends(outputs, y)))[:, 0]
 
-    def extra_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    def ancillary_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
         codes = self.row_kinds(y)
         size = len(self.levels)
         slopes = self._threshold_slopes
@@ -95,7 +95,7 @@ class Ordinal(ClassFamily):
         sums = [np.bincount(codes, part[0] * weights, size) for part in (by_low, by_high, low, high, both)]
         scores = slopes @ (sums[0][1:] + sums[1][:-1])
         hessian = np.diag(sums[2][1:] + sums[3][:-1]) + np.diag(sums[4][1:-1], 1) + np.diag(sums[4][1:-1], -1)
-        information = -slopes @ hessian @ slopes.T - np.diag(scores)  # the gaps are exponentials of the extras
+        information = -slopes @ hessian @ slopes.T - np.diag(scores)  # the gaps are exp(ancillary)
         return scores, information, self._by_gaps(y, low + both, high + both)
 
     def effective_observations(self, y: Floats, weights: Floats, nobs: float) -> float:
@@ -104,14 +104,14 @@ class Ordinal(ClassFamily):
     @cached_property
     def thresholds(self) -> Floats:
         """Where one grade gives way to the next, on the scale of the outputs."""
-        rising = np.concatenate([[0], np.cumsum(np.exp(self.extras))])
+        rising = np.concatenate([[0], np.cumsum(np.exp(self.ancillary))])
         return rising - rising.mean()
 
     @cached_property
     def _threshold_slopes(self) -> Floats:
-        """The derivatives (e, e + 1) of the thresholds by the extras."""
-        above = np.triu(np.ones((len(self.extras), len(self.extras) + 1)), 1)
-        return np.exp(self.extras)[:, None] * (above - above.mean(axis=1, keepdims=True))
+        """The derivatives (e, e + 1) of the thresholds by the ancillary parameters."""
+        above = np.triu(np.ones((len(self.ancillary), len(self.ancillary) + 1)), 1)
+        return np.exp(self.ancillary)[:, None] * (above - above.mean(axis=1, keepdims=True))
 
     @cached_property
     def _cuts(self) -> Floats:
@@ -143,7 +143,7 @@ class Ordinal(ClassFamily):
         return -self._density(low) / probability, self._density(high) / probability
 
     def _by_gaps(self, y: Floats, by_low: Floats, by_high: Floats) -> Floats:
-        """Derivatives (1, n) by the ends of each row's grade, as derivatives (e, 1, n) by the extras."""
+        """Derivatives (1, n) by the ends of each row's grade, as derivatives (e, 1, n) by the ancillary parameters."""
         slopes = np.pad(self._threshold_slopes, [(0, 0), (1, 1)])
         codes = self.row_kinds(y)
         return slopes[:, None, codes] * by_low + slopes[:, None, codes + 1] * by_high
@@ -182,24 +182,24 @@ class Ordinal(ClassFamily):
     # Labels
 
     @property
-    def extra_names(self) -> tuple[str, ...]:
+    def ancillary_names(self) -> tuple[str, ...]:
         return tuple(f"{lower}/{upper}" for lower, upper in pairwise(self.levels))
 
     @property
-    def bias_shares(self) -> Floats:
+    def bias_loadings(self) -> Floats:
         return -np.ones((len(self.levels) - 1, 1))
 
-    def reported_extras(self, extras: Floats) -> Floats:
-        return replace(self, extras=extras).thresholds
+    def reported_ancillary(self, ancillary: Floats) -> Floats:
+        return replace(self, extras=ancillary).thresholds
 
-    def unconstrained_extras(self, reported: Floats) -> Floats:
+    def unconstrained_ancillary(self, reported: Floats) -> Floats:
         return np.log(np.diff(reported))
 
-    def mean_lines(self, keys: list[str], target: str, extras: list[str]) -> list[str]:
+    def mean_lines(self, keys: list[str], target: str, ancillary: list[str]) -> list[str]:
         noise = f"cut - eta[{self.responses[0]!r}]"
         probability = f"logistic({noise})" if self._is_logit else f"normal_cdf({noise})"
         return [
-            f"thresholds = [{', '.join(extras)}]",
+            f"thresholds = [{', '.join(ancillary)}]",
             f"at_most = [0, *({probability} for cut in thresholds), 1]",
             *(f"P[{key}] = at_most[{code + 1}] - at_most[{code}]" for code, key in enumerate(keys)),
         ]

@@ -19,7 +19,8 @@ class Quantity(NamedTuple):
     link
         To the scale on which its intervals are symmetric.
     linked
-        From outputs (m, n) to that link (n,), with its derivatives by the outputs (m, n) and any by the extras (e, n).
+        From outputs (m, n) to that link (n,), with its derivatives by the outputs (m, n) and any by the
+        ancillary parameters (e, n).
     ratio_name
         What the exponentials of its effects are called, if they mean anything.
     bounds

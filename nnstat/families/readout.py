@@ -95,12 +95,12 @@ class Readout:
             return np.broadcast_to(self.family.output_map.T[:, :, None], (len(outputs), *outputs.shape))
         return self.family.mean_slope(outputs)
 
-    def extra_slopes(self, outputs: Floats) -> Floats:
-        """The derivatives (e, k, n) of `values` by the family's extras."""
+    def ancillary_slopes(self, outputs: Floats) -> Floats:
+        """The derivatives (e, k, n) of `values` by the family's ancillary parameters."""
         if self.quantity:
             linked, _, slopes = self.linked(outputs)
             return slopes * self.stretch(linked) / (self.unlinked(linked) if self.logarithm else 1)
-        slopes = self.family.by_extras(lambda family: replace(self, family=family).values(outputs))
+        slopes = self.family.by_ancillary(lambda family: replace(self, family=family).values(outputs))
         return slopes.reshape(-1, len(self.names), outputs.shape[-1])
 
     def on_rows(self, x: Floats) -> "Readout":
@@ -121,17 +121,17 @@ class Readout:
         return self.family.mean_link if self.which == "mean" else links.Identity()
 
     def linked(self, outputs: Floats) -> tuple[Floats, Floats, Floats]:
-        """The link (k, n) of the values, with its derivatives by the outputs (m, k, n) and the extras (e, k, n)."""
+        """The values' link (k, n), with its slopes by the outputs (m, k, n) and ancillary parameters (e, k, n)."""
         if self.quantity:
             values, slopes, known = self.quantity.linked(outputs)
             if known is None:
-                known = self.family.by_extras(lambda family: self._under(family).linked(outputs)[0])
+                known = self.family.by_ancillary(lambda family: self._under(family).linked(outputs)[0])
             return values[None], slopes[:, None], known.reshape(len(known), 1, len(values))
         if self.which == "linear":
-            return self.values(outputs), self.slopes(outputs), self.extra_slopes(outputs)
+            return self.values(outputs), self.slopes(outputs), self.ancillary_slopes(outputs)
         values, slopes = self.family.linked_mean(outputs)
-        by_extras = self.family.by_extras(lambda family: family.linked_mean(outputs)[0])
-        return values, slopes, by_extras.reshape(len(by_extras), *values.shape)
+        by_ancillary = self.family.by_ancillary(lambda family: family.linked_mean(outputs)[0])
+        return values, slopes, by_ancillary.reshape(len(by_ancillary), *values.shape)
 
     def _under(self, family: Family) -> Any:
         return replace(self, family=family).quantity

@@ -38,12 +38,12 @@ class Squares(Gamma):
 
 
 class StudentSquares(LinkedMean):
-    """Squares of Student's t, which may have no mean. The extra is the logarithm of the degrees of freedom."""
+    """Squares of Student's t, which may have no mean. The ancillary parameter is log(df)."""
 
     name = "student squares"
     is_continuous = True
-    extra_names = ("df",)
-    extra_bounds = np.log(DF_RANGE[0]), np.log(DF_RANGE[1])
+    ancillary_names = ("df",)
+    ancillary_bounds = np.log(DF_RANGE[0]), np.log(DF_RANGE[1])
 
     def read(self, response: Outcome, link: sm.links.Link | None) -> Family:
         return self.for_response(response, sm.links.Log(), extras=np.zeros(1))
@@ -58,16 +58,16 @@ class StudentSquares(LinkedMean):
         return np.log(weighted_quantiles(y[0], weights, [0.65]))
 
     def loglike(self, outputs: Floats, y: Floats) -> Floats:
-        df = float(np.exp(self.extras[0]))
+        df = float(np.exp(self.ancillary[0]))
         constant = float(betaln(df / 2, 0.5) + np.log(df) / 2)
         return -constant - outputs / 2 - (df + 1) / 2 * np.log1p(y * np.exp(-outputs) / df)
 
     def score(self, outputs: Floats, y: Floats) -> Floats:
-        df = float(np.exp(self.extras[0]))
+        df = float(np.exp(self.ancillary[0]))
         return ((df + 1) * y / (df * np.exp(outputs) + y) - 1) / 2
 
     def information(self, outputs: Floats, y: Floats) -> Diagonal:
-        return Diagonal(np.full_like(outputs, (2 + 6 * np.exp(-self.extras[0])) ** -0.5))
+        return Diagonal(np.full_like(outputs, (2 + 6 * np.exp(-self.ancillary[0])) ** -0.5))
 
 
 def squares_family(family: Family) -> Family:

@@ -25,7 +25,7 @@ _LEAST_SCALE = 1e-6  # of the response's own spread
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Student(Dispersed):
-    """The extras are the logarithms of the degrees of freedom and of the standardised scale.
+    """The ancillary parameters are the logarithms of the degrees of freedom and of the standardised scale.
 
     Attributes
     ----------
@@ -35,7 +35,7 @@ class Student(Dispersed):
 
     name = "student"
     output_variance = 0.5
-    extra_names = "df", "sigma"
+    ancillary_names = "df", "sigma"
 
     least_df: float = DF_RANGE[0]
 
@@ -64,7 +64,7 @@ class Student(Dispersed):
 
     def _parts(self, outputs: Floats, y: Floats) -> tuple[float, Floats, Floats]:
         """The degrees of freedom, each row's inverse squared scale, and the residuals."""
-        return float(np.exp(self.extras[0])), y[1:] * float(np.exp(-2 * self.extras[1])), y[:1] - outputs
+        return float(np.exp(self.ancillary[0])), y[1:] * float(np.exp(-2 * self.ancillary[1])), y[:1] - outputs
 
     def loglike(self, outputs: Floats, y: Floats) -> Floats:
         df, precision, residuals = self._parts(outputs, y)
@@ -79,14 +79,14 @@ class Student(Dispersed):
         df, precision, _ = self._parts(outputs, y)
         return Diagonal(np.broadcast_to(np.sqrt(precision * ((df + 1) / (df + 3))), outputs.shape))
 
-    def extra_scores(self, outputs: Floats, y: Floats) -> Floats:
+    def ancillary_scores(self, outputs: Floats, y: Floats) -> Floats:
         df, precision, residuals = self._parts(outputs, y)
         ratios = precision / df * residuals**2
         by_scale = (df + 1) * ratios / (1 + ratios) - 1
         by_df = df * (digamma((df + 1) / 2) - digamma(df / 2) - np.log1p(ratios)) + by_scale
         return np.vstack([by_df / 2, by_scale])
 
-    def extra_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    def ancillary_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
         df, precision, residuals = self._parts(outputs, y)
         shares = 1 - 1 / (1 + precision[0] / df * residuals[0] ** 2)
         total = weights.sum()
@@ -99,50 +99,50 @@ class Student(Dispersed):
         score = self.score(outputs, y)
         near = df / (df + precision * residuals**2)
         cross = np.array([score * (near - df / (df + 1)), 2 * score * near])
-        return self.extra_scores(outputs, y) @ weights, information, cross
+        return self.ancillary_scores(outputs, y) @ weights, information, cross
 
     def residual_variance(self, outputs: Floats, endog: Floats) -> Floats:
-        return self.reported_extras(self.extras)[1] ** 2 / endog[1:]
+        return self.reported_ancillary(self.ancillary)[1] ** 2 / endog[1:]
 
     def searched(self, search: Callable[[Family], Found]) -> Found:
         """Search with the degrees of freedom bounded below, then refit with them free.
 
         If they then fall below `_WILD_DF`, outliers misled the search, and it is repeated with that as the bound.
         """
-        start = self.extras
+        start = self.ancillary
         for least_df in (_SEARCH_DF, _WILD_DF):
             found = search(replace(self, least_df=least_df, extras=start))
-            freed = max(DF_RANGE[0], _DF_PER_SHARE * found.fitted_share)
-            if freed >= least_df or found.family.extras[0] > np.log(least_df):
+            freed = max(DF_RANGE[0], _DF_PER_SHARE * found.fitted_fraction)
+            if freed >= least_df or found.family.ancillary[0] > np.log(least_df):
                 break
             found = found.refitted(replace(self, least_df=freed))
-            log_df, log_scale = found.family.extras
+            log_df, log_scale = found.family.ancillary
             if np.exp(log_df) >= _WILD_DF:
                 break
             start = np.array([np.log(_WILD_DF), log_scale])
         return found
 
     def family_of_squares(self) -> Family:
-        return StudentSquares(extras=self.extras[:1])
+        return StudentSquares(extras=self.ancillary[:1])
 
-    def log_precision(self, extras: Floats) -> float:
-        return float(np.log((np.exp(extras[0]) + 1) / (np.exp(extras[0]) + 3)) - 2 * extras[1])
+    def log_precision(self, ancillary: Floats) -> float:
+        return float(np.log((np.exp(ancillary[0]) + 1) / (np.exp(ancillary[0]) + 3)) - 2 * ancillary[1])
 
     def squares(self, outputs: Floats, y: Floats) -> Floats:
         _, precision, residuals = self._parts(outputs, y)
         return precision * residuals**2
 
     def distribution(self, moments: PredictiveMoments) -> RowDistribution:
-        df, scale = self.reported_extras(self.extras)
-        noise = scale**2 / (moments.weights * (1 - moments.fitted_share))
+        df, scale = self.reported_ancillary(self.ancillary)
+        noise = scale**2 / (moments.weights * (1 - moments.fitted_fraction))
         return Symmetric(moments.mean, np.sqrt(noise + moments.error**2), df)
 
     @property
-    def extra_bounds(self) -> tuple[Floats, Floats]:
+    def ancillary_bounds(self) -> tuple[Floats, Floats]:
         return np.log([self.least_df, _LEAST_SCALE]), np.log([DF_RANGE[1], np.inf])
 
-    def reported_extras(self, extras: Floats) -> Floats:
-        return np.exp(extras) * [1, self.output_scale[0]]
+    def reported_ancillary(self, ancillary: Floats) -> Floats:
+        return np.exp(ancillary) * [1, self.output_scale[0]]
 
-    def unconstrained_extras(self, reported: Floats) -> Floats:
+    def unconstrained_ancillary(self, reported: Floats) -> Floats:
         return np.log(reported / [1, self.output_scale[0]])

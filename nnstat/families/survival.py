@@ -60,7 +60,7 @@ class _LogSince(links.Link):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Survival(Family):
-    """The extras are the part of the baseline that the outputs' biases do not give.
+    """The ancillary parameters are the part of the baseline that the outputs' biases do not give.
 
     Attributes
     ----------
@@ -129,7 +129,7 @@ class Survival(Family):
 
     def for_linear_model(self) -> Self:
         family = replace(self, location=self.location[:1], output_scale=np.ones(1), precision=np.ones(1))
-        return family.with_extras(self._baseline @ family._basis)
+        return family.with_ancillary(self._baseline @ family._basis)
 
     def summary_score(self, endog: Floats, shares: Floats) -> Floats:
         y = self.encode(endog)
@@ -172,13 +172,13 @@ class Survival(Family):
     # The baseline
 
     @cached_property
-    def bias_shares(self) -> Floats:  # type: ignore[override]
+    def bias_loadings(self) -> Floats:  # type: ignore[override]
         return np.column_stack([np.ones(len(self.trends)), self.trends])[:, : self.n_outputs]
 
     @cached_property
     def _loadings(self) -> Floats:
         """What takes the outputs to the log hazards (K, m)."""
-        return self.bias_shares * self.output_scale
+        return self.bias_loadings * self.output_scale
 
     @cached_property
     def _basis(self) -> Floats:
@@ -186,7 +186,7 @@ class Survival(Family):
 
     @cached_property
     def _baseline(self) -> Floats:
-        return self._basis @ self.extras
+        return self._basis @ self.ancillary
 
     @staticmethod
     def _intervals(y: Floats) -> Integers:
@@ -224,10 +224,10 @@ class Survival(Family):
             return information.whitened(self.score(outputs, y))
         return super().pearson(outputs, y)
 
-    def extra_scores(self, outputs: Floats, y: Floats) -> Floats:
+    def ancillary_scores(self, outputs: Floats, y: Floats) -> Floats:
         return y[0] * self._basis.T[:, self._intervals(y)] - self._sums(outputs, y, self._basis.T)
 
-    def extra_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    def ancillary_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
         basis = self._basis.T
         count = len(self.trends)
         expected = self._sums(outputs, y, np.eye(count))
@@ -246,7 +246,7 @@ class Survival(Family):
         return np.exp(np.clip(logs, *_LOG_HAZARD_RANGE, out=logs), out=logs)
 
     def _through_hazards(self, value: Floats, slopes: Floats) -> tuple[Floats, Floats, Floats]:
-        """A value with its derivatives by the outputs and the extras, given those (K, n) by the log hazards."""
+        """A value with its slopes by the outputs and ancillary parameters, given those (K, n) by the log hazards."""
         return value, self._loadings.T @ slopes, self._basis.T @ slopes
 
     def _log_mean(self, outputs: Floats) -> tuple[Floats, Floats, Floats]:
@@ -367,24 +367,24 @@ class Survival(Family):
         return f", if alive at {self._text(self.clock.origin)}" if self.clock.origin else ""
 
     @property
-    def extra_names(self) -> tuple[str, ...]:
+    def ancillary_names(self) -> tuple[str, ...]:
         edges = pairwise(map(self._text, self.clock.nodes[self.clock.edges]))
         names = [f"log hazard at {end}" if start == end else f"log hazard {start} to {end}" for start, end in edges]
         return tuple(names if len(set(names)) == len(names) else (f"log hazard {k + 1}" for k in range(len(names))))
 
-    def reported_extras(self, extras: Floats) -> Floats:
-        return self._basis @ extras
+    def reported_ancillary(self, ancillary: Floats) -> Floats:
+        return self._basis @ ancillary
 
-    def unconstrained_extras(self, reported: Floats) -> Floats:
+    def unconstrained_ancillary(self, reported: Floats) -> Floats:
         return reported @ self._basis
 
-    def mean_lines(self, keys: list[str], target: str, extras: list[str]) -> list[str]:
+    def mean_lines(self, keys: list[str], target: str, ancillary: list[str]) -> list[str]:
         level, *trend = (f"eta[{name!r}]" for name in self.output_names)
         lines = [
             f"widths = {self.clock.widths.tolist()}",
             f"exposures = {self.clock.sizes.tolist()}",
             f"intervals = {self.clock.intervals.tolist()}",
-            f"log_hazards = [base + {level} for base in [{', '.join(extras)}]]",
+            f"log_hazards = [base + {level} for base in [{', '.join(ancillary)}]]",
         ]
         if trend:
             lines.append(f"trends = {self.trends.tolist()}")

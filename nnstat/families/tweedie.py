@@ -24,7 +24,7 @@ _SERIES_ROWS = 1000  # whose terms stay in cache
 
 
 class Tweedie(Dispersed):
-    """The extras are the power, and the logarithm of the dispersion that the response has in units of its mean.
+    """The ancillary parameters are the power, and the log dispersion that the response has in units of its mean.
 
     Both are orthogonal to the mean. The errors take the dispersion from Pearson's statistic, as a GLM's do.
 
@@ -41,8 +41,8 @@ class Tweedie(Dispersed):
     estimates_scale = True
     shows_dispersion = False  # a run of exact zeros would pass for a dispersion of nothing
     has_glm_errors = True
-    extra_names = "power", "dispersion"
-    extra_bounds = np.array([_POWER_RANGE[0], -15]), np.array([_POWER_RANGE[1], np.inf])
+    ancillary_names = "power", "dispersion"
+    ancillary_bounds = np.array([_POWER_RANGE[0], -15]), np.array([_POWER_RANGE[1], np.inf])
 
     def read(self, response: Outcome, link: links.Link | None) -> Family:
         link = self.checked_link(link, links.Log)
@@ -79,13 +79,13 @@ class Tweedie(Dispersed):
 
     def _exponents(self, outputs: Floats, y: Floats) -> tuple[Floats, Floats]:
         """The expected number of amounts, and the response over an amount's gamma scale."""
-        power = float(self.extras[0])
-        common = y[1:] * np.exp((1 - power) * outputs - float(self.extras[1]))
+        power = float(self.ancillary[0])
+        common = y[1:] * np.exp((1 - power) * outputs - float(self.ancillary[1]))
         return common * np.exp(outputs) / (2 - power), common * y[:1] / (power - 1)
 
     def _series(self, y: Floats) -> Iterator[tuple[Integers, Floats, tuple[Floats, Floats, Floats]]]:
         """Some positive rows, the logarithm of their response over the gamma scale at a mean of 1, and their series."""
-        power, log_dispersion = self.extras
+        power, log_dispersion = self.ancillary
         positive = np.flatnonzero(y[0] > 0)
         for block in row_blocks(len(positive), _SERIES_ROWS):
             amounts, precisions = y[:, positive[block]].astype(float)
@@ -95,8 +95,8 @@ class Tweedie(Dispersed):
 
     def deviances(self, outputs: Floats, y: Floats) -> Floats:
         rate, amount = self._exponents(outputs, y)
-        power = float(self.extras[0])
-        saturated = y[1:] * y[:1] ** (2 - power) * float(np.exp(-self.extras[1]) / ((2 - power) * (power - 1)))
+        power = float(self.ancillary[0])
+        saturated = y[1:] * y[:1] ** (2 - power) * float(np.exp(-self.ancillary[1]) / ((2 - power) * (power - 1)))
         return 2 * (rate + amount - saturated)
 
     def loglike(self, outputs: Floats, y: Floats) -> Floats:
@@ -107,19 +107,19 @@ class Tweedie(Dispersed):
 
     def score(self, outputs: Floats, y: Floats) -> Floats:
         rate, amount = self._exponents(outputs, y)
-        power = float(self.extras[0])
+        power = float(self.ancillary[0])
         return (power - 1) * amount - (2 - power) * rate
 
     def information(self, outputs: Floats, y: Floats) -> Diagonal:
-        return Diagonal(np.sqrt(y[1:] * np.exp(float(2 - self.extras[0]) * outputs - float(self.extras[1]))))
+        return Diagonal(np.sqrt(y[1:] * np.exp(float(2 - self.ancillary[0]) * outputs - float(self.ancillary[1]))))
 
     def _derivatives(self, outputs: Floats, y: Floats) -> tuple[Floats, Floats]:
-        """The scores (2, n) of the extras, and the second derivatives (3, n) by the power, by both, and by the other.
+        """The ancillary scores (2, n), and the second derivatives (3, n) by the power, by both, and by the other.
 
         Given the number j of amounts the log-likelihood is explicit, so these are its moments over j (Louis, 1982).
         """
-        above = self.extras[0] - 1
-        below = 2 - self.extras[0]
+        above = self.ancillary[0] - 1
+        below = 2 - self.ancillary[0]
         rate, amount = (part[0] for part in self._exponents(outputs, y))
         by_rate = 1 / below - outputs[0]
         by_amount = -1 / above - outputs[0]
@@ -135,8 +135,8 @@ class Tweedie(Dispersed):
 
     def _series_derivatives(self, logs: Floats, numbers: Floats, shares: Floats) -> list[Floats]:
         """What the series of positive rows adds to those five."""
-        above = self.extras[0] - 1
-        below = 2 - self.extras[0]
+        above = self.ancillary[0] - 1
+        below = 2 - self.ancillary[0]
         shape = below / above
 
         def mean(*factors: Floats) -> Floats:
@@ -159,36 +159,36 @@ class Tweedie(Dispersed):
             mean(deviations, deviations) / above**2,
         ]
 
-    def extra_scores(self, outputs: Floats, y: Floats) -> Floats:
+    def ancillary_scores(self, outputs: Floats, y: Floats) -> Floats:
         return self._derivatives(outputs, y)[0]
 
-    def extra_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    def ancillary_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
         scores, hessian = self._derivatives(outputs, y)
         score = self.score(outputs, y)
         return scores @ weights, -(hessian @ weights)[[[0, 1], [1, 2]]], np.array([score * outputs, score])
 
     @property
     def deviance_units(self) -> Floats:
-        return self.reported_extras(self.extras)[1:]
+        return self.reported_ancillary(self.ancillary)[1:]
 
     def residual_variance(self, outputs: Floats, endog: Floats) -> Floats:
-        return self.mean(outputs) ** self.extras[0] / endog[1]
+        return self.mean(outputs) ** self.ancillary[0] / endog[1]
 
     def mean_deviances(self, observed: Floats, mean: Floats) -> Floats:
         y = self.encode(np.vstack([observed, np.ones_like(observed)]))
         return np.maximum(self.deviances(np.log(mean) - self.location, y), 0) * self.deviance_units
 
-    def log_precision(self, extras: Floats) -> float:
-        return float(-extras[1])
+    def log_precision(self, ancillary: Floats) -> float:
+        return float(-ancillary[1])
 
     def distribution(self, moments: PredictiveMoments) -> RowDistribution:
-        power, dispersion = self.reported_extras(self.extras)
-        dispersion /= 1 - moments.fitted_share
+        power, dispersion = self.reported_ancillary(self.ancillary)
+        dispersion /= 1 - moments.fitted_fraction
         variance = dispersion / moments.weights * moments.mean**power + moments.error**2
         return Amounts(partial(CompoundPoisson, power=power), moments.mean, variance)
 
-    def reported_extras(self, extras: Floats) -> Floats:
-        return np.array([extras[0], np.exp(extras[1] + (2 - extras[0]) * self.location[0])])
+    def reported_ancillary(self, ancillary: Floats) -> Floats:
+        return np.array([ancillary[0], np.exp(ancillary[1] + (2 - ancillary[0]) * self.location[0])])
 
-    def unconstrained_extras(self, reported: Floats) -> Floats:
+    def unconstrained_ancillary(self, reported: Floats) -> Floats:
         return np.array([reported[0], np.log(reported[1]) - (2 - reported[0]) * self.location[0]])

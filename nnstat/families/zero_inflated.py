@@ -60,7 +60,7 @@ class ZeroInflatedPoisson(Family):
 
     @property
     def may_be_overdispersed(self) -> bool:
-        return not len(self.extras)
+        return not len(self.ancillary)
 
     def count_squares(self, outputs: Floats, y: Floats) -> tuple[Floats, Floats]:
         """Those of the count's score. Whether a zero is certain cannot vary more than the family allows."""
@@ -156,7 +156,7 @@ class ZeroInflatedPoisson(Family):
         variance = dispersion * rate * (1 + self._alpha * rate) + moments.error**2 / np.maximum(1 - probability, 1e-300)
         return WithZeros(probability, Counts(rate, variance))
 
-    def mean_lines(self, keys: list[str], target: str, extras: list[str]) -> list[str]:
+    def mean_lines(self, keys: list[str], target: str, ancillary: list[str]) -> list[str]:
         count, zero = (f"eta[{name!r}]" for name in self.output_names)
         return [f"# {zero} is the log odds of an excess zero", f"{target} = exp({count})*logistic(-{zero})"]
 
@@ -166,18 +166,18 @@ class ZeroInflatedPoisson(Family):
 
 
 class ZeroInflatedNegativeBinomial(ZeroInflatedPoisson):
-    """The count's variance is ``mean + alpha * mean**2``. The extra is the logarithm of alpha."""
+    """The count's variance is ``mean + alpha * mean**2``. The ancillary parameter is the logarithm of alpha."""
 
     name = "zero_inflated_negative_binomial"
-    extra_names = ("alpha",)
-    extra_bounds = np.log(ALPHA_RANGE[0]), np.log(ALPHA_RANGE[1])
+    ancillary_names = ("alpha",)
+    ancillary_bounds = np.log(ALPHA_RANGE[0]), np.log(ALPHA_RANGE[1])
 
     def read(self, response: Outcome, link: links.Link | None) -> Family:
         return replace(super().read(response, link), extras=np.log([0.5]))
 
     @property
     def _alpha(self) -> float:
-        return float(np.exp(self.extras[0]))
+        return float(np.exp(self.ancillary[0]))
 
     def _log_zero(self, rate: Floats) -> Floats:
         return -np.log1p(self._alpha * rate) / self._alpha
@@ -187,11 +187,11 @@ class ZeroInflatedNegativeBinomial(ZeroInflatedPoisson):
         ways = of_counts(lambda counts: -betaln(size, counts + 1) - np.log(size + counts) - counts * np.log(size), y)
         return ways.astype(y.dtype) + y * log_rate - (y + size) * np.log1p(rate / size)
 
-    def extra_scores(self, outputs: Floats, y: Floats) -> Floats:
+    def ancillary_scores(self, outputs: Floats, y: Floats) -> Floats:
         rate, _, share = self._parts(outputs)
         return (1 - share * (y == 0)) * alpha_scores(rate, y, self._alpha)
 
-    def extra_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    def ancillary_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
         rate, _, share = self._parts(outputs)
         alpha = self._alpha
         certain = share * (y == 0)

@@ -91,8 +91,8 @@ class BlockEvaluation:
         by_level = self.forward.random_jacobian(root).tocsr()
         return jacobian @ jacobian.T, by_level @ jacobian.T, by_level @ by_level.T
 
-    def extra_derivatives(self, observed: bool = False) -> tuple[Floats, Floats, Floats]:
-        """One network's score (e,) by the family's extras, and their information (e, e) and (e, P).
+    def ancillary_derivatives(self, observed: bool = False) -> tuple[Floats, Floats, Floats]:
+        """One network's score (e,) by the family's ancillary parameters, and their information (e, e) and (e, P).
 
         Unless `observed`, the last goes with the family's `information`, so that the whole matrix is positive.
         """
@@ -100,7 +100,7 @@ class BlockEvaluation:
         weights = self.rows.weights
         outputs = self.outputs.reshape(self.outputs.shape[-2:]).astype(float)
         y = self.rows.y.astype(float)
-        score, information, seeds = family.extra_derivatives(outputs, y, weights)
+        score, information, seeds = family.ancillary_derivatives(outputs, y, weights)
         seeds = (seeds if observed else self.family.expected_cross(outputs, y, seeds)) * weights
         cross = self.forward.vjp(seeds.astype(self.outputs.dtype))
         if self.forward.predictor.random:

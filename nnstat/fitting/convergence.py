@@ -1,4 +1,4 @@
-"""Minimise the loss under a fixed penalty, together with the family's extras and the balance of several responses."""
+"""Minimise the loss under a fixed penalty, with the ancillary parameters and the balance of several responses."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnstat._util.arrays import Floats
-from nnstat.fitting import extras, noise
+from nnstat.fitting import ancillary, noise
 from nnstat.fitting.curvature import Curvature, Factorisation
 from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.intercepts import Arrow
@@ -53,13 +53,13 @@ def converge(
     is_last = False
     predictor = evaluation.predictor
     if (
-        len(evaluation.objective.family.extras)
+        len(evaluation.objective.family.ancillary)
         and not (predictor.hidden or predictor.random)
         and predictor.signs is None
     ):
         gain = np.inf
         while taken < min(steps - 1, _JOINT_STEPS) and gain > tolerance:  # far quicker, where it needs no damping
-            evaluation, gain = extras.improved(evaluation, penalty, factorised(evaluation, penalty), joint=True)
+            evaluation, gain = ancillary.improved(evaluation, penalty, factorised(evaluation, penalty), joint=True)
             taken += 1
         is_last = 0 < gain <= tolerance
     while True:
@@ -70,8 +70,8 @@ def converge(
         family = evaluation.objective.family
         if taken >= steps or is_last:
             break
-        if len(family.extras):
-            evaluation, gain = extras.improved(evaluation, penalty, factorised(evaluation, penalty))
+        if len(family.ancillary):
+            evaluation, gain = ancillary.improved(evaluation, penalty, factorised(evaluation, penalty))
             is_last = gain <= tolerance
         elif balance:
             evaluation = rebalanced(evaluation)

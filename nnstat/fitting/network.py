@@ -22,7 +22,7 @@ from nnstat.predictor.scaling import Scaling
 class Network:
     """One fitted function.
 
-    Its *estimates* are the weights, then the family's extras. Gradients and covariances are by those.
+    Its *estimates* are the weights, then the family's ancillary parameters. Gradients and covariances are by those.
 
     Attributes
     ----------
@@ -67,8 +67,8 @@ class Network:
 
     @property
     def n_estimates(self) -> int:
-        """The number of weights and extras."""
-        return len(self.params) + len(self.family.extras)
+        """The number of weights and ancillary parameters."""
+        return len(self.params) + len(self.family.ancillary)
 
     def forward(self, exog: Floats, offset: Floats | None = None) -> tuple[Forward, Floats]:
         """The forward pass on one block of design rows (n, columns), and its outputs (m, n) with the offset."""
@@ -106,7 +106,7 @@ class Network:
 
     @cached_property
     def is_absorbed(self) -> Flags:
-        """Which weights in the data's units are biases that are reported as part of the extras."""
+        """Which weights in the data's units are biases that are reported as part of the ancillary parameters."""
         flags = np.zeros(len(self.unit_map.names), bool)
         self.unit_map.split(flags)[-1][:1] = self.family.absorbs_bias
         return flags
@@ -114,44 +114,46 @@ class Network:
     @property
     def names(self) -> list[str]:
         """The name of each reported estimate."""
-        return [*compress(self.unit_map.names, ~self.is_absorbed), *self.family.extra_names]
+        return [*compress(self.unit_map.names, ~self.is_absorbed), *self.family.ancillary_names]
 
     @property
     def reported(self) -> Floats:
         """The estimates in the data's own units."""
-        return self._absorbed(self.unit_map.to_raw(self.params), self.family.reported_extras(self.family.extras))
+        return self._absorbed(self.unit_map.to_raw(self.params), self.family.reported_ancillary(self.family.ancillary))
 
-    def _absorbed(self, weights: Floats, extras: Floats) -> Floats:
-        extras = extras + weights[..., self.is_absorbed] @ self.family.bias_shares.T
-        return np.concatenate([weights[..., ~self.is_absorbed], extras], axis=-1)
+    def _absorbed(self, weights: Floats, ancillary: Floats) -> Floats:
+        ancillary = ancillary + weights[..., self.is_absorbed] @ self.family.bias_loadings.T
+        return np.concatenate([weights[..., ~self.is_absorbed], ancillary], axis=-1)
 
     def _released(self, reported: Floats) -> tuple[Floats, Floats]:
         """The inverse of `_absorbed`."""
         weights = np.empty((*reported.shape[:-1], len(self.is_absorbed)))
-        shares = self.family.bias_shares
-        weights[..., ~self.is_absorbed], extras = np.split(reported, [np.sum(~self.is_absorbed)], axis=-1)
-        weights[..., self.is_absorbed] = extras @ np.linalg.pinv(shares).T
-        return weights, extras - weights[..., self.is_absorbed] @ shares.T
+        shares = self.family.bias_loadings
+        weights[..., ~self.is_absorbed], ancillary = np.split(reported, [np.sum(~self.is_absorbed)], axis=-1)
+        weights[..., self.is_absorbed] = ancillary @ np.linalg.pinv(shares).T
+        return weights, ancillary - weights[..., self.is_absorbed] @ shares.T
 
     def with_reported(self, reported: Floats) -> "Network":
         """The inverse of `reported`."""
-        weights, extras = self._released(reported)
-        family = self.family.with_extras(self.family.unconstrained_extras(extras))
+        weights, ancillary = self._released(reported)
+        family = self.family.with_ancillary(self.family.unconstrained_ancillary(ancillary))
         return replace(self, params=self.unit_map.to_standard(weights), family=family)
 
     @property
-    def extra_slopes(self) -> Floats:
-        """The derivatives of the reported extras (columns) by the unconstrained ones (rows)."""
-        shape = len(self.family.extras), len(self.family.extra_names)
-        return self.family.by_extras(lambda family: family.reported_extras(family.extras)).reshape(shape)
+    def ancillary_slopes(self) -> Floats:
+        """The derivatives of the reported ancillary parameters (columns) by the unconstrained ones (rows)."""
+        shape = len(self.family.ancillary), len(self.family.ancillary_names)
+        return self.family.by_ancillary(lambda family: family.reported_ancillary(family.ancillary)).reshape(shape)
 
     def reported_changes(self, changes: Floats) -> Floats:
         """Small changes (..., estimates) in the estimates, as changes in the reported ones."""
-        return self._absorbed(self.unit_map.raw_changes(changes), changes[..., len(self.params) :] @ self.extra_slopes)
+        return self._absorbed(
+            self.unit_map.raw_changes(changes), changes[..., len(self.params) :] @ self.ancillary_slopes
+        )
 
     def by_reported(self, derivatives: Floats) -> Floats:
         """Derivatives (estimates, ...) by the estimates, as derivatives by the reported ones."""
-        weights, extras = self._released(np.eye(np.sum(~self.is_absorbed) + len(self.family.extra_names)))
-        slopes = self.extra_slopes
+        weights, ancillary = self._released(np.eye(np.sum(~self.is_absorbed) + len(self.family.ancillary_names)))
+        slopes = self.ancillary_slopes
         inverse = np.linalg.pinv(slopes) if self.family.absorbs_bias else np.linalg.inv(slopes)
-        return np.hstack([self.unit_map.standard_changes(weights), extras @ inverse]) @ derivatives
+        return np.hstack([self.unit_map.standard_changes(weights), ancillary @ inverse]) @ derivatives

@@ -58,11 +58,11 @@ class VariationalLikelihood:
         values, vectors = np.linalg.eigh(np.nan_to_num(mean))
         return Full(np.moveaxis(vectors * np.sqrt(np.maximum(values, 0))[..., None, :], -3, -1))
 
-    def extra_scores(self, outputs: Floats, y: Floats) -> Floats:
-        return self._mean(self.family.extra_scores, outputs, y)
+    def ancillary_scores(self, outputs: Floats, y: Floats) -> Floats:
+        return self._mean(self.family.ancillary_scores, outputs, y)
 
-    def extra_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, ...]:
-        found = [self.family.extra_derivatives(outputs + shift, y, weights) for _, shift in self._nodes]
+    def ancillary_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, ...]:
+        found = [self.family.ancillary_derivatives(outputs + shift, y, weights) for _, shift in self._nodes]
         return tuple(np.tensordot([weight for weight, _ in self._nodes], parts, 1) for parts in zip(*found))
 
 

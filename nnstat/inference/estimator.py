@@ -180,8 +180,8 @@ class EffectEstimator:
 
         def step(network: Network, times: Any) -> Floats:
             part = network.evaluate(rows)
-            extras = network.family.extra_scores(part.outputs, part.rows.y) @ (rows.weights * times)
-            return np.tensordot(changes, part.score * times) + rho.extras @ extras
+            ancillary = network.family.ancillary_scores(part.outputs, part.rows.y) @ (rows.weights * times)
+            return np.tensordot(changes, part.score * times) + rho.ancillary @ ancillary
 
         return step
 

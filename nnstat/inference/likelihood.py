@@ -1,4 +1,4 @@
-"""The log-likelihood of a network, with its exact derivatives by the standardised weights and the extras."""
+"""The log-likelihood of a network, with its exact derivatives by the weights and the ancillary parameters."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -41,7 +41,7 @@ class Likelihood:
     def scales(self) -> Floats:
         """The dispersion that divides each response's standardised deviance."""
         family = self.network.family
-        if not family.profiles_scale:
+        if not family.is_normal:
             return np.full(len(family.responses), self.scale if family.has_scale else 1.0)
         deviances = self.deviances
         return (np.full_like(deviances, deviances.mean()) if self.pooled else deviances) / self.data.nobs
@@ -72,7 +72,7 @@ class Likelihood:
 
     def score(self) -> Floats:
         """The derivative (P,) of the log-likelihood."""
-        return np.concatenate([self._response_scores().sum(axis=0), self._by_extras[0]])
+        return np.concatenate([self._response_scores().sum(axis=0), self._by_ancillary[0]])
 
     def hessian(self) -> Floats:
         """The second derivative (P, P) of the log-likelihood."""
@@ -86,23 +86,23 @@ class Likelihood:
             return part.forward.vjp_derivative(part.score / scales, directions) - observed_gram(part, scales)
 
         hessian = self.data.sum(on_block, predictor.n_weights * (sum(predictor.hidden) + predictor.n_outputs))
-        if network.family.profiles_scale:  # the variances move with the weights
+        if network.family.is_normal:  # the variances move with the weights
             scores = self._response_scores()
             nobs = self.data.nobs
             if self.pooled:
                 nobs = nobs * len(scores)
                 scores = scores.sum(axis=0, keepdims=True)
             hessian += 2 * scores.T @ scores / nobs
-        _, corner, border = self._by_extras
+        _, corner, border = self._by_ancillary
         border = border[:, : predictor.n_weights]
         return np.block([[hessian, -border.T], [-border, -corner]])
 
     @cached_property
-    def _by_extras(self) -> tuple[Floats, Floats, Floats]:
+    def _by_ancillary(self) -> tuple[Floats, Floats, Floats]:
         network = self.network
-        if not len(network.family.extras):
+        if not len(network.family.ancillary):
             return np.zeros(0), np.zeros((0, 0)), np.zeros((0, len(network.params)))
-        return self.data.sum(lambda block: network.evaluate(block).extra_derivatives(observed=True))
+        return self.data.sum(lambda block: network.evaluate(block).ancillary_derivatives(observed=True))
 
     def _response_scores(self) -> Floats:
         network = self.network

@@ -4,7 +4,7 @@ from typing import Any
 
 from nnstat._util.arrays import Floats
 from nnstat.design import Design, NewRows, Sample
-from nnstat.design.design import read_extra
+from nnstat.design.design import read_row_values
 from nnstat.design.frames.tables import RowIndex, named_table
 from nnstat.families import Family
 
@@ -23,7 +23,7 @@ def observation_sizes(
     def read(values: Any, option: str) -> Floats | None:
         if values is None:
             return None
-        sizes = read_extra(values, option, chosen, table)
+        sizes = read_row_values(values, option, chosen, table)
         if (sizes < 0).any():
             raise ValueError(f"{option} cannot be negative.")
         return sizes if rows.complete is None else sizes[rows.complete]

@@ -108,8 +108,8 @@ def linked_predictions(
         network = posterior.network
         intercepts = posterior.intercepts
         forward, outputs = network.forward(exog[block], None if offset is None else offset[block])
-        values, seeds, by_extras = readout.on_rows(forward.x).linked(outputs)
-        gradients = Laplace(network, posterior.factor, intercepts).jacobian(forward, seeds, by_extras)
+        values, seeds, by_ancillary = readout.on_rows(forward.x).linked(outputs)
+        gradients = Laplace(network, posterior.factor, intercepts).jacobian(forward, seeds, by_ancillary)
         whitened = whiteners[posterior](gradients)
         variances = np.einsum("kn,kn->n", whitened, whitened)
         if intercepts:

@@ -72,7 +72,7 @@ class Predictive:
             units = units / self.dispersion_model.multiples(network.family.linear(outputs), exog, dispersion_exog)
             df = min(df, self.nobs / (1 + self.dispersion_model.edf))
         scales = (np.array([level]) if growth else self.scales)[:, None] / units
-        share = min((self.posteriors[0].edf - len(network.family.extras)) / self.nobs, _MOST_FITTED)
+        share = min((self.posteriors[0].edf - len(network.family.ancillary)) / self.nobs, _MOST_FITTED)
         share = 0.0 if network.penalty.any() or self.dispersion_model else share  # those have allowed for it
         return PredictiveMoments(outputs, mean, error, scales, units, trials, growth, df, share)
 

@@ -108,7 +108,7 @@ def _squares(network: Network, data: Data[Observations], centred: bool) -> tuple
 
 
 def _null_network(network: Network, bare: Data[Observations]) -> Network:
-    """The model with a bias alone, the offset, and extras of its own."""
+    """The model with a bias alone, the offset, and ancillary parameters of its own."""
     family = network.family
     predictor = Predictor.plain(0, (), network.predictor.n_outputs)
     scaling = Scaling(np.zeros(0), network.scaling.matrix[:0, :0], np.zeros(0, int))
@@ -118,7 +118,7 @@ def _null_network(network: Network, bare: Data[Observations]) -> Network:
     if (
         objective.pilot is not objective.rows
         or objective.pilot.offset is not None
-        or len(family.extras)
+        or len(family.ancillary)
         or not family.has_deviance
     ):
         found = converge(found, penalty, _NULL_STEPS, _NULL_TOLERANCE, LINEAR_DAMPING).evaluation

@@ -79,9 +79,9 @@ def equation(analysis: Analysis, digits: int | None = None) -> str:
         shifts = ["+ offset" if option == "offset" else "+ log(exposure)" for option in design.offsets]
         is_shifted = np.any(family.encode_offset(np.ones(1)), axis=1)
         sums = [terms + shifts if takes_offset else terms for terms, takes_offset in zip(sums, is_shifted)]
-    extras = [f"{value:.{digits}g}" for value in analysis.params[list(family.extra_names)]]
+    ancillary = [f"{value:.{digits}g}" for value in analysis.params[list(family.ancillary_names)]]
     defined = [line.name for line in network.unit_map.definitions]
-    lines += _mean_lines(family, sums, taken.union(symbols(design.columns), defined), extras)
+    lines += _mean_lines(family, sums, taken.union(symbols(design.columns), defined), ancillary)
     for name, variable in design.variables.items():
         if variable.fill is not None and not variable.categorical:
             lines.insert(0, f"# a missing {one_line(name)} counts as {variable.fill!r}")
@@ -90,9 +90,9 @@ def equation(analysis: Analysis, digits: int | None = None) -> str:
     return "\n".join(lines)
 
 
-def _mean_lines(family: Family, sums: list[list[str]], taken: Collection[str], extras: list[str]) -> list[str]:
+def _mean_lines(family: Family, sums: list[list[str]], taken: Collection[str], ancillary: list[str]) -> list[str]:
     keys = [_key(name) for name in family.mean_names]
-    if (own := family.mean_lines(keys, _symbol(family.responses[0], "Y", taken), extras)) is not None:
+    if (own := family.mean_lines(keys, _symbol(family.responses[0], "Y", taken), ancillary)) is not None:
         return [*(_line(f"eta[{_key(name)}]", terms) for name, terms in zip(family.output_names, sums)), *own]
     targets = [f"P[{_key(family.levels[1])}]"] if family.levels else [_symbol(y, "Y", taken) for y in family.responses]
     inverse = _INVERSE_LINKS.get(family.link_name, ("inverse_link(", ")"))

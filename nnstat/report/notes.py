@@ -51,7 +51,7 @@ def _data(analysis: Analysis) -> Iterator[str]:
             yield f"{term.name} has many levels, so it is a random term. For fixed effects, write linear({term.name})."
     if "exposure" in design.offsets:
         yield "Effects are per unit of exposure. For rate ratios, use get_margeff(which='linear').summary(exp=True)."
-    if not design.k_constant and analysis.family.reports_rsquared:
+    if not design.k_constant and analysis.family.is_normal:
         yield "R-squared is uncentred, since the model has no output bias."
 
 
@@ -74,7 +74,7 @@ def _noise(analysis: Analysis) -> Iterator[str]:
     family = analysis.family
     rule = analysis.settings.dispersion
     yield from family.notes
-    errors = analysis.bse[list(family.extra_names)]
+    errors = analysis.bse[list(family.ancillary_names)]
     if errors.isna().any() and not family.absorbs_bias:
         yield f"At a bound, or as good as, and so without a standard error: {', '.join(errors.index[errors.isna()])}."
     if dispersion_model := analysis.fit.dispersion_model:

@@ -15,7 +15,7 @@ from nnstat.report.tables import PAGE_WIDTH, TESTS, FrameSummary, NeuralNetSumma
 
 MOST_ROWS = 60
 _PAGE_ROWS = 20  # a longer table has its long factors folded
-_MOST_EXTRAS = 10  # more are a baseline hazard, which few want to read
+_MOST_ANCILLARY = 10  # more are a baseline hazard, which few want to read
 _SHORT_FACTOR = 5  # rows, which are never folded
 _TITLE = "Neural Network Regression Results"
 _TESTS_TITLE = "P-values of each variable"
@@ -86,11 +86,11 @@ def _sections(
     variables = analysis.findings["variables"]
     sections = []
     has_coefficients = has_weights and structure.is_linear
-    extras = list(analysis.family.extra_names)
+    ancillary = list(analysis.family.ancillary_names)
     dispersion_model = analysis.fit.dispersion_model
     left_out = [
         *(dispersion_model.names if dispersion_model else ()),
-        *(extras if len(extras) > _MOST_EXTRAS and not is_whole else ()),
+        *(ancillary if len(ancillary) > _MOST_ANCILLARY and not is_whole else ()),
     ]
     params = analysis.params.drop(left_out)
     errors = analysis.bse.drop(left_out)
@@ -115,8 +115,10 @@ def _sections(
     if has_weights and not has_coefficients:
         sections.append(Section("Weights", weights.loc[params.index], "params and bse"))
     # Thresholds hold the bias, which means nothing beside curves and hidden units.
-    elif extras and not has_weights and not analysis.family.absorbs_bias:
-        sections.append(Section("Parameters of the family", weights.loc[extras].rename(columns={"weight": "estimate"})))
+    elif ancillary and not has_weights and not analysis.family.absorbs_bias:
+        sections.append(
+            Section("Parameters of the family", weights.loc[ancillary].rename(columns={"weight": "estimate"}))
+        )
     if dispersion_model and dispersion_model.network.predictor.is_linear and analysis.specification.dispersion_design:
         frame = _estimates(
             analysis, "coef", analysis.params[dispersion_model.names], analysis.bse[dispersion_model.names], alpha
@@ -205,8 +207,8 @@ def _facts(analysis: Analysis, structure: Structure) -> dict[str, Any]:
     facts |= {"Df Model": analysis.df_model, "Df Residuals": analysis.df_resid}
     if (family.has_scale or analysis.posterior.scale != 1) and len(family.responses) == 1:
         facts["Scale"] = analysis.statistics.scales[0]
-    facts |= {name.capitalize(): value for name, value in family.facts.items() if name not in family.extra_names}
-    if family.has_deviance and not family.reports_rsquared:
+    facts |= {name.capitalize(): value for name, value in family.facts.items() if name not in family.ancillary_names}
+    if family.has_deviance and not family.is_normal:
         facts["Deviance"] = analysis.statistics.deviance
     if structure.is_linear:
         facts |= {label: analysis.measures[name] for name, label in _measures(analysis).items() if name != "edf"}
@@ -217,7 +219,7 @@ def _measures(analysis: Analysis) -> dict[str, str]:
     """The statistics of fit that suit the family, and their labels."""
     family = analysis.family
     measures = {"edf": "edf"}
-    if family.reports_rsquared:
+    if family.is_normal:
         measures["rsquared"] = "R-squared"
         if len(family.responses) == 1:
             measures["rmse"] = "RMSE"

@@ -105,7 +105,7 @@ def _index(old: Record) -> Record:
 
 
 def _unfitted_family(outcome: Record) -> Record:
-    """A refit estimates alpha where the release did. The fitted family has no extras: its alpha was taken as known."""
+    """A refit estimates alpha where the release did. The fitted family's alpha was taken as known."""
     name = outcome["name"]
     link = _base(outcome["base"]).link
     if name == "gaussian" and getattr(link, "power", None) == 1:

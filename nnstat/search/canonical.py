@@ -72,7 +72,7 @@ class Transformation:
         output[:] = output @ self.permutation
         output[0] += self.shift
         precision = network.family.precision @ np.abs(self.permutation)
-        family = replace(self.family, precision=precision).with_extras(network.family.extras)
+        family = replace(self.family, precision=precision).with_ancillary(network.family.ancillary)
         predictor = replace(self, permutation=self.permutation.T).applied(predictor)
         return replace(network, predictor=predictor, family=family).with_all(params, network.all_penalty * self.weight)
 

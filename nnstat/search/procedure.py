@@ -59,14 +59,14 @@ class _Found(NamedTuple):
         return self.solution.family
 
     @property
-    def fitted_share(self) -> float:
+    def fitted_fraction(self) -> float:
         total = self.solution.total
         if total.predictor.is_linear and not total.priors.any():
             return 0.0
         return sum(each.edf * each.share for each in self.solution.path) / self.n_rows
 
     def refitted(self, family: Family) -> "_Found":
-        solution = self.solution.refit(lambda each: replace(each, family=family.with_extras(each.family.extras)))
+        solution = self.solution.refit(lambda each: replace(each, family=family.with_ancillary(each.family.ancillary)))
         return self._replace(solution=solution)
 
 

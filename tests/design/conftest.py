@@ -12,17 +12,17 @@ def any_size(*_):
 
 @pytest.fixture(scope="session")
 def build():
-    def build(formula, data, subset=None, names=None, missing="drop", check_size=any_size, hidden=(), **extras):
+    def build(formula, data, subset=None, names=None, missing="drop", check_size=any_size, hidden=(), **row_data):
         env = patsy.EvalEnvironment([{"np": np, "pd": pd} | (names or {})])
-        return from_formula(formula, data, subset, env, missing, extras, check_size, hidden)
+        return from_formula(formula, data, subset, env, missing, row_data, check_size, hidden)
 
     return build
 
 
 @pytest.fixture(scope="session")
 def arrays():
-    def arrays(endog, exog, missing="raise", hidden=(), marks=None, **extras):
-        return from_arrays(endog, exog, missing, extras, any_size, hidden, marks)
+    def arrays(endog, exog, missing="raise", hidden=(), marks=None, **row_data):
+        return from_arrays(endog, exog, missing, row_data, any_size, hidden, marks)
 
     return arrays
 

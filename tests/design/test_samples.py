@@ -90,8 +90,8 @@ def test_one_mask_serves_everything(build, make_data, seed):
     for name in "yxgw":
         data[name] = data[name].mask(rng.random(len(data)) < 0.1)
     before, chosen = data.copy(), data.z > -1
-    extras = {"var_weights": data.w.sample(frac=1, random_state=seed), "offset": data.z.to_numpy(), "exposure": "k"}
-    _, sample = build("y ~ x + g", data, chosen.sort_index(), **extras)
+    row_data = {"var_weights": data.w.sample(frac=1, random_state=seed), "offset": data.z.to_numpy(), "exposure": "k"}
+    _, sample = build("y ~ x + g", data, chosen.sort_index(), **row_data)
     kept = data[chosen].dropna()
     assert sample.index.equals(kept.index) and sample.n_dropped == chosen.sum() - len(kept)
     found = np.c_[sample.endog, sample.exog[:, -1], sample.var_weights, sample.offset, sample.exposure]

@@ -40,7 +40,7 @@ CASES = {
 
 @pytest.fixture(params=CASES)
 def case(request):
-    """A family away from its best extras, with outputs, the encoded response and the observed one."""
+    """A family away from its best ancillary parameters, with outputs, the encoded response and the observed one."""
     name, link, values = CASES[request.param]
     rng = np.random.default_rng(1)
     response = Outcome(
@@ -51,7 +51,7 @@ def case(request):
     options = {"has_bias": True, "scale_responses": True, "nobs": N}
     family = family.standardised(endog, rng.normal(size=(N, 1)), np.full(N, 1 / N), None, **options)
     family = family.for_linear_model() if "hazards" in request.param else family
-    family = family.with_extras(family.extras + rng.uniform(-0.2, 0.2, len(family.extras)))
+    family = family.with_ancillary(family.ancillary + rng.uniform(-0.2, 0.2, len(family.ancillary)))
     y = family.encode(endog)
     outputs = family.null_outputs(y, np.ones(N))[:, None] + 0.3 * rng.normal(size=(family.n_outputs, N))
     return family, outputs, y, endog
@@ -88,20 +88,20 @@ def test_derivatives_by_the_outputs(case):
     )
 
 
-def test_derivatives_by_the_extras(case):
+def test_derivatives_by_the_ancillary_parameters(case):
     family, outputs, y, _ = case
     weights = np.linspace(0.5, 2, N)
-    assert len(family.extra_names) == len(family.extras) + family.n_outputs * family.absorbs_bias
-    if len(family.extras):
-        slopes = family.by_extras(lambda each: each.loglike(outputs, y)[0], 1e-5)
-        assert_allclose(slopes, family.extra_scores(outputs, y), rtol=1e-5, atol=1e-5)
-        total, information, cross = family.extra_derivatives(outputs, y, weights)
+    assert len(family.ancillary_names) == len(family.ancillary) + family.n_outputs * family.absorbs_bias
+    if len(family.ancillary):
+        slopes = family.by_ancillary(lambda each: each.loglike(outputs, y)[0], 1e-5)
+        assert_allclose(slopes, family.ancillary_scores(outputs, y), rtol=1e-5, atol=1e-5)
+        total, information, cross = family.ancillary_derivatives(outputs, y, weights)
         assert_allclose(slopes @ weights, total, rtol=1e-5, atol=1e-4)
-        bends = family.by_extras(lambda each: each.extra_scores(outputs, y) @ weights)
+        bends = family.by_ancillary(lambda each: each.ancillary_scores(outputs, y) @ weights)
         assert_allclose(-bends, information, rtol=1e-4, atol=1e-4)
-        crossed = family.by_extras(lambda each: each.score(outputs, y))
+        crossed = family.by_ancillary(lambda each: each.score(outputs, y))
         assert_allclose(-crossed, cross, rtol=1e-5, atol=1e-6)
-        assert_allclose(family.unconstrained_extras(family.reported_extras(family.extras)), family.extras)
+        assert_allclose(family.unconstrained_ancillary(family.reported_ancillary(family.ancillary)), family.ancillary)
 
 
 def test_derivatives_of_further_quantities(case):
@@ -111,10 +111,12 @@ def test_derivatives_of_further_quantities(case):
 
 
 def check_quantity(family, which, outputs):
-    _, slopes, by_extras = family.quantity(which).linked(outputs)
+    _, slopes, by_ancillary = family.quantity(which).linked(outputs)
     assert_allclose(by_outputs(lambda at: family.quantity(which).linked(at)[0], outputs), slopes, atol=1e-6)
-    if by_extras is not None:
-        assert_allclose(family.by_extras(lambda each: each.quantity(which).linked(outputs)[0]), by_extras, atol=1e-6)
+    if by_ancillary is not None:
+        assert_allclose(
+            family.by_ancillary(lambda each: each.quantity(which).linked(outputs)[0]), by_ancillary, atol=1e-6
+        )
 
 
 def test_batches_in_single_precision(case):
@@ -156,9 +158,9 @@ def test_the_information_is_the_variance_of_the_score(case):
         endog[1:] = [[1], [0]]
     score, root = family.score(outputs, y := family.encode(endog)), family.information(outputs, y).root()
     assert_allclose(score @ score.T / draws, np.einsum("irn,jrn->ij", root, root) / draws, rtol=0.02, atol=2e-3)
-    if len(family.extras):
-        cross = family.expected_cross(outputs, y, family.extra_derivatives(outputs, y, np.ones(draws))[2])
-        assert_allclose(family.extra_scores(outputs, y) @ score.T / draws, cross.mean(axis=2), rtol=0.02, atol=5e-3)
+    if len(family.ancillary):
+        cross = family.expected_cross(outputs, y, family.ancillary_derivatives(outputs, y, np.ones(draws))[2])
+        assert_allclose(family.ancillary_scores(outputs, y) @ score.T / draws, cross.mean(axis=2), rtol=0.02, atol=5e-3)
 
 
 @given(st.floats(0.01, 99), st.floats(-5, 7))

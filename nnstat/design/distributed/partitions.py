@@ -11,11 +11,11 @@ import pandas as pd
 
 from nnstat._util.arrays import Flags, Floats
 from nnstat._util.passes import fold, lazily
-from nnstat.design.design import Design, read_extra
+from nnstat.design.design import Design, read_row_values
 from nnstat.design.formulas.parser import Formula, Source, variables_of
-from nnstat.design.frames.columns import check_extras, find_missing, take
+from nnstat.design.frames.columns import check_row_data, find_missing, take
 from nnstat.design.frames.contents import Hashes, label_hashes, row_hashes, row_keys, uniforms
-from nnstat.design.frames.sample import EXTRAS, Sample
+from nnstat.design.frames.sample import ROW_DATA, Sample
 from nnstat.design.frames.tables import DataTable, RowIndex, frame_table, no_column
 from nnstat.design.response import response_matrix
 
@@ -38,7 +38,7 @@ class RowFilter:
     ----------
     columns, needed
         All that are read, and those without which a row is incomplete.
-    extras
+    row_data
         The weights, offset, exposure and entry that were given, each as a column's name or a number.
     subset
         The name of a boolean column, or None.
@@ -48,7 +48,7 @@ class RowFilter:
 
     columns: tuple[str, ...]
     needed: tuple[str, ...]
-    extras: Mapping[str, Any]
+    row_data: Mapping[str, Any]
     subset: str | None
     trials: tuple[Source, ...]
 
@@ -59,10 +59,10 @@ class RowFilter:
         names: list[str],
         subset: Any,
         missing: str,
-        extras: Mapping[str, Any],
+        row_data: Mapping[str, Any],
         counts_trials: bool,
     ) -> "RowFilter":
-        given = {option: values for option, values in extras.items() if values is not None}
+        given = {option: values for option, values in row_data.items() if values is not None}
         for option, values in (given | ({} if subset is None else {"subset": subset})).items():
             if not isinstance(values, str) and (option == "subset" or not isinstance(values, Real)):
                 raise ValueError(f"With a Dask DataFrame, {option} must be a column's name. Add it with data.assign().")
@@ -78,7 +78,7 @@ class RowFilter:
 
     @property
     def weights(self) -> list[str]:
-        return [option for option in self.extras if option.endswith("weights")]
+        return [option for option in self.row_data if option.endswith("weights")]
 
     def project(self, frame: Any, more: Any = ()) -> Any:
         """A Dask DataFrame with only the columns that are read, so that the others stay in their files."""
@@ -100,7 +100,7 @@ class RowFilter:
                 gaps[name] = int(absent.sum())
         used = complete.copy()
         for option in self.weights:
-            used &= read_extra(self.extras[option], option, RowIndex.of(table), table) != 0
+            used &= read_row_values(self.row_data[option], option, RowIndex.of(table), table) != 0
         if self.trials and used.any():
             used[used] = self._has_trials(table, used)
         return inside, gaps, complete, used
@@ -152,8 +152,8 @@ class Signature:
 
 
 def _matrices(sample: Sample) -> list[Floats]:
-    extras = [values[:, None] for name in EXTRAS if (values := getattr(sample, name)) is not None]
-    return [sample.exog, sample.endog, *extras]
+    row_data = [values[:, None] for name in ROW_DATA if (values := getattr(sample, name)) is not None]
+    return [sample.exog, sample.endog, *row_data]
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,21 +191,23 @@ class _Reader:
         rows = RowIndex.of(table)
         responses = {name: variable.read(table[name]) for name, variable in response.variables.items()}
         inputs = {name: variable.read(table[name]) for name, variable in design.variables.items()}
-        extras: dict[str, Any] = {key: read_extra(given, key, rows, table) for key, given in self.filter.extras.items()}
+        row_data: dict[str, Any] = {
+            key: read_row_values(given, key, rows, table) for key, given in self.filter.row_data.items()
+        }
         needed = {name: column for name, column in inputs.items() if name in self.filter.needed}
-        incomplete, _ = find_missing([*responses.items(), *needed.items(), *extras.items()])
+        incomplete, _ = find_missing([*responses.items(), *needed.items(), *row_data.items()])
         if incomplete is not None:  # numbers held as text can be blank
             if incomplete.all():
                 return None
             rows = rows.take(np.flatnonzero(~incomplete))
-            responses, inputs, extras = (
-                {n: take(c, ~incomplete) for n, c in g.items()} for g in (responses, inputs, extras)
+            responses, inputs, row_data = (
+                {n: take(c, ~incomplete) for n, c in g.items()} for g in (responses, inputs, row_data)
             )
-        check_extras(extras)
+        check_row_data(row_data)
         exog = design.evaluate(inputs, len(rows.index), strict=True)
         values = [factor.values(response.variables, responses, strict=True) for factor in response.factors]
         endog = response_matrix(response.factors, values)
-        return Sample(exog, endog, design.frame(inputs, exog), True, 0, rows, design.shared, table, **extras)
+        return Sample(exog, endog, design.frame(inputs, exog), True, 0, rows, design.shared, table, **row_data)
 
 
 @dataclass(frozen=True, eq=False)

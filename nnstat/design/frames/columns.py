@@ -207,14 +207,14 @@ def refuse_identifier(column: Coded, name: str) -> None:
         )
 
 
-def check_extras(extras: Mapping[str, Floats]) -> None:
+def check_row_data(row_data: Mapping[str, Floats]) -> None:
     """Refuse weights and exposures outside their range."""
-    for option, values in extras.items():
+    for option, values in row_data.items():
         if option == "exposure" and (values <= 0).any():
             raise ValueError(f"exposure must be positive, but holds {values.min():g}. Leave such rows out.")
         if option.endswith("weights") and (values < 0).any():
             raise ValueError(f"{option} must not be negative, but holds {values.min():g}.")
-    weights = {option: values > 0 for option, values in extras.items() if option.endswith("weights")}
+    weights = {option: values > 0 for option, values in row_data.items() if option.endswith("weights")}
     if weights and not np.all(list(weights.values()), axis=0).any():
         raise ValueError(f"Every row has zero weight in {' or '.join(weights)}.")
 

@@ -14,7 +14,7 @@ from nnstat.design.frames.contents import Hashes
 from nnstat.design.frames.tables import DataTable, RowIndex, unlabelled
 from nnstat.design.frames.variables import variables_frame
 
-EXTRAS = ("freq_weights", "var_weights", "offset", "exposure", "entry")
+ROW_DATA = ("freq_weights", "var_weights", "offset", "exposure", "entry")
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,12 +105,12 @@ class Sample:
         rows = np.arange(len(self.exog))[rows]
         exog = self.exog.T.take(rows, axis=1).T
         columns = {name: None if name in self.shared else self._column(name)[rows] for name in self.variables}
-        extras = {
-            name: values[rows] for name in (*EXTRAS, "dispersion_exog") if (values := getattr(self, name)) is not None
+        row_data = {
+            name: values[rows] for name in (*ROW_DATA, "dispersion_exog") if (values := getattr(self, name)) is not None
         }
         variables = variables_frame(columns, exog, self.shared)
         return replace(
-            self, exog=exog, endog=self.endog[rows], variables=variables, rows=self.rows.take(rows), **extras
+            self, exog=exog, endog=self.endog[rows], variables=variables, rows=self.rows.take(rows), **row_data
         )
 
     def _column(self, name: str) -> Any:

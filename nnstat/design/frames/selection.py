@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnstat._util.arrays import Flags, Floats, Integers
-from nnstat.design.frames.columns import Coded, Column, check_extras, drop_unused, find_missing, gaps, take
+from nnstat.design.frames.columns import Coded, Column, check_row_data, drop_unused, find_missing, gaps, take
 from nnstat.design.frames.tables import RowIndex
 
 
@@ -20,7 +20,7 @@ class UsedColumns:
 
     responses: dict[str, Column]
     inputs: dict[str, Column]
-    extras: dict[str, Any]
+    row_data: dict[str, Any]
     rows: RowIndex
     n_dropped: int = 0
     dropped: str = ""
@@ -36,7 +36,7 @@ class UsedColumns:
 
         rows = self.rows if positions is None else self.rows.take(positions)
         return replace(
-            self, responses=kept(self.responses), inputs=kept(self.inputs), extras=kept(self.extras), rows=rows
+            self, responses=kept(self.responses), inputs=kept(self.inputs), row_data=kept(self.row_data), rows=rows
         )
 
     def complete(self, missing: str) -> "UsedColumns":
@@ -46,7 +46,7 @@ class UsedColumns:
         total = len(self.rows.index)
         if not total:
             raise ValueError("The data have no rows.")
-        needed = [self.responses, {} if missing == "keep" else self.inputs, self.extras]
+        needed = [self.responses, {} if missing == "keep" else self.inputs, self.row_data]
         incomplete, counts = find_missing(item for group in needed for item in group.items())
         selection = self
         if incomplete is not None:
@@ -54,7 +54,7 @@ class UsedColumns:
             check_missing(counts, n_dropped, total, missing)
             selection = replace(self, n_dropped=n_dropped, dropped=describe_dropped(counts, n_dropped, total))
         selection = selection.keep(None if incomplete is None else ~incomplete)
-        check_extras(selection.extras)
+        check_row_data(selection.row_data)
         if missing == "keep":
             for name, column in selection.inputs.items():
                 if find_missing([(name, column)])[1] and gaps(column).all():  # the first also refuses infinities
@@ -64,12 +64,12 @@ class UsedColumns:
     @property
     def counts(self) -> Floats:
         """How many observations each row stands for."""
-        counts = self.extras.get("freq_weights", np.ones(len(self.rows.index)))
-        return counts * (self.extras.get("var_weights", 1) > 0)
+        counts = self.row_data.get("freq_weights", np.ones(len(self.rows.index)))
+        return counts * (self.row_data.get("var_weights", 1) > 0)
 
     def weightless_levels(self, factors: Iterable[Integers], endog: Floats) -> Flags | None:
         """The rows of the levels that have no weight at all, from each factor's codes. None if there are none."""
-        weights: list[Floats] = [values for option, values in self.extras.items() if option.endswith("weights")]
+        weights: list[Floats] = [values for option, values in self.row_data.items() if option.endswith("weights")]
         if self.counts_trials and endog.shape[1] == 2:
             weights.append(np.abs(endog).sum(axis=1))
         used = np.all([values > 0 for values in weights], axis=0)

@@ -31,7 +31,7 @@ class PredictiveMoments(NamedTuple):
         What a count's variance under the family adds to its dispersion.
     df
         The degrees of freedom of the dispersion's estimate.
-    fitted_share
+    fitted_fraction
         The share of the observations that the weights used up, by which a maximum-likelihood dispersion is too small.
     """
 
@@ -43,7 +43,7 @@ class PredictiveMoments(NamedTuple):
     trials: Floats | None
     growth: float
     df: float
-    fitted_share: float = 0.0
+    fitted_fraction: float = 0.0
 
     @property
     def exact(self) -> "PredictiveMoments":

@@ -30,7 +30,7 @@ _CENTRAL_STEP = 1e-5  # of a standardised input
 class Outputs(NamedTuple):
     """A readout of the standardised outputs themselves, in which no class is a reference and no response has units."""
 
-    n_extras: int
+    n_ancillary: int
     is_affine: bool = True
 
     def on_rows(self, x: Floats) -> "Outputs":
@@ -42,8 +42,8 @@ class Outputs(NamedTuple):
     def slopes(self, outputs: Floats) -> Floats:
         return each_output(outputs)
 
-    def extra_slopes(self, outputs: Floats) -> Floats:
-        return np.zeros((self.n_extras, *outputs.shape))
+    def ancillary_slopes(self, outputs: Floats) -> Floats:
+        return np.zeros((self.n_ancillary, *outputs.shape))
 
 
 class Change(NamedTuple):
@@ -96,7 +96,7 @@ class Baseline:
     def sums(self, items: Iterable[tuple[Integers, Sequence[Change]]], gradients: bool) -> list[Floats]:
         """The q sums of each item, which is some rows of x and the changes to them that are added up.
 
-        They are (q, k, 1), or (q, k, 1 + P) with the gradient by the weights, extras and random intercepts.
+        They are (q, k, 1), or (q, k, 1 + P) with the gradient by the weights, ancillary parameters and random effects.
         """
         found = []
         waiting = ((len(changes[0].weights), self._sum(rows, changes, gradients)) for rows, changes in items)
@@ -183,7 +183,7 @@ class Baseline:
         if not wanted:
             return None
         seeds = (readout.slopes(outputs).swapaxes(0, 1) * change.weights[:, None, None]).reshape(-1, *outputs.shape)
-        self._add_extras(total, readout.extra_slopes(outputs), change.weights)
+        self._add_ancillary(total, readout.ancillary_slopes(outputs), change.weights)
         self._add_levels(total.gradient, seeds, levels)
         layers = self.network.predictor.split(total.gradient)
         for k, component in enumerate(self._components):
@@ -219,8 +219,8 @@ class Baseline:
         if wanted and not self.readout.is_affine:
             tangent = sum(sums[-1] for sums, _ in tangents.values())
             seeds = self._across(lambda readout: readout.slopes, rows, change, tangent).swapaxes(0, 1)
-            by_extras = self._across(lambda readout: readout.extra_slopes, rows, change, tangent)
-            self._add_extras(total, by_extras, np.ones((1, self.x.shape[1])))
+            by_ancillary = self._across(lambda readout: readout.ancillary_slopes, rows, change, tangent)
+            self._add_ancillary(total, by_ancillary, np.ones((1, self.x.shape[1])))
         for k, component in enumerate(self._components if wanted else ()):
             if not component.slopes or seeds is None and k not in tangents:
                 continue
@@ -256,14 +256,14 @@ class Baseline:
         for each, where in zip(levels, self.network.predictor.random_slices):
             if each is not None:
                 by_level = (seeds.reshape(-1, seeds.shape[2]) @ each).reshape(*seeds.shape[:2], -1)
-                gradient[:, len(self.network.family.extras) :][:, where] += by_level.swapaxes(1, 2).reshape(
+                gradient[:, len(self.network.family.ancillary) :][:, where] += by_level.swapaxes(1, 2).reshape(
                     len(seeds), -1
                 )
 
-    def _add_extras(self, total: _Sum, slopes: Floats, weights: Floats) -> None:
+    def _add_ancillary(self, total: _Sum, slopes: Floats, weights: Floats) -> None:
         if len(slopes):
-            by_extras = np.einsum("ekn,qn->qke", slopes, weights).reshape(-1, len(slopes))
-            total.gradient[:, len(self.network.params) : self.network.n_estimates] += by_extras
+            by_ancillary = np.einsum("ekn,qn->qke", slopes, weights).reshape(-1, len(slopes))
+            total.gradient[:, len(self.network.params) : self.network.n_estimates] += by_ancillary
 
     def _by_seeds(self, seeds: Floats) -> Floats:
         """The gradient by the bias, the random intercepts and the features that feed the outputs, as they stand."""

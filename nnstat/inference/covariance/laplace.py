@@ -1,6 +1,7 @@
 """A fitted network as a linear model in its estimates: the Jacobian, the curvature A and its inverse.
 
-The estimates are the weights and the family's extras. Random intercepts are eliminated: they follow the estimates.
+The estimates are the weights and the family's ancillary parameters. Random intercepts are eliminated: they
+follow the estimates.
 """
 
 from dataclasses import dataclass, replace
@@ -13,8 +14,8 @@ from scipy import sparse
 from nnstat._util.arrays import Floats, Integers
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
+from nnstat.fitting.ancillary import is_free
 from nnstat.fitting.block import BlockEvaluation
-from nnstat.fitting.extras import is_free
 from nnstat.fitting.intercepts import Arrow, InterceptInverse
 from nnstat.fitting.network import Network
 from nnstat.inference.covariance.gram import gram_sums
@@ -23,7 +24,7 @@ from nnstat.predictor.features import Features
 from nnstat.predictor.forward import Forward
 from nnstat.predictor.layout import Component
 
-_LEAST_INFORMATION = 0.01  # a standard error of 10 on an extra's unconstrained scale
+_LEAST_INFORMATION = 0.01  # a standard error of 10 on an ancillary parameter's unconstrained scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,7 @@ class Laplace:
     @property
     def penalty(self) -> Floats:
         """The decay on each estimate."""
-        return np.pad(self.network.penalty, (0, len(self.network.family.extras)))
+        return np.pad(self.network.penalty, (0, len(self.network.family.ancillary)))
 
     @property
     def prior(self) -> Floats:
@@ -78,7 +79,7 @@ class Laplace:
 
     @property
     def edf(self) -> float:
-        """The trace of the hat matrix, and one for each of the family's extras."""
+        """The trace of the hat matrix, and one for each of the family's ancillary parameters."""
         network = self.network
         root = self.root
         at_bounds = np.count_nonzero(~root[len(network.params) :].any(axis=1))
@@ -89,13 +90,13 @@ class Laplace:
             edf += len(variances) - network.intercept_penalty @ variances
         return float(edf)
 
-    def jacobian(self, forward: Forward, seeds: Floats, by_extras: Floats | None = None) -> Floats:
-        """Derivatives (P, r * n) of combinations (m, r, n) of the outputs, given any (e, r, n) by the extras."""
+    def jacobian(self, forward: Forward, seeds: Floats, by_ancillary: Floats | None = None) -> Floats:
+        """Derivatives (P, r * n) of combinations (m, r, n) of the outputs, given any (e, r, n) by `ancillary`."""
         jacobian = forward.jacobian(seeds).reshape(-1, seeds[0].size)
-        extras = len(self.network.family.extras)
-        if extras:
-            shape = extras, jacobian.shape[1]
-            jacobian = np.vstack([jacobian, np.zeros(shape) if by_extras is None else by_extras.reshape(shape)])
+        ancillary = len(self.network.family.ancillary)
+        if ancillary:
+            shape = ancillary, jacobian.shape[1]
+            jacobian = np.vstack([jacobian, np.zeros(shape) if by_ancillary is None else by_ancillary.reshape(shape)])
         if self.intercepts is not None:
             jacobian -= (forward.random_jacobian(seeds).T @ self.intercepts.coupling).T
         return jacobian
@@ -110,8 +111,8 @@ class Laplace:
 
     def scores(self, part: BlockEvaluation, seeds: Floats | None = None) -> Floats:
         """Each row's score (P, n), or that for another score (m, n) on the outputs."""
-        by_extras = part.likelihood.extra_scores(part.outputs, part.rows.y) * part.rows.weights
-        return self.jacobian(part.forward, (part.score if seeds is None else seeds)[:, None], by_extras)
+        by_ancillary = part.likelihood.ancillary_scores(part.outputs, part.rows.y) * part.rows.weights
+        return self.jacobian(part.forward, (part.score if seeds is None else seeds)[:, None], by_ancillary)
 
     def leverages(self, part: BlockEvaluation) -> Floats:
         """The hat matrix's block (n, m, m) for one observation of each row."""
@@ -179,14 +180,14 @@ def curvature(
     else:
         score, matrix, *by_level = gram_sums(network, data, moving)
     border = np.zeros((0, network.predictor.n_params))
-    if len(family.extras):
+    if len(family.ancillary):
         is_joint = observed and not family.has_glm_errors
-        by_extras, corner, border = data.sum(lambda block: network.evaluate(block).extra_derivatives(is_joint))
+        by_ancillary, corner, border = data.sum(lambda block: network.evaluate(block).ancillary_derivatives(is_joint))
         # One that is at a bound, or so near that the likelihood is flat, has no error, and adds none to the others.
-        free = is_free(family, by_extras) & (np.diag(corner) > _LEAST_INFORMATION)
+        free = is_free(family, by_ancillary) & (np.diag(corner) > _LEAST_INFORMATION)
         border = border * free[:, None]
         corner = corner * np.outer(free, free)
-        score = np.concatenate([score, by_extras])
+        score = np.concatenate([score, by_ancillary])
         matrix = np.block([[matrix, border[:, :size].T], [border[:, :size], corner]])
     if not network.predictor.random:
         return Curvature(matrix, None, score)

@@ -1,4 +1,4 @@
-"""The covariance of a network's weights and its family's extras.
+"""The covariance of a network's weights and its family's ancillary parameters.
 
 With A = J'WJ + diag(penalty), it is ``scale * A^-1``: the classical covariance without a penalty, and the posterior
 one with it. Robust covariances are ``A^-1 (meat + scale * penalty) A^-1``, whose last term keeps the uncertainty that
@@ -48,7 +48,7 @@ class Posterior:
     lengths : (P,)
         The square root of A's diagonal.
     edf
-        The trace of the hat matrix, and one for each of the family's extras.
+        The trace of the hat matrix, and one for each of the family's ancillary parameters.
     scale
         The dispersion, in the standardised deviance's units.
     residual_covariance : (m, m)
@@ -80,7 +80,7 @@ class Posterior:
 
     @property
     def is_held(self) -> Flags:
-        """Which estimates are extras at a bound. They have no error of their own, and add none to others."""
+        """Which estimates are ancillary parameters at a bound. They have no error, and add none to others."""
         return (np.arange(len(self.factor)) >= len(self.network.params)) & ~self.factor.any(axis=1)
 
     def identified(self, gradients: Floats) -> Flags:
@@ -101,7 +101,7 @@ class Posterior:
 
     def laplace(self, data: Data[Observations], dependence: Dependence) -> Laplace:
         """The network with the root of A^-1, which a plain covariance already holds."""
-        is_plain = not dependence.is_robust and self.has_plain_noise and not len(self.network.family.extras)
+        is_plain = not dependence.is_robust and self.has_plain_noise and not len(self.network.family.ancillary)
         if is_plain and self.scale > 0:
             return Laplace(self.network, self.factor / np.sqrt(self.scale), self.intercepts)
         return linearise(self.network, data)[0]
@@ -128,7 +128,7 @@ def find_posterior(
     is_maximum_likelihood = not is_flexible or network.predictor.is_linear and not network.penalty.any()
     local, inverse = linearise(network, rows, observed=is_maximum_likelihood and not network.family.has_glm_errors)
     edf = local.edf
-    deviance, scale, correlated = _noise(network, data, rule, edf - len(network.family.extras))
+    deviance, scale, correlated = _noise(network, data, rule, edf - len(network.family.ancillary))
     is_overdispersed = rule in COUNT_RULES and scale > 1 and len(network.family.responses) == 1
     if line is None:
         line = dispersion_line(network, data, scale) if is_overdispersed else np.array([scale, 0])
@@ -177,7 +177,7 @@ def assumed_meat(
                 dispersion_model.multiples(network.family.linear(part.outputs), block.exog, block.dispersion_exog)
             )
         jacobian = local.jacobian(part.forward, seeds)
-        scores = network.family.extra_scores(part.outputs, part.rows.y) * block.weights / np.sqrt(block.safe_counts)
+        scores = network.family.ancillary_scores(part.outputs, part.rows.y) * block.weights / np.sqrt(block.safe_counts)
         products = jacobian @ jacobian.T
         products[len(network.params) :, len(network.params) :] += scores @ scores.T
         return products

@@ -105,7 +105,7 @@ class Correction:
     Attributes
     ----------
     network
-        The wider model where the step starts. Gradients are by its weights, extras and random intercepts.
+        The wider model where the step starts. Gradients are by its weights, ancillary parameters and random intercepts.
     dictionary
     core, added
         The places among its estimates of the dictionary's weights, and of the others.
@@ -247,7 +247,7 @@ def correct(
     columns = slice(len(wider.params) - outputs * len(dictionary.orders), len(wider.params))
     added = np.arange(columns.start, columns.stop)
     prior = np.concatenate(
-        [decays * np.where(stand_ins, stand_ins, 1), np.zeros(len(wider.family.extras)), wider.intercept_penalty]
+        [decays * np.where(stand_ins, stand_ins, 1), np.zeros(len(wider.family.ancillary)), wider.intercept_penalty]
     )
     prior[size:] *= ~_fixed_effects(fitted, design)
     gradient, information = data.sum(partial(_score, network), forward_width(network))
@@ -261,7 +261,7 @@ def correct(
     network = replace(network, penalty=prior[: len(wider.params)], intercept_penalty=prior[size:])
 
     matrix, intercepts, _ = curvature(network, rows, moving=np.flatnonzero(stand_ins))
-    is_free = np.diag(matrix)[len(stand_ins) :] != 0  # an extra at its bound is not
+    is_free = np.diag(matrix)[len(stand_ins) :] != 0  # an ancillary parameter at its bound is not
     core = np.setdiff1d(np.flatnonzero(np.append(stand_ins, is_free)), added)
     root = invert(matrix[np.ix_(core, core)] + np.diag(prior[core])).root
     overlap = matrix[added[:, None], core] @ root
@@ -348,8 +348,8 @@ def _fixed_effects(network: Network, design: Design) -> Flags:
 
 
 def _score(network: Network, block: Observations) -> tuple[Floats, float]:
-    """The score by the weights, extras and intercepts, and the information about a bias."""
+    """The score by the weights, ancillary parameters and intercepts, and the information about a bias."""
     part = network.evaluate(block)
     size = len(network.params)
-    by_extras = network.family.extra_scores(part.outputs, part.rows.y) @ block.weights
-    return np.insert(part.gradient(), size, by_extras), np.sum(part.root**2) / len(part.outputs)
+    by_ancillary = network.family.ancillary_scores(part.outputs, part.rows.y) @ block.weights
+    return np.insert(part.gradient(), size, by_ancillary), np.sum(part.root**2) / len(part.outputs)

@@ -31,19 +31,19 @@ _UNSEEN = ("unseen",)
 
 
 class Representers(NamedTuple):
-    """Some estimates' rho: (E, places) by the weights that it moves, (E, e) by the extras, and by the intercepts."""
+    """Some estimates' rho: (E, places) by the weights that it moves, (E, e) by `ancillary`, and by the intercepts."""
 
     places: Integers
     weights: Floats
-    extras: Floats
+    ancillary: Floats
     intercepts: Floats
 
     @classmethod
     def of(cls, network: Network, rho: Floats, precision: type = np.float64) -> "Representers":
         """From rho (P, E), with the precision of its product with the Jacobian."""
-        weights, extras, intercepts = np.split(rho, [len(network.params), network.n_estimates])
+        weights, ancillary, intercepts = np.split(rho, [len(network.params), network.n_estimates])
         places = np.flatnonzero(weights.any(axis=1))
-        return cls(places, weights[places].T.astype(precision), extras.T.copy(), intercepts.copy())
+        return cls(places, weights[places].T.astype(precision), ancillary.T.copy(), intercepts.copy())
 
 
 def on_outputs(batches: Sequence[Representers], part: BlockEvaluation) -> Iterator[Floats]:
@@ -75,13 +75,13 @@ class _Residuals:
     ) -> Iterator[RowInfluence]:
         part = self.network.evaluate(block)
         scores = block.columns[_SCORES].T if _SCORES in block.columns else self.scores(part)
-        by_extras = self.network.family.extra_scores(part.outputs, part.rows.y) * block.weights
+        by_ancillary = self.network.family.ancillary_scores(part.outputs, part.rows.y) * block.weights
         root = part.root * np.sqrt(scales)[:, None]
         hidden = block.columns[_UNSEEN].T if _UNSEEN in block.columns else 0
         for rho, changes in zip(batches, on_outputs(batches, part)):
             seen = np.einsum("emn,mn->en", changes, scores)
-            if len(by_extras):
-                seen += rho.extras @ by_extras
+            if len(by_ancillary):
+                seen += rho.ancillary @ by_ancillary
             whitened = np.einsum("emn,mrn->ern", changes, root)
             yield RowInfluence(seen, whitened * hidden, np.einsum("ern,ern->en", whitened, whitened))
 

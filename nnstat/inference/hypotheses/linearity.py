@@ -129,7 +129,7 @@ def _efficient_score(
         meat = linear.scale * (matrix + np.diag(local.penalty))
     else:
         meat = assumed_meat(local, data, linear) + linear.scale * local.prior
-    total = score - local.penalty * np.pad(network.params, (0, len(network.family.extras)))
+    total = score - local.penalty * np.pad(network.params, (0, len(network.family.ancillary)))
     return efficient @ total, efficient @ meat @ efficient.T
 
 

@@ -137,7 +137,7 @@ class Shapes:
 
     @property
     def _outputs(self) -> Outputs:
-        return Outputs(len(self.network.family.extras))
+        return Outputs(len(self.network.family.ancillary))
 
     def _with_baseline(self, rows: Observations) -> tuple[Observations, Baseline]:
         return rows, Baseline(self.network, self._outputs, self.network.scaling.standardise(rows.exog))

@@ -35,8 +35,8 @@ def classical_test(posterior: Posterior, population: Population, name: str, df: 
     moves[inputs.rows] = basis
     sources = np.vstack([moves[:1], *(features.values(moves) for features, _ in network.predictor.direct)])
     gradients = np.kron(sources, np.eye(network.predictor.n_outputs))
-    extras = [(0, len(network.family.extras)), (0, 0)]
-    values, gradients = _estimable(posterior, network.params @ gradients, np.pad(gradients, extras))
+    ancillary = [(0, len(network.family.ancillary)), (0, 0)]
+    values, gradients = _estimable(posterior, network.params @ gradients, np.pad(gradients, ancillary))
     whitened = posterior.factor.T @ gradients
     if not np.isfinite(whitened).all() or not whitened.any():
         return Test()

@@ -17,7 +17,9 @@ def raw_factor(posterior: Posterior, matrix: Floats | None = None) -> Floats:
     if not posterior.null_space.size and not len(posterior.network.scaling.unused):
         return factor
     gradients = network.reported_changes(np.eye(len(posterior.factor)))
-    ignored = ~gradients[~posterior.is_held].any(axis=0)  # the weights of constant inputs, and extras at a bound
+    ignored = ~gradients[~posterior.is_held].any(
+        axis=0
+    )  # the weights of constant inputs, and ancillary parameters at a bound
     if matrix is not None:
         gradients = gradients @ matrix.T
         ignored = matrix[:, ignored].any(axis=1)

@@ -119,7 +119,7 @@ def _residuals(analysis: Analysis, observed: Floats, fitted: Floats) -> tuple[Fl
     family = analysis.family
     precision = data.unit_weights[data.counts > 0]
     if family.has_limits(precision) and np.isfinite(found := analysis.quantile_residuals()[:, data.counts > 0]).all():
-        return found, "scaled residual" if family.reports_rsquared else "quantile residual"
+        return found, "scaled residual" if family.is_normal else "quantile residual"
     scales = np.maximum(analysis.statistics.scales, 1e-300)[:, None]
     sizes = np.sqrt(family.mean_deviances(observed, fitted) * precision / scales)
     return np.sign(observed - fitted) * sizes, "scaled deviance residual"

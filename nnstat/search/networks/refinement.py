@@ -162,7 +162,7 @@ def _tolerance(candidate: Candidate) -> float:
     evaluation = candidate.evaluation
     penalty = candidate.plan.penalty
     # Beside estimated decays the last digits are not worth dear steps, nor those of a family's own parameters.
-    is_slow = len(evaluation.objective.family.extras) or not _is_exactly_solved(candidate)
+    is_slow = len(evaluation.objective.family.ancillary) or not _is_exactly_solved(candidate)
     if not (candidate.hidden or penalty is None and candidate.penalty.any() and is_slow):
         return _PENALISED[0]
     if penalty is None:
