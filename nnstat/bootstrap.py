@@ -70,7 +70,7 @@ def _distinct(analysis: Analysis) -> Distinct:
     """The rows, with the clusters that are resampled whole: those that were declared, or a random term's groups."""
     rows = analysis.data.whole("The bootstrap")
     ways: list[Any] = list(analysis.settings.dependence.resampled_ways())
-    ways += [rows.exog[:, term.columns[0]] for term in analysis.design.terms if term.mark == "random"]
+    ways += [rows.exog[:, term.columns[0]] for term in analysis.design.terms if term.kind.groups_rows]
     used = rows.counts > 0
     outermost = [outer for outer in ways if all(_is_nested(inner[used], outer[used]) for inner in ways)]
     if ways and not outermost:

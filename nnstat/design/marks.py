@@ -7,8 +7,7 @@ from typing import Any
 import pandas as pd
 
 from nnstat.design.frames.tables import no_column
-from nnstat.terms import MARKS as MARKS
-from nnstat.terms import Kind
+from nnstat.terms import MARKS, Kind
 
 
 def kinds_of_columns(options: Mapping[str, Any], names: Sequence[str]) -> dict[str, Kind]:

@@ -14,7 +14,7 @@ from nnstat.predictor.scaling import Scaling
 
 
 class Definition(NamedTuple):
-    """A line of the equation: ``name = function(bias + sum(weight * source))``. No function is ""."""
+    """A line of the equation: ``name = function(bias + sum(weight * source))``, by "logistic", "cos" or ""."""
 
     name: str
     function: str
@@ -113,7 +113,8 @@ def unused_name(name: str, taken: Collection[str]) -> str:
     return name
 
 
-def _by_term(rows: Integers, groups: Integers, scaling: Scaling, terms: Sequence[str]) -> dict[int, str]:
+def names_by_term(rows: Integers, groups: Integers, scaling: Scaling, terms: Sequence[str]) -> dict[int, str]:
+    """The term that each group of features reads, in the order of the formula."""
     return {int(group): terms[column] for column, group in sorted(zip(scaling.first_columns[rows - 1], groups))}
 
 
@@ -165,7 +166,7 @@ class Columns(Features):
         return Sources([columns[column] for column in self.columns], scaling.origin[self.rows - 1], slope)
 
     def group_names(self, scaling: Scaling, terms: Sequence[str]) -> dict[int, str]:
-        return _by_term(self.rows, self.groups, scaling, terms)
+        return names_by_term(self.rows, self.groups, scaling, terms)
 
 
 @dataclass(frozen=True, eq=False)
@@ -244,15 +245,11 @@ class Curves(Features):
         names = []
         lines = []
         counts = dict[str, int]()
-        origin = scaling.origin
         taken = set(columns)
-        places = scaling.first_columns[self.rows - 1]
-        gains = scaling.matrix.data[scaling.matrix.indptr[self.rows - 1]]
-        for row, place, gain, slope, centre, period in zip(
-            self.rows, places, gains, self.slopes, self.centres, self.periods
-        ):
+        for row, slope, centre, period in zip(self.rows, self.slopes, self.centres, self.periods):
+            place, origin, gain = scaling.line(row)
             source = columns[place]
-            bias = origin[row - 1] - centre
+            bias = origin - centre
             counts[source] = counts.get(source, 0) + 1
             names.append(name := unused_name(f"{source}_{self.suffix}{counts[source]}", taken))
             if np.isfinite(period):
@@ -266,7 +263,7 @@ class Curves(Features):
         return Sources(names, np.full(len(self), -1.0), 2 * np.eye(len(self)), tuple(lines))
 
     def group_names(self, scaling: Scaling, terms: Sequence[str]) -> dict[int, str]:
-        named = _by_term(self.rows, self.groups, scaling, terms)
+        named = names_by_term(self.rows, self.groups, scaling, terms)
         has_next = {group: named.get(group + 1) == name for group, name in named.items()}
         return {group: f"{name} ({'gentle ' if has_next[group] else ''}curve)" for group, name in named.items()}
 
@@ -368,5 +365,5 @@ class Mixtures(Features):
         return Sources(names, np.zeros(len(self)), np.eye(len(self)), (*inner.definitions, *lines))
 
     def group_names(self, scaling: Scaling, terms: Sequence[str]) -> dict[int, str]:
-        named = _by_term(self.rows, self.groups, scaling, terms)
+        named = names_by_term(self.rows, self.groups, scaling, terms)
         return {group: f"{name} ({self.suffix})" for group, name in named.items()}

@@ -29,7 +29,7 @@ class Scaling:
     matrix: sparse.csr_array
     groups: Integers
 
-    @property
+    @cached_property
     def origin(self) -> Floats:
         """The standardised inputs where every design column is zero."""
         return -(self.matrix @ self.centre)
@@ -53,6 +53,11 @@ class Scaling:
     def rows_of(self, columns: Sequence[int] | Integers) -> Integers:
         """The rows of the standardised matrix, whose row 0 holds ones, that read some design columns."""
         return 1 + np.flatnonzero(np.isin(self.first_columns, columns))
+
+    def line(self, row: int) -> tuple[int, float, float]:
+        """For a row of x that is one number, ``origin + gain * exog[:, column]``: its column, origin and gain."""
+        entry = self.matrix.indptr[row - 1]
+        return self.matrix.indices[entry], self.origin[row - 1], self.matrix.data[entry]
 
     def unstandardise(self, x: Floats) -> Floats:
         """The inverse of `standardise`. Constant columns take their one value."""

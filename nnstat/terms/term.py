@@ -39,11 +39,6 @@ class Term:
     automatic: bool = False
     indicator: bool = False
 
-    @property
-    def mark(self) -> str | None:
-        """The name of its mark."""
-        return self.kind.mark
-
     def linear_counterpart(self) -> "Term":
         """The term as the linear model has it."""
         return replace(self, kind=self.kind.linear_counterpart())

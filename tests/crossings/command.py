@@ -16,6 +16,7 @@ def read_arguments():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=200, help="the number of seeds")
     parser.add_argument("--seeds", type=int, nargs="+", help="these seeds, in place of a range")
+    parser.add_argument("--term", default="", help="only the seeds whose formula holds this text")
     parser.add_argument("--jobs", type=int, default=1, help="the number of processes")
     parser.add_argument("--invariant", choices=INVARIANTS, metavar="NAME", help="check only this, on every crossing")
     parser.add_argument("--all", action="store_true", help="check the costly invariants on every crossing too")
@@ -52,6 +53,7 @@ def print_failures(groups, should_shrink):
 def main():
     arguments = read_arguments()
     seeds = arguments.seeds or range(arguments.first, arguments.first + arguments.count)
+    seeds = [seed for seed in seeds if not arguments.term or arguments.term in draw(seed).formula]
     invariants = [arguments.invariant] if arguments.invariant else list(INVARIANTS) if arguments.all else None
     start = time.perf_counter()
     outcomes = []

@@ -304,7 +304,9 @@ def _with_linear_terms(network: Network, design: Design) -> tuple[Network, dict[
     """The same function with a linear term without decay for each unmarked input, which the fit has shrunk or left to
     its units; and the row of the output layer for each such row of x.
     """
-    rows = network.scaling.rows_of([column for term in design.terms if term.mark is None for column in term.columns])
+    rows = network.scaling.rows_of(
+        [column for term in design.terms if term.kind.may_interact for column in term.columns]
+    )
     lacking = np.setdiff1d(rows, list(_linear_terms(network.predictor)))
     network = widened(network, Columns(lacking, 0 * lacking))
     terms = _linear_terms(network.predictor)

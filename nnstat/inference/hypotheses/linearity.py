@@ -135,7 +135,7 @@ def _efficient_score(
 
 def _extended(linear: Network, terms: Sequence[Term], sample: Observations, most: int) -> Network:
     """The linear model with at most so many further inputs, whose weights are zero."""
-    free = [column for term in terms if term.mark in (None, "curve") for column in term.columns]
+    free = [column for term in terms if term.kind.may_be_nonlinear for column in term.columns]
     read = np.append(0, linear.scaling.rows_of(free))
     inputs = len(read) - 1
     shares = sizes(sample) / sizes(sample).sum()
