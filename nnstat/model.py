@@ -49,7 +49,7 @@ class NeuralNetRegression(GenericLikelihoodModel):
             lets the data choose among linear terms, a curve for each input, and an average of several networks.
         average : bool
             Whether the default averages its networks (default), or keeps the best one, for a shorter equation.
-        family : str or statsmodels family, optional
+        family : str, statsmodels family or nnstat.families.Family, optional
             "gaussian", "student", "gamma", "beta", "tweedie", "binomial", "ordinal", "multinomial", "poisson",
             "negative_binomial", "zero_inflated_poisson", "zero_inflated_negative_binomial", or "survival" with the
             response ``time + event``. The default reads the response: two classes are binomial, more are ordinal if

@@ -99,7 +99,7 @@ def from_formula(
     data = replace(data.complete(missing), counts_trials=counts_trials)
     with explaining(data.dropped if pilot is None else pilot.dropped):
         parsed = restore_dtypes(parsed, table, data.rows)
-        fields = {"formula": formula, "named_extras": named, "keeps_missing": missing == "keep"}
+        fields = {"formula": formula, "named_row_data": named, "keeps_missing": missing == "keep"}
         design, sample = _build(parsed, data, table, check_size, hidden, True, fields)
     _warn_of_codes(sample, data)
     return (design, sample) if pilot is None else pilot.completed(design, sample)
@@ -150,7 +150,7 @@ def from_arrays(
     data = UsedColumns(responses, read_inputs(parsed, right, rows), read_row_data(row_data, rows, right), rows)
     del responses
     data = replace(data.complete(missing), counts_trials=counts_trials)
-    fields: dict[str, Any] = {"formula": None, "named_extras": named, "keeps_missing": missing == "keep"}
+    fields: dict[str, Any] = {"formula": None, "named_row_data": named, "keeps_missing": missing == "keep"}
     fields |= {"layout": layout, "named": is_named, "ones": ones[0] if ones else None}
     with explaining(data.dropped):
         labelled = rows.indexed or is_named or left_is_named

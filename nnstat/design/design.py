@@ -39,7 +39,7 @@ class Design:
         Whether the columns add up to a constant in place of a bias, as the dummies of ``g - 1`` do in a linear model.
     keeps_missing : bool
         Whether rows with missing inputs are used, in the fit and in new data.
-    named_extras : dict
+    named_row_data : dict
         The column for each of the weights, offset, exposure and entry that was given by name.
     offsets : tuple of str
         Which of "offset" and "exposure" the model has, by name or as values.
@@ -51,7 +51,7 @@ class Design:
     variables: dict[str, Variable]
     response: Response
     intercept: bool
-    named_extras: dict[str, str]
+    named_row_data: dict[str, str]
     offsets: tuple[str, ...]
     factors: tuple[Factor, ...]
     blocks: tuple[ColumnBlock, ...]
@@ -208,7 +208,7 @@ class Design:
                 if values is not None:
                     raise ValueError(f"The model was made without an {option}, so it cannot predict with one.")
                 continue
-            values = self.named_extras.get(option) if values is None else values
+            values = self.named_row_data.get(option) if values is None else values
             if values is None:
                 raise ValueError(f"The model's {option} was given as values, so pass {option}= for the new rows too.")
             row_data[option] = read_row_values(values, option, RowIndex.of(table), table)

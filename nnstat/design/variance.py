@@ -32,7 +32,7 @@ def with_variance(read: Reader, formula: str, variance: str, subset: Any) -> tup
         design, sample = read(formula, subset=both)
         own, rows = read(text, subset=both)
         sample = replace(sample, n_dropped=total - len(sample.exog), dropped=dropped)
-    return design, replace(sample, dispersion_exog=rows.exog), replace(own, offsets=(), named_extras={})
+    return design, replace(sample, dispersion_exog=rows.exog), replace(own, offsets=(), named_row_data={})
 
 
 def _is_kept(sample: Sample) -> Any:

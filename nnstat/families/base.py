@@ -108,7 +108,7 @@ class Family(ABC):
     location: Floats = field(default_factory=lambda: np.zeros(1))
     output_scale: Floats = field(default_factory=lambda: np.ones(1))
     precision: Floats = field(default_factory=lambda: np.ones(1))
-    extras: Floats = field(default_factory=lambda: np.zeros(0))
+    ancillary: Floats = field(default_factory=lambda: np.zeros(0))
     weight_unit: float | None = None
 
     # Reading the response
@@ -161,7 +161,7 @@ class Family(ABC):
         """An encoded response and its rows' weights, once their precisions are multiplied by these."""
         return y, weights * precisions
 
-    def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
+    def standardised(self, endog: Floats, exog: Floats, weights: Floats, offset: Floats | None, **options: Any) -> Self:
         """The family with its outputs' scale and its starting `ancillary` learnt from rows whose weights sum to 1.
 
         The options are `has_bias`, without which the outputs cannot be centred, `scale_responses` and `nobs`.
@@ -172,10 +172,10 @@ class Family(ABC):
         """The standardised family without any predictors that its usual linear model lacks."""
         return self
 
-    def summary_score(self, endog: Floats, shares: Floats) -> Floats:
+    def summary_score(self, endog: Floats, weights: Floats) -> Floats:
         """One standardised value (n,) for each row, which does not depend on how the response is presented."""
-        scores = [standard_score(row, shares) for row in endog]
-        return scores[0] if len(scores) == 1 else standard_score(np.sum(scores, axis=0), shares)
+        scores = [standard_score(row, weights) for row in endog]
+        return scores[0] if len(scores) == 1 else standard_score(np.sum(scores, axis=0), weights)
 
     def row_kinds(self, endog: Floats) -> Integers | None:
         """Codes of the kinds of row that every subsample must hold."""
@@ -193,7 +193,7 @@ class Family(ABC):
             self.refuse("a rule for which of its predictors takes an offset (encode_offset)")
         return offset / self.output_scale[:, None]
 
-    def canonical(self, y: Floats, shares: Floats, has_bias: bool) -> Canonical:
+    def canonical(self, y: Floats, weights: Floats, has_bias: bool) -> Canonical:
         """The same problem in a form that does not depend on the order, the direction or the units of responses."""
         return Canonical(self, y, np.zeros(self.n_outputs), np.eye(self.n_outputs))
 
@@ -311,13 +311,13 @@ class Family(ABC):
         return -np.inf, np.inf
 
     @property
-    def ancillary(self) -> Floats:
-        """The ancillary parameters."""
-        return self.extras
+    def extras(self) -> Floats:
+        """`ancillary`."""
+        return self.ancillary
 
     def with_ancillary(self, ancillary: Floats) -> Self:
         """The family at other ancillary parameters."""
-        return replace(self, extras=ancillary)
+        return replace(self, ancillary=ancillary)
 
     def reported_ancillary(self, ancillary: Floats) -> Floats:
         """The ancillary parameters as `params` shows them. By default they are held as the logarithms of those."""

@@ -34,12 +34,12 @@ class Beta(Dispersed):
         response.require_numbers(self.name)
         needs = "values above 0 and below 1 (family='binomial' takes shares that reach them)"
         response.require(self.name, (response.values > 0) & (response.values < 1), needs)
-        return self.for_response(response, link, extras=np.zeros(1))
+        return self.for_response(response, link, ancillary=np.zeros(1))
 
-    def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
-        mean = endog[0] @ shares
-        variance = (endog[0] - mean) ** 2 @ shares + _EDGE
-        return self.with_ancillary(np.log([max(mean * (1 - mean) / variance - 1, 0.1) / (endog[1] @ shares)]))
+    def standardised(self, endog: Floats, exog: Floats, weights: Floats, offset: Floats | None, **options: Any) -> Self:
+        mean = endog[0] @ weights
+        variance = (endog[0] - mean) ** 2 @ weights + _EDGE
+        return self.with_ancillary(np.log([max(mean * (1 - mean) / variance - 1, 0.1) / (endog[1] @ weights)]))
 
     def encode(self, endog: Floats) -> Floats:
         return np.vstack([np.log(endog[0]), np.log1p(-endog[0]), endog[1]])
@@ -75,11 +75,11 @@ class Beta(Dispersed):
         a, b, precision = self._shapes(outputs, y)
         by_a = y[0] - digamma(a)
         by_b = y[1] - digamma(b)
-        bend_a = a * trigamma(a)
-        bend_b = b * trigamma(b)
+        curvature_a = a * trigamma(a)
+        curvature_b = b * trigamma(b)
         scores = precision * digamma(precision) + a * by_a + b * by_b
-        information = a * bend_a + b * bend_b - precision**2 * trigamma(precision) - scores
-        cross = precision * self.link.inverse_deriv(outputs) * (bend_a - bend_b - by_a + by_b)
+        information = a * curvature_a + b * curvature_b - precision**2 * trigamma(precision) - scores
+        cross = precision * self.link.inverse_deriv(outputs) * (curvature_a - curvature_b - by_a + by_b)
         return scores @ weights, (information @ weights)[None], cross[None]
 
     def expected_cross(self, outputs: Floats, y: Floats, observed: Floats) -> Floats:

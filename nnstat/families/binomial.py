@@ -54,8 +54,8 @@ class Binomial(GLM):
     def is_reversible(self) -> bool:
         return type(self.link) in _SYMMETRIC_LINKS
 
-    def canonical(self, y: Floats, shares: Floats, has_bias: bool) -> Canonical:
-        found = super().canonical(y[:1], shares, has_bias)
+    def canonical(self, y: Floats, weights: Floats, has_bias: bool) -> Canonical:
+        found = super().canonical(y[:1], weights, has_bias)
         return found._replace(y=self.encode(found.y + (found.permutation[0, 0] < 0)))
 
     def rounded(self, y: Floats, snap: Callable[..., Floats]) -> Floats:
@@ -65,9 +65,9 @@ class Binomial(GLM):
         self, outputs: Floats, y: Floats, weights: Floats, trials: Floats | None, scales: Floats
     ) -> Floats:
         size = 1 if trials is None else np.where(trials > 0, trials, 1)
-        share = y[:1]
-        ways = gammaln(size + 1) - gammaln(size * share + 1) - gammaln(size * (1 - share) + 1)
-        saturated = ways / size + xlogy(share, share) + xlogy(1 - share, 1 - share)
+        proportion = y[:1]
+        ways = gammaln(size + 1) - gammaln(size * proportion + 1) - gammaln(size * (1 - proportion) + 1)
+        saturated = ways / size + xlogy(proportion, proportion) + xlogy(1 - proportion, 1 - proportion)
         return weights * (saturated - 0.5 * self.deviances(outputs, y))
 
     @property

@@ -7,7 +7,7 @@ The cells follow the pooled cumulative hazard of Nelson and Aalen, with Efron's 
 at risk have the event, it rises by ``H = 1/n + 1/(n - 1) + ... + 1/(n - d + 1)``, and the d rows, which leave one by
 one, miss ``n * H - d`` of that between them. An interval is one cell, and so has a constant hazard, unless it holds a
 time when nobody is at risk, or Kolmogorov's test finds that the cumulative hazard is not linear in it. It is then
-cut where it departs most, and so on. That one rule finds heaps of events, and stretches without any.
+cut where it departs most, and so on. That one rule finds point masses of events, and stretches without any.
 
 A row is at risk on (entry, time], as in R's ``Surv``. If more rows enter at the first entry than at any other time, as
 they do when no entry is given, that is the start of follow-up, and they are at risk at that moment too.
@@ -194,7 +194,7 @@ class RiskTable:
         self._least_departure = _LEAST_DEPARTURE * min(self._rises.sum(), 1)
 
     def knots(self) -> Floats:
-        """The times that end equal shares of the events. A heap may end several, and the last is the longest time."""
+        """The times that end equal shares of the events. A tie may end several, and the last is the longest time."""
         count = int(np.clip(np.sqrt(self.events.sum() + 1e-6), 1, _MOST_INTERVALS))
         knots = weighted_quantiles(self.times, self.events, np.arange(1, count + 1) / count)
         return np.where(knots < self.times[-1], knots, self._moments[-1])
@@ -207,7 +207,7 @@ class RiskTable:
         events = np.bincount(intervals, [self.events[cell.first : cell.last].sum() for cell in cells])
         hazards = np.where(hazards > 0, hazards, _LEAST_EVENTS * (np.bincount(intervals, hazards) / events)[intervals])
         widths = np.diff(ends, prepend=self._moments[0])
-        widths = np.where(widths > 0, widths, widths.mean())  # a heap at the origin is an interval by itself
+        widths = np.where(widths > 0, widths, widths.mean())  # a point mass at the origin is an interval by itself
         sizes = hazards / np.bincount(intervals, hazards)[intervals] * widths[intervals]
         leads = sizes * [self._lead(cell) for cell in cells]
         return Clock(np.array([self._moments[0], *(cell.end for cell in cells)]), sizes, leads, intervals)
@@ -223,14 +223,14 @@ class RiskTable:
 
     def _refined(self, cells: list[_Cell]) -> list[_Cell]:
         """Cut the cell that fits worst, until all fit."""
-        misfits = {cell: self._misfit(cell) for cell in cells}
+        statistics = {cell: self._lack_of_fit(cell) for cell in cells}
         for _ in range(_MOST_CUTS):
-            worst = max(misfits, key=lambda cell: round(misfits[cell], 6))
-            if misfits[worst] <= 1:
+            worst = max(statistics, key=lambda cell: round(statistics[cell], 6))
+            if statistics[worst] <= 1:
                 break
-            del misfits[worst]
-            misfits |= {cell: self._misfit(cell) for cell in self._cut(worst)}
-        return sorted(misfits)
+            del statistics[worst]
+            statistics |= {cell: self._lack_of_fit(cell) for cell in self._cut(worst)}
+        return sorted(statistics)
 
     def _lead(self, cell: _Cell) -> float:
         """The share of a cell that its events miss, on average, for being tied."""
@@ -255,7 +255,7 @@ class RiskTable:
         above = rises.cumsum() - line
         return np.array([rises - above, above])
 
-    def _misfit(self, cell: _Cell) -> float:
+    def _lack_of_fit(self, cell: _Cell) -> float:
         """A cell's greatest departure from an even hazard, over the most that chance explains."""
         if cell.first == cell.last or cell.start == cell.end:
             return 0.0

@@ -30,10 +30,10 @@ class Gamma(GLM):
         """Whether the response keeps its own units, which move the bias and nothing else."""
         return isinstance(self.link, sm.links.Log)
 
-    def canonical(self, y: Floats, shares: Floats, has_bias: bool) -> Canonical:
+    def canonical(self, y: Floats, weights: Floats, has_bias: bool) -> Canonical:
         if not (has_bias and self._has_units):
-            return super().canonical(y, shares, has_bias)
-        return super().canonical(y / (y @ shares)[:, None], shares, has_bias)._replace(shift=np.log(y @ shares))
+            return super().canonical(y, weights, has_bias)
+        return super().canonical(y / (y @ weights)[:, None], weights, has_bias)._replace(shift=np.log(y @ weights))
 
     def rounded(self, y: Floats, snap: Callable[..., Floats]) -> Floats:
         return y.astype("float32") if self._has_units else y

@@ -40,9 +40,9 @@ class Gaussian(GLM):
             if not is_reached and np.ptp(values):
                 raise ValueError(f"The link cannot reach the mean of {name!r}, {mean:g}: rescale it.")
 
-    def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
-        precision = self.response_scale(endog, shares, options["scale_responses"]) ** -2
-        return replace(super().standardised(endog, exog, shares, offset, **options), precision=precision)
+    def standardised(self, endog: Floats, exog: Floats, weights: Floats, offset: Floats | None, **options: Any) -> Self:
+        precision = self.response_scale(endog, weights, options["scale_responses"]) ** -2
+        return replace(super().standardised(endog, exog, weights, offset, **options), precision=precision)
 
     def observation_loglike(
         self, outputs: Floats, y: Floats, weights: Floats, trials: Floats | None, scales: Floats
@@ -60,10 +60,10 @@ class LeastSquares(Gaussian):
     is_quadratic = is_canonical = True
     is_reversible = True
 
-    def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
+    def standardised(self, endog: Floats, exog: Floats, weights: Floats, offset: Floats | None, **options: Any) -> Self:
         endog = endog if offset is None else endog - offset
-        sd = self.response_scale(endog, shares, options["scale_responses"])
-        return replace(self, location=endog @ shares * options["has_bias"], output_scale=sd)
+        sd = self.response_scale(endog, weights, options["scale_responses"])
+        return replace(self, location=endog @ weights * options["has_bias"], output_scale=sd)
 
     def encode(self, endog: Floats) -> Floats:
         return (endog - self.location[:, None]) / self.output_scale[:, None]

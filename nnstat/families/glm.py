@@ -61,16 +61,16 @@ class GLM(LinkedMean):
         """Refuse values that the family cannot have."""
         response.require(self.label, response.values >= 0, "values that are not negative")
 
-    def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
+    def standardised(self, endog: Floats, exog: Floats, weights: Floats, offset: Floats | None, **options: Any) -> Self:
         if not isinstance(self.link, sm.links.Power):  # only their linear predictors carry the response's units
             return self
-        sd = self.response_scale(endog, shares, options["scale_responses"])
-        return replace(self, output_scale=sd * np.abs(self.link.deriv(endog @ shares)))
+        sd = self.response_scale(endog, weights, options["scale_responses"])
+        return replace(self, output_scale=sd * np.abs(self.link.deriv(endog @ weights)))
 
     @staticmethod
-    def response_scale(endog: Floats, shares: Floats, separately: bool) -> Floats:
+    def response_scale(endog: Floats, weights: Floats, separately: bool) -> Floats:
         """The standard deviation of each response, or for all their geometric mean."""
-        sd = standard_deviation(endog, shares)
+        sd = standard_deviation(endog, weights)
         return sd if separately else np.exp(np.log(sd).mean()) * np.ones(len(endog))
 
     @property
@@ -78,7 +78,7 @@ class GLM(LinkedMean):
         """Whether reversing the response only reverses the outputs."""
         return False
 
-    def canonical(self, y: Floats, shares: Floats, has_bias: bool) -> Canonical:
+    def canonical(self, y: Floats, weights: Floats, has_bias: bool) -> Canonical:
         lead = y[:, :_KEY_ROWS]
         keys = (lead - lead.mean(axis=1, keepdims=True)) @ np.random.default_rng(0).normal(size=lead.shape[1])
         order = np.argsort(np.abs(keys))

@@ -44,19 +44,19 @@ class Multinomial(ClassFamily):
         ranks = np.arange(len(levels))
         return self.for_response(response, links.Logit(), len(levels) - 1, levels=levels, ranks=ranks)
 
-    def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
+    def standardised(self, endog: Floats, exog: Floats, weights: Floats, offset: Floats | None, **options: Any) -> Self:
         codes = self.row_kinds(endog)
         count = len(self.levels)
-        sizes = np.bincount(codes, shares, count)
+        sizes = np.bincount(codes, weights, count)
         distance = np.zeros(count)
         if len(np.unique(sizes.round(9))) < count:  # equal classes are told apart by where they lie
             for column in exog.T:
                 if ((column > column.min()) & (column < column.max())).any():  # dummies depend on the reference level
-                    distance += np.bincount(codes, shares * standard_score(column, shares), count) ** 2
+                    distance += np.bincount(codes, weights * standard_score(column, weights), count) ** 2
         return replace(self, ranks=np.argsort(np.lexsort(np.round([distance, -sizes], 9))))
 
-    def summary_score(self, endog: Floats, shares: Floats) -> Floats:
-        return standard_score(self.ranks[self.row_kinds(endog)], shares)
+    def summary_score(self, endog: Floats, weights: Floats) -> Floats:
+        return standard_score(self.ranks[self.row_kinds(endog)], weights)
 
     def encode(self, endog: Floats) -> Floats:
         return self.observed(endog)
@@ -65,9 +65,9 @@ class Multinomial(ClassFamily):
         if offset is not None:
             raise ValueError("A multinomial model takes no offset or exposure: each class would need its own.")
 
-    def canonical(self, y: Floats, shares: Floats, has_bias: bool) -> Canonical:
+    def canonical(self, y: Floats, weights: Floats, has_bias: bool) -> Canonical:
         ranked = replace(self, ranks=np.arange(len(self.ranks)))
-        return super().canonical(y[np.argsort(self.ranks)], shares, has_bias)._replace(family=ranked)
+        return super().canonical(y[np.argsort(self.ranks)], weights, has_bias)._replace(family=ranked)
 
     def null_outputs(self, y: Floats, weights: Floats) -> Floats:
         return self.coding.T @ np.log(np.maximum(y @ weights / weights.sum(), 1e-6))

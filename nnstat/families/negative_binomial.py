@@ -58,7 +58,7 @@ class NegativeBinomial(Poisson):
         alpha = self.base.alpha
         scores = alpha_scores(mean, y, alpha)
         cross = self.score(outputs, y) * alpha * mean / (1 + alpha * mean)
-        information = np.sum((scores - alpha_bends(mean, y, alpha)) @ weights)
+        information = np.sum((scores - alpha_curvatures(mean, y, alpha)) @ weights)
         return np.array([np.sum(scores @ weights)]), np.array([[information]]), cross[None]
 
     @property
@@ -71,7 +71,7 @@ class NegativeBinomial(Poisson):
         base = copy.copy(self.base)
         base.alpha = float(np.exp(ancillary[0]))
         base.variance = sm.varfuncs.NegativeBinomial(base.alpha)
-        return replace(self, base=base, extras=ancillary)
+        return replace(self, base=base, ancillary=ancillary)
 
     @property
     def notes(self) -> list[str]:
@@ -89,7 +89,7 @@ def alpha_scores(mean: Floats, y: Floats, alpha: float) -> Floats:
     return -size * (ways - np.log1p(mean / size) + (mean - y) / (mean + size))
 
 
-def alpha_bends(mean: Floats, y: Floats, alpha: float) -> Floats:
+def alpha_curvatures(mean: Floats, y: Floats, alpha: float) -> Floats:
     """The derivative of `alpha_scores` by the logarithm of alpha, plus those scores."""
     size = 1 / alpha
     ways = of_counts(lambda counts: zeta(2, size + counts) - zeta(2, size), y)

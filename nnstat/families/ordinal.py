@@ -48,10 +48,10 @@ class Ordinal(ClassFamily):
                 "Group them, or use a continuous family."
             )
         ancillary = np.zeros(max(len(levels) - 2, 0))
-        return self.for_response(response, link, levels=levels, extras=ancillary)
+        return self.for_response(response, link, levels=levels, ancillary=ancillary)
 
-    def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
-        return self.with_ancillary(np.log(np.diff(self._marginal_thresholds(endog, shares))))
+    def standardised(self, endog: Floats, exog: Floats, weights: Floats, offset: Floats | None, **options: Any) -> Self:
+        return self.with_ancillary(np.log(np.diff(self._marginal_thresholds(endog, weights))))
 
     def null_outputs(self, y: Floats, weights: Floats) -> Floats:
         return np.mean(self.thresholds - self._marginal_thresholds(y, weights), keepdims=True)
@@ -190,7 +190,7 @@ class Ordinal(ClassFamily):
         return -np.ones((len(self.levels) - 1, 1))
 
     def reported_ancillary(self, ancillary: Floats) -> Floats:
-        return replace(self, extras=ancillary).thresholds
+        return replace(self, ancillary=ancillary).thresholds
 
     def unconstrained_ancillary(self, reported: Floats) -> Floats:
         return np.log(np.diff(reported))

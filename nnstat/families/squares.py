@@ -46,7 +46,7 @@ class StudentSquares(LinkedMean):
     ancillary_bounds = np.log(DF_RANGE[0]), np.log(DF_RANGE[1])
 
     def read(self, response: Outcome, link: sm.links.Link | None) -> Family:
-        return self.for_response(response, sm.links.Log(), extras=np.zeros(1))
+        return self.for_response(response, sm.links.Log(), ancillary=np.zeros(1))
 
     def summary_score(self, endog: Floats, shares: Floats) -> Floats:
         return super().summary_score(np.log1p(endog), shares)

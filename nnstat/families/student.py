@@ -20,7 +20,7 @@ from nnstat.families.squares import DF_RANGE, StudentSquares
 _SEARCH_DF = 8.0
 _WILD_DF = 1.5
 _DF_PER_SHARE = 10.0  # a network that can pass through many of the rows would call all the others outliers
-_LEAST_SCALE = 1e-6  # of the response's own spread
+_LEAST_SCALE = 1e-6  # of the response's standard deviation
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,14 +43,18 @@ class Student(Dispersed):
         link = self.checked_link(link, links.Identity)
         response.require_one_column(self.name)
         response.require_numbers(self.name)
-        return self.for_response(response, link, extras=np.log([8, 0.8]))
+        return self.for_response(response, link, ancillary=np.log([8, 0.8]))
 
-    def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
+    def standardised(self, endog: Floats, exog: Floats, weights: Floats, offset: Floats | None, **options: Any) -> Self:
         values = endog[0] if offset is None else endog[0] - offset
-        tamed = np.clip(values, *weighted_quantiles(values, shares, [0.025, 0.975]))  # or one outlier sets the units
-        tamed = (tamed if np.ptp(tamed) else values)[None]
+        winsorised = np.clip(
+            values, *weighted_quantiles(values, weights, [0.025, 0.975])
+        )  # or one outlier sets the units
+        winsorised = (winsorised if np.ptp(winsorised) else values)[None]
         return replace(
-            self, location=tamed @ shares * options["has_bias"], output_scale=standard_deviation(tamed, shares)
+            self,
+            location=winsorised @ weights * options["has_bias"],
+            output_scale=standard_deviation(winsorised, weights),
         )
 
     def encode(self, endog: Floats) -> Floats:
@@ -88,14 +92,14 @@ class Student(Dispersed):
 
     def ancillary_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
         df, precision, residuals = self._parts(outputs, y)
-        shares = 1 - 1 / (1 + precision[0] / df * residuals[0] ** 2)
+        fractions = 1 - 1 / (1 + precision[0] / df * residuals[0] ** 2)
         total = weights.sum()
-        first = shares @ weights
-        bend = (df + 1) * (shares * (1 - shares)) @ weights
+        first = fractions @ weights
+        curvature = (df + 1) * (fractions * (1 - fractions)) @ weights
         halves = np.array([df / 2, (df + 1) / 2])
         (constant,) = df**2 / 4 * np.diff(zeta(2, halves)) + df / 2 * np.diff(digamma(halves))
-        by_df = total * constant + df / 2 * np.log1p(-shares) @ weights + df * first - bend / 2
-        information = -np.array([[by_df, df * first - bend], [df * first - bend, -2 * bend]])
+        by_df = total * constant + df / 2 * np.log1p(-fractions) @ weights + df * first - curvature / 2
+        information = -np.array([[by_df, df * first - curvature], [df * first - curvature, -2 * curvature]])
         score = self.score(outputs, y)
         near = df / (df + precision * residuals**2)
         cross = np.array([score * (near - df / (df + 1)), 2 * score * near])
@@ -111,7 +115,7 @@ class Student(Dispersed):
         """
         start = self.ancillary
         for least_df in (_SEARCH_DF, _WILD_DF):
-            found = search(replace(self, least_df=least_df, extras=start))
+            found = search(replace(self, least_df=least_df, ancillary=start))
             freed = max(DF_RANGE[0], _DF_PER_SHARE * found.fitted_fraction)
             if freed >= least_df or found.family.ancillary[0] > np.log(least_df):
                 break
@@ -123,7 +127,7 @@ class Student(Dispersed):
         return found
 
     def family_of_squares(self) -> Family:
-        return StudentSquares(extras=self.ancillary[:1])
+        return StudentSquares(ancillary=self.ancillary[:1])
 
     def log_precision(self, ancillary: Floats) -> float:
         return float(np.log((np.exp(ancillary[0]) + 1) / (np.exp(ancillary[0]) + 3)) - 2 * ancillary[1])

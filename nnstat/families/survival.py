@@ -103,9 +103,9 @@ class Survival(Family):
     def observe(self, response: Outcome) -> tuple[Floats, None]:
         return np.vstack([response.values, 0 * response.values[0] if response.entry is None else response.entry]), None
 
-    def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: Any) -> Self:
+    def standardised(self, endog: Floats, exog: Floats, weights: Floats, offset: Floats | None, **options: Any) -> Self:
         time, event, entry = endog
-        table = RiskTable(time, event, entry, shares * options["nobs"])
+        table = RiskTable(time, event, entry, weights * options["nobs"])
         if not len(table.times):
             raise ValueError(f"family='survival' needs events, but {self.responses[0]!r} has none after entry.")
         ends, intervals = np.unique(table.knots(), return_inverse=True)
@@ -119,21 +119,21 @@ class Survival(Family):
             precision=np.ones(outputs),
         )
         y = family.encode(endog)
-        crude = np.log(np.bincount(family._intervals(y), y[0] * shares) / (y[3:] @ shares))
+        crude = np.log(np.bincount(family._intervals(y), y[0] * weights) / (y[3:] @ weights))
         return replace(
             family,
             location=crude.mean() * np.eye(outputs)[0],
-            extras=crude @ family._basis,
-            omits_events=bool((event - y[0]) @ shares),
+            ancillary=crude @ family._basis,
+            omits_events=bool((event - y[0]) @ weights),
         )
 
     def for_linear_model(self) -> Self:
         family = replace(self, location=self.location[:1], output_scale=np.ones(1), precision=np.ones(1))
         return family.with_ancillary(self._baseline @ family._basis)
 
-    def summary_score(self, endog: Floats, shares: Floats) -> Floats:
+    def summary_score(self, endog: Floats, weights: Floats) -> Floats:
         y = self.encode(endog)
-        return standard_score(y[0] - np.exp(self._baseline) @ y[3:], shares)
+        return standard_score(y[0] - np.exp(self._baseline) @ y[3:], weights)
 
     def row_kinds(self, endog: Floats) -> Integers:
         spells = self.clock.spells(*endog)
@@ -390,7 +390,7 @@ class Survival(Family):
             lines.append(f"trends = {self.trends.tolist()}")
             lines.append(f"log_hazards = [each + trend*{trend[0]} for each, trend in zip(log_hazards, trends)]")
         return [
-            "# The hazard is constant in each of these stretches of time. One of no width is a heap of events",
+            "# The hazard is constant in each of these stretches of time. One of no width is a point mass of events",
             *lines,
             f"alive, lived = 1, {self.clock.origin!r}",
             "for width, exposure, interval in zip(widths, exposures, intervals):",

@@ -49,13 +49,15 @@ class Tweedie(Dispersed):
         response.require_one_column(self.name)
         response.require_numbers(self.name)
         response.require(self.name, response.values >= 0, "values that are not negative")
-        return self.for_response(response, link, extras=np.array([1.5, 0.0]))
+        return self.for_response(response, link, ancillary=np.array([1.5, 0.0]))
 
-    def standardised(self, endog: Floats, exog: Floats, shares: Floats, offset: Floats | None, **options: bool) -> Self:
-        unit = endog[0] @ shares if options["has_bias"] else 1.0
-        mean = endog[0] @ shares / unit
-        dispersion = (endog[1] * (endog[0] / unit - mean) ** 2) @ shares / mean**1.5
-        return replace(self, location=np.log([unit]), extras=np.array([1.5, np.log(dispersion + 1e-9)]))
+    def standardised(
+        self, endog: Floats, exog: Floats, weights: Floats, offset: Floats | None, **options: bool
+    ) -> Self:
+        unit = endog[0] @ weights if options["has_bias"] else 1.0
+        mean = endog[0] @ weights / unit
+        dispersion = (endog[1] * (endog[0] / unit - mean) ** 2) @ weights / mean**1.5
+        return replace(self, location=np.log([unit]), ancillary=np.array([1.5, np.log(dispersion + 1e-9)]))
 
     def row_kinds(self, endog: Floats) -> Integers:
         return (endog[0] > 0).astype(np.int8)
@@ -124,9 +126,9 @@ class Tweedie(Dispersed):
         by_rate = 1 / below - outputs[0]
         by_amount = -1 / above - outputs[0]
         by_power = rate * by_rate + amount * by_amount
-        bend = rate * (by_rate**2 + below**-2) + amount * (by_amount**2 + above**-2)
+        curvature = rate * (by_rate**2 + below**-2) + amount * (by_amount**2 + above**-2)
         scores = np.array([-by_power, rate + amount])
-        hessian = np.array([-bend, by_power, -rate - amount])
+        hessian = np.array([-curvature, by_power, -rate - amount])
         for rows, logs, (_, numbers, shares) in self._series(y):
             of_series = self._series_derivatives(logs, numbers, shares)
             scores[:, rows] += of_series[:2]

@@ -12,7 +12,7 @@ from nnstat.families.base import Family
 from nnstat.families.distributions.base import PredictiveMoments, RowDistribution, WithZeros
 from nnstat.families.distributions.counts import Counts
 from nnstat.families.information import Pair
-from nnstat.families.negative_binomial import ALPHA_RANGE, alpha_bends, alpha_scores
+from nnstat.families.negative_binomial import ALPHA_RANGE, alpha_curvatures, alpha_scores
 from nnstat.families.outcome import Outcome
 from nnstat.families.quantity import Quantity
 from nnstat.families.special import of_counts
@@ -94,22 +94,24 @@ class ZeroInflatedPoisson(Family):
         return count + (y == 0) * _softplus(log_odds - count) - _softplus(log_odds)
 
     def score(self, outputs: Floats, y: Floats) -> Floats:
-        rate, probability, share = self._parts(outputs)
-        certain = share * (y == 0)
+        rate, probability, posterior = self._parts(outputs)
+        certain = posterior * (y == 0)
         return np.concatenate([(1 - certain) * (y - rate) / (1 + self._alpha * rate), certain - probability], axis=-2)
 
     def information(self, outputs: Floats, y: Floats) -> Pair:
-        rate, probability, share = self._parts(outputs)
+        rate, probability, posterior = self._parts(outputs)
         plain = rate / (1 + self._alpha * rate)
-        unsure = probability * (1 - share)
-        return Pair.of(plain * (1 - probability - plain * unsure), -plain * unsure, probability * (share - probability))
+        unsure = probability * (1 - posterior)
+        return Pair.of(
+            plain * (1 - probability - plain * unsure), -plain * unsure, probability * (posterior - probability)
+        )
 
     def pearson(self, outputs: Floats, y: Floats) -> Floats:
         return self.information(outputs, y).whitened(self.score(outputs, y))
 
     def observed_information(self, outputs: Floats, y: Floats) -> Floats:
-        rate, probability, share = (part[0] for part in self._parts(outputs))
-        certain = share * (y[0] == 0)
+        rate, probability, posterior = (part[0] for part in self._parts(outputs))
+        certain = posterior * (y[0] == 0)
         ease = 1 / (1 + self._alpha * rate)
         unsure = certain * (1 - certain)
         plain = rate * ease
@@ -140,11 +142,11 @@ class ZeroInflatedPoisson(Family):
         return -outputs[1], np.array([[0.0], [-1.0]]) + 0 * outputs, None
 
     def _zero_odds(self, outputs: Floats) -> tuple[Floats, Floats, None]:
-        rate, _, share = (part[0] for part in self._parts(outputs))
+        rate, _, posterior = (part[0] for part in self._parts(outputs))
         log_zero = self._log_zero(rate)
         positive = -np.expm1(log_zero)
-        by_rate = -rate / (1 + self._alpha * rate) * (1 - share + np.exp(log_zero) / positive)
-        return np.logaddexp(outputs[1], log_zero) - np.log(positive), np.array([by_rate, share]), None
+        by_rate = -rate / (1 + self._alpha * rate) * (1 - posterior + np.exp(log_zero) / positive)
+        return np.logaddexp(outputs[1], log_zero) - np.log(positive), np.array([by_rate, posterior]), None
 
     def residual_variance(self, outputs: Floats, endog: Floats) -> Floats:
         rate, probability, _ = self._parts(outputs)
@@ -173,7 +175,7 @@ class ZeroInflatedNegativeBinomial(ZeroInflatedPoisson):
     ancillary_bounds = np.log(ALPHA_RANGE[0]), np.log(ALPHA_RANGE[1])
 
     def read(self, response: Outcome, link: links.Link | None) -> Family:
-        return replace(super().read(response, link), extras=np.log([0.5]))
+        return replace(super().read(response, link), ancillary=np.log([0.5]))
 
     @property
     def _alpha(self) -> float:
@@ -188,15 +190,15 @@ class ZeroInflatedNegativeBinomial(ZeroInflatedPoisson):
         return ways.astype(y.dtype) + y * log_rate - (y + size) * np.log1p(rate / size)
 
     def ancillary_scores(self, outputs: Floats, y: Floats) -> Floats:
-        rate, _, share = self._parts(outputs)
-        return (1 - share * (y == 0)) * alpha_scores(rate, y, self._alpha)
+        rate, _, posterior = self._parts(outputs)
+        return (1 - posterior * (y == 0)) * alpha_scores(rate, y, self._alpha)
 
     def ancillary_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        rate, _, share = self._parts(outputs)
+        rate, _, posterior = self._parts(outputs)
         alpha = self._alpha
-        certain = share * (y == 0)
+        certain = posterior * (y == 0)
         scores = alpha_scores(rate, y, alpha)
-        information = (1 - certain) * (scores - alpha_bends(rate, y, alpha) - certain * scores**2)
+        information = (1 - certain) * (scores - alpha_curvatures(rate, y, alpha) - certain * scores**2)
         by_rate = (y - rate) / (1 + alpha * rate)
         unsure = certain * (1 - certain)
         easing = (1 - certain) * alpha * rate / (1 + alpha * rate)
@@ -204,8 +206,8 @@ class ZeroInflatedNegativeBinomial(ZeroInflatedPoisson):
         return (1 - certain) * scores @ weights, (information @ weights)[None], cross[None]
 
     def expected_cross(self, outputs: Floats, y: Floats, observed: Floats) -> Floats:
-        rate, probability, share = self._parts(outputs)
-        by_odds = probability * (1 - share) * alpha_scores(rate, 0 * y, self._alpha)
+        rate, probability, posterior = self._parts(outputs)
+        by_odds = probability * (1 - posterior) * alpha_scores(rate, 0 * y, self._alpha)
         return np.vstack([by_odds * rate / (1 + self._alpha * rate), by_odds])[None]
 
 

@@ -34,7 +34,7 @@ def observation_sizes(
     weights = read(weights, "weights")
     trials = read(trials, "trials")
     if weights is None and family.weight_unit is None:  # relative weights say nothing of a row's variance
-        weights = own.var_weights if own else column(design.named_extras.get("var_weights"))
+        weights = own.var_weights if own else column(design.named_row_data.get("var_weights"))
     if not family.takes_trials:
         return weights, None
     if len(names) == 1:  # a proportion, whose variance weights are its trials

@@ -118,7 +118,7 @@ def _family_entry(kind: type) -> Entry:
     return Entry(kind, " ".join(names), unpack=_with_clock if kind is Survival else dict)
 
 
-_RENAMED_FAMILY_FIELDS = {"output_scale": "spread=output_scale"}
+_RENAMED_FAMILY_FIELDS = {"output_scale": "spread=output_scale", "ancillary": "extras=ancillary"}
 
 # A registered family is stored under the name that `family=` takes, unless it has another here.
 _FAMILY_NAMES = {kind: name for name, kind in FAMILIES.items()} | {
@@ -152,7 +152,8 @@ SCHEMA = {
     # The design and the rows
     "design": Entry(
         Design,
-        "formula columns terms variables response intercept named_extras offsets factors blocks row_counts layout "
+        "formula columns terms variables response intercept "
+        "named_extras=named_row_data offsets factors blocks row_counts layout "
         "named spans_constant keeps_missing ones",
     ),
     "term": Entry(

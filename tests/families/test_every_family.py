@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.special import gammaln, logsumexp
 from statsmodels.genmod import families as sm
 
-from nnstat.families import FAMILIES, Outcome, read_family
+from nnstat.families import FAMILIES, Family, Outcome, read_family
 from nnstat.families.distributions.base import PredictiveMoments
 from nnstat.families.distributions.compound_poisson import series
 
@@ -38,6 +38,19 @@ CASES = {
 }
 
 
+def is_taken(name, values):
+    try:
+        return bool(read_family(name, None, Outcome(("y",), np.array([values], float))))
+    except ValueError:
+        return False
+
+
+# A registered family without a case gets the first of these responses that it takes.
+for name in [name for name in FAMILIES if name not in CASES]:
+    candidates = AMOUNTS, AMOUNTS / (5 + AMOUNTS), COUNTS, 1 + COUNTS
+    CASES[name] = name, None, [next(values for values in candidates if is_taken(name, values))]
+
+
 @pytest.fixture(params=CASES)
 def case(request):
     """A family away from its best ancillary parameters, with outputs, the encoded response and the observed one."""
@@ -63,13 +76,11 @@ def by_outputs(function, outputs, step=1e-5):
 
 
 def distribution_of(family, outputs, error=0.0):
+    if type(family).distribution is Family.distribution:
+        pytest.skip("The family has no distribution.")
     mean = family.mean(outputs)
     scales = family.deviance_units[:, None] if family.has_scale else np.ones((1, 1))
     return family.distribution(PredictiveMoments(outputs, mean, error * mean, scales, 1.0, None, 0.0, np.inf))
-
-
-def test_every_family_has_a_case():
-    assert set(FAMILIES) <= set(CASES)
 
 
 def test_derivatives_by_the_outputs(case):

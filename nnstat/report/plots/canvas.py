@@ -179,5 +179,5 @@ def output_label(analysis: Analysis, output: Any, which: Any = "mean") -> str:
     else:
         label = f"{text(output)} (proportion)" if family.takes_trials else text(output)
     if "exposure" in analysis.design.offsets:
-        label += f" / {text(analysis.design.named_extras.get('exposure', 'exposure'))}"
+        label += f" / {text(analysis.design.named_row_data.get('exposure', 'exposure'))}"
     return f"{family.link_name}({label})" if which == "linear" and family.link_name != "identity" else label
