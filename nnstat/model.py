@@ -22,7 +22,7 @@ from nnstat.core.options import FitOptions, ModelOptions, read_dependence, read_
 from nnstat.core.specification import Specification
 from nnstat.core.statsmodels_compat import OPTIMISERS
 from nnstat.data.partitioned import refuse_partitions
-from nnstat.design.variance import with_variance
+from nnstat.design.dispersion_formula import with_variance
 from nnstat.families import takes_trials
 from nnstat.fitting.dispersion_model import DispersionModel
 from nnstat.fitting.network import Network

@@ -15,9 +15,9 @@ from nnstat._util.passes import is_dask
 from nnstat.design.design import Design
 from nnstat.design.distributed.partitions import RowFilter
 from nnstat.design.distributed.pilot import Pilot
+from nnstat.design.formulas.coding import assemble, lay_out
 from nnstat.design.formulas.factors import learn_factor
 from nnstat.design.formulas.parser import Formula, Product, SizeCheck, parse
-from nnstat.design.formulas.terms import assemble, lay_out
 from nnstat.design.frames.columns import Coded, Column, factorise, is_category, recode, refuse_identifier
 from nnstat.design.frames.sample import Sample, explaining
 from nnstat.design.frames.selection import UsedColumns

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from nnstat._util.arrays import Floats
+from nnstat.design.formulas.coding import ColumnBlock, assemble
 from nnstat.design.formulas.factors import Factor
-from nnstat.design.formulas.terms import ColumnBlock, assemble
 from nnstat.design.frames.columns import Column, all_finite, check_row_data, find_missing, numbers, take
 from nnstat.design.frames.newdata import NewRows, match_names, match_positions
 from nnstat.design.frames.sample import explaining, total_offset

@@ -7,9 +7,9 @@ from dataclasses import replace
 import patsy
 
 from nnstat._util.arrays import Floats, Integers
+from nnstat.design.formulas.coding import reference_level, uses_dummies
 from nnstat.design.formulas.factors import Factor, Learnt, learn_factor, learn_groups
 from nnstat.design.formulas.parser import Product, Source
-from nnstat.design.formulas.terms import reference_level, uses_dummies
 from nnstat.design.frames.columns import Coded, Column, refuse_identifier
 from nnstat.design.frames.variables import Variable
 from nnstat.terms import Curve, Kind, Linear, Random, Unmarked

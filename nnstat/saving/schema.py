@@ -13,9 +13,9 @@ from nnstat.core.analysis import Analysis
 from nnstat.core.options import FitOptions, ModelOptions
 from nnstat.core.specification import Specification
 from nnstat.design import Design, Response, Sample, Term
+from nnstat.design.formulas.coding import CodedFactor
 from nnstat.design.formulas.expressions import Expression
 from nnstat.design.formulas.factors import Factor
-from nnstat.design.formulas.terms import CodedFactor
 from nnstat.design.frames.tables import RowIndex
 from nnstat.design.frames.variables import Variable
 from nnstat.design.response import Transform

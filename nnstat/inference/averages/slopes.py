@@ -11,8 +11,8 @@ import numpy as np
 
 from nnstat._util.arrays import Floats, Integers
 from nnstat.design import Design
+from nnstat.design.formulas.coding import assemble
 from nnstat.design.formulas.factors import Factor
-from nnstat.design.formulas.terms import assemble
 from nnstat.design.frames.columns import Column, take
 
 Span = tuple[float, float]
