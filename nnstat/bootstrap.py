@@ -32,6 +32,7 @@ from nnstat.families.readout import Readout
 from nnstat.fitting.convergence import converge
 from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.network import Network
+from nnstat.fitting.noise import Dispersion, dispersion, pearson_sums
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING, START_DAMPING
 from nnstat.inference.averages.estimands import Estimand
@@ -125,7 +126,8 @@ def _refit(network: Network, rows: Rows, seed: int) -> tuple[Network, float]:
     with computing():
         start = Evaluation(Objective(network.family, rows), predictor, network.all_params[None])
         found = converge(start, penalty, _STEPS, _TOLERANCE * haste, damping, polish=False).evaluation
-    noise = max(found.deviance[0] / rows.nobs, 1e-300) if network.family.has_scale else 1.0
+    rule: Dispersion = "estimate" if network.family.has_scale else 1.0
+    noise = max(dispersion(rule, found.total(pearson_sums), rows.nobs, 0), 1e-300)
     return replace(network, family=found.objective.family).with_all(found.params[0]), noise
 
 
@@ -163,8 +165,8 @@ class Bootstrap:
     def evaluate(self, function: Callable[[Readout, Network], Floats], readout: Readout) -> tuple[Floats, Floats]:
         """A function's value at the fit, and at each refit, with its own ancillary parameters and dispersion."""
         draws = []
-        for network, dispersion in zip(self.networks, self._dispersions):
-            given = self.analysis.readout(readout.which, dispersion).given if readout.given else None
+        for network, multiple in zip(self.networks, self._dispersions):
+            given = self.analysis.readout(readout.which, multiple).given if readout.given else None
             family = readout.family.with_ancillary(network.family.ancillary)
             draws.append(function(replace(readout, family=family, given=given), network))
         return function(readout, self.analysis.network), np.array(draws)
@@ -175,7 +177,7 @@ class Bootstrap:
         estimator = self.analysis.estimator
         values = analysis.answer(estimand, readout, debias)[0].values
         own, draws = self.evaluate(partial(estimator.values, estimand), readout)
-        if debias and not estimator.is_parametric and len(values):
+        if debias and analysis.rules.debias and len(values):
             rows = _distinct(analysis).head(len(analysis.data))
             step = estimator.step(estimand, readout, rows)
             times = (_times_drawn(rows, np.random.default_rng(seed)) for seed in self.seeds)

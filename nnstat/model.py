@@ -24,10 +24,10 @@ from nnstat.core.statsmodels_compat import OPTIMISERS
 from nnstat.data.partitioned import refuse_partitions
 from nnstat.design.dispersion_formula import with_variance
 from nnstat.families import takes_trials
-from nnstat.fitting.dispersion_model import DispersionModel
 from nnstat.fitting.network import Network
+from nnstat.fitting.predictors import Predictors
 from nnstat.inference.covariance.laplace import Laplace
-from nnstat.inference.likelihood import Likelihood
+from nnstat.inference.joint import JointLikelihood
 from nnstat.results import NeuralNetResults
 from nnstat.terms import MARKS
 
@@ -163,7 +163,7 @@ class NeuralNetRegression(GenericLikelihoodModel):
         self.data.ynames = family.responses[0] if len(family.responses) == 1 else list(family.responses)
         self._init_keys: list[str] = []
         if self._shape is not None:
-            names = self.analysis.fit.names if self.analysis else self._shape.names
+            names = self._shape.names
             self.data.param_names = design.weight_names(names, family.output_names)
             self.nparams = len(self.data.param_names)
 
@@ -181,16 +181,16 @@ class NeuralNetRegression(GenericLikelihoodModel):
         return np.ones(len(sample.exog)) if sample.freq_weights is None else sample.freq_weights.copy()
 
     @property
-    def _shape(self) -> Network | None:
-        """The network whose weights `params` arguments replace."""
+    def _shape(self) -> Predictors | None:
+        """The predictors whose weights `params` arguments replace."""
         if self.analysis is not None:
-            return self.analysis.network
-        return None if self.specification.options.hidden is None else self.specification.shape
+            return self.analysis.fit.predictors
+        return None if self.specification.options.hidden is None else Predictors(self.specification.form.shape)
 
     @property
     def hidden(self) -> tuple[int, ...] | Literal["auto"]:
         """The units in each hidden layer."""
-        return "auto" if self._shape is None else self._shape.predictor.hidden
+        return "auto" if self._shape is None else self._shape.location.predictor.hidden
 
     def fit(
         self,
@@ -262,10 +262,9 @@ class NeuralNetRegression(GenericLikelihoodModel):
 
     def _network(self, params: ArrayLike, name: str = "params") -> Network:
         """The network that weights in the data's units describe."""
-        return self._parts(params, name)[0]
+        return self._predictors(params, name).location
 
-    def _parts(self, params: ArrayLike, name: str = "params") -> tuple[Network, DispersionModel | None]:
-        """The network and any modelled dispersion."""
+    def _predictors(self, params: ArrayLike, name: str = "params") -> Predictors:
         if self._shape is None:
             raise ValueError(
                 f"{name} needs a known size: give hidden=, or use results.model, which has the chosen one."
@@ -276,31 +275,17 @@ class NeuralNetRegression(GenericLikelihoodModel):
         values = finite_matrix(params, name)
         if values.shape != (len(names), 1):
             raise ValueError(f"{name} must be a vector of {len(names)} weights, but has shape {np.shape(params)}.")
-        main, rest = np.split(values[:, 0], [len(self._shape.names)])
-        dispersion_model = self.analysis.fit.dispersion_model if self.analysis else None
-        return self._shape.with_reported(main), dispersion_model and dispersion_model.with_reported(rest)
+        return self._shape.with_reported(values[:, 0])
 
-    def _likelihood(self, params: ArrayLike) -> Likelihood:
-        network, dispersion_model = self._parts(params)
+    def _likelihood(self, params: ArrayLike) -> JointLikelihood:
+        predictors = self._predictors(params)
+        network = predictors.location
         specification = self.specification
-        data = (
-            specification.data.transformed(partial(dispersion_model.weighted, network))
-            if dispersion_model
-            else specification.data
-        )
         scale = 1.0 if self.analysis is None else self.analysis.posterior.scale
         random = tuple(term._replace(variances=None) for term in network.predictor.random)  # taken as fitted
         network = replace(network, predictor=replace(network.predictor, random=random))
-        return Likelihood(network, data, scale, not specification.options.scale_responses)
-
-    def _constant_likelihood(self, params: ArrayLike) -> Likelihood:
-        """The likelihood, where its derivatives are those of the main network alone."""
-        if self.analysis and self.analysis.fit.dispersion_model:
-            raise ValueError(
-                "The derivatives of the likelihood need a constant dispersion, and this fit's depends on the inputs. "
-                "Fit with variance='constant'."
-            )
-        return self._likelihood(params)
+        pooled = not specification.options.scale_responses
+        return JointLikelihood(replace(predictors, location=network), specification.data, scale, pooled)
 
     def _refuse_partitions(self, purpose: str) -> None:
         if self.specification.is_partitioned:
@@ -337,39 +322,28 @@ class NeuralNetRegression(GenericLikelihoodModel):
     def loglikeobs(self, params: ArrayLike) -> Floats:
         """The log-likelihood of each row. Gaussian variances are profiled out."""
         self._refuse_partitions("loglikeobs")
-        return self._likelihood(params).by_row()
+        return self._likelihood(params).given_dispersion.by_row()
 
     @computing()
     def loglike(self, params: ArrayLike) -> float:
         """The log-likelihood, without the penalty."""
-        return self._likelihood(params).total()
+        return self._likelihood(params).given_dispersion.total()
 
     @computing()
     def score(self, params: ArrayLike) -> Floats:
         """The derivative of `loglike`."""
-        likelihood = self._constant_likelihood(params)
-        return likelihood.network.by_reported(likelihood.score())
+        return self._likelihood(params).score()
 
     @computing()
     def score_obs(self, params: ArrayLike) -> Floats:
         """Each row's share of `score`."""
         self._refuse_partitions("score_obs")
-        likelihood = self._constant_likelihood(params)
-        return likelihood.network.by_reported(likelihood.scores_by_row()).T
+        return self._likelihood(params).scores_by_row().T
 
     @computing()
     def hessian(self, params: ArrayLike) -> Floats:
         """The second derivative of `loglike`."""
-        likelihood = self._constant_likelihood(params)
-        network = likelihood.network
-        hessian = likelihood.hessian()
-        if size := len(network.family.ancillary):  # they are reported on another scale
-            score = network.by_reported(likelihood.score())[-len(network.family.ancillary_names) :]
-            nonlinear = network.family.by_ancillary(
-                lambda a: a.by_ancillary(lambda b: b.reported_ancillary(b.ancillary) @ score)
-            )
-            hessian[-size:, -size:] -= nonlinear
-        return network.by_reported(network.by_reported(hessian).T)
+        return self._likelihood(params).hessian()
 
     def information(self, params: ArrayLike) -> Floats:
         """The observed information: minus `hessian`."""

@@ -29,6 +29,7 @@ from nnstat.core.statsmodels_compat import (
 )
 from nnstat.design.formulas.constraints import read_constraints
 from nnstat.inference import residuals
+from nnstat.inference.averages.shares import variance_shares
 from nnstat.inference.covariance.delta import critical_value, two_sided
 from nnstat.inference.distribution import Distribution
 from nnstat.inference.effects import MarginalEffects
@@ -81,7 +82,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
     @property
     def use_t(self) -> bool:
         """Whether intervals and tests use t and F: for least squares as in OLS, and for a network's clusters."""
-        return self.analysis.use_t
+        return self.analysis.rules.use_t
 
     @use_t.setter
     def use_t(self, value: bool) -> None:
@@ -185,8 +186,9 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         """The p-value of `llr`: statsmodels' for an unpenalised linear model, and else a cautious one."""
         if self.hidden and self.analysis.specification.options.penalty is not None:  # its units may chase any noise
             raise NotForNetworks("llr_pvalue needs hidden units' penalty to be estimated: use wald_test_terms().")
+        posterior = self.analysis.posterior
         return likelihood_ratio_pvalue(
-            self.llr, self.df_model + self.edf - self.analysis.posterior.edf, self.analysis.posterior
+            self.llr, self.df_model + self.edf - posterior.edf, posterior, self.analysis.rules
         )
 
     @property
@@ -510,7 +512,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
             The p-values `curved` and `interacts`, by variable. NaN where the question does not arise: levels have no
             curve, and a mark rules out what it forbids.
         """
-        return self.analysis.shape_tests()
+        return self.analysis.estimator.shape_tests()
 
     def interaction_test(self, first: str, second: str) -> ContrastResults:
         """Test whether the effect of one variable on the linear predictor depends on another.
@@ -520,7 +522,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         ContrastResults
             With statistic (an F), pvalue, df_num and df_denom.
         """
-        return self.analysis.interaction_test(first, second)
+        return self.analysis.estimator.interaction(first, second).results
 
     def linearity_test(self) -> ContrastResults:
         """Test whether the linear model misses anything: a score test on components of a logistic basis.
@@ -534,13 +536,14 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         """
         return self.analysis.linearity_test()
 
+    @computing()
     def variance_shares(self) -> pd.DataFrame:
         """Where the fit comes from: each variable's straight, curved and interacting share of its variation.
 
         Each variable in turn is given other rows' values, and the variance of the linear predictor is split. A factor's
         own part counts as linear, and an interaction counts for each of its variables. The table adds up to 1.
         """
-        return self.analysis.variance_shares()
+        return variance_shares(self.analysis.network, self.analysis.population)
 
     def bootstrap(
         self, nrep: int = 200, *, random_state: Any = 0, n_jobs: int | None = None, disp: bool | None = None
@@ -615,7 +618,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
     @cached_property
     def cov_params_default(self) -> pd.DataFrame:
         """The covariance of `params`."""
-        factor = self.analysis.params_factor()
+        factor = self.analysis.joint.factor()
         return pd.DataFrame(factor @ factor.T, self.params.index, self.params.index)
 
     @property
@@ -646,7 +649,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         if r_matrix is not None and column is not None:
             raise ValueError("Give r_matrix or column, not both.")
         if r_matrix is not None:
-            factor = self.analysis.params_factor(self._constraints(r_matrix)[1])
+            factor = self.analysis.joint.factor(self._constraints(r_matrix)[1])
             return factor @ factor.T
         covariance = self.cov_params_default
         if column is None:
@@ -665,7 +668,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
 
     def _tested(self, constraints: Any) -> tuple[Floats, Floats, Floats, Floats]:
         params, matrix, targets = self._constraints(constraints)
-        return self.analysis.params_factor(matrix), params, matrix, targets
+        return self.analysis.joint.factor(matrix), params, matrix, targets
 
     def _df_for(self, use_t: bool | None) -> float:
         return self.analysis.df if use_t is None else self.df_resid_inference if use_t else np.inf

@@ -26,7 +26,6 @@ from scipy import stats
 
 import nnstat
 from nnstat import NeuralNetRegression
-from nnstat.core.analysis import Analysis
 from nnstat.families import Family
 from nnstat.predictor.features import Features
 from nnstat.saving.schema import SCHEMA
@@ -133,13 +132,12 @@ def test_the_schema_names_every_family_and_kind_of_features():
     fitted = descendants(Family) | {kind for kind in descendants(Features) if kind.sources is not Features.sources}
     ours = {kind for kind in fitted if kind.__module__.startswith("nnstat.") and not inspect.isabstract(kind)}
     assert not ours - {entry.kind for entry in SCHEMA.values()}
-    assert set(SCHEMA["analysis"].attributes(cached=True).values()) == set(Analysis.COMPUTED)
 
 
 def test_loading_fits_nothing(data, monkeypatch):
     original = fit("y ~ x + g", data, hidden="auto")
     summary = str(original.summary())
-    monkeypatch.delattr("nnstat.core.specification.fit_network")
+    monkeypatch.delattr("nnstat.core.form.search_network")
     assert str(reloaded(original).summary()) == summary
 
 

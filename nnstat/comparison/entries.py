@@ -88,7 +88,7 @@ class Entry:
         settings = self.analysis.settings
         settings = replace(settings, dependence=self.dependence.on(kept, self.data.counts[kept]))
         # The formula's code has done its work, so it need not reach another process.
-        specification = replace(self.analysis.specification, design=replace(design, factors=()), kept_sample=sample)
+        specification = replace(self.analysis.specification.on(sample), design=replace(design, factors=()))
         return _held_out, (self.name, specification, settings, replace(self.data[fold.rows], exog=exog), scores)
 
 

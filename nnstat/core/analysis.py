@@ -1,18 +1,18 @@
 """A fit as nnstat holds it: the specification, the fitted networks, and whatever has been inferred from them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
 from scipy.special import chdtrc
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from nnstat._util.arrays import Floats
 from nnstat._util.blocks import computing
+from nnstat._util.effort import SMALL_SAMPLE
 from nnstat.core.options import FitOptions
 from nnstat.core.specification import Specification
 from nnstat.data.base import Data
@@ -28,22 +28,38 @@ from nnstat.inference import curves
 from nnstat.inference.averages import estimands
 from nnstat.inference.averages.estimands import Estimand
 from nnstat.inference.averages.population import Population
-from nnstat.inference.averages.shares import variance_shares
 from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.estimates import Estimates
-from nnstat.inference.covariance.posterior import Posterior, find_posterior, with_precision_errors
+from nnstat.inference.covariance.posterior import Posterior
+from nnstat.inference.covariance.rules import InferenceRules
 from nnstat.inference.effects import Heading, MarginalEffects, change_readout, effects_heading
 from nnstat.inference.estimator import EffectEstimator
-from nnstat.inference.hypotheses import wald
 from nnstat.inference.hypotheses.linearity import linearity_test
 from nnstat.inference.hypotheses.terms import classical_test, term_table
 from nnstat.inference.influence import Influence, influence
+from nnstat.inference.joint import JointPosterior, location_posterior
 from nnstat.inference.predictive import Predictive
 from nnstat.inference.statistics import Statistics, fit_statistics
 
 _REJECTED = 0.001  # a p-value of the linearity test
-_STRETCH_ROWS = 2000
 _NEEDED = 0.01  # the p-value at which effects are let change with time
+
+
+Value = TypeVar("Value")
+
+
+class _Kept(Generic[Value]):
+    """A property of an analysis that is computed once, and held in its `known`."""
+
+    def __init__(self, compute: Callable[["Analysis"], Value]) -> None:
+        self._compute = compute
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, analysis: "Analysis", owner: type | None = None) -> Value:
+        name = self._compute.__name__
+        if name not in analysis.known:
+            analysis.known[name] = self._compute(analysis)
+        return analysis.known[name]
 
 
 @dataclass(eq=False)
@@ -53,8 +69,10 @@ class Analysis:
     Attributes
     ----------
     specification, fit, settings
-    use_t
-        Whether intervals and tests use t and F.
+    wants_t
+        The user's choice of t and F or of the normal and chi-square, if there is one.
+    known
+        Those of `COMPUTED` that are known so far, by name.
     """
 
     # What is computed from the rows on first use, and can be kept without them.
@@ -63,17 +81,18 @@ class Analysis:
     specification: Specification
     fit: Fit
     settings: FitOptions
-    use_t: bool
+    wants_t: bool | None = None
+    known: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(
         cls, specification: Specification, settings: FitOptions, start: Network | None = None, disp: bool | None = False
     ) -> "Analysis":
         """Fit a specification. A choice of the linear model stands only if the linearity test allows it."""
-        found = cls._of_fit(specification, specification.fit(settings, start, disp), settings)
+        found = cls(specification, specification.fit(settings, start, disp), settings)
         is_chosen = specification.options.hidden is None and start is None and settings.maxiter != 0
         if is_chosen and found.network.predictor.is_linear and found.linearity_test().pvalue < _REJECTED:
-            return cls._of_fit(specification, specification.fit(settings, None, disp, must_be_nonlinear=True), settings)
+            return cls(specification, specification.fit(settings, None, disp, must_be_nonlinear=True), settings)
         return found._simplest() if is_chosen and found.network.predictor.is_linear else found
 
     def _simplest(self) -> "Analysis":
@@ -83,49 +102,46 @@ class Analysis:
         gain = 2 * (self.statistics.llf - self.linear.statistics.llf)
         count = self.edf - self.linear.edf
         is_needed = count > 0 and chdtrc(count, gain) < _NEEDED
-        return self if is_needed else self._of_fit(self.specification, self.linear.fit, self.settings)
+        return self if is_needed else Analysis(self.specification, self.linear.fit, self.settings)
 
-    @classmethod
-    def _of_fit(cls, specification: Specification, fit: Fit, settings: FitOptions) -> "Analysis":
-        kind = settings.dependence.cov_type
-        is_exact = fit.network.family.is_quadratic and kind == "nonrobust" and isinstance(settings.dispersion, str)
-        return cls(specification, fit, settings, is_exact or kind == "cluster" and not specification.is_classical)
+    @cached_property
+    def rules(self) -> InferenceRules:
+        """The rules of inference that the fit follows."""
+        return self._rules_of(self.network)
 
-    @property
-    def computed(self) -> dict[str, Any]:
-        """Those of `COMPUTED` that are known so far."""
-        return {name: vars(self)[name] for name in self.COMPUTED if name in vars(self)}
-
-    def knowing(self, computed: Mapping[str, Any]) -> "Analysis":
-        """Take over some of `COMPUTED`, and return the analysis."""
-        vars(self).update(computed)
-        return self
+    def _rules_of(self, network: Network) -> InferenceRules:
+        specification = self.specification
+        settings = self.settings
+        is_adaptive = specification.is_adaptive
+        is_linear_model = specification.is_linear_model
+        return InferenceRules.of(
+            network, settings.dependence, settings.dispersion, is_linear_model, is_adaptive, self.wants_t
+        )
 
     def using_t(self, use_t: bool) -> "Analysis":
         """The same fit, with t and F or with the normal and chi-square."""
-        if use_t == self.use_t:
+        if use_t == self.rules.use_t:
             return self
         if self.specification.kept_sample is None:
             raise ValueError("use_t cannot change once the data are removed, since the summary's tests need them.")
-        known = {name: value for name, value in self.computed.items() if name != "findings"}
-        return replace(self, use_t=use_t).knowing(known)
+        known = {name: value for name, value in self.known.items() if name != "findings"}
+        return replace(self, wants_t=use_t, known=known)
 
     def under(self, dependence: Dependence) -> "Analysis":
         """The fit under another covariance. Other clusters or lags choose the form again, unless a start was given."""
         settings = replace(self.settings, dependence=dependence)
         if settings.has_start_params or dependence.links_same_rows(self.settings.dependence):
-            return self._of_fit(self.specification, self.fit, settings)
+            return Analysis(self.specification, self.fit, settings)
         return Analysis.of(self.specification, settings)
 
     def without_data(self) -> "Analysis":
         """The same fit, holding what its summary and its intervals need, and no row."""
-        return self.on(None).knowing({name: getattr(self, name) for name in self.COMPUTED})
+        return replace(self.on(None), known={name: getattr(self, name) for name in self.COMPUTED})
 
     def on(self, sample: Sample | None) -> "Analysis":
         """What is known so far, with some of the rows or none, for results that have a value for each row."""
         settings = replace(self.settings, dependence=self.settings.dependence.without_rows())
-        rows = replace(self.specification, kept_sample=None) if sample is None else self.specification.on(sample)
-        return replace(self, specification=rows, settings=settings).knowing(self.computed)
+        return replace(self, specification=self.specification.on(sample), settings=settings, known=dict(self.known))
 
     @property
     def design(self) -> Design:
@@ -160,12 +176,14 @@ class Analysis:
     @property
     def local(self) -> "Analysis":
         """The analysis if its rows are in memory, and else its estimates and their covariance with the pilot's rows."""
-        specification = self.specification
-        if not specification.is_partitioned:
+        if not self.specification.is_partitioned:
             return self
-        local = replace(self, specification=specification.on(specification.sample))
-        vars(local.specification)["standardiser"] = specification.standardiser
-        return local.knowing({name: getattr(self, name) for name in self.COMPUTED if name != "findings"})
+        known = {name: getattr(self, name) for name in self.COMPUTED if name != "findings"}
+        return replace(self, specification=self._on_pilot, known=known)
+
+    @cached_property
+    def _on_pilot(self) -> Specification:
+        return self.specification.on(self.specification.sample)
 
     @cached_property
     def population(self) -> Population:
@@ -177,32 +195,34 @@ class Analysis:
     # Uncertainty
 
     @computing()
-    def posterior_of(self, network: Network, is_flexible: bool) -> Posterior:
-        """The covariance of a network on these rows."""
+    def _posterior_of(self, network: Network) -> Posterior:
         if self.specification.options.penalty is not None:  # a given penalty was not inflated for clusters
             network = replace(network, inflation=1.0)
-        settings = self.settings
-        dispersion_model = self.fit.dispersion_model
-        unweighted = None if dispersion_model is None or dispersion_model.weighs else dispersion_model
-        found = find_posterior(
-            network, self.data, settings.dispersion, settings.dependence, is_flexible, dispersion_model=unweighted
-        )
-        if dispersion_model is None or unweighted or network.family.has_orthogonal_precision:
-            return found
-        return with_precision_errors(found, self.data, dispersion_model)
+        return location_posterior(replace(self.fit.predictors, location=network), self.data, self._rules_of(network))
 
-    @cached_property
+    @_Kept
     def posterior(self) -> Posterior:
         """The fitted function with its covariance."""
-        return self.posterior_of(self.network, not self.specification.is_classical)
+        return self._posterior_of(self.network)
 
-    @cached_property
+    @_Kept
     def posteriors(self) -> list[Posterior]:
         """`posterior`, then those of any rivals, whose dispersion widens intervals."""
         rivals = (replace(network, family=self.family) for network in self.fit.networks[1:])
-        return [self.posterior, *(self.posterior_of(rival, is_flexible=True) for rival in rivals)]
+        return [self.posterior, *map(self._posterior_of, rivals)]
 
-    @cached_property
+    @property
+    def joint(self) -> JointPosterior:
+        """The uncertainty of all the model's predictors."""
+        return JointPosterior(self.fit.predictors, self.posterior)
+
+    @property
+    def has_own_scale(self) -> bool:
+        """Whether the dispersion was estimated or given, and is not the family's."""
+        rule = self.rules.dispersion
+        return self.posterior.is_scale_estimated or not isinstance(rule, str) and rule != 1
+
+    @_Kept
     def nobs(self) -> float:
         """The number of observations."""
         return self.data.nobs
@@ -210,7 +230,7 @@ class Analysis:
     @property
     def edf(self) -> float:
         """The effective number of parameters, with those of any modelled dispersion."""
-        return self.posterior.edf + (self.fit.dispersion_model.edf if self.fit.dispersion_model else 0)
+        return self.joint.edf
 
     @property
     def df_model(self) -> float:
@@ -230,44 +250,32 @@ class Analysis:
     @property
     def df(self) -> float:
         """The degrees of freedom of t and F distributions: infinite where the normal and chi-square are used."""
-        return self.df_inference if self.use_t else np.inf
+        return self.df_inference if self.rules.use_t else np.inf
 
     # Weights
 
     @cached_property
     def params(self) -> pd.Series:
         """The estimates in the data's own units."""
-        dispersion_model = self.fit.dispersion_model.reported if self.fit.dispersion_model else np.zeros(0)
-        names = self.design.weight_names(self.fit.names, self.family.output_names)
-        return pd.Series(np.concatenate([self.network.reported, dispersion_model]), names)
-
-    @computing()
-    def params_factor(self, matrix: Floats | None = None) -> Floats:
-        """F with F F' the covariance of `params`, or of a matrix times them. Unidentified rows are NaN."""
-        if (dispersion_model := self.fit.dispersion_model) is None:
-            return wald.raw_factor(self.posterior, matrix)
-        if matrix is None:  # the dispersion's weights are orthogonal to the others
-            return block_diag(wald.raw_factor(self.posterior), dispersion_model.factor)
-        main, own = np.split(matrix, [-len(dispersion_model.factor)], axis=1)
-        of_dispersion = own @ np.nan_to_num(dispersion_model.factor)
-        of_dispersion[own[:, np.isnan(dispersion_model.factor).any(axis=1)].any(axis=1)] = np.nan
-        return np.hstack([wald.raw_factor(self.posterior, main), of_dispersion])
+        predictors = self.fit.predictors
+        return pd.Series(predictors.reported, self.design.weight_names(predictors.names, self.family.output_names))
 
     @cached_property
+    @computing()
     def bse(self) -> pd.Series:
         """The standard errors of `params`."""
-        return pd.Series(np.linalg.norm(self.params_factor(), axis=1), self.params.index)
+        return pd.Series(np.linalg.norm(self.joint.factor(), axis=1), self.params.index)
 
     # The fit
 
-    @cached_property
+    @_Kept
     @computing()
     def statistics(self) -> Statistics:
         """The likelihood, the deviance and the like."""
         pooled = not self.specification.options.scale_responses
         return fit_statistics(
             self.posterior,
-            self.fit.with_precisions(self.specification.data),
+            self.fit.predictors.with_precisions(self.specification.data),
             self.specification.data,
             pooled,
             centred=bool(self.design.k_constant),
@@ -285,7 +293,7 @@ class Analysis:
     @property
     def linear(self) -> "Analysis":
         """The linear model of the same family on the same rows, penalised only if the data cannot do without."""
-        return self if self.specification.is_classical and self.fit.converged else self._linear
+        return self if self.specification.is_linear_model and self.fit.converged else self._linear
 
     @cached_property
     def _linear(self) -> "Analysis":
@@ -334,7 +342,7 @@ class Analysis:
         """How much each row that has weight moves the fit."""
         index = self.specification.sample.index
         rows = self.data.whole("get_influence")
-        return influence(self.posterior, rows, self.settings.dependence, self.df_resid, index).of_rows(rows.counts > 0)
+        return influence(self.posterior, rows, self.rules, self.df_resid, index).of_rows(rows.counts > 0)
 
     # Effects and tests
 
@@ -347,15 +355,14 @@ class Analysis:
             network,
             self.population,
             self.data,
-            self.settings.dependence,
-            self.settings.dispersion,
+            self.rules,
             mixes=options.hidden != (),
             shares=tuple(trial.share for trial in self.fit.path if trial.share and trial.hidden),
         )
 
     def answer(self, estimand: Estimand, readout: Readout, debias: bool) -> tuple[Estimates, Floats]:
         """The numbers that a question asks for, and those from which any correction started."""
-        if debias and not self.estimator.is_parametric:
+        if debias and self.rules.debias:
             found, start = self.estimator.corrected(estimand, readout)
         else:
             found = self.estimator.plain(estimand, readout, self.posteriors, self.df)
@@ -372,7 +379,7 @@ class Analysis:
         moves = self.estimator.values(estimand, noisier, network) - self.estimator.values(estimand, readout, network)
         stretch = 1.0
         if self.fit.dispersion_model:
-            forward, outputs = network.forward(self.population.fair.exog[:_STRETCH_ROWS])
+            forward, outputs = network.forward(self.population.fair.exog[:SMALL_SAMPLE])
             here, there = (each.on_rows(forward.x) for each in (readout, noisier))
             by_noise = np.mean(here.slopes(outputs)) * np.sqrt(self.posterior.scale)
             stretch += self.nobs * (np.mean(there.values(outputs) - here.values(outputs)) / by_noise) ** 2
@@ -463,32 +470,14 @@ class Analysis:
         return curves.curve_frame(readout, *self.answer(estimand, readout, False), estimand.index, alpha, False)
 
     @computing()
-    def variance_shares(self) -> pd.DataFrame:
-        """Each variable's linear, curved and interacting share of the fitted function's variation."""
-        return variance_shares(self.network, self.population)
-
-    @computing()
     def term_tests(self) -> WaldTestResults:
         """Whether each data variable matters at all."""
         population = self.population
         estimator = self.estimator
-        if not estimator.is_parametric:
+        if self.rules.debias:
             return term_table({name: estimator.tests.matters(name) for name in population.names}, is_f=True)
         tests = {name: classical_test(self.posterior, population, name, self.df) for name in population.names}
-        return term_table(tests, is_f=self.use_t)
-
-    @computing()
-    def shape_tests(self) -> pd.DataFrame:
-        """The p-values of whether each variable is curved, and whether it interacts."""
-        tests = self.estimator.tests
-        names = self.population.names
-        table = [(tests.curved(name).pvalue, tests.interacts(name).pvalue) for name in names]
-        return pd.DataFrame(table, pd.Index(names, name="variable"), ["curved", "interacts"], float)
-
-    @computing()
-    def interaction_test(self, first: str, second: str) -> ContrastResults:
-        """Whether the effect of one variable depends on another."""
-        return self.estimator.interaction(first, second).results
+        return term_table(tests, is_f=self.rules.use_t)
 
     @computing()
     def linearity_test(self) -> ContrastResults:
@@ -498,7 +487,7 @@ class Analysis:
             self.linear.posterior, self.design.terms, self.linear.pilot, order, self.settings.dependence
         )
 
-    @cached_property
+    @_Kept
     @computing()
     def findings(self) -> dict[str, pd.DataFrame]:
         """What the summary reports that needs the data."""
@@ -510,11 +499,9 @@ class Analysis:
         )
         names = [focus.changed[0] for focus in estimand.foci]
         terms = self.term_tests().table
-        shapes = (
-            pd.DataFrame(np.nan, terms.index, ["curved", "interacts"])
-            if self.estimator.is_parametric
-            else self.shape_tests()
-        )
+        shapes = pd.DataFrame(np.nan, terms.index, ["curved", "interacts"])
+        if self.rules.debias:
+            shapes = self.estimator.shape_tests()
         tests = shapes.assign(matters=terms["pvalue"]).loc[names, ["matters", "curved", "interacts"]]
         variables = pd.concat([table, tests.set_axis(table.index)], axis=1)
         variables.insert(0, "variable", names)

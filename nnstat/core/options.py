@@ -12,7 +12,7 @@ from nnstat._util.arrays import Floats
 from nnstat.data.partitioned import count_clusters, refuse_partitions
 from nnstat.design import ROW_DATA, Sample
 from nnstat.inference.covariance.dependence import Clustered, Dependence, Heteroskedastic, Independent, Serial
-from nnstat.inference.covariance.posterior import ScaleRule
+from nnstat.inference.covariance.rules import ScaleRule
 from nnstat.terms import MARKS
 
 MOST_WEIGHTS = 12_000  # the covariance of this many takes 1.2 GB

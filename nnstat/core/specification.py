@@ -12,33 +12,26 @@ from nnstat._util.arrays import Floats, are_whole
 from nnstat._util.blocks import computing
 from nnstat._util.progress import progress_bar
 from nnstat.core.dispersion_search import DispersionSearch
+from nnstat.core.form import Form
 from nnstat.core.options import FitOptions, ModelOptions
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.data.order import Distinct
 from nnstat.data.partitioned import Partitioned, cluster_keys
-from nnstat.data.standardiser import Standardiser, standardise
+from nnstat.data.standardiser import Standardiser
 from nnstat.design import Design, NewRows, Sample
 from nnstat.design.empty_levels import empty_levels
 from nnstat.design.frames.sample import total_offset
 from nnstat.families import Family, Outcome, read_family
-from nnstat.families.squares import squares_family
 from nnstat.fitting.fit import Fit
 from nnstat.fitting.network import Network
 from nnstat.inference.covariance.dependence import Clustered, Dependence, Independent
-from nnstat.inference.covariance.posterior import Posterior, ScaleRule, find_posterior
-from nnstat.predictor.layout import Predictor
+from nnstat.inference.covariance.rules import ScaleRule
 from nnstat.search.finish import finished
-from nnstat.search.plan import Plan
-from nnstat.search.procedure import fit_network
 from nnstat.search.recipe import Recipe
-from nnstat.terms.assembly import unmarked_predictor, with_marks
 
-_QUANTILE_ROWS = 20_000
-_DISPERSION_STEPS = 8
 _INDEPENDENT = Independent()
 _RECIPE = Recipe()
-_DISPERSION_RECIPE = Recipe(members=(), chance=0.0)  # curves alone, which a test has already called for
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +49,8 @@ class Specification:
         The rows that were dropped for missing values.
     dispersion_design
         That of the `variance` formula, if there is one.
+    source
+        For the `linear` counterpart of a model, that model, whose rows and scaling it shares.
     """
 
     design: Design
@@ -64,6 +59,7 @@ class Specification:
     kept_sample: Sample | None
     n_dropped: int
     dispersion_design: Design | None = None
+    source: "Specification | None" = None
 
     @classmethod
     def read(
@@ -102,18 +98,19 @@ class Specification:
         """The same, unless it is too large or has more free weights than the data can fix."""
         design = self.design
         options = self.options
+        _refuse_no_variation(self.family, self.pilot)
         outputs = self.standardiser.family.n_outputs
         widest = max(design.terms, key=lambda term: len(term.columns), default=None)
         options.check_size(len(design.columns), *((widest.name, len(widest.columns)) if widest else ("", 0)), outputs)
-        predictor = self.shape.predictor
+        predictor = self.form.shape.predictor
         if not predictor.n_inputs and predictor.hidden or predictor.n_weights == outputs and not design.intercept:
             raise ValueError(
                 "No unmarked input varies, so there is nothing for hidden units or a model without a bias to read."
             )
         free = np.count_nonzero(predictor.groups == 0) - outputs
         if options.penalty == 0:
-            free += self.unmarked.n_weights - outputs * (not design.intercept)
-            free -= np.count_nonzero(self.unmarked.groups == 0) - outputs
+            free += self.form.unmarked.n_weights - outputs * (not design.intercept)
+            free -= np.count_nonzero(self.form.unmarked.groups == 0) - outputs
         if free > (values := self.data.nobs * outputs):
             raise ValueError(
                 f"The model has {free} unpenalised weights but the data only {values:g} values. Use fewer inputs or "
@@ -141,7 +138,7 @@ class Specification:
         return empty_levels(self.design, self.sample, occurrences, self.pilot.weights > 0)
 
     @property
-    def is_classical(self) -> bool:
+    def is_linear_model(self) -> bool:
         """Whether this is OLS, the GLM or a mixed model, as statsmodels would fit it."""
         options = self.options
         return (
@@ -151,13 +148,20 @@ class Specification:
         )
 
     @property
+    def is_adaptive(self) -> bool:
+        """Whether the data have a say in the function's form, or in how far a large factor is shrunk."""
+        has_network = self.options.hidden != ()
+        return any(
+            term.automatic or term.kind.is_nonlinear or term.kind.may_interact and has_network
+            for term in self.design.terms
+        )
+
+    @property
     def linear(self) -> "Specification":
         """The model in which every term but a random one is linear, and a penalty is used only if it must be."""
         terms = [term.linear_counterpart() for term in self.design.terms]
         options = replace(self.options, hidden=(), penalty=None)
-        other = replace(self, design=replace(self.design, terms=tuple(terms)), options=options)
-        vars(other).update(pilot=self.pilot, data=self.data, standardiser=self.standardiser.for_linear_model())
-        return other
+        return replace(self, design=replace(self.design, terms=tuple(terms)), options=options, source=self)
 
     @property
     def sample(self) -> Sample:
@@ -177,22 +181,23 @@ class Specification:
     @cached_property
     def pilot(self) -> Observations:
         """The sample as the fit reads it. Whatever is learnt or chosen is learnt from this."""
-        return observe(self.family, self.design, self.sample)
+        if self.source is not None:
+            return self.source.pilot
+        return _observations(self.family, self.design.response.names, self.design.response.levels, self.sample)
 
     @cached_property
     def data(self) -> Data[Observations]:
         """All the rows, over which totals are taken. In memory they are the pilot."""
         if not self.is_partitioned:
             return self.pilot
+        if self.source is not None:
+            return self.source.data
         read = partial(_observations, self.family, self.design.response.names, self.design.response.levels)
         return Partitioned.of(self.sample.partitions, read, self.pilot[self.standardiser.order.rows])
 
-    def on(self, sample: Sample) -> "Specification":
-        """The model on some of its rows, in memory. They need not be enough to fit it."""
-        other = replace(self, kept_sample=replace(sample, partitions=None))
-        response = self.design.response
-        vars(other)["pilot"] = _observations(self.family, response.names, response.levels, sample)
-        return other
+    def on(self, sample: Sample | None) -> "Specification":
+        """The model on other rows in memory, or on none. They need not be enough to fit it."""
+        return replace(self, kept_sample=sample and replace(sample, partitions=None), source=None)
 
     def observations(
         self, columns: Callable[[Sample], Mapping[Any, Any]] | None = None, dependence: Dependence = _INDEPENDENT
@@ -213,40 +218,16 @@ class Specification:
         return replace(data, read=read, pilot=pilot, n_clusters=dependence.n_clusters)
 
     @cached_property
-    @computing()
+    def form(self) -> Form:
+        """The linear predictor of the family's own parameters, before it is fitted."""
+        if self.source is None:
+            return Form.of(self.design, self.options, self.pilot, self.family)
+        return Form(self.design, self.options, self.pilot, self.source.standardiser.for_linear_model())
+
+    @property
     def standardiser(self) -> Standardiser:
         """The scaling of the inputs and of the response, and the order of the rows."""
-        options = {"has_bias": self.design.intercept, "scale_responses": self.options.scale_responses}
-        found = standardise(self.pilot, self.design.terms, self.family, nobs=self.pilot.nobs, **options)
-        return found.for_linear_model() if self.options.hidden == () else found
-
-    @cached_property
-    def unmarked(self) -> Predictor:
-        """The network on the unmarked terms. Where its size is to be chosen, it has no hidden layer yet."""
-        design = self.design
-        options = self.options
-        standard = self.standardiser
-        shape = options.hidden or (), standard.family.n_outputs
-        skip = options.skip and options.hidden != ()
-        return unmarked_predictor(design.terms, standard.scaling, *shape, has_bias=design.intercept, skip=skip)
-
-    @cached_property
-    @computing()
-    def shape(self) -> Network:
-        """A network of the model's form, with weights of zero."""
-        standard = self.standardiser
-        terms = self.design.terms
-        predictor = self.unmarked if self.options.hidden else self.unmarked.linear
-        if not all(term.kind.may_interact for term in terms):
-            family = standard.family
-            pilot = standard.order.distinct(self.pilot).head(_QUANTILE_ROWS)
-            rows = pilot.standardised(standard.scaling, family)
-            rising = partial(family.rising, rows.y, rows.weights)
-            predictor = with_marks(predictor, terms, standard.scaling, rows.x, rows.weights, rising)
-        empty = np.zeros(0)
-        zeros = np.zeros(predictor.n_params)
-        network = Network(predictor, standard.scaling, standard.family, self.design.columns, empty, empty)
-        return network.with_all(zeros, zeros)
+        return self.form.standardiser
 
     def rows(self, data: Any, offset: Any = None, exposure: Any = None) -> NewRows:
         """New data, or by default the model's own rows, ready to predict."""
@@ -303,86 +284,53 @@ class Specification:
 
         If it `must_be_nonlinear`, the linear model is not among the choices.
         """
-        options = self.options
-        shape = start or self.shape
-        family = shape.family
+        form = self.form
+        shape = start or form.shape
         with computing(), progress_bar(disp, desc="Fitting", unit=" rounds") as bar:
 
             def report(hidden: tuple[int, ...]) -> None:
                 bar.set_postfix(hidden=hidden, refresh=False)
                 bar.update()
 
-            plan = Plan(
-                shape,
-                self.unmarked,
-                choose_size=options.hidden is None,
-                penalty=options.penalty,
+            plan = form.plan(
+                settings.dispersion,
+                shape=shape,
                 start=settings.start if start is None else start.all_params,
                 maxiter=settings.maxiter,
-                dispersion="estimate" if settings.dispersion == "dev" else settings.dispersion,
-                balance=options.scale_responses and len(family.responses) > 1 and family.has_scale,
                 report=report,
-                average=options.average,
                 lags=settings.dependence.lags,
                 must_be_nonlinear=must_be_nonlinear,
                 recipe=recipe,
-                splines=self._spline_rows,
             )
             pilot = settings.dependence.for_search(self.pilot)
             order = self.standardiser.order
             distinct = Distinct(pilot, order.rows) if plan.lags else order.distinct(pilot)
-            search = self._dispersion_search(distinct, settings) if start is None or self.dispersion_design else None
-            rows = replace(self.standardiser.rows(distinct), times=order.rows if plan.lags else None)
-            fit = fit_network(family, rows, replace(plan, reweigh=search.precisions if search else None))
-            fit = search.finished(fit) if search else fit
+            searched = form.search(plan, distinct)
+            fit = searched.fit
+            if settings.maxiter != 0 and (self.dispersion_design or start is None and self._may_vary(settings)):
+                fit = DispersionSearch(form, distinct, self.dispersion_design).fit(searched)
             if not isinstance(self.data, Partitioned) or len(self.data) == len(self.pilot):
                 return fit
-            standardised = partial(Observations.standardised, scaling=shape.scaling, family=family)
+            standardised = partial(Observations.standardised, scaling=shape.scaling, family=shape.family)
             rows = fit.weighted(replace(self.data, disp=disp)).transformed(standardised)
             return replace(finished(fit, rows, plan), dispersion_model=fit.dispersion_model)
 
-    @property
-    def _spline_rows(self) -> tuple[int, ...]:
-        """The standardised inputs that are the columns of a basis, such as ``bs(x)``, and so are curves already."""
-        design = self.design
-        is_basis = [any(part.coding is None and part.width > 1 for part in block) for block in design.blocks]
-        starts = [start for start, flag in zip(design.block_at, is_basis) if flag]
-        columns = [
-            column for term in design.terms if not set(term.columns).isdisjoint(starts) for column in term.columns
-        ]
-        return tuple(self.standardiser.scaling.rows_of(columns).tolist())
-
-    def _dispersion_search(self, distinct: Distinct, settings: FitOptions) -> DispersionSearch | None:
-        """What models the dispersion, unless it is constant.
-
-        Left to choose, it is so where the network's form is given.
-        """
+    def _may_vary(self, settings: FitOptions) -> bool:
+        """Whether the data are asked if the dispersion depends on the inputs. A given form of network keeps one."""
         options = self.options
         family = self.family
-        is_free = options.variance == "auto" and options.hidden is None and options.penalty is None
-        is_free &= any(term.kind.may_be_nonlinear for term in self.design.terms)
-        is_free &= family.is_continuous and settings.dispersion == self.scale_rule(None)
-        is_free &= settings.start == "search" and not options.skip
-        if settings.maxiter == 0 or not (
-            self.dispersion_design or is_free and family.shows_dispersion and len(family.responses) == 1
-        ):
-            return None
-        return DispersionSearch(*distinct, self.design, self.dispersion_design, options.hidden == (), self._fit_squares)
-
-    def _fit_squares(self, design: Design, rows: Observations, main: Network) -> Posterior:
-        """The model of a fit's squared residuals, which is linear if the main one was asked to be."""
-        hidden, penalty = ((), 0.0) if self.options.hidden == () else (None, None)
-        options = replace(self.options, hidden=hidden, penalty=penalty, skip=False, variance="constant")
-        other = Specification(design, squares_family(main.family), options, None, 0)
-        vars(other).update(pilot=rows, data=rows)
-        settings = FitOptions(
-            "search",
-            None if hidden == () else _DISPERSION_STEPS,
-            _INDEPENDENT if rows.clusters is None else Clustered.of([rows.clusters], rows.counts),
-            other.scale_rule(None),
+        return (
+            options.variance == "auto"
+            and options.hidden is None
+            and options.penalty is None
+            and not options.skip
+            and settings.start == "search"
+            and any(term.kind.may_be_nonlinear for term in self.design.terms)
+            and settings.dispersion == self.scale_rule(None)
+            and family.is_continuous
+            and family.shows_dispersion
+            and len(family.responses) == 1
         )
-        network = other.fit(settings, recipe=_DISPERSION_RECIPE).network
-        return find_posterior(network, rows, settings.dispersion, _INDEPENDENT, is_flexible=hidden is None)
 
 
 def _response(design: Design, sample: Sample) -> Outcome:
@@ -405,13 +353,17 @@ def _without_weightless_classes(design: Design, sample: Sample, family: Any, lin
 def observe(family: Family, design: Design, sample: Sample) -> Observations:
     """A sample as the fit reads it. One without weight or without variation is refused."""
     data = _observations(family, design.response.names, design.response.levels, sample)
+    _refuse_no_variation(family, data)
+    return data
+
+
+def _refuse_no_variation(family: Family, data: Observations) -> None:
     used = data.weights > 0
     if not used.any():
         raise ValueError("No row has any weight: freq_weights, var_weights or the binomial trials are 0 in each.")
     for name, values in zip(family.responses, data.endog[:, used]):
         if not np.ptp(values) and not (data.offset is not None and values[0] > 0):
             raise ValueError(f"The response {name!r} has the same value in every row, so there is nothing to fit.")
-    return data
 
 
 def _observations(family: Family, names: tuple[str, ...], levels: Any, sample: Sample) -> Observations:

@@ -67,16 +67,15 @@ def chosen_point(design: Design, at: Any, atexog: Any, dummy: bool | None) -> An
     return Centred(at, given) if at in CENTRES else given if at == "overall" else at
 
 
-def _is_plain(analysis: Analysis) -> bool:
+def _is_one_regression(analysis: Analysis) -> bool:
     """Whether the fit is a linear model by maximum likelihood, with no penalty, random term or modelled dispersion."""
-    network = analysis.network
-    return network.predictor.is_linear and not (network.all_penalty.any() or analysis.fit.dispersion_model)
+    return analysis.rules.is_maximum_likelihood and analysis.fit.dispersion_model is None
 
 
 def slope_constraints(analysis: Analysis) -> Floats:
     """R, with ``R @ params = 0`` where a linear model's fit is constant, or without a constant, zero."""
     design = analysis.design
-    if not _is_plain(analysis) or len(design.columns) <= design.spans_constant:
+    if not _is_one_regression(analysis) or len(design.columns) <= design.spans_constant:
         raise NotForNetworks("fvalue needs an unpenalised linear model with slopes: use llr_pvalue.")
     outputs = analysis.family.output_names
     places = analysis.params.index.get_indexer([f"{output}:{name}" for name in design.columns for output in outputs])
@@ -106,7 +105,7 @@ class Unwrapped:
         design = analysis.design
         unit_map = analysis.network.unit_map
         is_in_order = unit_map.layers[-1].sources.names == design.exog_names[int(design.intercept) :]
-        if not (_is_plain(analysis) and is_in_order and analysis.family.n_outputs == 1):
+        if not (_is_one_regression(analysis) and is_in_order and analysis.family.n_outputs == 1):
             raise NotImplementedError(
                 "This statsmodels function needs one unpenalised coefficient for each column of exog, the constant "
                 "first. For robust errors, use fit(cov_type=...)."

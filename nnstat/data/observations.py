@@ -1,7 +1,7 @@
 """Rows in their own units and order."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -73,6 +73,11 @@ class Observations(InMemory["Observations"]):
     def safe_counts(self) -> Floats:
         """The counts, with 1 for a row that has none, to divide by."""
         return np.where(self.counts > 0, self.counts, 1)
+
+    def with_precisions(self, family: Family, precisions: Floats) -> "Observations":
+        """The same rows, with each one's dispersion divided by a number."""
+        endog, weights = family.weighted(self.endog, precisions)
+        return replace(self, endog=endog, weights=self.weights * weights)
 
     def standardised(self, scaling: Scaling, family: Family) -> Rows:
         """The same rows as the network reads them. One of no weight is at the centre, so that it cannot overflow."""

@@ -1,4 +1,4 @@
-"""A dispersion that depends on the inputs: a second network, which may enter the main fit as the rows' precisions."""
+"""The log dispersion as a second linear predictor, which may enter the main fit as the rows' precisions."""
 
 from dataclasses import dataclass, replace
 
@@ -55,6 +55,15 @@ class DispersionModel:
         """The inverse of `reported`."""
         return replace(self, network=replace(self.network, params=self.network.unit_map.to_standard(reported)))
 
+    @property
+    def n_estimates(self) -> int:
+        """The number of standardised weights."""
+        return len(self.network.params)
+
+    def by_reported(self, derivatives: Floats) -> Floats:
+        """Derivatives (weights, ...) by the standardised weights, as derivatives by the reported ones."""
+        return self.network.unit_map.standard_changes(np.eye(len(self.names))) @ derivatives
+
     def multiples(self, linear: Floats, exog: Floats, outside: Floats | None) -> Floats:
         """The multiple (n,) for one block of rows, given their main linear predictor (1, n)."""
         inputs = dispersion_inputs(self.columns, linear if self.reads_fit else None, exog, outside)
@@ -75,9 +84,7 @@ class DispersionModel:
 
     def weighted(self, main: Network, block: Observations) -> Observations:
         """Rows with their precisions divided by their multiples."""
-        precisions = 1 / self.at(main, block.exog, block.offset, block.dispersion_exog)
-        endog, weights = main.family.weighted(block.endog, precisions)
-        return replace(block, endog=endog, weights=block.weights * weights)
+        return block.with_precisions(main.family, 1 / self.at(main, block.exog, block.offset, block.dispersion_exog))
 
 
 def dispersion_inputs(columns: Integers, linear: Floats | None, exog: Floats, outside: Floats | None) -> Floats:

@@ -1,7 +1,6 @@
 """The outcome of fitting."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from nnstat._util.arrays import Floats
@@ -9,6 +8,7 @@ from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.fitting.dispersion_model import DispersionModel
 from nnstat.fitting.network import Network
+from nnstat.fitting.predictors import Predictors
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,9 @@ class Fit:
         return self.networks[0]
 
     @property
-    def names(self) -> list[str]:
-        """The name of each reported estimate."""
-        return self.network.names + (self.dispersion_model.names if self.dispersion_model else [])
+    def predictors(self) -> Predictors:
+        """The fitted function, with the dispersion's if there is one."""
+        return Predictors(self.network, self.dispersion_model)
 
     @property
     def separation(self) -> str:
@@ -74,12 +74,5 @@ class Fit:
 
     def weighted(self, data: Data[Observations]) -> Any:
         """Rows as the fit weighed them."""
-        return self.with_precisions(data) if self.dispersion_model and self.dispersion_model.weighs else data
-
-    def with_precisions(self, data: Data[Observations]) -> Any:
-        """Rows as the likelihood reads them: with the precisions of any modelled dispersion."""
-        return (
-            data
-            if self.dispersion_model is None
-            else data.transformed(partial(self.dispersion_model.weighted, self.network))
-        )
+        weighs = self.dispersion_model is not None and self.dispersion_model.weighs
+        return self.predictors.with_precisions(data) if weighs else data

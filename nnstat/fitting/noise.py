@@ -47,17 +47,25 @@ def reliability(sizes: Floats) -> Floats:
     return np.minimum(sizes, 1)
 
 
+def resolved(rule: Dispersion, sums: Floats, cells: float, edf: float) -> Dispersion:
+    """The rule, with "clear" decided: counts have an estimated dispersion, or else a dispersion of 1."""
+    if rule != "clear":
+        return rule
+    _, _, total, variance = sums
+    least = max(_CLEAR_RATIO, 1 + _CLEAR_SCORE * np.sqrt(variance) / total)
+    return "quasi" if dispersion("quasi", sums, cells, edf) > least else 1.0
+
+
 def dispersion(rule: Dispersion, sums: Floats, cells: float, edf: float) -> float:
     """The dispersion under a rule, from `pearson_sums` over `cells` observed values."""
+    rule = resolved(rule, sums, cells, edf)
     if not isinstance(rule, str):
         return rule
     residual_share = 1 - edf / cells if cells - edf > 1e-6 else np.nan
     if rule == "estimate":
         return float(sums[0] / cells / residual_share)
-    _, squares, total, variance = sums
-    estimate = squares / total / residual_share
-    is_clear = estimate > max(_CLEAR_RATIO, 1 + _CLEAR_SCORE * np.sqrt(variance) / total)
-    return float(estimate) if is_clear or rule == "quasi" else 1.0
+    _, squares, total, _ = sums
+    return float(squares / total / residual_share)
 
 
 def balanced(family: Family, deviances: Floats) -> Family:

@@ -7,8 +7,10 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from nnstat._util.arrays import Floats
+from nnstat._util.blocks import computing
 from nnstat.data.base import Data, joined
 from nnstat.data.observations import Observations
 from nnstat.design.frames.tables import some
@@ -19,10 +21,10 @@ from nnstat.inference.averages.estimands import Estimand
 from nnstat.inference.averages.population import Population
 from nnstat.inference.averages.probes import Averager
 from nnstat.inference.covariance.delta import pooled
-from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.estimates import Estimates, Test
 from nnstat.inference.covariance.laplace import jacobian_width
-from nnstat.inference.covariance.posterior import Posterior, ScaleRule
+from nnstat.inference.covariance.posterior import Posterior
+from nnstat.inference.covariance.rules import InferenceRules
 from nnstat.inference.covariance.serial import serial_correlation
 from nnstat.inference.debiasing.dictionary import Focus
 from nnstat.inference.debiasing.one_step import Correction, Functionals, correct
@@ -40,7 +42,7 @@ class EffectEstimator:
 
     Attributes
     ----------
-    network, population, data, dependence, rule
+    network, population, data, rules
     mixes
         Whether the model lets unmarked terms bend and interact.
     shares
@@ -50,8 +52,7 @@ class EffectEstimator:
     network: Network
     population: Population
     data: Data[Observations]
-    dependence: Dependence
-    rule: ScaleRule
+    rules: InferenceRules
     mixes: bool
     shares: tuple[float, ...] = ()
     _corrections: dict[frozenset[Pair], Correction] = field(default_factory=dict)
@@ -61,12 +62,6 @@ class EffectEstimator:
         """The variables along which the fit was free to bend."""
         terms = self.population.design.terms
         return {v for t in terms if t.kind.is_nonlinear or t.kind.may_interact and self.mixes for v in t.variables}
-
-    @property
-    def is_parametric(self) -> bool:
-        """Whether the user's formula fixes the function's form, and nothing but a marked random term is shrunk."""
-        is_automatic = any(term.automatic for term in self.population.design.terms)
-        return not (self.nonlinear or is_automatic or self.network.penalty.any())
 
     @cached_property
     def exact_curves(self) -> list[tuple[str, str]]:
@@ -90,7 +85,9 @@ class EffectEstimator:
             dictionary = choose_dictionary(network, design, fair, size, self.mixes, sorted(key))
             if len(kept) == _KEPT:
                 del kept[list(kept)[-1]]
-            kept[key] = correct(network, self.shares, design, dictionary, self.data, self.dependence, self.rule)
+            kept[key] = correct(
+                network, self.shares, design, dictionary, self.data, self.rules.dependence, self.rules.dispersion
+            )
         return kept[key]
 
     def correction_for(self, foci: Sequence[Focus]) -> Correction:
@@ -107,6 +104,7 @@ class EffectEstimator:
         confounded = {name for pair in self.exact_curves for name in pair}
         return VariableTests(correction, self.population, self.nonlinear, confounded)
 
+    @computing()
     def interaction(self, first: str, second: str) -> Test:
         """Whether the effect of one variable depends on another."""
         if len(self.population.chosen([first, second])) < 2:
@@ -114,6 +112,13 @@ class EffectEstimator:
         is_ready = any({first, second} == set(pair) for pair in self.correction().dictionary.whole_pairs)
         correction = self.correction(() if is_ready else [(min(first, second), max(first, second))])
         return self._tests(correction).interaction(first, second)
+
+    @computing()
+    def shape_tests(self) -> pd.DataFrame:
+        """The p-values of whether each variable is curved, and whether it interacts."""
+        names = self.population.names
+        table = [(self.tests.curved(name).pvalue, self.tests.interacts(name).pvalue) for name in names]
+        return pd.DataFrame(table, pd.Index(names, name="variable"), ["curved", "interacts"], float)
 
     def notes(self, inseparable: list[str], empty_levels: str) -> list[str]:
         """What a reader of the errors must know.
@@ -141,7 +146,7 @@ class EffectEstimator:
             notes.append(
                 f"The data cannot tell {some(inseparable, 8)} apart from other inputs, so no effect is given. {advice}"
             )
-        if not self.dependence.links_rows and (correlation := serial_correlation(self.network, self.data)):
+        if not self.rules.dependence.links_rows and (correlation := serial_correlation(self.network, self.data)):
             notes.append(
                 f"The residuals are serially correlated ({correlation:.2f} from each row to the next), so the standard "
                 "errors may be too small. Fit with cov_type='HAC' if the rows are in order of time, or with "
@@ -156,7 +161,7 @@ class EffectEstimator:
 
     def linearised(self, estimand: Estimand, reading: Reading, network: Network) -> tuple[Floats, Floats]:
         """A network's own numbers (E,), NaN where there are none, and their finite gradients (P, E)."""
-        is_exact = self.is_parametric
+        is_exact = not self.rules.debias
         found = estimand.numbers(lambda rows, probes: Averager(network, rows, reading).with_gradients(probes, is_exact))
         exists = np.isfinite(found).all(axis=1)
         return np.where(exists, found[:, 0], np.nan), np.where(exists, found[:, 1:].T, 0)

@@ -9,9 +9,9 @@ from scipy import special
 from nnstat._util.arrays import Flags, Floats
 from nnstat.data.base import Data, joined
 from nnstat.data.observations import Observations
-from nnstat.inference.covariance.dependence import Dependence
-from nnstat.inference.covariance.laplace import jacobian_width
-from nnstat.inference.covariance.posterior import Posterior, is_glm, observed_bread
+from nnstat.inference.covariance.laplace import jacobian_width, linearise
+from nnstat.inference.covariance.posterior import Posterior
+from nnstat.inference.covariance.rules import InferenceRules
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,18 +73,19 @@ class Influence:
 
 
 def influence(
-    posterior: Posterior, data: Data[Observations], dependence: Dependence, df_resid: float, index: pd.Index
+    posterior: Posterior, data: Data[Observations], rules: InferenceRules, df_resid: float, index: pd.Index
 ) -> Influence:
     """Measure every row, a block at a time."""
     network = posterior.network
-    local = observed_bread(posterior.laplace(data, dependence), data)
+    is_observed = rules.bread != rules.information
+    local = linearise(network, data, observed=True)[0] if is_observed else posterior.laplace(data, rules.dependence)
 
     def on_block(block: Observations) -> Floats:
         part = network.evaluate(block)
         rows = part.rows
         family = part.family
         hats = local.leverages(part)
-        if is_glm(network):  # its bread is the observed information, so its rows' weights must be
+        if is_observed:  # its bread is the observed information, so its rows' weights must be
             observed = family.observed_information(part.outputs, rows.y) * rows.weights
             hats *= np.nan_to_num(observed / part.root**2).T
         residuals = family.pearson(part.outputs, rows.y) * np.sqrt(block.unit_weights / posterior.scale)

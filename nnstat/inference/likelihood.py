@@ -50,13 +50,13 @@ class Likelihood:
         """The log-likelihood."""
         network = self.network
         scales = self.scales
-        return float(self.data.sum(lambda block: _by_row(network, block, scales).sum()))
+        return float(self.data.sum(lambda block: row_likelihoods(network, block, scales).sum()))
 
     def by_row(self) -> Floats:
         """The log-likelihood of each row, its frequency included."""
         network = self.network
         scales = self.scales
-        return joined(self.data, lambda block: _by_row(network, block, scales))
+        return joined(self.data, lambda block: row_likelihoods(network, block, scales))
 
     def scores_by_row(self) -> Floats:
         """The derivative (P, n) of each row's log-likelihood. Their sum is exact for profiled variances too."""
@@ -116,7 +116,8 @@ def unit_deviances(network: Network, block: Observations) -> Floats:
     return np.where(block.weights > 0, network.family.deviances(part.outputs, part.rows.y), 0)
 
 
-def _by_row(network: Network, block: Observations, scales: Floats) -> Floats:
+def row_likelihoods(network: Network, block: Observations, scales: Floats) -> Floats:
+    """The log-likelihood (n,) of each row of a block, at these dispersions."""
     part = network.evaluate(block)
     used = block.counts > 0
     weights = np.where(used, block.unit_weights, 1)

@@ -83,7 +83,7 @@ def _noise(analysis: Analysis) -> Iterator[str]:
         named = " and ".join(inputs) if len(inputs) <= 2 else f"{len(inputs)} columns"
         weights = ", and noisy rows get less weight" if dispersion_model.weighs else ""
         yield f"The dispersion depends on {named} (heteroskedasticity). Errors and intervals allow for it{weights}."
-    if family.has_scale or analysis.posterior.scale == 1:
+    if family.has_scale or not analysis.has_own_scale:
         return
     scale = markup.statistic(analysis.posterior.scale)
     if family.estimates_scale and isinstance(rule, str):

@@ -72,7 +72,7 @@ def describe(analysis: Analysis) -> str:
         f"{_response_names(analysis)} ~ {' + '.join(inputs) or 1}",
         analysis.family.label,
         f"hidden={analysis.hidden}" if analysis.hidden else shape,
-        f"{len(analysis.fit.names):,} weights",
+        f"{len(analysis.fit.predictors.names):,} weights",
         f"nobs={markup.count(analysis.nobs)}",
     ]
     if not analysis.fit.converged:
@@ -205,7 +205,7 @@ def _facts(analysis: Analysis, structure: Structure) -> dict[str, Any]:
     if structure.is_given:
         facts["Weights"] = len(analysis.params)
     facts |= {"Df Model": analysis.df_model, "Df Residuals": analysis.df_resid}
-    if (family.has_scale or analysis.posterior.scale != 1) and len(family.responses) == 1:
+    if (family.has_scale or analysis.has_own_scale) and len(family.responses) == 1:
         facts["Scale"] = analysis.statistics.scales[0]
     facts |= {name.capitalize(): value for name, value in family.facts.items() if name not in family.ancillary_names}
     if family.has_deviance and not family.is_normal:

@@ -53,8 +53,6 @@ class Entry(NamedTuple):
     kind
     fields
         What its constructor takes.
-    cached
-        The cached properties that are stored if they are known.
     omitted
         The fields that are never stored.
     pack, unpack
@@ -63,28 +61,32 @@ class Entry(NamedTuple):
 
     kind: Callable[..., Any]
     fields: str
-    cached: str = ""
     omitted: str = ""
     pack: Callable[[dict[str, Any]], dict[str, Any]] = dict
     unpack: Callable[[dict[str, Any]], dict[str, Any]] = dict
 
-    def attributes(self, cached: bool = False) -> dict[str, str]:
+    def attributes(self) -> dict[str, str]:
         """The attribute for each stored name."""
-        names = (self.cached if cached else self.fields).split()
-        return {name.partition("=")[0]: name.rpartition("=")[2] for name in names}
+        return {name.partition("=")[0]: name.rpartition("=")[2] for name in self.fields.split()}
 
     def describe(self, item: Any) -> dict[str, Any]:
         """An object's values by their stored names."""
-        known = {name: vars(item)[own] for name, own in self.attributes(cached=True).items() if own in vars(item)}
-        return self.pack({name: getattr(item, own) for name, own in self.attributes().items()} | known)
+        return self.pack({name: getattr(item, own) for name, own in self.attributes().items()})
 
     def build(self, values: dict[str, Any]) -> Any:
         """The inverse of `describe`."""
         values = self.unpack(values)
-        item = self.kind(**{own: values[name] for name, own in self.attributes().items() if name in values})
-        if known := {own: values[name] for name, own in self.attributes(cached=True).items() if name in values}:
-            vars(item).update(known)
-        return item
+        return self.kind(**{own: values[name] for name, own in self.attributes().items() if name in values})
+
+
+def _with_known(values: dict[str, Any]) -> dict[str, Any]:
+    """Formats 1 and 2 hold what was known of an analysis beside its fields."""
+    return {"known": {name: values[name] for name in Analysis.COMPUTED if name in values}} | values
+
+
+def _with_source_of_scale(values: dict[str, Any]) -> dict[str, Any]:
+    """Formats 1 and 2 do not say whether the dispersion was estimated."""
+    return {"is_scale_estimated": values["scale"] != 1} | values
 
 
 def _with_clock(values: dict[str, Any]) -> dict[str, Any]:
@@ -136,9 +138,11 @@ _FAMILY_NAMES = {kind: name for name, kind in FAMILIES.items()} | {
 }
 
 SCHEMA = {
-    "analysis": Entry(Analysis, "specification fit settings use_t", "nobs posterior posteriors statistics findings"),
+    "analysis": Entry(Analysis, "specification fit settings use_t=wants_t known", unpack=_with_known),
     "specification": Entry(
-        Specification, "design family options sample=kept_sample n_dropped spread_design=dispersion_design"
+        Specification,
+        "design family options sample=kept_sample n_dropped spread_design=dispersion_design",
+        omitted="source",
     ),
     "model options": Entry(ModelOptions, "hidden penalty scale_responses skip average variance"),
     "fit options": Entry(FitOptions, "start maxiter robust=dependence dispersion has_start_params"),
@@ -203,7 +207,8 @@ SCHEMA = {
     "posterior": Entry(
         Posterior,
         "network factor null_space lengths edf scale residual_covariance dispersion_line deviance clusters intercepts "
-        "is_uneven=is_heteroskedastic",
+        "is_uneven=is_heteroskedastic is_scale_estimated",
+        unpack=_with_source_of_scale,
     ),
     "intercepts": Entry(Intercepts, "coupling inverse"),
     "intercept inverse": Entry(InterceptInverse, "first rest root"),

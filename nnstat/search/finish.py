@@ -7,7 +7,7 @@ from nnstat.fitting.fit import Fit
 from nnstat.fitting.objective import Objective
 from nnstat.search.networks.refinement import last_descent
 from nnstat.search.plan import Plan
-from nnstat.search.procedure import fit_network
+from nnstat.search.procedure import search_network
 
 
 def finished(fit: Fit, rows: Any, plan: Plan) -> Fit:
@@ -18,7 +18,7 @@ def finished(fit: Fit, rows: Any, plan: Plan) -> Fit:
         return fit
     if fit.decay is not None and not predictor.hidden:  # cheap enough to estimate its decays again
         plan = replace(plan, shape=network, start=network.all_params, choose_size=False)
-        return replace(fit_network(network.family, rows, plan), path=fit.path)
+        return replace(search_network(network.family, rows, plan).fit, path=fit.path)
     descent = last_descent(Objective(network.family, rows), predictor, network.all_params, network.all_penalty, plan)
     network = replace(network, family=descent.evaluation.objective.family).with_all(descent.evaluation.params[0])
     converged = bool(descent.converged[0]) and not (fit.separated and not network.penalty.any())

@@ -1,11 +1,13 @@
 """The whole fit: the default average or a single network, on a problem in canonical form."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from nnstat._util.arrays import Floats
 from nnstat.data.rows import Rows
 from nnstat.families import Family
 from nnstat.fitting.fit import Fit
@@ -23,7 +25,14 @@ from nnstat.search.networks.sizes import trial
 from nnstat.search.plan import Plan
 
 
-def fit_network(family: Family, rows: Rows, plan: Plan) -> Fit:
+class Searched(NamedTuple):
+    """A fit, and what gives the same form fitted again with each row's precision multiplied by a number."""
+
+    fit: Fit
+    reweighted: Callable[[Floats], "Searched"]
+
+
+def search_network(family: Family, rows: Rows, plan: Plan) -> Searched:
     """Fit standardised rows, which come in their canonical order."""
     copies = find_copies(rows, plan.recipe.copy_odds) if plan.is_default else None
     rows = copies.merged(rows) if copies else rows
@@ -40,12 +49,15 @@ def fit_network(family: Family, rows: Rows, plan: Plan) -> Fit:
     is_flexible = isinstance(plan.start, str) and (plan.choose_size or plan.predictor.hidden or has_curves)
     solution = (family.searched(search) if is_flexible else search(family)).solution
     separated = separated or _has_diverged(solution, objective.pilot)
-    fit = _in_original_form(solution, plan, turn, repeats, separated)
-    while plan.reweigh and (precisions := plan.reweigh(fit)) is not None:
-        precisions = precisions[copies.firsts] if copies else precisions
-        solution = solution.refit(partial(Objective.reweighted, precisions=precisions))
-        fit = _in_original_form(solution, plan, turn, repeats, separated)
-    return fit
+
+    def searched(solution: Solution) -> Searched:
+        def reweighted(precisions: Floats) -> Searched:
+            precisions = precisions[copies.firsts] if copies else precisions
+            return searched(solution.refit(partial(Objective.reweighted, precisions=precisions)))
+
+        return Searched(_in_original_form(solution, plan, turn, repeats, separated), reweighted)
+
+    return searched(solution)
 
 
 class _Found(NamedTuple):

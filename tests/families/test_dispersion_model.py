@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import expit
+from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 from nnstat import NeuralNetRegression, compare
 
@@ -95,6 +96,38 @@ def test_its_weights_are_parameters_like_the_others(data, fit):
     assert fit.rmse == pytest.approx(np.sqrt(np.mean(fit.resid**2))) and fit.ssr == pytest.approx(np.sum(fit.resid**2))
     assert fit.scale == pytest.approx(np.mean(data.sd**2), rel=0.15)
     assert_allclose(pickle.loads(pickle.dumps(fit)).get_distribution(data).std(), fit.get_distribution().std())
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gamma", "student", "beta"])
+def test_the_score_and_the_hessian_are_those_of_both_predictors(data, family):
+    results = formula(f"{family} ~ x + z", data[:200], family=family, hidden=0, variance="~ z").fit()
+    model = results.model
+    params = results.params.to_numpy() * 1.05
+    assert_allclose(model.score(params), approx_fprime(params, model.loglike, centered=True), rtol=1e-4, atol=1e-4)
+    assert_allclose(model.score_obs(params).sum(axis=0), model.score(params), atol=1e-6)
+    assert_allclose(model.hessian(params), approx_hess(params, model.loglike), rtol=1e-2, atol=0.05)
+
+
+def test_the_score_follows_a_dispersion_that_reads_the_mean(data):
+    rows = data.assign(y=data.x + data.w + np.exp((data.x + data.w) / 2) * (data.gaussian - data["mean"]) / data.sd)
+    results = formula("y ~ x + w", rows).fit()
+    params = results.params.to_numpy() + 0.01
+    assert any("fitted" in name for name in results.params.index)
+    expected = approx_fprime(params, results.model.loglike, centered=True)
+    assert_allclose(results.model.score(params), expected, rtol=1e-4, atol=1e-3)
+
+
+def test_a_clear_but_slight_trend_leaves_it_constant():
+    rows = sample(20_000)
+    rows["y"] = rows.x + (rows.gaussian - rows["mean"]) / rows.sd * np.exp(0.07 * rows.z)
+    assert not is_modelled(formula("y ~ x + z", rows).fit())
+
+
+def test_new_rows_are_no_quieter_or_noisier_than_any_that_were_seen(data):
+    results = formula("straight ~ x + z", data).fit()
+    seen = results.get_distribution().std()
+    far = results.get_distribution(pd.DataFrame({"x": 0.0, "z": [-3.0, 3.0]})).std()
+    assert far.between(0.9 * seen.min(), 1.5 * seen.max()).all()
 
 
 def test_a_linear_spread_has_the_maximum_likelihood_and_may_read_other_columns(data):

@@ -198,7 +198,7 @@ def test_bad_options(fitted, options):
 def test_repr_is_short_and_computes_no_covariance(fit):
     results = fit("growth ~ dose + heat")
     assert repr(results) == "<NeuralNetResults: growth ~ dose + heat, gaussian, hidden=(2,), 9 weights, nobs=240>"
-    assert "posterior" not in results.analysis.computed
+    assert "posterior" not in results.analysis.known
 
 
 def test_summary_col_takes_results(fitted, data):

@@ -6,7 +6,6 @@ shrinkage would otherwise hide. Covariances are held as factors F, with covarian
 """
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -15,20 +14,18 @@ from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.fitting.dispersion_model import DispersionModel
 from nnstat.fitting.network import Network
-from nnstat.fitting.noise import COUNT_RULES, Dispersion, dispersion, pearson_sums
 from nnstat.inference.covariance.dependence import Dependence
-from nnstat.inference.covariance.inverses import invert, square_root
+from nnstat.inference.covariance.dispersion import estimate_dispersion, row_dispersions
+from nnstat.inference.covariance.inverses import square_root
 from nnstat.inference.covariance.laplace import (
     Intercepts,
     Laplace,
-    forward_width,
     jacobian_width,
     linearise,
 )
-from nnstat.inference.covariance.overdispersion import dispersion_line, row_dispersions
+from nnstat.inference.covariance.rules import InferenceRules
+from nnstat.inference.covariance.rules import ScaleRule as ScaleRule
 from nnstat.inference.covariance.thinning import enough_rows, thinned
-
-ScaleRule = Dispersion | Literal["dev"]  # "dev" estimates the dispersion from the deviance
 
 _GRAM_OPERATIONS = 5e10  # for a penalised network, beyond which a weighted sample of the rows stands in for them
 _UNIDENTIFIED = 1e-4  # the share of a gradient's length that may lie in the null space
@@ -57,6 +54,8 @@ class Posterior:
         The dispersion of a count is a line in its variance under the family. Elsewhere the slope is 0.
     deviance
         Standardised.
+    is_scale_estimated
+        Whether the dispersion comes from the residuals, and not from the family or the user.
     clusters
         The number of clusters, or 0.
     intercepts
@@ -74,6 +73,7 @@ class Posterior:
     residual_covariance: Floats
     dispersion_line: Floats
     deviance: float
+    is_scale_estimated: bool
     clusters: int
     intercepts: Intercepts | None = None
     is_heteroskedastic: bool = False
@@ -108,52 +108,37 @@ class Posterior:
 
 
 def find_posterior(
-    network: Network,
-    data: Data[Observations],
-    rule: ScaleRule,
-    dependence: Dependence,
-    is_flexible: bool,
-    line: Floats | None = None,
-    dispersion_model: DispersionModel | None = None,
+    network: Network, data: Data[Observations], rules: InferenceRules, dispersion_model: DispersionModel | None = None
 ) -> Posterior:
-    """A fitted network's covariance. Unless `is_flexible`, it is a linear model that keeps to statsmodels' methods.
-
-    `dispersion_model` is one that the rows' weights do not hold.
-    """
-    # statsmodels' models with parameters of their own take the observed information.
+    """A fitted network's covariance. `dispersion_model` is one that the rows' weights do not hold."""
+    dependence = rules.dependence
     rows = data
     if network.predictor.hidden and network.penalty.any() and not (network.predictor.random or dependence.links_rows):
         size = enough_rows(network.n_estimates, network.predictor.n_outputs, _GRAM_OPERATIONS)
         rows = thinned(network, data, size) if len(data) > 2 * size else data
-    is_maximum_likelihood = not is_flexible or network.predictor.is_linear and not network.penalty.any()
-    local, inverse = linearise(network, rows, observed=is_maximum_likelihood and not network.family.has_glm_errors)
+    local, inverse = linearise(network, rows, observed=rules.information == "observed")
     edf = local.edf
-    deviance, scale, correlated = _noise(network, data, rule, edf - len(network.family.ancillary))
-    is_overdispersed = rule in COUNT_RULES and scale > 1 and len(network.family.responses) == 1
-    if line is None:
-        line = dispersion_line(network, data, scale) if is_overdispersed else np.array([scale, 0])
-    space = inverse.null_space, inverse.lengths
+    noise = estimate_dispersion(network, data, rules.dispersion, edf - len(network.family.ancillary))
     found = Posterior(
         network,
         local.root,
-        *space,
+        inverse.null_space,
+        inverse.lengths,
         edf,
-        scale,
-        correlated,
-        line,
-        deviance,
-        dependence.n_clusters,
-        local.intercepts,
-        bool(dispersion_model),
+        clusters=dependence.n_clusters,
+        intercepts=local.intercepts,
+        is_heteroskedastic=dispersion_model is not None,
+        **noise._asdict(),
     )
-    if not dependence.is_robust and found.has_plain_noise or not 0 < np.trace(correlated) < np.inf:
-        return replace(found, factor=local.root * np.sqrt(scale))
+    if not dependence.is_robust and found.has_plain_noise or not 0 < np.trace(noise.residual_covariance) < np.inf:
+        return replace(found, factor=local.root * np.sqrt(noise.scale))
     if not dependence.is_robust:
         meat = assumed_meat(local, rows, found, dispersion_model)
     else:
-        meat = dependence.meat(local, rows, edf / len(network.family.responses), jackknife=is_flexible)
-        local = observed_bread(local, data)
-    meat += scale * network.inflation * local.prior
+        meat = dependence.meat(local, rows, edf / len(network.family.responses), rules.jackknife)
+        if rules.bread != rules.information:
+            local = linearise(network, data, observed=True)[0]
+    meat += noise.scale * network.inflation * local.prior
     return replace(found, factor=local.root @ square_root(local.root.T @ meat @ local.root))
 
 
@@ -183,59 +168,3 @@ def assumed_meat(
         return products
 
     return data.sum(on_block, jacobian_width(network))
-
-
-def with_precision_errors(
-    posterior: Posterior, data: Data[Observations], dispersion_model: DispersionModel
-) -> Posterior:
-    """Add the error that passes from a modelled precision to a mean that is not orthogonal to it."""
-    network = posterior.network
-    local = linearise(network, data)[0]
-
-    def on_block(block: Observations) -> tuple[Floats, Floats]:
-        part = network.evaluate(block)
-        cross, own = (each * block.weights for each in network.family.precision_information(part.outputs, part.rows.y))
-        slopes = dispersion_model.jacobian(network.family.linear(part.outputs), block.exog, block.dispersion_exog)
-        return local.jacobian(part.forward, cross[:, None], own) @ slopes.T, (slopes * own) @ slopes.T
-
-    cross, own = data.sum(on_block, jacobian_width(network))
-    whitened = local.root.T @ cross
-    information = own + np.diag(dispersion_model.network.penalty / 2) - whitened.T @ whitened
-    # The bias repeats the family's own precision.
-    moving = np.arange(len(own)) != dispersion_model.network.predictor.slices[-1].start
-    root = invert(information[np.ix_(moving, moving)]).root
-    return replace(posterior, factor=np.hstack([posterior.factor, local.root @ whitened[:, moving] @ root]))
-
-
-def is_glm(network: Network) -> bool:
-    """Whether it is a linear model whose observed information may differ from the expected one that it uses."""
-    family = network.family
-    return family.has_glm_errors and not (network.predictor.hidden or network.predictor.random or family.is_canonical)
-
-
-def observed_bread(local: Laplace, data: Data[Observations]) -> Laplace:
-    """A GLM's bread is its observed information, as in statsmodels; a network's stays Fisher's."""
-    return linearise(local.network, data, observed=True)[0] if is_glm(local.network) else local
-
-
-def _noise(network: Network, data: Data[Observations], rule: ScaleRule, edf: float) -> tuple[float, float, Floats]:
-    """The deviance, the dispersion, and the covariance of the Pearson residuals."""
-    family = network.family
-
-    def on_block(block: Observations) -> tuple[Floats, ...]:
-        part = network.evaluate(block)
-        residuals = family.pearson(part.outputs, part.rows.y) if len(family.responses) > 1 else block.endog[:0]
-        sums = pearson_sums(part) if isinstance(rule, str) and rule != "dev" else np.zeros(0)
-        return part.deviances().sum(), sums, (residuals * block.weights) @ residuals.T
-
-    deviance, sums, products = data.sum(on_block, forward_width(network))
-    cells = min(family.n_outputs, len(family.mean_names)) * data.nobs
-    if rule == "dev":
-        scale = dispersion("estimate", np.array([deviance, 0]), cells, edf)
-    else:
-        scale = dispersion(rule, sums, cells, edf)
-    if len(family.responses) == 1:
-        others = np.full(family.n_outputs - 1, 1.0 if family.may_be_overdispersed else scale)
-        return float(deviance), scale, np.diag([scale, *others])
-    sizes = np.diag(products) + 1e-300
-    return float(deviance), scale, scale * products / (np.sqrt(np.outer(sizes, sizes)) if scale == 1 else sizes.mean())

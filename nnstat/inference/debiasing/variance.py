@@ -6,7 +6,7 @@ dispersion. A cluster's residuals are stretched as Bell and McCaffrey (2002) pro
 degrees of freedom, which are few where a few rows or clusters carry the estimate.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -18,13 +18,12 @@ from nnstat.data.base import Data, joined
 from nnstat.data.observations import Observations
 from nnstat.fitting.block import BlockEvaluation
 from nnstat.fitting.network import Network
-from nnstat.fitting.noise import COUNT_RULES, dispersion, pearson_sums
 from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.dependence.cluster_leverage import overlaps, stretched_scores
 from nnstat.inference.covariance.dependence.influence_values import InfluenceValues, Meat, RowInfluence
-from nnstat.inference.covariance.laplace import Laplace, each_output, forward_width, jacobian_width
-from nnstat.inference.covariance.overdispersion import dispersion_line, row_dispersions
-from nnstat.inference.covariance.posterior import ScaleRule
+from nnstat.inference.covariance.dispersion import estimate_dispersion, row_dispersions
+from nnstat.inference.covariance.laplace import Laplace, each_output, jacobian_width
+from nnstat.inference.covariance.rules import ScaleRule
 
 _SCORES = ("scores",)
 _UNSEEN = ("unseen",)
@@ -70,6 +69,10 @@ class _Residuals:
     def scores(self, part: BlockEvaluation) -> Floats:
         return part.score - part.weighted(part.forward.jvp(self.step))
 
+    def pearson(self, part: BlockEvaluation) -> Floats:
+        """The weighted Pearson residuals of independent outputs."""
+        return self.scores(part) / np.sqrt(np.sum(part.root**2, axis=1) + 1e-300)
+
     def influences(
         self, batches: Sequence[Representers], scales: Floats, block: Observations
     ) -> Iterator[RowInfluence]:
@@ -95,6 +98,8 @@ class Noise:
     residuals, data, dependence
     scales : (m,)
         The dispersion of each output.
+    is_bounded
+        Whether the family's variance is known, and bounds that of the estimates from below.
     spare
         The residual degrees of freedom.
     laplace
@@ -105,6 +110,7 @@ class Noise:
     data: Data[Observations]
     dependence: Dependence
     scales: Floats
+    is_bounded: bool
     spare: float
     laplace: Laplace | None = None
 
@@ -121,7 +127,7 @@ class Noise:
             alone=[partial(_alone, self.residuals, rho, self.scales) for rho in batches],
             width=jacobian_width(self.residuals.network) + 3 * outputs * max(len(rho.weights) for rho in batches),
             outputs=outputs,
-            is_bounded=self.scale == 1,
+            is_bounded=self.is_bounded,
             overlaps=None if self.laplace is None else lambda batch: self._overlaps(batches[batch]),
         )
         return self.dependence.influence_meats(values, self.data, self.spare)
@@ -154,34 +160,27 @@ def find_noise(
     edf = local.edf
     outputs = network.predictor.n_outputs
     spare = data.nobs - edf / len(network.family.responses)
-
-    def dispersions(squares: Callable[[], Floats]) -> Floats:
-        if not isinstance(rule, str):
-            return np.full(outputs, rule)
-        if network.family.has_scale:
-            return squares() / (spare if spare > 0.5 else np.nan)
-        sums = data.sum(lambda block: pearson_sums(network.evaluate(block)), forward_width(network))
-        return np.full(outputs, dispersion("estimate" if rule == "dev" else rule, sums, outputs * data.nobs, edf))
-
+    has_scale = network.family.has_scale
+    stepped = residuals.pearson if has_scale else None
+    estimate = estimate_dispersion(network, data, "estimate" if rule == "dev" else rule, edf, stepped)
+    scales = np.diag(estimate.residual_covariance) if has_scale else np.full(outputs, estimate.scale)
+    is_bounded = not (has_scale or estimate.is_scale_estimated)
     if not in_memory:
-        scales = dispersions(partial(data.sum, lambda block: _of_rows(residuals, None, block)[1].sum(axis=1)))
-        return Noise(residuals, data, dependence, scales, spare)
+        return Noise(residuals, data, dependence, scales, is_bounded, spare)
     rows = data.whole("Leverages")
     rough = None if dependence.n_clusters else replace(local, root=local.root.astype(np.float32))
-    scores, squares, unseen = joined(rows, partial(_of_rows, residuals, rough), jacobian_width(network))
-    scales = dispersions(lambda: squares.sum(axis=1))
+    scores, unseen = joined(rows, partial(_of_rows, residuals, rough), jacobian_width(network))
     if dependence.n_clusters:
         scores, unseen = stretched_scores(local, rows, scores)
-    # The largest counts weigh most, and are the noisiest.
-    if rule in COUNT_RULES and len(network.family.responses) == 1 and scales[0] > 1:
-        unseen *= np.sqrt(row_dispersions(network, rows, dispersion_line(network, rows, scales[0])) / scales[0])
+    if estimate.dispersion_line[1]:  # the largest counts weigh most, and are the noisiest
+        unseen *= np.sqrt(row_dispersions(network, rows, estimate.dispersion_line) / estimate.scale)
     rows = replace(rows, columns={_SCORES: scores.T, _UNSEEN: unseen.T})
-    return Noise(residuals, rows, dependence, scales, spare, local if dependence.n_clusters else None)
+    return Noise(residuals, rows, dependence, scales, is_bounded, spare, local if dependence.n_clusters else None)
 
 
 def _of_rows(residuals: _Residuals, local: Laplace | None, block: Observations) -> Floats:
-    """Each (m, n): the scores, the squared Pearson residuals of independent outputs, and any leverages' roots."""
+    """Each (m, n): the scores, and the roots of any leverages."""
     part = residuals.network.evaluate(block)
     scores = residuals.scores(part)
     hats = 0 * scores if local is None else np.einsum("nii->in", local.leverages(part))
-    return np.array([scores, scores**2 / (np.sum(part.root**2, axis=1) + 1e-300), np.sqrt(np.clip(hats, 0, 1))])
+    return np.array([scores, np.sqrt(np.clip(hats, 0, 1))])

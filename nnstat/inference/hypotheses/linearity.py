@@ -89,7 +89,7 @@ def linearity_test(
     if len(network.params) == len(linear.network.params) or not spare > outputs or not linear.scale > 0:
         return ContrastResults(F=np.nan, df_num=0, df_denom=spare)
     score, covariance = _efficient_score(linear, network, data, dependence)
-    is_known = not dependence.is_robust and not network.family.has_scale and linear.scale == 1
+    is_known = not (dependence.is_robust or network.family.has_scale or linear.is_scale_estimated)
     batches = np.array_split(np.arange(len(score)).reshape(-1, outputs), -(-len(score) // (at_once * outputs)))
     tests = [_f_test(score[b], covariance[np.ix_(b, b)], _MANY if is_known else spare) for b in map(np.ravel, batches)]
     best = min(tests, key=lambda test: np.nan_to_num(test.pvalue, nan=2))

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from nnstat.inference.averages.shares import variance_shares
 from nnstat.report.plots import canvas
 from nnstat.report.plots.canvas import COLOURS, Results, text
 
@@ -25,7 +26,7 @@ def plot_shares(results: Results, *, ax: Any = None) -> Figure:
     -------
     matplotlib.figure.Figure
     """
-    shares = results.analysis.variance_shares()
+    shares = variance_shares(results.analysis.network, results.analysis.population)
     if not len(shares):
         raise ValueError("There is no variable to draw.")
     shares = shares.iloc[np.argsort(-shares.sum(axis=1).to_numpy(), kind="stable")]

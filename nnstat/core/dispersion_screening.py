@@ -1,0 +1,38 @@
+"""A quick test of whether the size of the residuals follows any input (Glejser, 1969), on the inputs' ranks."""
+
+import numpy as np
+from scipy.special import fdtrc
+
+from nnstat._util.arrays import Floats, weighted_quantiles
+from nnstat.inference.covariance.inverses import RANK_TOLERANCE
+
+_LEAST_SHARE = 0.01  # of the variance of the residuals' sizes: a standard deviation that varies by under a tenth
+_WINSORISED = 0.99  # the quantile of the squares, so that a few outliers make no trend
+
+
+def trend_pvalues(squares: Floats, exog: Floats, counts: Floats) -> Floats:
+    """The p-value of a cubic in each column's ranks for the residuals' size, and last that of a line in them all.
+
+    It is 1 for a trend that is too slight to matter.
+    """
+    sizes = np.sqrt(np.minimum(squares, weighted_quantiles(squares, counts, _WINSORISED)))
+    total = counts.sum()
+    sizes -= sizes @ counts / total
+    ranks = np.array([_ranks(column, counts) for column in exog.T])
+    pvalues = np.ones(len(ranks) + 1)
+    for place, basis in enumerate([*(np.array([each, each * each, each * each * each]) for each in ranks), ranks]):
+        basis = basis - (basis @ counts / total)[:, None]
+        pull = basis @ (sizes * counts)
+        weights, _, df, _ = np.linalg.lstsq((basis * counts) @ basis.T, pull, RANK_TOLERANCE)
+        share = weights @ pull / (sizes**2 @ counts)
+        rest = total - df - 1
+        if df and rest > 0 and share - df / total > _LEAST_SHARE:
+            pvalues[place] = fdtrc(df, rest, share / df / (max(1 - share, RANK_TOLERANCE) / rest))
+    return pvalues
+
+
+def _ranks(values: Floats, counts: Floats) -> Floats:
+    """Mid-ranks, from -1/2 to 1/2."""
+    codes = np.unique(values, return_inverse=True)[1]
+    sizes = np.bincount(codes, counts) / counts.sum()
+    return (np.cumsum(sizes) - sizes / 2 - 0.5)[codes]
