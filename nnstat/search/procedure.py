@@ -84,7 +84,8 @@ class _Found(NamedTuple):
 
 def _search(rows: Rows, plan: Plan, separated: bool, family: Family) -> _Found:
     fit = _default if plan.is_default else fit_single
-    return _Found(fit(Objective(family, rows), plan, separated), int(np.count_nonzero(rows.counts)))
+    objective = Objective(family, rows)
+    return _Found(fit(objective, plan, separated), int(np.count_nonzero(objective.pilot.counts)))
 
 
 def _default(objective: Objective, plan: Plan, separated: bool) -> Solution:

@@ -11,7 +11,6 @@ PACKAGE = Path(nnstat.__file__).parent
 # What the manual says is refused even on ordinary data. Any other refusal of such data is a fault.
 DOCUMENTED = (
     r"does not supply",  # contributing.md: what a family leaves out is refused by name
-    r"need a constant dispersion",  # classes-and-counts.md: score and hessian
     r"have no order|are not numbers, so have no mean",  # classes have no quantiles
     r"cannot be had from this model",  # heavy tails leave a transformed response without a mean
     r"which='response' needs the terms of the variance formula",
