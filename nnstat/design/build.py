@@ -17,6 +17,7 @@ from nnstat.design.distributed.partitions import RowFilter
 from nnstat.design.distributed.pilot import Pilot
 from nnstat.design.formulas.coding import assemble, lay_out
 from nnstat.design.formulas.factors import learn_factor
+from nnstat.design.formulas.margins import with_margins
 from nnstat.design.formulas.parser import Formula, Product, SizeCheck, parse
 from nnstat.design.frames.columns import Coded, Column, factorise, is_category, recode, refuse_identifier
 from nnstat.design.frames.sample import Sample, explaining
@@ -83,7 +84,7 @@ def from_formula(
     if table is None:
         raise ValueError(f"data must be a frame or a dict of columns, not a {type(data).__name__}.")
     named = _named_row_data(row_data)
-    parsed = parse(formula, table, env, named.values(), check_size)
+    parsed = with_margins(parse(formula, table, env, named.values(), check_size))
     pilot = None
     if _is_dask_frame(data):
         labels = taken_as_they_are([*parsed.responses, *parsed.inputs]) | grouping_variables(parsed.terms)

@@ -96,7 +96,9 @@ def read_inputs(parsed: Formula, table: DataTable, rows: RowIndex) -> dict[str, 
 
 def _taken_as_numbers(parsed: Formula) -> set[str]:
     """The variables whose kind of term needs numbers, or that the formula's own code computes with."""
-    marked = {name for term in parsed.terms if term.kind.needs_numbers for name in term.variables}
+    marked = {
+        name for term in parsed.terms if term.kind.needs_numbers and not term.kind.margins for name in term.variables
+    }
     return marked | {name for source in parsed.inputs if isinstance(source, Expression) for name in source.variables}
 
 

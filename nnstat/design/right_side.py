@@ -9,7 +9,7 @@ import patsy
 from nnstat._util.arrays import Floats, Integers
 from nnstat.design.formulas.coding import reference_level, uses_dummies
 from nnstat.design.formulas.factors import Factor, Learnt, learn_factor, learn_groups
-from nnstat.design.formulas.parser import Product, Source
+from nnstat.design.formulas.parser import Product, Source, is_direct
 from nnstat.design.frames.columns import Coded, Column, refuse_identifier
 from nnstat.design.frames.variables import Variable
 from nnstat.terms import Curve, Kind, Linear, Random, Unmarked
@@ -20,7 +20,7 @@ MOST_DUMMIES = 100  # an unmarked factor with more levels is better shrunk, and 
 
 def grouping_variables(products: Sequence[Product]) -> set[str]:
     """The variables that do nothing but name the groups of random terms."""
-    groups = [p for p in products if p.kind.groups_rows and all(map(_is_direct, p.sources))]
+    groups = [p for p in products if p.kind.groups_rows and all(map(is_direct, p.sources))]
     others = {name for product in products if product not in groups for name in product.variables}
     return {name for product in groups for name in product.variables} - others
 
@@ -58,6 +58,9 @@ class RightSide:
         if pool_long_factors:
             products = self._pooled(products)
         self._refuse_contradictions(products)
+        # A margin was not written, so what is wrong with it is told of the term that was.
+        for product in sorted(fixed, key=lambda product: not product.kind.margins):
+            product.kind.check_term(product.name, [self._shape(source) for source in product.sources])
         repeats = Counter(frozenset(product.sources) for product in products)
         for product in products:
             self._add(product, is_repeated=repeats[frozenset(product.sources)] > 1)
@@ -92,7 +95,7 @@ class RightSide:
         """A term is written once. A number may also have seasons and random intercepts, which it does not span."""
         seen: dict[tuple[object, ...], Product] = {}
         for product in products:
-            is_labels = all(_is_direct(s) and self.variables[_variable(s)].categorical for s in product.sources)
+            is_labels = all(is_direct(s) and self.variables[_variable(s)].categorical for s in product.sources)
             is_labels = is_labels and not any(
                 s in self._factors and self._factors[s].is_numeric for s in product.sources
             )
@@ -104,8 +107,6 @@ class RightSide:
 
     def _add(self, product: Product, is_repeated: bool) -> None:
         kind = product.kind
-        if not kind.groups_rows:
-            kind.check_term(product.name, [self._shape(source) for source in product.sources])
         if kind.label is None:
             self.terms[tuple(map(self._position, product.sources))] = kind
             return
@@ -118,7 +119,8 @@ class RightSide:
 
     def _shape(self, source: Source) -> FactorShape:
         item = self._factors[source]
-        return FactorShape(item.values.shape[1] if item.is_numeric else None)
+        levels = self.variables[source].levels if isinstance(source, str) else item.factor.levels
+        return FactorShape(item.values.shape[1] if item.is_numeric else None, len(levels) if levels else None)
 
     def _add_apart(self, items: Sequence[Learnt], kind: Kind) -> None:
         start = len(self.learnt)
@@ -133,7 +135,7 @@ class RightSide:
 
     def _groups(self, product: Product) -> Learnt:
         call = f"{product.kind.mark}({product.name})"
-        if all(map(_is_direct, product.sources)):
+        if all(map(is_direct, product.sources)):
             factor = Factor(":".join(product.variables), product.variables, None, None)
         elif len(product.sources) == 1:
             factor = learn_factor(product.sources[0], self.variables, self._columns).factor
@@ -188,10 +190,6 @@ def _freest(kinds: Sequence[Kind]) -> Kind:
     if any(kind.may_interact for kind in kinds):
         return Unmarked()
     return Curve() if any(kind.is_nonlinear for kind in kinds) else Linear()
-
-
-def _is_direct(source: Source) -> bool:
-    return isinstance(source, str) or source.only_marks_categorical
 
 
 def _variable(source: Source) -> str:

@@ -8,6 +8,7 @@ from nnstat._util.arrays import Floats
 from nnstat.predictor.features import Curves
 
 _BLOCKS = ((6, 0.8), (24, 2.5))  # the most units, and their slope times their spacing: gentle, then steep
+_SURFACE_BLOCKS = ((5, 0.8), (10, 1.0))
 _BEYOND = 2  # gentle units past each end
 _EVENNESS = 0.5
 _LEAST_MASS = 0.25
@@ -21,6 +22,13 @@ def curve_basis(x: Floats, weights: Floats, rows: Sequence[int], periods: Sequen
         found = _around(period) if np.isfinite(period) else _at_quantiles(x[row].astype(float), weights)
         blocks += [(row, slopes, centres, period) for slopes, centres in found]
     return Curves.of(blocks)
+
+
+def surface_basis(x: Floats, weights: Floats, row: int) -> Curves:
+    """A gentle and a steep block of units along one side of a surface. They are few, since their number is squared."""
+    values = x[row].astype(float)
+    blocks = [spaced_units(values, weights, *block, _EVENNESS)[:2] for block in _SURFACE_BLOCKS]
+    return Curves.of([(row, slopes, centres, np.inf) for slopes, centres in blocks])
 
 
 def _around(period: float) -> list[tuple[Floats, Floats]]:

@@ -14,7 +14,10 @@ from nnstat.predictor.scaling import Scaling
 
 
 class Definition(NamedTuple):
-    """A line of the equation: ``name = function(bias + sum(weight * source))``, by "logistic", "cos" or ""."""
+    """A line of the equation: ``name = function(bias + sum(weight * source))``.
+
+    The function is "logistic", "2 logistic - 1", "cos", or "" for none. With "*" the line is the sources' product.
+    """
 
     name: str
     function: str
@@ -261,6 +264,11 @@ class Curves(Features):
                 gain = 1.0
             lines.append(Definition(name, "logistic", 2 * slope * bias, {source: 2 * slope * gain}))
         return Sources(names, np.full(len(self), -1.0), 2 * np.eye(len(self)), tuple(lines))
+
+    def definitions(self, scaling: Scaling, columns: Sequence[str]) -> list[Definition]:
+        """The lines of the units as they are, between -1 and 1."""
+        lines = self.sources(scaling, columns).definitions
+        return [line._replace(function="2 logistic - 1") if line.function == "logistic" else line for line in lines]
 
     def group_names(self, scaling: Scaling, terms: Sequence[str]) -> dict[int, str]:
         named = names_by_term(self.rows, self.groups, scaling, terms)

@@ -11,6 +11,7 @@ from nnstat.core.options import whole_number
 from nnstat.core.parameters import matrices, random_effects
 from nnstat.design.formulas.expressions import is_bare
 from nnstat.families import Family
+from nnstat.predictor.features import Definition
 from nnstat.report.markup import one_line
 from nnstat.report.tables import WIDTH
 
@@ -23,7 +24,12 @@ _INVERSE_LINKS = {
     "inverse": ("1/(", ")"),
     "sqrt": ("(", ")**2"),
 }
-_FUNCTIONS = {"": ("", ""), "logistic": ("logistic(", ")"), "cos": ("cos(", ")")}
+_FUNCTIONS = {
+    "": ("", ""),
+    "logistic": ("logistic(", ")"),
+    "cos": ("cos(", ")"),
+    "2 logistic - 1": ("2*logistic(", ") - 1"),
+}
 _OWN_NAMES = {"X", "Y", "P", "eta", "random", "total"}
 _OWN_NAMES |= {"exp", "log", "cos", "sum", "map", "zip", "logistic", "normal_cdf", "inverse_link"}
 
@@ -52,10 +58,7 @@ def equation(analysis: Analysis, digits: int | None = None) -> str:
     def symbols(names: Iterable[str]) -> list[str]:
         return [_symbol(name, "X", taken) for name in names]
 
-    lines = [
-        _line(symbols([name])[0], _terms([bias, *weights.values()], ["", *symbols(weights)], digits), *_FUNCTIONS[kind])
-        for name, kind, bias, weights in network.unit_map.definitions
-    ]
+    lines = [_definition(line, symbols([line.name, *line.weights]), digits) for line in network.unit_map.definitions]
     # The bias multiplies nothing.
     layers = iter(hidden)
     sources = [""] if design.intercept else []
@@ -88,6 +91,14 @@ def equation(analysis: Analysis, digits: int | None = None) -> str:
     if any("logistic(" in line for line in lines):
         lines.insert(0, "# logistic(t) = 1/(1 + exp(-t))")
     return "\n".join(lines)
+
+
+def _definition(line: Definition, symbols: list[str], digits: int) -> str:
+    target, *sources = symbols
+    if line.function == "*":
+        return f"{target} = {'*'.join(sources)}"
+    terms = _terms([line.bias, *line.weights.values()], ["", *sources], digits)
+    return _line(target, terms, *_FUNCTIONS[line.function])
 
 
 def _mean_lines(family: Family, sums: list[list[str]], taken: Collection[str], ancillary: list[str]) -> list[str]:

@@ -31,7 +31,7 @@ class Structure(NamedTuple):
         for component in network.predictor.components:
             if not component.hidden and not isinstance(component.features, Columns):
                 for line in component.features.sources(network.scaling, network.columns).definitions:
-                    read.update(line.weights)
+                    read.update(line.weights if line.function else ())
         curved = tuple(column for column in network.columns if column in read)
         networks = sum(bool(component.hidden) for component in network.predictor.components)
         return cls(curved, networks, bool(analysis.specification.options.hidden))

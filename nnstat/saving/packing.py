@@ -5,7 +5,8 @@ from typing import Any
 from nnstat.design.formulas.user_code import submodules
 from nnstat.design.frames.tables import unlabelled
 from nnstat.design.frames.variables import variables_frame
-from nnstat.terms import MARKS, Unmarked
+from nnstat.terms import KINDS, Unmarked
+from nnstat.terms.kind import Margin
 
 Values = dict[str, Any]
 
@@ -26,17 +27,19 @@ def unpack_sample(values: Values) -> Values:
 def pack_term(values: Values) -> Values:
     """A term's kind is stored as its name in the registry and its settings, so a new kind needs no line of its own."""
     kind = values.pop("kind")
-    names = {registered: name for name, registered in MARKS.items()}
-    return values | {"mark": names.get(type(kind)), "settings": kind.settings}
+    names = {registered: name for name, registered in KINDS.items()}
+    margins = tuple(map(tuple, values["margins"]))
+    return values | {"mark": names.get(type(kind)), "settings": kind.settings, "margins": margins}
 
 
 def unpack_term(values: Values) -> Values:
     """The inverse of `pack_term`. Format 2 has a curve's settings among the term's own fields."""
     name = values.get("mark")
-    if name is not None and name not in MARKS:
+    if name is not None and name not in KINDS:
         raise ValueError(f"It holds a {name!r} term, which this release does not know. Upgrade nnstat.")
     older = {key: values[key] for key in ("monotone", "period") if values.get(key) is not None}
-    return values | {"kind": Unmarked() if name is None else MARKS[name](**values.get("settings", older))}
+    kind = Unmarked() if name is None else KINDS[name](**values.get("settings", older))
+    return values | {"kind": kind, "margins": tuple(Margin(*margin) for margin in values.get("margins", ()))}
 
 
 def with_submodules(values: Values) -> Values:

@@ -42,7 +42,7 @@ from nnstat.predictor.features import Columns, Curves, Mixtures, Stacked
 from nnstat.predictor.layout import Component, Predictor, RandomTerm
 from nnstat.predictor.scaling import Scaling
 from nnstat.saving import packing
-from nnstat.terms import MARKS
+from nnstat.terms import KINDS
 
 
 class Entry(NamedTuple):
@@ -162,7 +162,7 @@ SCHEMA = {
     ),
     "term": Entry(
         Term,
-        "name columns variables categorical kind levels automatic indicator",
+        "name columns variables categorical kind levels automatic indicator margins",
         pack=packing.pack_term,
         unpack=packing.unpack_term,
     ),
@@ -197,7 +197,7 @@ SCHEMA = {
     "mixtures": Entry(Mixtures, "inner matrix groups rows suffix"),
     **{
         name: Entry(features, " ".join(field.name for field in fields(features)))
-        for kind in MARKS.values()
+        for kind in KINDS.values()
         for name, features in kind.stored_features.items()
     },
     # Families

@@ -39,7 +39,7 @@ def with_marks(
     for term in sorted(terms, key=lambda term: scaling.rows_of(term.columns).tolist()):
         if term.indicator:  # two values need only their slope
             continue
-        inputs = TermInputs(term.columns, len(term.levels or ()), scaling, x, weights, rising)
+        inputs = TermInputs(term.columns, len(term.levels or ()), scaling, x, weights, rising, term.margins)
         components += term.kind.components(inputs)
         random += term.kind.random_terms(inputs)
     random.sort(key=lambda term: (-term.n_levels, term.row))

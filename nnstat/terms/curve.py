@@ -54,7 +54,7 @@ class Curve(Kind):
 
     def check_term(self, name: str, factors: Sequence[FactorShape]) -> None:
         if len(factors) > 1:
-            raise ValueError(f"A curve is of one number, not of {name}. Unmarked terms may curve and interact.")
+            raise ValueError(f"A curve is of one number, not of {name}. Write curve(x, by=g) or curve(u, v).")
         if not factors[0].is_numeric:
             raise ValueError(f"{name!r} is categorical, so it has no curve. To add it to the rest, use linear({name}).")
         if factors[0].width != 1:

@@ -19,14 +19,33 @@ class FactorShape(NamedTuple):
     ----------
     width
         The number of columns of a numeric factor; None for a categorical one.
+    n_levels
+        Of a categorical factor, or of a column of numbers that has two values.
     """
 
     width: int | None
+    n_levels: int | None = None
 
     @property
     def is_numeric(self) -> bool:
         """Whether the factor holds numbers."""
         return self.width is not None
+
+
+class Margin(NamedTuple):
+    """The term that one factor of a product has by itself.
+
+    Attributes
+    ----------
+    name, columns
+    levels, coding
+        If it has levels, their labels, and the values of the columns in each.
+    """
+
+    name: str
+    columns: tuple[int, ...]
+    levels: tuple[Any, ...] = ()
+    coding: tuple[tuple[float, ...], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +65,8 @@ class TermInputs:
         The weights of those rows.
     rising
         Gives the sign (outputs,) of the mean's slope by each output. It refuses a family whose mean has no order.
+    margins
+        One for each of the kind's.
     """
 
     columns: tuple[int, ...]
@@ -54,6 +75,7 @@ class TermInputs:
     x: Floats
     weights: Floats
     rising: Callable[[], Floats]
+    margins: tuple[Margin, ...] = ()
 
     @property
     def rows(self) -> Integers:
@@ -70,6 +92,11 @@ class TermInputs:
         """The term's rows of x as they are."""
         return linear_features(self.columns, self.scaling)
 
+    def standardised(self, values: Floats) -> Floats:
+        """The term's rows of x (rows, n) at some values (n, columns) of its columns."""
+        columns = list(self.columns)
+        return self.scaling.matrix[self.rows - 1][:, columns] @ (values - self.scaling.centre[columns]).T
+
 
 def linear_features(columns: Sequence[int], scaling: Scaling) -> Columns:
     """The standardised inputs of some design columns. Those of one term share a decay."""
@@ -84,7 +111,9 @@ class Kind:
     Attributes
     ----------
     mark
-        The name by which a formula asks for the kind, and under which it is stored.
+        The name by which a formula asks for the kind.
+    arguments
+        The factors that the mark's call takes after the first: each one's keyword, or "" if it goes by position.
     may_interact
         Whether hidden units read the term, so that the search may let it curve and interact with others.
     is_nonlinear
@@ -100,6 +129,7 @@ class Kind:
     """
 
     mark: ClassVar[str | None]
+    arguments: ClassVar[tuple[str, ...]] = ()
     may_interact: ClassVar[bool] = False
     is_nonlinear: ClassVar[bool] = False
     is_penalised: ClassVar[bool] = False
@@ -132,7 +162,9 @@ class Kind:
         return {field.name: value for field, value in values.items() if value != field.default}
 
     def __str__(self) -> str:
-        return f"{self.mark}({', '.join(f'{name}={value!r}' for name, value in self.settings.items())})"
+        further = [f"{keyword}=..." if keyword else "..., ..." for keyword in self.arguments]
+        settings = [f"{name}={value!r}" for name, value in self.settings.items()]
+        return f"{self.mark}({', '.join(further + settings)})"
 
     # The design
 
@@ -146,6 +178,11 @@ class Kind:
         A term with a label does not span its columns, so the coding of other terms takes no account of it.
         """
         return None
+
+    @property
+    def margins(self) -> tuple["Kind", ...]:
+        """If its components read each factor from a term of that factor's own, the kind to give each such term."""
+        return ()
 
     # The predictor
 

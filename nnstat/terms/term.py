@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nnstat.terms import Kind, Unmarked
+from nnstat.terms.kind import Kind, Margin
+from nnstat.terms.unmarked import Unmarked
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Term:
         Whether it is random because it has many levels, and not because the user marked it.
     indicator : bool
         Whether it is the column that is 1 where its variable is missing.
+    margins : tuple of Margin
+        The other terms whose columns its components read.
     """
 
     name: str
@@ -38,6 +41,7 @@ class Term:
     levels: tuple[Any, ...] | None = None
     automatic: bool = False
     indicator: bool = False
+    margins: tuple[Margin, ...] = ()
 
     def linear_counterpart(self) -> "Term":
         """The term as the linear model has it."""

@@ -357,7 +357,9 @@ def curves_are_sound(case):
 @invariant()
 def marks_hold(case):
     """On the link's scale, `linear` is straight, a monotone curve never turns, and a periodic one repeats."""
-    terms = [term for term in case.crossing.terms if re.match(r"linear\((x|z|income)\)|curve\(\w+, ", term)]
+    terms = [
+        term for term in case.crossing.terms if re.match(r"linear\((x|z|income)\)|curve\(.*(monotone|period)=", term)
+    ]
     only_if(terms)
     for term in terms:
         variable = re.search(r"\((\w+)", term)[1]

@@ -18,6 +18,9 @@ TERMS_WITH_SETTINGS = (
     "curve(x, monotone='increasing')",
     "curve(z, monotone='decreasing')",
     "curve(hour, period=24)",
+    "curve(x, by=region)",
+    "curve(hour, by=treated, period=24)",
+    "curve(z, visits)",
 )
 _MOST_CLASSES = 5
 

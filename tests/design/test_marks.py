@@ -63,8 +63,21 @@ def test_the_users_own_function_wins(build, data):
         ("y ~ curve(g)", "'g' is categorical"),
         ("y ~ curve(x:z)", "of one number"),
         ("y ~ curve(bs(x, df=4))", "several columns"),
-        ("y ~ curve(x, z)", "one argument"),
-        ("y ~ linear()", "one argument"),
+        ("y ~ linear(x, z)", r"form linear\(a\), with"),
+        ("y ~ linear()", r"form linear\(a\), with"),
+        ("y ~ curve(x, z, w)", r"curve\(a, by=b\) or curve\(a, b\)"),
+        ("y ~ curve(x, z, by=g)", "not of the form"),
+        ("y ~ curve(x, g)", r"write curve\(x, by=g\)"),
+        ("y ~ curve(x, x)", "two different numbers"),
+        ("y ~ curve(x, z, period=3)", "no settings"),
+        ("y ~ curve(x, by=z)", r"by=C\(g\)"),
+        ("y ~ curve(g, by=b)", "one number and one factor"),
+        ("y ~ curve(x, by=g:b)", "one number and one factor"),
+        ("y ~ curve(x, by=g, monotone='increasing')", "monotone= or by="),
+        ("y ~ curve(x, by=g) + random(g)", "cannot be a random term"),
+        ("y ~ curve(x, by=g) + linear(x:g)", r"both curve\(by=...\) and linear"),
+        ("y ~ curve(x, by=C(g, [[0], [1], [2]]))", "does not tell all its levels apart"),
+        ("y ~ curve(x, y)", "'y' is on both sides"),
         ("y ~ curve(x, df=3)", "not df="),
         ("y ~ linear(x, period=3)", "no settings"),
         ("y ~ curve(x, monotone=True)", "'increasing' or 'decreasing'"),
@@ -107,6 +120,22 @@ def test_random_groups_of_any_dtype(build, data, groups):
     assert_array_equal(design.matrix(sample.variables), sample.exog)
     assert_array_equal(design.read(data).exog[:, 0], np.append(sample.exog[:, 0], [-1] * 10))
     assert_array_equal(design.read({"v": None, "x": 1}).exog, [[-1, 1]])
+
+
+@pytest.mark.parametrize(
+    "right, expected",
+    [
+        ("curve(x, by=g)", "linear(g) + curve(x) + linear(x:g)"),
+        ("C(g, Sum) + curve(x, by=g)", "linear(C(g, Sum)) + curve(x) + linear(x:C(g, Sum))"),
+        ("curve(x, z) + linear(z)", "curve(x) + linear(x:z) + linear(z)"),
+        (". + curve(np.log(x), z) - w - b - k", "g + curve(np.log(x)) + curve(z) + linear(np.log(x):z)"),
+    ],
+)
+def test_a_curve_in_two_variables_brings_its_margins(build, data, right, expected):
+    found, wanted = (build(f"y ~ {each}", data)[0] for each in (right, expected))
+    assert found.columns == wanted.columns
+    kinds = [term.kind.linear_counterpart() if term.margins else term.kind for term in found.terms]
+    assert kinds == [term.kind for term in wanted.terms]
 
 
 def test_nested_and_computed_groups(build, data):

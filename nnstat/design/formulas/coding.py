@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from nnstat._util.arrays import Floats
 from nnstat.design.formulas.factors import Learnt
 from nnstat.design.formulas.parser import SizeCheck
 from nnstat.design.frames.tables import some
-from nnstat.terms import Kind
+from nnstat.terms.kind import Kind, Margin
 from nnstat.terms.term import Term
 
 
@@ -65,7 +66,36 @@ def lay_out(
             indicator=role == "indicator",
         )
         described.append(entry)
+    alone = [(learnt[term[0]], term[0], entry) for (term, _), entry in zip(plan, described) if len(term) == 1]
+    block_of = {block[0].factor: block for block in blocks if len(block) == 1}
+    for place, (term, _) in enumerate(plan):
+        margins = [_margin(learnt[k], kind, alone, block_of) for k, kind in zip(term, terms[term].margins)]
+        described[place] = replace(described[place], margins=tuple(margins))
     return _unique(columns), tuple(described), tuple(blocks)
+
+
+def _margin(
+    wanted: Learnt, kind: Kind, alone: Sequence[tuple[Learnt, int, Term]], block_of: Mapping[int, ColumnBlock]
+) -> Margin:
+    """The term that a factor has by itself, among the terms of one factor, each with that factor and its position."""
+    item, position, term = next(
+        (item, position, term)
+        for item, position, term in alone
+        if (item.factor.variables, item.factor.expression) == (wanted.factor.variables, wanted.factor.expression)
+        and term.kind.label == kind.label
+        and not term.indicator
+    )
+    if kind.is_nonlinear:
+        return Margin(term.name, term.columns)
+    if item.is_numeric:
+        ends = float(item.values.min()), float(item.values.max())
+        return Margin(term.name, term.columns, tuple(f"{end:g}" for end in ends), tuple((end,) for end in ends))
+    levels = item.factor.levels or ()
+    block = (block_of[position][0]._replace(factor=0),)
+    coding = assemble([block], [np.arange(len(levels))], (len(levels), len(term.columns)))
+    if np.linalg.matrix_rank(coding - coding[0]) < len(levels) - 1:
+        raise ValueError(f"The contrast in {term.name} does not tell all its levels apart, so they can have no curves.")
+    return Margin(term.name, term.columns, levels, tuple(map(tuple, coding.tolist())))
 
 
 def assemble(blocks: Sequence[ColumnBlock], values: Sequence[Floats], shape: tuple[int, int]) -> Floats:

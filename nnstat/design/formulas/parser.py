@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 from patsy import EvalEnvironment, PatsyError, Term
@@ -13,7 +14,7 @@ from patsy.tokens import python_tokenize
 
 from nnstat.design.formulas.expressions import Expression, is_bare, resolve
 from nnstat.design.frames.tables import DataTable
-from nnstat.terms import MARKS, Kind, Unmarked
+from nnstat.terms import KINDS, MARKS, Kind, Unmarked
 
 Source = str | Expression  # a column's name, or code
 SizeCheck = Callable[[int, str, int], None]
@@ -79,6 +80,11 @@ def variables_of(source: Source) -> tuple[str, ...]:
     return (source,) if isinstance(source, str) else source.variables
 
 
+def is_direct(source: Source) -> bool:
+    """Whether a source is a column, perhaps inside C()."""
+    return isinstance(source, str) or source.only_marks_categorical
+
+
 def parse(
     text: str, table: DataTable, env: EvalEnvironment, reserved: Collection[str], check_size: SizeCheck
 ) -> Formula:
@@ -106,20 +112,22 @@ def parse(
         raise ValueError((message + _quoting_advice(text, table)).strip()) from None
     terms = [_product(term) for term in right.terms]
     for term in terms:
-        if len(term.sources) == 1 and term.sources[0] in responses:
-            raise ValueError(f"{term.name!r} is on both sides of the formula: a response cannot be its own input.")
+        own = term.sources if len(term.sources) == 1 or term.kind.margins else ()
+        for source in set(own).intersection(responses):
+            name = term._replace(sources=(source,)).name
+            raise ValueError(f"{name!r} is on both sides of the formula: a response cannot be its own input.")
     return Formula(responses, terms, not right.intercept_removed)
 
 
 def _product(term: Term) -> Product:
     kinds = list(dict.fromkeys(factor.kind for factor in term.factors))
-    product = Product(tuple(dict.fromkeys(factor.source for factor in term.factors)), kinds[0])
+    whole = Product(tuple(dict.fromkeys(factor.source for factor in term.factors)), kinds[0])
     if len(kinds) == 1:
-        return product
+        return whole
     if any(kind.groups_rows for kind in kinds):
-        raise ValueError(f"{product.name} would be a random slope, and random() gives only intercepts.")
+        raise ValueError(f"{whole.name} would be a random slope, and random() gives only intercepts.")
     raise ValueError(
-        f"The factors of {product.name} are not marked alike. Mark the whole term, as in linear({product.name}), "
+        f"The factors of {whole.name} are not marked alike. Mark the whole term, as in linear({whole.name}), "
         "or none of it."
     )
 
@@ -160,7 +168,7 @@ class _Algebra(Evaluator):
         for node in _nodes(tree):
             if node.type == "PYTHON_EXPR" and self._split_mark(node.token.extra):
                 for term in map(_product, self._leaf(node).terms):
-                    if len(term.sources) == 1 or term.kind.groups_rows:
+                    if len(term.sources) == 1 or term.kind.groups_rows or term.kind.margins:
                         yield from term.variables
 
     def categorical_variables(self, tree: ParseNode) -> Iterator[str]:
@@ -181,29 +189,33 @@ class _Algebra(Evaluator):
         sources = self.dot if code == "." else [self.sources[code]]
         return IntermediateExpr(False, None, False, [Term([_Marked(source)]) for source in sources])
 
-    def _split_mark(self, code: str) -> tuple[str, str, str] | None:
-        """The mark, the terms and the settings of code that calls a mark."""
+    def _split_mark(self, code: str) -> tuple[str, list[str]] | None:
+        """The mark and the arguments of code that calls a mark."""
         mark = code.partition("(")[0]
         if mark not in MARKS or mark == code or callable(self.env.namespace.get(mark)):
             return None
         depth = 0
-        comma = len(code) - 1
+        cuts = [len(mark)]
         for _, token, origin in python_tokenize(code):
             depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
             if token == "," and depth == 1:
-                comma = min(comma, origin.start)
+                cuts.append(origin.start)
             if token == ")" and not depth and origin.end < len(code):
                 return None
-        return mark, code[len(mark) + 1 : comma], code[comma + 1 : -1]
+        return mark, [code[start + 1 : end].strip() for start, end in pairwise([*cuts, len(code) - 1])]
 
-    def _marked(self, code: str, mark: str, inner: str, settings: str) -> IntermediateExpr:
-        if not inner.strip() or (settings.strip() and not re.match(r"\s*(\w+\s*=|\*\*)", settings)):
-            raise ValueError(f"{code} takes one argument, then named settings. For two, write {mark}(a) + {mark}(b).")
+    def _marked(self, code: str, mark: str, arguments: list[str]) -> IntermediateExpr:
+        chosen, factors, settings = _read_call(code, mark, arguments)
         try:
-            named = self.env.eval(f"(lambda **named: named)({settings})")
+            named = self.env.eval(f"(lambda **named: named)({', '.join(settings)})")
         except Exception as error:
             raise ValueError(f"Cannot evaluate the settings in {code}: {error}.") from error
-        kind = MARKS[mark].read(named, code)
+        kind = chosen.read(named, code)
+        combinations = product(*(self._inner_terms(inner, code) for inner in factors))
+        terms = [Term([factor for term in each for factor in term.factors]) for each in combinations]
+        return IntermediateExpr(False, None, False, [_with_kind(term, kind) for term in terms])
+
+    def _inner_terms(self, inner: str, code: str) -> tuple[Term, ...]:
         tree = parse_formula(inner)
         if len(tree.args) != 1:
             raise ValueError(f"{code} cannot hold a '~'.")
@@ -211,7 +223,7 @@ class _Algebra(Evaluator):
         terms = self.eval(tree.args[0]).terms
         if any(factor.is_marked for term in terms for factor in term.factors):
             raise ValueError(f"{code} has one mark inside another: choose one.")
-        return IntermediateExpr(False, None, False, [_with_kind(term, kind) for term in terms])
+        return terms
 
     @staticmethod
     def _refuse_arithmetic(tree: ParseNode, code: str) -> None:
@@ -226,6 +238,29 @@ class _Algebra(Evaluator):
             mark = code.partition("(")[0]
             inner = tree.origin.relevant_code()
             raise ValueError(f"{code} holds terms, as a formula does. For arithmetic write {mark}(I({inner})).")
+
+
+def _read_call(code: str, mark: str, arguments: list[str]) -> tuple[type[Kind], list[str], list[str]]:
+    """The kind of term that a mark's arguments ask for, those of them that are factors, and the settings."""
+    kinds = {kind.arguments: kind for kind in KINDS.values() if kind.mark == mark}
+    keywords = []
+    factors = arguments[:1]
+    settings = []
+    for argument in filter(None, arguments[1:]):
+        match = re.match(r"(\w+)\s*=(?!=)", argument)
+        keyword = match[1] if match else ""
+        if argument.startswith("**") or match and not any(keyword in own for own in kinds):
+            settings.append(argument)
+        else:
+            keywords.append(keyword)
+            factors.append(argument[match.end() if match else 0 :].strip())
+    if tuple(keywords) not in kinds or not all(factors):
+        calls = [f"{mark}({', '.join(['a', *(f'{word}=b' if word else 'b' for word in own)])})" for own in kinds]
+        raise ValueError(
+            f"{code} is not of the form {' or '.join(calls)}, with named settings after. For two terms, write "
+            f"{mark}(a) + {mark}(b)."
+        )
+    return kinds[tuple(keywords)], factors, settings
 
 
 def _refuse_bar(code: str) -> None:
