@@ -24,7 +24,6 @@ from nnstat._util.blocks import computing, row_blocks
 from nnstat._util.parallel import generator, run_jobs
 from nnstat.core.analysis import Analysis
 from nnstat.core.options import whole_number
-from nnstat.data.observations import Observations
 from nnstat.data.order import Distinct
 from nnstat.data.rows import Rows
 from nnstat.design import NewRows
@@ -37,6 +36,7 @@ from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING, START_DAMPING
 from nnstat.inference.averages.estimands import Estimand
 from nnstat.inference.covariance.delta import critical_value
+from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.laplace import curvature
 from nnstat.inference.effects import effects_heading
 from nnstat.inference.prediction import MEAN_COLUMNS
@@ -56,12 +56,14 @@ def bootstrap(analysis: Analysis, nrep: int, random_state: Any, n_jobs: int | No
     specification = analysis.specification
     with computing():
         data = analysis.data.whole("The bootstrap")
-        rows = replace(specification.standardiser, family=analysis.family).rows(_distinct(analysis))
+        distinct = _distinct(analysis)
+        rows = replace(specification.standardiser, family=analysis.family).rows(distinct)
         networks = list(analysis.fit.networks)
         if specification.options.penalty is None:
             networks = [_opened(each, np.diag(curvature(each, data)[0])) for each in networks]
     seeds = generator(random_state).integers(2**63, size=nrep)
-    arguments = ((network, rows, seed) for network, seed in zip(cycle(networks), seeds))
+    draw = _draws(analysis, distinct)
+    arguments = ((network, rows, draw(seed)) for network, seed in zip(cycle(networks), seeds))
     refits = run_jobs(_refit, arguments, n_jobs, disp, total=nrep, desc="Bootstrapping", unit=" fits")
     refitted, noise = zip(*refits)
     return Bootstrap(analysis, refitted, seeds, np.divide(noise, np.mean(noise)))
@@ -70,16 +72,21 @@ def bootstrap(analysis: Analysis, nrep: int, random_state: Any, n_jobs: int | No
 def _distinct(analysis: Analysis) -> Distinct:
     """The rows, with the clusters that are resampled whole: those that were declared, or a random term's groups."""
     rows = analysis.data.whole("The bootstrap")
-    ways: list[Any] = list(analysis.settings.dependence.resampled_ways())
+    dependence = analysis.rules.dependence
+    ways: list[Any] = list(dependence.resampled_ways())
     ways += [rows.exog[:, term.columns[0]] for term in analysis.design.terms if term.kind.groups_rows]
     used = rows.counts > 0
     outermost = [outer for outer in ways if all(_is_nested(inner[used], outer[used]) for inner in ways)]
+    if dependence.is_design_based:  # which draws its own units and no others
+        outermost = [outer for outer in outermost if outer is ways[0]]
     if ways and not outermost:
         raise ValueError(
             "The bootstrap resamples whole clusters, and cannot follow two ways of clustering, or random terms, that "
             "cross. The errors of get_margeff and get_prediction allow for them."
         )
-    clusters = pd.factorize(outermost[0])[0] if ways else None
+    clusters = outermost[0] if ways else None
+    if clusters is not None and not dependence.is_design_based:
+        clusters = pd.factorize(clusters)[0]
     return analysis.specification.standardiser.order.distinct(replace(rows, clusters=clusters))
 
 
@@ -99,27 +106,29 @@ def _opened(network: Network, information: Floats) -> Network:
     return replace(network, penalty=np.where(is_input, np.minimum(penalty, limits), penalty))
 
 
-def _times_drawn(rows: Rows | Observations, rng: np.random.Generator) -> Floats:
-    """What multiplies each row's weight when clusters, or else observations, are drawn with replacement."""
-    if rows.clusters is None:
-        return rng.multinomial(max(round(rows.nobs), 2), rows.counts / rows.nobs) / rows.counts
-    codes, labels = pd.factorize(rows.clusters)
-    return np.bincount(rng.integers(len(labels), size=len(labels)), minlength=len(labels))[codes]
-
-
-def resampled(rows: Rows, rng: np.random.Generator) -> Rows:
+def resampled(rows: Rows, times: Floats) -> Rows:
     """A resample, in which a row that is drawn twice has twice the weight."""
-    times = _times_drawn(rows, rng)
     return replace(rows, weights=rows.weights * times, counts=rows.counts * times)[np.flatnonzero(times)]
 
 
-def _refit(network: Network, rows: Rows, seed: int) -> tuple[Network, float]:
+def _draws(analysis: Analysis, distinct: Distinct) -> Callable[[int], Floats]:
+    """What gives the multiplier of each distinct row's weight, in their order, from a resample's seed."""
+    rows, order = distinct
+    clusters = None if rows.clusters is None else rows.clusters[order]
+    return partial(_times_drawn, analysis.rules.dependence, clusters, rows.counts[order])
+
+
+def _times_drawn(dependence: Dependence, clusters: Integers | None, counts: Floats, seed: int) -> Floats:
+    return dependence.times_drawn(clusters, counts, np.random.default_rng(seed))
+
+
+def _refit(network: Network, rows: Rows, times: Floats) -> tuple[Network, float]:
     """The network for one resample, and a number in proportion to its dispersion.
 
     The scaling stays, so a level or a class that is not drawn keeps its place.
     """
     predictor = network.predictor
-    rows = resampled(rows, np.random.default_rng(seed))
+    rows = resampled(rows, times)
     haste = np.clip(len(rows) * predictor.n_params / _CHEAP_CELLS, 1, predictor.n_params)
     penalty = np.concatenate([_DECAY_SHARE * network.penalty, network.intercept_penalty])
     damping = START_DAMPING if predictor.hidden else LINEAR_DAMPING
@@ -178,9 +187,9 @@ class Bootstrap:
         values = analysis.answer(estimand, readout, debias)[0].values
         own, draws = self.evaluate(partial(estimator.values, estimand), readout)
         if debias and analysis.rules.debias and len(values):
-            rows = _distinct(analysis).head(len(analysis.data))
-            step = estimator.step(estimand, readout, rows)
-            times = (_times_drawn(rows, np.random.default_rng(seed)) for seed in self.seeds)
+            distinct = _distinct(analysis)
+            step = estimator.step(estimand, readout, distinct.head(len(analysis.data)))
+            times = map(_draws(analysis, distinct), self.seeds)
             own = own + step(analysis.network, 1.0)
             draws = draws + list(map(step, self.networks, times))
         return values, draws + (values - own)

@@ -18,7 +18,8 @@ from nnstat import saving
 from nnstat._util.arrays import Floats, finite_matrix
 from nnstat._util.blocks import computing
 from nnstat.core.analysis import Analysis
-from nnstat.core.options import FitOptions, ModelOptions, read_dependence, read_options, whole_number
+from nnstat.core.cov_types import read_dependence
+from nnstat.core.options import FitOptions, ModelOptions, read_options, whole_number
 from nnstat.core.specification import Specification
 from nnstat.core.statsmodels_compat import OPTIMISERS
 from nnstat.data.partitioned import refuse_partitions
@@ -68,6 +69,9 @@ class NeuralNetRegression(GenericLikelihoodModel):
             clearly show it, unless `hidden` or `penalty` is given. A formula such as ``"~ x + z"`` names its inputs.
         freq_weights, var_weights, offset, exposure : array_like, Series or column name
             As in statsmodels' GLM.
+        sampling_weights : array_like, Series or column name
+            A survey's inverse probabilities of selection, in any units. Effects, curves and statistics are then the
+            population's, and errors follow the design.
         entry : array_like, Series or column name
             For survival times, the time at which each row came under observation. By default 0.
             Probabilities and times are then for those alive at the first entry.
@@ -198,7 +202,7 @@ class NeuralNetRegression(GenericLikelihoodModel):
         *,
         start: Literal["search", "maxr"] = "search",
         maxiter: int | None = None,
-        cov_type: str = "nonrobust",
+        cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         scale: Literal["X2", "dev"] | float | None = None,
         disp: bool | None = None,
@@ -216,10 +220,12 @@ class NeuralNetRegression(GenericLikelihoodModel):
             "maxr" is the paper's start. "search" goes on to enter and exchange units.
         maxiter : int, optional
             The most steps in the final refinement. 0 returns the starting values.
-        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}
+        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "survey"}
+            By default "nonrobust", or "survey" if the model has `sampling_weights`.
         cov_kwds : dict, optional
             ``{"groups": column name, Series or array}`` for clusters, which the choice of size and penalty then
-            respects; ``{"maxlags": int}`` for HAC. Both also take "use_correction".
+            respects; ``{"maxlags": int}`` for HAC. Both also take "use_correction". A survey takes "groups" for its
+            primary sampling units and "strata", and either may be absent.
         scale : "X2", "dev" or float, optional
             The dispersion. For Poisson and grouped binomial data the default estimates it only where they are clearly
             overdispersed. "X2" always estimates it, "dev" does so from the deviance, and a number fixes it.

@@ -17,8 +17,8 @@ from nnstat._util.blocks import computing
 from nnstat.bootstrap import Bootstrap, bootstrap
 from nnstat.core import parameters, rowwise
 from nnstat.core.analysis import Analysis
+from nnstat.core.cov_types import read_dependence
 from nnstat.core.lazy import is_lazy, per_row, prediction
-from nnstat.core.options import read_dependence
 from nnstat.core.statsmodels_compat import (
     NotForNetworks,
     Unwrapped,
@@ -184,6 +184,8 @@ class NeuralNetResults(GenericLikelihoodModelResults):
     @property
     def llr_pvalue(self) -> float:
         """The p-value of `llr`: statsmodels' for an unpenalised linear model, and else a cautious one."""
+        if self.analysis.rules.dependence.is_design_based:
+            raise NotForNetworks("llr_pvalue takes no account of a survey's design: use wald_test_terms().")
         if self.hidden and self.analysis.specification.options.penalty is not None:  # its units may chase any noise
             raise NotForNetworks("llr_pvalue needs hidden units' penalty to be estimated: use wald_test_terms().")
         posterior = self.analysis.posterior

@@ -9,6 +9,7 @@ from pandas.testing import assert_frame_equal, assert_index_equal
 from nnstat import NeuralNetRegression
 from nnstat.bootstrap import resampled
 from nnstat.data.rows import Rows
+from nnstat.inference.covariance.dependence import Independent
 
 N = 300
 model = NeuralNetRegression.from_formula
@@ -102,7 +103,10 @@ def test_resamples_that_lose_a_class_or_a_level(data, hidden):
 def test_resampling_keeps_the_totals(seed, is_clustered):
     rng = np.random.default_rng(seed)
     counts, places = rng.integers(1, 4, 24).astype(float), np.arange(24.0)[None]
-    drawn = resampled(Rows(places, places, 3 * counts, counts, None, np.arange(24) % 6 if is_clustered else None), rng)
+    clusters = np.arange(24) % 6 if is_clustered else None
+    drawn = resampled(
+        Rows(places, places, 3 * counts, counts, None, clusters), Independent().times_drawn(clusters, counts, rng)
+    )
     times = np.bincount(drawn.x[0].astype(int), drawn.counts, 24) / counts
     assert_allclose(drawn.weights, 3 * drawn.counts)
     if is_clustered:

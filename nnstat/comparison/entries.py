@@ -78,7 +78,9 @@ class Entry:
         """The rows that a fold leaves, the design and the sample learnt from them, and the fold's own design rows."""
         counts = fold.left(self.data.counts)
         kept = np.flatnonzero(counts)
-        design, sample = relearn(self.design, replace(self.sample.take(kept), freq_weights=counts[kept]))
+        option = "freq_weights" if self.sample.sampling_weights is None else "sampling_weights"
+        weights: dict[str, Any] = {option: counts[kept]}
+        design, sample = relearn(self.design, replace(self.sample.take(kept), **weights))
         new = self.sample.take(fold.rows)
         return kept, design, sample, new.exog if design is self.design else design.matrix(new.variables)
 
@@ -117,7 +119,9 @@ def matched(entry: Entry, first: Entry) -> Entry:
     """The entry with the first model's order of classes. Another response is refused."""
     pair = f"{entry.name!r} and {first.name!r}"
     if not np.allclose(entry.data.counts, first.data.counts, rtol=1e-9, atol=0):
-        raise ValueError(f"{pair} count different observations: their freq_weights, or rows of zero weight, differ.")
+        raise ValueError(
+            f"{pair} count different observations: their freq_weights, sampling_weights or rows of zero weight differ."
+        )
     if entry.codes is not None and first.codes is not None and len(entry.observed) == len(first.observed):
         classes = np.zeros(len(first.family.levels or ()), int)
         classes[first.codes] = entry.codes

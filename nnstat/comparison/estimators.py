@@ -74,7 +74,7 @@ class Estimator:
         first = self.first
         data = self.first.data
         kept, _, sample, new = first.split(fold)
-        weights = data.unit_weights[kept] * sample.freq_weights
+        weights = data.unit_weights[kept] * sample.counts
         y = (
             first.codes[kept]
             if self._is_classifier and first.codes is not None

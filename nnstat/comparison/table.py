@@ -16,6 +16,7 @@ from nnstat.comparison.folds import Fold, draw_folds, given_folds, keep_every_cl
 from nnstat.comparison.losses import Loss, choose_loss
 from nnstat.comparison.peers import peer_entry
 from nnstat.core.options import whole_number
+from nnstat.inference.covariance.dependence import Survey
 from nnstat.inference.covariance.dependence.clustered import common_groups
 from nnstat.results import NeuralNetResults
 
@@ -41,7 +42,8 @@ def compare(
         The number of random folds, which are stratified for classes; or the fold of each row. Every fold refits
         everything, size and penalty too.
     groups : column name, Series or array_like, optional
-        Rows that belong together, and so share a fold. By default the clusters of a fit's `cov_kwds`.
+        Rows that belong together, and so share a fold. By default the clusters of a fit's `cov_kwds`, and any
+        strata there are spread evenly over the folds.
     loss : str or callable, optional
         "squared_error", "scaled_squared_error", "absolute_error", "deviance", "log_loss", "error_rate", or a function
         of the observed and the predicted values that returns a loss for each row; or "log_score", which judges the
@@ -81,7 +83,9 @@ def compare(
         function(entries[0].observed, entries[0].observed)  # a loss of the wrong shape fails before the refits
     has_groups = groups is not None
     groups = _codes(groups, "groups", entries) if has_groups else common_groups([entry.dependence for entry in entries])
-    folds = _folds(cv, entries, groups, generator(random_state))
+    surveys = [entry.dependence for entry in entries if isinstance(entry.dependence, Survey) and not has_groups]
+    survey = next(iter(surveys), None)
+    folds = _folds(cv, entries, groups, survey.fold_strata() if survey else None, generator(random_state))
     if not has_groups:
         for entry in entries:
             entry.dependence.check_folds([fold.rows for fold in folds], entry.data.counts, entry.name)
@@ -90,8 +94,10 @@ def compare(
     data = entries[0].data  # a row's distribution has allowed for its weight and its trials
     weights = np.ones(len(data)) if name == "log_score" else data.unit_weights
     with np.errstate(all="ignore"):  # a wild extrapolation may have an infinite loss
-        table["cv_loss"], table["cv_loss_se"] = _average(losses, folds, data.counts, weights, groups)
-        table["cv_diff"], table["cv_diff_se"] = _average(losses - losses[0], folds, data.counts, weights, groups)
+        table["cv_loss"], table["cv_loss_se"] = _average(losses, folds, data.counts, weights, groups, survey)
+        table["cv_diff"], table["cv_diff_se"] = _average(
+            losses - losses[0], folds, data.counts, weights, groups, survey
+        )
     return table.assign(loss=name)
 
 
@@ -128,7 +134,9 @@ def _codes(values: Any, option: str, entries: list[Entry]) -> Integers:
     raise errors[0]
 
 
-def _folds(cv: Any, entries: list[Entry], groups: Integers | None, rng: np.random.Generator) -> list[Fold]:
+def _folds(
+    cv: Any, entries: list[Entry], groups: Integers | None, strata: Integers | None, rng: np.random.Generator
+) -> list[Fold]:
     counts = entries[0].data.counts
     classes = next((entry.codes for entry in entries if entry.codes is not None), None)
     if hasattr(cv, "get_n_splits"):
@@ -142,7 +150,9 @@ def _folds(cv: Any, entries: list[Entry], groups: Integers | None, rng: np.rando
         if groups is not None and pd.Series(labels).groupby(groups).nunique().max() > 1:
             raise ValueError("cv puts the rows of one group or cluster in different folds. Keep each in one.")
     else:
-        folds = draw_folds(whole_number(cv, "cv", 2), counts, classes, groups, rng)
+        kinds = [codes for codes in (strata, classes) if codes is not None]
+        balanced = np.unique(np.transpose(kinds), axis=0, return_inverse=True)[1].ravel() if kinds else None
+        folds = draw_folds(whole_number(cv, "cv", 2), counts, balanced, groups, rng)
     if classes is None:
         return folds
     kept = keep_every_class(folds, counts, classes, groups)
@@ -184,9 +194,9 @@ def _call(function: Callable[..., Floats], arguments: tuple[Any, ...]) -> Floats
 
 
 def _average(
-    losses: Floats, folds: list[Fold], totals: Floats, weights: Floats, groups: Integers | None
+    losses: Floats, folds: list[Fold], totals: Floats, weights: Floats, groups: Integers | None, survey: Survey | None
 ) -> tuple[Floats, Floats]:
-    """Means under each observation's weight, and standard errors that take observations or groups as independent."""
+    """Means under each observation's weight, and standard errors that follow a survey, or groups, or else the rows."""
     rows = np.concatenate([fold.rows for fold in folds])
     counts = np.concatenate([fold.counts for fold in folds])
     if groups is None and (np.bincount(rows, counts, len(totals)) > totals * (1 + 1e-9)).any():
@@ -194,6 +204,11 @@ def _average(
     weights = weights[rows] / (weights[rows] @ counts)
     mean = losses @ (weights * counts)
     influence = (losses - mean[:, None]) * weights
+    if survey is not None:
+        by_unit = np.array(
+            [np.bincount(survey.codes[0][rows], each * counts, len(survey.strata)) for each in influence]
+        )
+        return mean, np.sqrt(np.diag(survey.covariance_of_units(by_unit)))
     if groups is None:
         units = counts.sum()
         squares = influence**2 @ counts

@@ -1,17 +1,14 @@
 """The options of a model and of a fit, checked once."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
-from nnstat._util.arrays import Floats
-from nnstat.data.partitioned import count_clusters, refuse_partitions
-from nnstat.design import ROW_DATA, Sample
-from nnstat.inference.covariance.dependence import Clustered, Dependence, Heteroskedastic, Independent, Serial
+from nnstat.design import ROW_DATA
+from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.rules import ScaleRule
 from nnstat.terms import MARKS
 
@@ -27,10 +24,10 @@ _DEFAULTS = {
     "average": True,
 }
 _ADVICE = {
-    "weights": "Use freq_weights for counts of repeated rows, or var_weights for precisions, as WLS's weights are.",
+    "weights": "Use freq_weights for counts of repeated rows, var_weights for precisions, as WLS's weights are, or "
+    "sampling_weights for a survey.",
 }
 _SWITCHES = ("scale_responses", "skip", "average")
-_COV_KWDS = {"nonrobust": (), "HC0": (), "HC1": (), "HC2": (), "HC3": (), "cluster": ("groups",), "HAC": ("maxlags",)}
 
 
 @dataclass(frozen=True)
@@ -91,47 +88,6 @@ def read_options(given: Mapping[str, Any]) -> tuple[ModelOptions, Any, Any, dict
     switches = {name: bool(values[name]) for name in _SWITCHES}
     options = ModelOptions(hidden, penalty, variance=_variance(values["variance"]), **switches)
     return options, values["family"], values["link"], {name: given.get(name) for name in ROW_DATA}
-
-
-def read_dependence(cov_type: Any, cov_kwds: Mapping[str, Any] | None, sample: Sample, counts: Floats) -> Dependence:
-    """Check `cov_type` and `cov_kwds`, and match the clusters to the rows."""
-    kind = next((name for name in _COV_KWDS if name.lower() == str(cov_type).lower()), None)
-    if kind is None:
-        raise ValueError(f"cov_type must be one of {list(_COV_KWDS)}, not {cov_type!r}.")
-    keywords = dict(cov_kwds or {})
-    correction = bool(keywords.pop("use_correction", kind == "cluster")) if _COV_KWDS[kind] else False
-    if set(keywords) != set(_COV_KWDS[kind]):
-        raise ValueError(
-            f"cov_type={kind!r} needs cov_kwds with the keys {list(_COV_KWDS[kind])}, not {list(keywords)}."
-        )
-    if kind == "HAC":
-        if sample.partitions is not None:
-            refuse_partitions("cov_type='HAC'")
-        if sample.freq_weights is not None:
-            raise ValueError("cov_type='HAC' needs one row for each time, so it cannot take freq_weights.")
-        lags = whole_number(keywords["maxlags"], "maxlags")
-        if lags >= len(sample.exog):
-            raise ValueError(f"maxlags={lags} must be less than the number of rows, {len(sample.exog)}.")
-        return Serial(lags, correction)
-    if kind != "cluster":
-        return Independent() if kind == "nonrobust" else Heteroskedastic(kind)
-    groups = keywords["groups"]
-    if isinstance(groups, list | tuple) and len(groups) == 2 and all(isinstance(name, str) for name in groups):
-        ways = list(groups)
-    elif np.ndim(groups) == 2 and np.shape(groups)[1] == 2:
-        ways = [way for _, way in groups.items()] if isinstance(groups, pd.DataFrame) else list(np.transpose(groups))
-    else:
-        ways = [groups]
-    # The search follows the first way, so which that is must not depend on the order in which they were named.
-    codes = sorted((pd.factorize(sample.align(way, "groups"))[0] for way in ways), key=np.max, reverse=True)
-    dependence = Clustered.of(codes, counts, correction)
-    if sample.partitions is not None:
-        if len(codes) > 1:
-            refuse_partitions("Two-way clustering")
-        dependence = replace(dependence, column=groups, count=count_clusters(sample.partitions, groups))
-    if dependence.n_clusters < 2:
-        raise ValueError("cov_type='cluster' needs at least two groups.")
-    return dependence
 
 
 def whole_number(value: Any, name: str, least: int = 0) -> int:

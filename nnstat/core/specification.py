@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nnstat._util.arrays import Floats, are_whole
+from nnstat._util.arrays import are_whole
 from nnstat._util.blocks import computing
 from nnstat._util.progress import progress_bar
 from nnstat.core.dispersion_search import DispersionSearch
@@ -17,7 +17,7 @@ from nnstat.core.options import FitOptions, ModelOptions
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.data.order import Distinct
-from nnstat.data.partitioned import Partitioned, cluster_keys
+from nnstat.data.partitioned import Partitioned, cluster_keys, refuse_partitions
 from nnstat.data.standardiser import Standardiser
 from nnstat.design import Design, NewRows, Sample
 from nnstat.design.empty_levels import empty_levels
@@ -72,6 +72,8 @@ class Specification:
         dispersion_model: Design | None = None,
     ) -> "Specification":
         """Choose the family, and refuse what cannot be fitted."""
+        if sample.sampling_weights is not None:
+            _check_sampling_weights(design, sample)
         with sample.explaining_drops():
             sample = _without_weightless_classes(design, sample, family, link)
             response = _response(design, sample)
@@ -79,7 +81,7 @@ class Specification:
             if sample.var_weights is not None:
                 # statsmodels' own models, and a given penalty, keep the weights' size.
                 rescale = options.penalty is None or any(term.kind.is_penalised for term in design.terms)
-                chosen = chosen.with_relative_weights(response, sample.var_weights, _counts(sample), rescale)
+                chosen = chosen.with_relative_weights(response, sample.var_weights, sample.counts, rescale)
             chosen.encode_offset(total_offset(sample.offset, sample.exposure))  # which refuses one that has no place
             if sample.exposure is not None and chosen.link_name != "log":
                 raise ValueError("exposure needs the log link, as in family='poisson'. For another link use offset.")
@@ -337,13 +339,21 @@ def _response(design: Design, sample: Sample) -> Outcome:
     return Outcome(design.response.names, sample.endog.T, design.response.levels, design.response.ordered, sample.entry)
 
 
-def _counts(sample: Sample) -> Floats:
-    return np.ones(len(sample.endog)) if sample.freq_weights is None else sample.freq_weights
+def _check_sampling_weights(design: Design, sample: Sample) -> None:
+    if sample.partitions is not None:
+        refuse_partitions("sampling_weights")
+    if sample.freq_weights is not None:
+        raise ValueError("Give sampling_weights or freq_weights, not both: a survey has one row for each observation.")
+    if grouping := [term.name for term in design.terms if term.kind.groups_rows and not term.automatic]:
+        raise ValueError(
+            f"A random term for {grouping[0]} cannot take sampling_weights, since each stage of sampling needs its "
+            "own. Leave it out, and name the groups in fit(cov_type='survey', cov_kwds={'groups': ...})."
+        )
 
 
 def _without_weightless_classes(design: Design, sample: Sample, family: Any, link: Any) -> Sample:
     """Numbers become classes only in the family, so it is here that one without any weight is left out."""
-    used = _counts(sample) * (1 if sample.var_weights is None else sample.var_weights) > 0
+    used = sample.counts * (1 if sample.var_weights is None else sample.var_weights) > 0
     if used.all() or design.response.levels:
         return sample
     classes = read_family(family, link, _response(design, sample.take(np.flatnonzero(used)))).levels
@@ -368,7 +378,7 @@ def _refuse_no_variation(family: Family, data: Observations) -> None:
 
 def _observations(family: Family, names: tuple[str, ...], levels: Any, sample: Sample) -> Observations:
     endog, trials = family.observe(Outcome(names, sample.endog.T, levels, entry=sample.entry))
-    counts = _counts(sample)
+    counts = sample.counts
     endog, precisions = family.weighted(endog, sample.var_weights)
     weights = counts if precisions is None else counts * precisions
     weights = weights if trials is None else weights * trials

@@ -100,8 +100,11 @@ def _noise(analysis: Analysis) -> Iterator[str]:
 
 
 def _errors(analysis: Analysis) -> Iterator[str]:
-    if allowed := analysis.settings.dependence.allows_for:
-        yield f"Standard errors and tests are robust to {allowed}."
+    dependence = analysis.rules.dependence
+    if dependence.note:
+        yield dependence.note
+    if dependence.is_design_based:
+        yield "Effects and statistics of fit are the population's. AIC and BIC ignore the design."
     if analysis.network.all_penalty.any():
         yield "The fit is penalised, so degrees of freedom count effective parameters."
     if not analysis.df_resid > 1e-6:

@@ -200,8 +200,7 @@ def _facts(analysis: Analysis, structure: Structure) -> dict[str, Any]:
     facts |= {"Converged": "yes" if analysis.fit.converged else "NO", "No. Observations": analysis.nobs}
     if specification.n_dropped:
         facts["Rows dropped"] = specification.n_dropped
-    if analysis.posterior.clusters:
-        facts["Clusters"] = analysis.posterior.clusters
+    facts |= dependence.facts
     if structure.is_given:
         facts["Weights"] = len(analysis.params)
     facts |= {"Df Model": analysis.df_model, "Df Residuals": analysis.df_resid}

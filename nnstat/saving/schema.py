@@ -34,7 +34,15 @@ from nnstat.fitting.dispersion_model import DispersionModel
 from nnstat.fitting.fit import Fit, Trial
 from nnstat.fitting.intercepts import InterceptInverse
 from nnstat.fitting.network import Network
-from nnstat.inference.covariance.dependence import Clustered, Dependence, Heteroskedastic, Independent, Serial, TwoWay
+from nnstat.inference.covariance.dependence import (
+    Clustered,
+    Dependence,
+    Heteroskedastic,
+    Independent,
+    Serial,
+    Survey,
+    TwoWay,
+)
 from nnstat.inference.covariance.laplace import Intercepts
 from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.statistics import Statistics
@@ -151,6 +159,7 @@ SCHEMA = {
     "heteroskedastic": Entry(Heteroskedastic, "kind"),
     "clustered": Entry(Clustered, "codes count correction column"),
     "two-way": Entry(TwoWay, "codes count correction column"),
+    "survey": Entry(Survey, "codes count correction column strata sizes n_strata n_lonely"),
     "serial": Entry(Serial, "maxlags correction"),
     "robust": Entry(_dependence, "kind clusters maxlags correction count crossed"),
     # The design and the rows
@@ -175,7 +184,7 @@ SCHEMA = {
     "sample": Entry(
         Sample,
         "exog endog variables labelled n_dropped rows shared freq_weights var_weights offset exposure entry dropped "
-        "spread_exog=dispersion_exog",
+        "spread_exog=dispersion_exog sampling_weights",
         omitted="table partitions find_keys",
         pack=packing.pack_sample,
         unpack=packing.unpack_sample,
@@ -206,7 +215,7 @@ SCHEMA = {
     # What is inferred
     "posterior": Entry(
         Posterior,
-        "network factor null_space lengths edf scale residual_covariance dispersion_line deviance clusters intercepts "
+        "network factor null_space lengths edf scale residual_covariance dispersion_line deviance intercepts "
         "is_uneven=is_heteroskedastic is_scale_estimated",
         unpack=_with_source_of_scale,
     ),

@@ -14,7 +14,7 @@ from nnstat.design.frames.contents import Hashes
 from nnstat.design.frames.tables import DataTable, RowIndex, unlabelled
 from nnstat.design.frames.variables import variables_frame
 
-ROW_DATA = ("freq_weights", "var_weights", "offset", "exposure", "entry")
+ROW_DATA = ("freq_weights", "var_weights", "sampling_weights", "offset", "exposure", "entry")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Sample:
         The data variables that the inputs use, as float64 or category, on a RangeIndex. Kept gaps are NaN.
     labelled : bool
         False when the data were plain arrays.
-    freq_weights, var_weights, offset, exposure, entry : ndarray or None
+    freq_weights, var_weights, sampling_weights, offset, exposure, entry : ndarray or None
     n_dropped : int
         The rows dropped for missing values.
     dropped : str
@@ -61,11 +61,17 @@ class Sample:
     partitions: Any = None
     dispersion_exog: Floats | None = None
     find_keys: Callable[[], Hashes] | None = None
+    sampling_weights: Floats | None = None
 
     @property
     def index(self) -> pd.Index:
         """The labels of the rows."""
         return self.rows.index
+
+    @property
+    def counts(self) -> Floats:
+        """How much each row counts in an average."""
+        return row_counts(len(self.endog), self.freq_weights, self.sampling_weights)
 
     @property
     def keys(self) -> Hashes:
@@ -121,6 +127,14 @@ class Sample:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Sample":
         return self.take(np.arange(len(self.exog)))  # unlike a stored one, it can still find the caller's columns
+
+
+def row_counts(n_rows: int, freq_weights: Floats | None, sampling_weights: Floats | None) -> Floats:
+    """The frequencies, or the sampling weights at a mean of 1 among the rows that have any, or ones."""
+    if sampling_weights is None:
+        return np.ones(n_rows) if freq_weights is None else freq_weights
+    relative = sampling_weights / sampling_weights.max()
+    return relative * (np.count_nonzero(relative) / relative.sum())
 
 
 def total_offset(offset: Floats | None = None, exposure: Floats | None = None) -> Floats | None:

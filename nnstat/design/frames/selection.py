@@ -8,6 +8,7 @@ import numpy as np
 
 from nnstat._util.arrays import Flags, Floats, Integers
 from nnstat.design.frames.columns import Coded, Column, check_row_data, drop_unused, find_missing, gaps, take
+from nnstat.design.frames.sample import row_counts
 from nnstat.design.frames.tables import RowIndex
 
 
@@ -64,7 +65,9 @@ class UsedColumns:
     @property
     def counts(self) -> Floats:
         """How many observations each row stands for."""
-        counts = self.row_data.get("freq_weights", np.ones(len(self.rows.index)))
+        counts = row_counts(
+            len(self.rows.index), self.row_data.get("freq_weights"), self.row_data.get("sampling_weights")
+        )
         return counts * (self.row_data.get("var_weights", 1) > 0)
 
     def weightless_levels(self, factors: Iterable[Integers], endog: Floats) -> Flags | None:

@@ -56,8 +56,6 @@ class Posterior:
         Standardised.
     is_scale_estimated
         Whether the dispersion comes from the residuals, and not from the family or the user.
-    clusters
-        The number of clusters, or 0.
     intercepts
         How any random intercepts follow the estimates, and their variance given those.
     is_heteroskedastic
@@ -74,7 +72,6 @@ class Posterior:
     dispersion_line: Floats
     deviance: float
     is_scale_estimated: bool
-    clusters: int
     intercepts: Intercepts | None = None
     is_heteroskedastic: bool = False
 
@@ -125,7 +122,6 @@ def find_posterior(
         inverse.null_space,
         inverse.lengths,
         edf,
-        clusters=dependence.n_clusters,
         intercepts=local.intercepts,
         is_heteroskedastic=dispersion_model is not None,
         **noise._asdict(),

@@ -4,5 +4,6 @@ from nnstat.inference.covariance.dependence.base import Dependence
 from nnstat.inference.covariance.dependence.clustered import Clustered, TwoWay
 from nnstat.inference.covariance.dependence.independent import Heteroskedastic, Independent
 from nnstat.inference.covariance.dependence.serial import Serial
+from nnstat.inference.covariance.dependence.survey import Survey
 
-__all__ = ["Clustered", "Dependence", "Heteroskedastic", "Independent", "Serial", "TwoWay"]
+__all__ = ["Clustered", "Dependence", "Heteroskedastic", "Independent", "Serial", "Survey", "TwoWay"]

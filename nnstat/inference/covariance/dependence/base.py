@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NoReturn, Self
 
 import numpy as np
+import pandas as pd
 
 from nnstat._util.arrays import Floats, Integers
 from nnstat.data.base import Data
@@ -19,7 +20,8 @@ class Dependence:
     is_robust: ClassVar[bool] = True  # the covariance comes from the residuals, and not from the family's variance
     links_rows: ClassVar[bool] = True  # scores are added up across rows, so no sample of the rows can stand for all
     is_ordered: ClassVar[bool] = False  # the order of the rows matters, so they are never merged or sampled
-    allows_for: ClassVar[str] = ""  # what the summary says of the errors
+    is_design_based: ClassVar[bool] = False  # averages are a population's, so the sampling of the inputs counts too
+    allows_for: ClassVar[str] = ""  # what the errors are robust to
 
     @property
     def cov_type(self) -> str:
@@ -30,6 +32,16 @@ class Dependence:
     def label(self) -> str:
         """Its name in a summary."""
         return self.cov_type
+
+    @property
+    def facts(self) -> dict[str, int]:
+        """The counts that a summary gives beside it."""
+        return {}
+
+    @property
+    def note(self) -> str:
+        """What a summary says of the errors, if anything."""
+        return self.allows_for and f"Standard errors and tests are robust to {self.allows_for}."
 
     # The rows
 
@@ -96,6 +108,13 @@ class Dependence:
     def resampled_ways(self) -> tuple[Integers, ...]:
         """The ways of clustering whose clusters a bootstrap must keep whole."""
         self._refuse("The bootstrap")
+
+    def times_drawn(self, clusters: Integers | None, counts: Floats, rng: np.random.Generator) -> Floats:
+        """What multiplies each row's weight when its clusters, or else observations, are drawn with replacement."""
+        if clusters is None:
+            return rng.multinomial(max(round(counts.sum()), 2), counts / counts.sum()) / counts
+        codes, labels = pd.factorize(clusters)
+        return np.bincount(rng.integers(len(labels), size=len(labels)), minlength=len(labels))[codes]
 
     def fold_groups(self) -> Integers | None:
         """The groups that cross-validation keeps whole, if the user names none."""

@@ -1,6 +1,7 @@
 """The CR2 adjustment of clusters' residuals for their leverage (Bell and McCaffrey, 2002)."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,21 +12,24 @@ from nnstat.data.observations import Observations
 from nnstat.fitting.curvature import MOST_LEVERAGE
 from nnstat.inference.covariance.laplace import Laplace, each_output, jacobian_width
 
+_NEGLIGIBLE = 1e-9  # a leverage
 _LEAST_SHARE = 0.005  # of an estimate's variance, from one cluster
 
 
 def stretched_scores(local: Laplace, rows: Observations, scores: Floats) -> tuple[Floats, Floats]:
     """Scores (m, n) with each cluster's residuals times (I - H)^-1/2, and the directions (r, n) that show no noise."""
-    outputs = len(scores)
     scores = scores.copy()
     unseen = np.zeros(scores.shape)
     for members, own, root, hat_root, leverages, vectors in _cluster_hats(local, rows):
         capped = np.minimum(leverages, MOST_LEVERAGE)
         # The residuals' products with the eigenvectors follow from the score, without dividing by the information.
-        along = (hat_root.T @ np.einsum("kmn,mn->k", own, scores[:, members])) @ vectors / leverages
-        restored = (vectors @ (along * ((1 - capped) ** -0.5 - 1))).reshape(outputs, -1)
-        scores[:, members] += np.einsum("mrn,rn->mn", root, restored)
-        unseen[:, members] = (vectors @ np.sqrt((leverages - capped) / (1 - MOST_LEVERAGE))).reshape(outputs, -1)
+        whitened = np.einsum("kmgn,mgn->gk", own, scores[:, members])
+        along = (whitened[:, None] @ hat_root @ vectors)[:, 0] / leverages
+        shape = len(members), -1, members.shape[1]
+        restored = np.einsum("gnq,gq->gn", vectors, along * ((1 - capped) ** -0.5 - 1)).reshape(shape)
+        scores[:, members] += np.einsum("mrgn,grn->mgn", root, restored)
+        lost = np.einsum("gnq,gq->gn", vectors, np.sqrt((leverages - capped) / (1 - MOST_LEVERAGE)))
+        unseen[:, members] = lost.reshape(shape).swapaxes(0, 1)
     return scores, unseen
 
 
@@ -41,7 +45,10 @@ def overlaps(local: Laplace, weights: Floats, rows: Observations) -> Floats:
     is_notable = variances > _LEAST_SHARE * variances.sum(axis=1, keepdims=True)
     kept = np.flatnonzero(is_notable.any(axis=0)[rows.clusters])
     projections: list[list[Floats]] = [[] for _ in weights]
-    for members, _, _, hat_root, leverages, vectors in _cluster_hats(local, rows[kept]) if len(kept) else ():
+    batches = _cluster_hats(local, rows[kept]) if len(kept) else ()
+    for members, hat_root, leverages, vectors in chain.from_iterable(
+        zip(batch.members, batch.hat_root, batch.leverages, batch.vectors) for batch in batches
+    ):
         estimates = np.flatnonzero(is_notable[:, rows.clusters[kept[members[0]]]])
         along = weights[estimates][..., kept[members]].reshape(len(estimates), -1) @ vectors
         stretched = along / np.sqrt(1 - np.minimum(leverages, MOST_LEVERAGE)) * (leverages <= MOST_LEVERAGE)
@@ -51,19 +58,19 @@ def overlaps(local: Laplace, weights: Floats, rows: Observations) -> Floats:
     return np.array([np.sum(each**2) - np.sum(np.diag(each) ** 2) for each in products])
 
 
-class _ClusterHat(NamedTuple):
-    """One cluster's block of the hat matrix, which is ``hat_root.T @ hat_root``.
+class _ClusterHats(NamedTuple):
+    """The blocks of the hat matrix of g clusters of n rows each. One block is ``hat_root.T @ hat_root``.
 
     Attributes
     ----------
-    members : (n,)
-    jacobian : (k, m, n)
+    members : (g, n)
+    jacobian : (k, m, g, n)
         Whitened by the root of A^-1.
-    root : (m, r, n)
+    root : (m, r, g, n)
         Of the rows' information.
-    hat_root : (k, r * n)
-    leverages, vectors
-        The block's eigenvalues that are not negligible, and their vectors.
+    hat_root : (g, k, r * n)
+    leverages, vectors : (g, q) and (g, r * n, q)
+        The blocks' eigenvalues and their vectors, which are zero where those are negligible.
     """
 
     members: Integers
@@ -74,7 +81,7 @@ class _ClusterHat(NamedTuple):
     vectors: Floats
 
 
-def _cluster_hats(local: Laplace, rows: Observations) -> Iterator[_ClusterHat]:
+def _cluster_hats(local: Laplace, rows: Observations) -> Iterator[_ClusterHats]:
     network = local.network
     assert rows.clusters is not None
 
@@ -84,18 +91,21 @@ def _cluster_hats(local: Laplace, rows: Observations) -> Iterator[_ClusterHat]:
 
     jacobian = joined(rows, whitened, jacobian_width(network))
     roots = joined(rows, lambda block: network.evaluate(block).root)
-    order = np.argsort(rows.clusters, kind="stable")
-    for members in np.split(order, np.flatnonzero(np.diff(rows.clusters[order])) + 1):
+    sizes = np.bincount(rows.clusters)[rows.clusters]
+    order = np.lexsort([rows.clusters, sizes])
+    for alike in np.split(order, np.flatnonzero(np.diff(sizes[order])) + 1):
+        members = alike.reshape(-1, sizes[alike[0]])
         own = jacobian[:, :, members]
         root = roots[:, :, members]
-        hat_root = np.einsum("kmn,mrn->krn", own, root).reshape(len(own), -1)
-        yield _ClusterHat(members, own, root, hat_root, *_eigen(hat_root))
+        hat_root = np.einsum("kmgn,mrgn->gkrn", own, root).reshape(len(members), len(own), -1)
+        yield _ClusterHats(members, own, root, hat_root, *_eigen(hat_root))
 
 
-def _eigen(factor: Floats) -> tuple[Floats, Floats]:
-    """The eigenvalues of ``factor.T @ factor`` that are not negligible, and their vectors."""
-    is_tall = len(factor) > factor.shape[1]
-    values, vectors = np.linalg.eigh(factor.T @ factor if is_tall else factor @ factor.T)
-    vectors = vectors[:, values > 1e-9]
-    values = values[values > 1e-9]
-    return values, vectors if is_tall else factor.T @ vectors / np.sqrt(values)
+def _eigen(factors: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues and vectors of each ``factor.T @ factor``, from the smaller of its two Gram matrices."""
+    transposed = factors.swapaxes(1, 2)
+    is_tall = factors.shape[1] > factors.shape[2]
+    values, vectors = np.linalg.eigh(transposed @ factors if is_tall else factors @ transposed)
+    vectors = vectors * (values > _NEGLIGIBLE)[:, None]
+    values = np.maximum(values, _NEGLIGIBLE)
+    return values, vectors if is_tall else transposed @ vectors / np.sqrt(values)[:, None]

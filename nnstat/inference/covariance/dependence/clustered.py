@@ -1,6 +1,6 @@
 """Rows that are correlated within clusters, of one way (Liang and Zeger, 1986) or two."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,7 +13,7 @@ from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.fitting.curvature import MOST_LEVERAGE
 from nnstat.inference.covariance.dependence.base import Dependence, residual_factor
-from nnstat.inference.covariance.dependence.influence_values import InfluenceValues, Meat, RowInfluence
+from nnstat.inference.covariance.dependence.influence_values import InfluenceValues, Meat
 from nnstat.inference.covariance.laplace import Laplace
 
 _ROUNDING = 1e-10
@@ -61,6 +61,10 @@ class Clustered(Dependence):
     def n_clusters(self) -> int:
         return self.count
 
+    @property
+    def facts(self) -> dict[str, int]:
+        return {"Clusters": self.count}
+
     def coded(self, rows: Observations) -> Observations:
         return replace(rows, clusters=self.codes[0]) if self.codes else rows
 
@@ -71,22 +75,28 @@ class Clustered(Dependence):
     def without_rows(self) -> Self:
         return replace(self, codes=())
 
+    def covariance_of_total(self, totals: Iterable[Floats], data: Data[Observations]) -> Floats:
+        """The covariance (k, k) of the sum of clusters' totals (k, clusters), as `data.cluster_sums` yields them."""
+        return added(chunk @ chunk.T for chunk in totals)
+
     def score_covariance(self, laplace: Laplace, data: Data[Observations], bread: Floats | None = None) -> Floats:
-        size = len(laplace.root)
-        totals = data.cluster_sums(lambda block: laplace.scores(laplace.network.evaluate(block)), size)
-        return sum((sums @ sums.T for sums in totals), np.zeros((size, size)))
+        totals = data.cluster_sums(lambda block: laplace.scores(laplace.network.evaluate(block)), len(laplace.root))
+        return self.covariance_of_total(totals, data)
 
     def meat(self, laplace: Laplace, data: Data[Observations], edf: float, jackknife: bool) -> Floats:
         if not self.correction:
             return self.score_covariance(laplace, data)
-        factor = residual_factor(data.nobs - 1, edf - 1)
+        factor = self._residual_factor(data.nobs, edf)
         if jackknife:
-            return _jackknifed_covariance(laplace, data) * factor
+            return self.covariance_of_total(_jackknifed_totals(laplace, data), data) * factor
         return self.score_covariance(laplace, data) * (self._cluster_factor * factor)
 
     @property
     def _cluster_factor(self) -> float:
         return self.count / max(self.count - 1, 1)
+
+    def _residual_factor(self, nobs: float, edf: float) -> float:
+        return residual_factor(nobs - 1, edf - 1)
 
     def influence_meats(self, values: InfluenceValues, data: Data[Observations], df_resid: float) -> list[Meat]:
         return [self._influence_meat(values, batch, data) for batch in range(len(values.alone))]
@@ -96,9 +106,28 @@ class Clustered(Dependence):
         return meat if values.overlaps else meat._replace(covariance=meat.covariance * self._cluster_factor)
 
     def _by_clusters(self, values: InfluenceValues, batch: int, data: Data[Observations]) -> Meat:
-        covariance, total, squares = _cluster_sums(values.alone[batch], data, values.width, values.outputs)
+        """The meat with clusters as the independent parts."""
+        influence = values.alone[batch]
+        others: list[tuple[Floats, ...]] = []
+
+        def stacked(block: Observations) -> Floats:
+            seen, unseen, variances = influence(block)
+            return np.concatenate([variances[:, None], seen[:, None], unseen], axis=1).reshape(-1, len(block))
+
+        def seen_totals() -> Iterator[Floats]:
+            """It adds up the other parts in the same pass."""
+            for sums in data.cluster_sums(stacked, values.width):
+                sums = sums.reshape(-1, 2 + values.outputs, sums.shape[1])
+                unseen = sums[:, 2:].reshape(len(sums), -1)
+                estimated = sums[:, 0] - np.sum(sums[:, 2:] ** 2, axis=1)
+                own = unseen @ unseen.T, sums[:, 0].sum(axis=1), np.sum(estimated**2, axis=1)
+                others[:] = [added(iter([*others, own]))]
+                yield sums[:, 1]
+
+        seen = self.covariance_of_total(seen_totals(), data)
+        [(unseen, total, squares)] = others
         overlaps = values.overlaps(batch) if values.overlaps else 0
-        return Meat(covariance, total, squares + overlaps, self.count - 1.0)
+        return Meat(seen + unseen, total, squares + overlaps, self.count - 1.0)
 
     def score_df(self, nobs: float, edf: float, outputs: int) -> float:
         return self.count
@@ -185,27 +214,8 @@ def common_groups(dependences: list[Dependence]) -> Integers | None:
     return found[0] if found else None
 
 
-def _cluster_sums(
-    influence: Callable[[Observations], RowInfluence], data: Data[Observations], width: int, outputs: int
-) -> tuple[Floats, ...]:
-    """`Meat`'s covariance, total and squares, with clusters as the independent parts."""
-
-    def stacked(block: Observations) -> Floats:
-        seen, unseen, variances = influence(block)
-        return np.concatenate([variances[:, None], seen[:, None], unseen], axis=1).reshape(-1, len(block))
-
-    def parts() -> Iterator[tuple[Floats, ...]]:
-        for sums in data.cluster_sums(stacked, width):
-            sums = sums.reshape(-1, 2 + outputs, sums.shape[1])
-            errors = sums[:, 1:].reshape(len(sums), -1)
-            estimated = sums[:, 0] - np.sum(sums[:, 2:] ** 2, axis=1)
-            yield errors @ errors.T, sums[:, 0].sum(axis=1), np.sum(estimated**2, axis=1)
-
-    return added(parts())
-
-
-def _jackknifed_covariance(laplace: Laplace, data: Data[Observations]) -> Floats:
-    """The clustered covariance of the score, with each cluster's mean residual as it would be without that cluster.
+def _jackknifed_totals(laplace: Laplace, data: Data[Observations]) -> Iterator[Floats]:
+    """The clusters' scores, with each cluster's mean residual as it would be without that cluster.
 
     A flexible fit absorbs much of what a cluster's errors share. This is the cluster jackknife (CR3) in that one
     direction, which needs only sums over rows.
@@ -222,7 +232,6 @@ def _jackknifed_covariance(laplace: Laplace, data: Data[Observations]) -> Floats
         residuals = part.family.pearson(part.outputs, part.rows.y) * np.sqrt(block.weights) * roots
         return np.vstack([laplace.scores(part), means, residuals, block.counts])
 
-    total = np.zeros((size, size))
     for sums in data.cluster_sums(parts, size * (1 + outputs)):
         means = sums[size : -1 - outputs].reshape(size, outputs, -1)
         counts = np.where(sums[-1] > 0, sums[-1], 1)
@@ -230,6 +239,4 @@ def _jackknifed_covariance(laplace: Laplace, data: Data[Observations]) -> Floats
         values, vectors = np.linalg.eigh(np.einsum("kig,kjg->gij", whitened, whitened) / counts[:, None, None])
         gain = 1 / (1 - np.minimum(values, MOST_LEVERAGE)) - 1
         absorbed = np.einsum("gik,gk,gjk,jg->ig", vectors, gain, vectors, sums[-1 - outputs : -1] / counts)
-        scores = sums[:size] + np.einsum("pig,ig->pg", means, absorbed)
-        total += scores @ scores.T
-    return total
+        yield sums[:size] + np.einsum("pig,ig->pg", means, absorbed)
