@@ -288,8 +288,7 @@ class NeuralNetRegression(GenericLikelihoodModel):
         network = predictors.location
         specification = self.specification
         scale = 1.0 if self.analysis is None else self.analysis.posterior.scale
-        random = tuple(term._replace(variances=None) for term in network.predictor.random)  # taken as fitted
-        network = replace(network, predictor=replace(network.predictor, random=random))
+        network = replace(network, predictor=network.predictor.at_mean())
         pooled = not specification.options.scale_responses
         return JointLikelihood(replace(predictors, location=network), specification.data, scale, pooled)
 

@@ -15,7 +15,7 @@ from nnstat import saving
 from nnstat._util.arrays import Floats
 from nnstat._util.blocks import computing
 from nnstat.bootstrap import Bootstrap, bootstrap
-from nnstat.core import parameters, rowwise
+from nnstat.core import mixed, parameters, rowwise
 from nnstat.core.analysis import Analysis
 from nnstat.core.cov_types import read_dependence
 from nnstat.core.lazy import is_lazy, per_row, prediction
@@ -148,12 +148,12 @@ class NeuralNetResults(GenericLikelihoodModelResults):
 
     @property
     def llf(self) -> float:
-        """The log-likelihood, without the penalty."""
+        """The log-likelihood, without the penalty. Random effects are integrated out of it."""
         return self.analysis.statistics.llf
 
     @property
     def aic(self) -> float:
-        """``-2 llf + 2 edf``."""
+        """``-2 llf + 2 edf``. Random effects count by their variances and covariances, one each."""
         return self.analysis.measures["aic"]
 
     @property
@@ -190,7 +190,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
             raise NotForNetworks("llr_pvalue needs hidden units' penalty to be estimated: use wald_test_terms().")
         posterior = self.analysis.posterior
         return likelihood_ratio_pvalue(
-            self.llr, self.df_model + self.edf - posterior.edf, posterior, self.analysis.rules
+            self.llr, self.df_model + self.analysis.marginal_edf - posterior.edf, posterior, self.analysis.rules
         )
 
     @property
@@ -609,13 +609,34 @@ class NeuralNetResults(GenericLikelihoodModelResults):
 
     @property
     def random_effects(self) -> dict[str, Any]:
-        """For each random term, a Series of intercepts by level; with several outputs, a frame. Not among `params`."""
-        return parameters.random_effects(self.analysis)
+        """For each random term, a Series of intercepts by level; with slopes or several outputs, a frame."""
+        return mixed.random_effects(self.analysis)
 
     @property
     def random_variances(self) -> dict[str, Any]:
         """For each random term, the variance of its intercepts on the linear predictor's scale."""
-        return parameters.random_variances(self.analysis)
+        return mixed.random_variances(self.analysis)
+
+    @property
+    def random_covariances(self) -> dict[str, pd.DataFrame]:
+        """For each random term, the covariance of a level's intercept and slopes on the linear predictor's scale."""
+        return {name: each.covariance for name, each in mixed.fitted_groupings(self.analysis).items()}
+
+    def random_conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The standard deviations and correlations of the random effects, with their confidence intervals.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            estimate, lower and upper, by the term's groups and the parameter.
+        """
+        critical_value(alpha, np.inf)  # refuses a bad alpha
+        return mixed.random_table(self.analysis, alpha)
 
     @cached_property
     def cov_params_default(self) -> pd.DataFrame:
@@ -631,11 +652,11 @@ class NeuralNetResults(GenericLikelihoodModelResults):
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values of `tvalues`."""
-        return pd.Series(two_sided(self.tvalues.to_numpy(), self.analysis.df), self.params.index)
+        return pd.Series(two_sided(self.tvalues.to_numpy(), self.analysis.df_of()), self.params.index)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Lower (column 0) and upper (column 1) confidence limits of the weights."""
-        margin = critical_value(alpha, self.analysis.df) * self.bse
+        margin = critical_value(alpha, self.analysis.df_of()) * self.bse
         return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
 
     def cov_params(self, r_matrix: Any = None, column: Any = None) -> Any:
@@ -672,9 +693,6 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         params, matrix, targets = self._constraints(constraints)
         return self.analysis.joint.factor(matrix), params, matrix, targets
 
-    def _df_for(self, use_t: bool | None) -> float:
-        return self.analysis.df if use_t is None else self.df_resid_inference if use_t else np.inf
-
     @computing()
     def t_test(self, r_matrix: Any, *, use_t: bool | None = None) -> ContrastResults:
         """Test each of some linear constraints on the weights. For whether an input matters, see `wald_test_terms`.
@@ -686,7 +704,8 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         use_t : bool, optional
             Whether to use t rather than the normal distribution. By default `use_t`.
         """
-        return wald.t_test(*self._tested(r_matrix), self._df_for(use_t))
+        tested = self._tested(r_matrix)
+        return wald.t_test(*tested, self.analysis.df_of(tested[2], use_t))
 
     @computing()
     def wald_test(self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True) -> ContrastResults:
@@ -701,7 +720,8 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         scalar : bool
             Accepted as in statsmodels. The statistic is always a scalar.
         """
-        return wald.wald_test(*self._tested(r_matrix), self._df_for(use_f))
+        tested = self._tested(r_matrix)
+        return wald.wald_test(*tested, self.analysis.df_of(tested[2], use_f, is_joint=True))
 
     def f_test(self, r_matrix: Any) -> ContrastResults:
         """`wald_test` with the F distribution."""

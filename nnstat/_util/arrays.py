@@ -80,3 +80,10 @@ def weighted_median(values: Floats, shares: Floats) -> float:
     order = np.argsort(values)
     places = np.searchsorted(shares[order].cumsum(), [0.5 - 1e-9, 0.5 + 1e-9])
     return float(values[order[places]].mean())
+
+
+def is_nested(inner: Integers, outer: Integers) -> bool:
+    """Whether rows with the same `inner` code, which counts from 0, always have the same `outer` one."""
+    owners = np.zeros(inner.max(initial=0) + 1, outer.dtype)
+    owners[inner] = outer
+    return bool((owners[inner] == outer).all())

@@ -105,7 +105,7 @@ def _held_out(name: Any, specification: Specification, settings: FitOptions, new
         raise ValueError(f"{name!r} cannot be fitted without one of the folds; more folds may help. {error}") from None
     with computing():
         if not scores:
-            return analysis.network.predict(new.exog, new.offset)
+            return analysis.network.predict(new.exog, new.offset, analysis.readout("mean"))
         family = analysis.family
         distribution = analysis.predictive.distribution_of(new)
         score = family.log_score(distribution, new.endog)

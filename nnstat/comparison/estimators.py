@@ -61,6 +61,8 @@ class Estimator:
         design = self.first.design
         frame = pd.DataFrame(exog, columns=list(design.columns))
         for term in design.terms:
+            if term.kind.is_random and not term.kind.groups_rows:
+                frame = frame.drop(columns=[design.columns[column] for column in term.columns])
             if term.kind.groups_rows:
                 if (count := len(term.levels or ())) > _MOST_DUMMIES:
                     raise ValueError(f"{self.name!r} would need a dummy for each of {term.name}'s {count:,} levels.")

@@ -24,11 +24,13 @@ from nnstat.families.readout import Readout
 from nnstat.families.transformed import response_quantity
 from nnstat.fitting.fit import Fit
 from nnstat.fitting.network import Network
+from nnstat.fitting.new_groups import MarginalReadout, NewGroups
 from nnstat.inference import curves
 from nnstat.inference.averages import estimands
 from nnstat.inference.averages.estimands import Estimand
 from nnstat.inference.averages.population import Population
 from nnstat.inference.covariance.dependence import Dependence
+from nnstat.inference.covariance.dependence.groups import clustered_by_groups
 from nnstat.inference.covariance.estimates import Estimates
 from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.covariance.rules import InferenceRules
@@ -100,7 +102,7 @@ class Analysis:
         if self.specification.linear.standardiser.family.n_outputs == self.family.n_outputs:
             return self
         gain = 2 * (self.statistics.llf - self.linear.statistics.llf)
-        count = self.edf - self.linear.edf
+        count = self.marginal_edf - self.linear.marginal_edf
         is_needed = count > 0 and chdtrc(count, gain) < _NEEDED
         return self if is_needed else Analysis(self.specification, self.linear.fit, self.settings)
 
@@ -233,6 +235,11 @@ class Analysis:
         return self.joint.edf
 
     @property
+    def marginal_edf(self) -> float:
+        """`edf`, with the covariances of any random effects counted in the place of the effects."""
+        return self.edf - self.posterior.edf + self.posterior.marginal_edf
+
+    @property
     def df_model(self) -> float:
         """The effective parameters, less the output biases and the family's own."""
         return self.posterior.edf - self.design.k_constant * self.family.n_outputs - len(self.family.ancillary)
@@ -251,6 +258,18 @@ class Analysis:
     def df(self) -> float:
         """The degrees of freedom of t and F distributions: infinite where the normal and chi-square are used."""
         return self.df_inference if self.rules.use_t else np.inf
+
+    @computing()
+    def df_of(self, matrix: Floats | None = None, use_t: bool | None = None, is_joint: bool = False) -> Any:
+        """The degrees of freedom of `params` or of a matrix times them: each one's, or one for a joint test."""
+        if not (self.rules.use_t if use_t is None else use_t):
+            return np.inf
+        if not (self.rules.satterthwaite and self.posterior.variance_errors):
+            return self.df_inference
+        gradients = self.network.reported_changes(np.eye(self.network.n_estimates))
+        gradients = np.pad(gradients, [(0, 0), (0, len(self.params) - gradients.shape[1])])
+        found = self.posterior.satterthwaite(gradients if matrix is None else gradients @ matrix.T, is_joint)
+        return float(found[0]) if is_joint else found
 
     # Weights
 
@@ -285,7 +304,7 @@ class Analysis:
     def measures(self) -> dict[str, float]:
         """The statistics by which fits are set side by side."""
         found = self.statistics
-        edf = self.edf
+        edf = self.marginal_edf
         criteria = {"aic": -2 * found.llf + 2 * edf, "bic": -2 * found.llf + edf * np.log(self.nobs)}
         shares = {"rsquared": found.rsquared, "prsquared": found.prsquared, "rmse": found.rmse}
         return {"edf": edf, "llf": found.llf} | criteria | shares
@@ -302,7 +321,7 @@ class Analysis:
     def readout(self, which: Any, inflation: float = 1.0) -> Readout:
         """What `which` names. "response" is the mean in the units of the data's column, at an inflated dispersion."""
         if (transform := self.transform(which)) is None:
-            return Readout(self.family, "mean" if which == "response" else which)
+            return self._averaged(Readout(self.family, "mean" if which == "response" else which))
         dispersion_model = self.fit.dispersion_model
         if dispersion_model and (dispersion_model.columns >= len(self.design.columns)).any():
             raise ValueError(
@@ -311,7 +330,15 @@ class Analysis:
             )
         multiples = partial(dispersion_model.at_standardised, self.network.scaling) if dispersion_model else None
         given = response_quantity(self.family, transform, inflation * self.predictive.scales[:, None], multiples)
-        return Readout(self.family, which, given=given)
+        return self._averaged(Readout(self.family, which, given=given))
+
+    def _averaged(self, readout: Readout) -> Readout:
+        """A readout that is averaged over the random effects of new levels, unless that would change nothing."""
+        if readout.is_affine or not self.network.predictor.random:
+            return readout
+        rule = self.settings.dispersion
+        groups = NewGroups.of(self.network, self.posterior.scale if isinstance(rule, str) else rule)
+        return MarginalReadout(readout.family, readout.which, given=readout.given, groups=groups)
 
     def noisier_readout(self, readout: Readout, share: float) -> Readout:
         """A retransformed readout with the dispersion one standard error higher, for a share of its model's edf."""
@@ -346,16 +373,32 @@ class Analysis:
 
     # Effects and tests
 
+    @property
+    def grouping_columns(self) -> list[int]:
+        """The design columns of the groups that are taken for clusters: marked ones, unless `cov_type` is robust."""
+        terms = () if self.settings.dependence.is_robust else self.design.terms
+        return [term.columns[0] for term in terms if term.kind.groups_rows and not term.automatic]
+
+    @cached_property
+    def grouped(self) -> tuple[Dependence, Data[Observations]] | None:
+        """The random terms' groups as clusters, and the rows with those. None unless there are `grouping_columns`."""
+        return clustered_by_groups(self.grouping_columns, self.pilot, self.data) if self.grouping_columns else None
+
     @cached_property
     def estimator(self) -> EffectEstimator:
         """What answers questions about the variables."""
         options = self.specification.options
         network = self.network if options.penalty is None else replace(self.network, inflation=1.0)
+        rules = self.rules
+        data = self.data
+        if rules.debias and self.grouped is not None:
+            dependence, data = self.grouped
+            rules = replace(rules, dependence=dependence)
         return EffectEstimator(
             network,
             self.population,
-            self.data,
-            self.rules,
+            data,
+            rules,
             mixes=options.hidden != (),
             shares=tuple(trial.share for trial in self.fit.path if trial.share and trial.hidden),
         )
@@ -364,6 +407,8 @@ class Analysis:
         """The numbers that a question asks for, and those from which any correction started."""
         if debias and self.rules.debias:
             found, start = self.estimator.corrected(estimand, readout)
+            if estimand.foci and self.network.predictor.random and not (self.family.is_quadratic and readout.is_affine):
+                found = self.estimator.with_variance_errors(found, estimand, readout, self.posterior)
         else:
             found = self.estimator.plain(estimand, readout, self.posteriors, self.df)
             start = found.values
@@ -383,7 +428,9 @@ class Analysis:
             here, there = (each.on_rows(forward.x) for each in (readout, noisier))
             by_noise = np.mean(here.slopes(outputs)) * np.sqrt(self.posterior.scale)
             stretch += self.nobs * (np.mean(there.values(outputs) - here.values(outputs)) / by_noise) ** 2
-        return replace(found, covariance=stretch * found.covariance + np.outer(moves, moves), is_exact=False)
+        return replace(
+            found, covariance=stretch * found.covariance + np.outer(moves, moves), is_exact=False, shares_df=False
+        )
 
     def effects_estimand(
         self, at: Any, method: str, which: Any, by: Any, variables: Any, count: bool = False
@@ -476,7 +523,10 @@ class Analysis:
         estimator = self.estimator
         if self.rules.debias:
             return term_table({name: estimator.tests.matters(name) for name in population.names}, is_f=True)
-        tests = {name: classical_test(self.posterior, population, name, self.df) for name in population.names}
+        tests = {
+            name: classical_test(self.posterior, population, name, self.df, self.rules.satterthwaite)
+            for name in population.names
+        }
         return term_table(tests, is_f=self.rules.use_t)
 
     @computing()

@@ -1,6 +1,4 @@
-"""A fit's weights, decays and random intercepts, laid out under their names."""
-
-from typing import Any
+"""A fit's weights and decays, laid out under their names."""
 
 import numpy as np
 import pandas as pd
@@ -54,31 +52,5 @@ def penalty(analysis: Analysis) -> float | pd.Series:
         inputs = component.features.group_names(network.scaling, by_column)
         own = {FIRST_INPUT + group: name for group, name in inputs.items()} | KIND_NAMES
         names |= {where.start + group: prefix + name for group, name in own.items() if group < component.n_groups}
-    names |= dict(enumerate((f"random({name})" for name in random_effects(analysis)), predictor.group_slices[-1].stop))
     present = [group for group in names if group in predictor.groups]
     return pd.Series(decays[present], [names[group] for group in present])
-
-
-def random_effects(analysis: Analysis) -> dict[str, Any]:
-    """Each random term's intercepts by level, on the linear predictor's scale."""
-    network = analysis.network
-    family = analysis.family
-    found = {}
-    for random, where in zip(network.predictor.random, network.predictor.random_slices):
-        term = next(t for t in analysis.design.terms if network.scaling.first_columns[random.row - 1] in t.columns)
-        values = network.all_params[where].reshape(random.n_levels, -1) @ family.output_map.T
-        frame = pd.DataFrame(values, pd.Index(term.levels, name=term.name, tupleize_cols=False), family.output_names)
-        found[term.name] = frame.iloc[:, 0] if family.n_outputs == 1 else frame
-    return found
-
-
-def random_variances(analysis: Analysis) -> dict[str, Any]:
-    """Each random term's variance, on the linear predictor's scale."""
-    network = analysis.network
-    family = analysis.family
-    found = {}
-    for name, where in zip(random_effects(analysis), network.predictor.random_slices):
-        variance = analysis.posterior.scale * network.inflation / network.all_penalty[where.start]
-        variances = pd.Series(variance * np.sum(family.output_map**2, axis=1), family.output_names)
-        found[name] = float(variances.iloc[0]) if family.n_outputs == 1 else variances
-    return found

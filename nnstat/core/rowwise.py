@@ -17,7 +17,7 @@ from nnstat.data.base import joined
 from nnstat.design import NewRows
 from nnstat.inference.distribution import Distribution
 from nnstat.inference.observations import observation_sizes
-from nnstat.inference.prediction import Prediction, linked_predictions
+from nnstat.inference.prediction import Prediction, linked_predictions, with_new_groups
 from nnstat.inference.residuals import Kind, likeliest, residuals
 
 
@@ -47,11 +47,15 @@ def prediction(
     if transform:
         moved = readout.link(analysis.network.predict(rows.exog, rows.offset, analysis.noisier_readout(readout, 1)))
         linked = linked[0], np.hypot(linked[1], moved - linked[0])
-    if which not in ("mean", "response") or not analysis.family.has_limits(new[-1]):
-        return Prediction(rows, readout, *linked, analysis.df, None)
-    means = linked_predictions(analysis.posteriors, analysis.readout("mean"), *new[:2]) if transform else linked
-    distribution = partial(analysis.predictive.block_distribution, new, means, transform)
-    return Prediction(rows, readout, *linked, analysis.df, distribution)
+    distribution = None
+    if which in ("mean", "response") and analysis.family.has_limits(new[-1]):
+        means = linked_predictions(analysis.posteriors, analysis.readout("mean"), *new[:2]) if transform else linked
+        distribution = partial(analysis.predictive.block_distribution, new, means, transform)
+    if (sds := analysis.predictive.new_group_sds(rows.exog)) is None:
+        return Prediction(rows, readout, *linked, analysis.df, distribution)
+    errors = with_new_groups(linked[1], sds, analysis.network, readout, rows.exog, rows.offset)
+    averages = analysis.network.predict(rows.exog, rows.offset, readout)
+    return Prediction(rows, readout, linked[0], errors, analysis.df, distribution, averages)
 
 
 @computing()

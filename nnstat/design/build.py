@@ -35,7 +35,7 @@ from nnstat.design.intake import (
     restore_dtypes,
     taken_as_they_are,
 )
-from nnstat.design.marks import kinds_of_columns
+from nnstat.design.marks import kinds_of_columns, slopes_of_columns
 from nnstat.design.response import learn_response
 from nnstat.design.right_side import RightSide, grouping_variables
 from nnstat.terms import Unmarked
@@ -147,6 +147,7 @@ def from_arrays(
     for name in marked.keys() - set(layout):
         raise ValueError(f"{name!r} is constant, or is a weight or an offset, so it cannot be {marked[name]}.")
     terms = [Product((name,), marked.get(name, Unmarked())) for name in layout if name is not None]
+    terms += slopes_of_columns(marked, right.names)
     parsed = Formula(list(left.names), terms, True)
     data = UsedColumns(responses, read_inputs(parsed, right, rows), read_row_data(row_data, rows, right), rows)
     del responses
@@ -260,7 +261,7 @@ def _build(
 
 def _with_implicit_constant(design: Design, exog: Floats, hidden: Hidden) -> Design:
     """Find whether the columns of a model without a bias add up to a constant, as dummies and some splines do."""
-    matrix = exog[:, [column for term in design.terms if not term.kind.groups_rows for column in term.columns]]
+    matrix = exog[:, [column for term in design.terms if not term.kind.is_random for column in term.columns]]
     if not 0 < matrix.shape[1] < len(matrix) or np.abs(matrix @ constant_weights(matrix) - 1).max() > 1e-11:
         return design
     return replace(design, spans_constant=True) if hidden == () else replace(design, intercept=True)

@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from nnstat.design.formulas.parser import Product
 from nnstat.design.frames.tables import no_column
-from nnstat.terms import MARKS, Kind
+from nnstat.terms import MARKS, Kind, Random
 
 
 def kinds_of_columns(options: Mapping[str, Any], names: Sequence[str]) -> dict[str, Kind]:
@@ -25,6 +26,16 @@ def kinds_of_columns(options: Mapping[str, Any], names: Sequence[str]) -> dict[s
             if kinds.setdefault(name, kind) != kind:
                 raise ValueError(f"{name!r} is listed as both {kinds[name]} and {kind}: choose one.")
     return kinds
+
+
+def slopes_of_columns(kinds: Mapping[str, Kind], names: Sequence[str]) -> list[Product]:
+    """The terms that the `slopes` of random columns ask for."""
+    return [
+        Product((_column_name(slope, names, "slopes"),), kind.slope(groups))
+        for groups, kind in kinds.items()
+        if isinstance(kind, Random)
+        for slope in kind.slopes
+    ]
 
 
 def _column_name(column: Any, names: Sequence[str], mark: str) -> str:

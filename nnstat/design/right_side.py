@@ -12,7 +12,8 @@ from nnstat.design.formulas.factors import Factor, Learnt, learn_factor, learn_g
 from nnstat.design.formulas.parser import Product, Source, is_direct
 from nnstat.design.frames.columns import Coded, Column, refuse_identifier
 from nnstat.design.frames.variables import Variable
-from nnstat.terms import Curve, Kind, Linear, Random, Unmarked
+from nnstat.design.random_slopes import merged, slope_columns
+from nnstat.terms import Curve, Kind, Linear, Random, RandomSlope, Unmarked
 from nnstat.terms.kind import FactorShape
 
 MOST_DUMMIES = 100  # an unmarked factor with more levels is better shrunk, and far quicker, as a random term
@@ -48,8 +49,9 @@ class RightSide:
         self.learnt: list[Learnt] = []
         self.terms: dict[tuple[int, ...], Kind] = {}
         self._positions: dict[Source, int] = {}
-        fixed = [product for product in products if not product.kind.groups_rows]
-        sources = dict.fromkeys(source for product in fixed for source in product.sources)
+        products = merged(products)
+        fixed = [product for product in products if not product.kind.is_random]
+        sources = dict.fromkeys(source for each in products if not each.kind.groups_rows for source in each.sources)
         self._factors = {source: learn_factor(source, self.variables, columns) for source in sources}
         for item in self._factors.values():
             if item.factor.levels is not None:
@@ -57,13 +59,16 @@ class RightSide:
         self.has_categorical_term = any(map(self._is_categorical, fixed))
         if pool_long_factors:
             products = self._pooled(products)
-        self._refuse_contradictions(products)
+        plain = [product for product in products if not isinstance(product.kind, RandomSlope)]
+        self._refuse_contradictions(plain)
         # A margin was not written, so what is wrong with it is told of the term that was.
         for product in sorted(fixed, key=lambda product: not product.kind.margins):
             product.kind.check_term(product.name, [self._shape(source) for source in product.sources])
-        repeats = Counter(frozenset(product.sources) for product in products)
-        for product in products:
+        repeats = Counter(frozenset(product.sources) for product in plain)
+        for product in plain:
             self._add(product, is_repeated=repeats[frozenset(product.sources)] > 1)
+            if product.kind.groups_rows:
+                self._add_slopes(product, products)
         self._put_references_first()
         self._add_missing_levels()
         self._add_indicators()
@@ -117,6 +122,21 @@ class RightSide:
             items[-1] = items[-1]._replace(factor=replace(last, name=f"{last.name}[{kind.label}]"))
         self._add_apart(items, kind)
 
+    def _add_slopes(self, groups: Product, products: Sequence[Product]) -> None:
+        """Add the random slopes of the groups that were added last."""
+        name = self.learnt[-1].factor.name
+        assert isinstance(groups.kind, Random)
+        has_constant = groups.kind.intercept
+        for product in products:
+            if isinstance(product.kind, RandomSlope) and set(product.kind.groups.split(":")) == set(
+                groups.name.split(":")
+            ):
+                kind = replace(product.kind, groups=name)
+                for *others, last in slope_columns([self._factors[source] for source in product.sources], has_constant):
+                    last = last._replace(factor=replace(last.factor, name=last.factor.name + kind.label))
+                    self._add_apart([*others, last], kind)
+                has_constant |= self._is_categorical(product)
+
     def _shape(self, source: Source) -> FactorShape:
         item = self._factors[source]
         levels = self.variables[source].levels if isinstance(source, str) else item.factor.levels
@@ -144,7 +164,7 @@ class RightSide:
         item = learn_groups(factor, self.variables, self._columns)
         levels = item.factor.levels or ()
         if len(product.sources) > 1 and any(isinstance(v, float) and v % 1 for level in levels[:100] for v in level):
-            raise ValueError(f"{call} would be a random slope, and random() gives only intercepts.")
+            raise ValueError(f"{call} would be a random slope. Write that as random(x | groups).")
         if len(levels) < 2:
             raise ValueError(f"{call} needs at least two groups, but has {len(levels)}.")
         return item._replace(automatic=product.automatic)

@@ -55,7 +55,9 @@ def improved(
     score, information, cross = evaluation.total(BlockEvaluation.ancillary_derivatives)
     if not (np.isfinite(information).all() and np.isfinite(cross).all()):
         return evaluation, 0.0
-    edf = float(np.clip(factor.data_shares(), 0, 1).sum()) if family.is_continuous and penalty.any() else 0.0
+    size = evaluation.predictor.n_weights  # the likelihood is averaged over random effects, which pays for those
+    is_restricted = family.is_continuous and penalty[:size].any()
+    edf = float(np.clip(factor.data_shares()[:size], 0, 1).sum()) if is_restricted else 0.0
     if edf:
         score = score - edf / 2 * family.by_ancillary(lambda each: np.array(each.log_precision(each.ancillary)))
     follows = np.vstack([factor.solve(row[None]) for row in cross])

@@ -19,8 +19,8 @@ class BlockEvaluation:
         self.family = family
         self.rows = rows
         self.forward = Forward(predictor, params, rows.x)
-        sds = self.forward.random_sds()
-        self.likelihood = family if sds is None else VariationalLikelihood(family, sds)
+        is_averaged = any(term.has_posterior for term in predictor.random)
+        self.likelihood = VariationalLikelihood.of(family, predictor.random, rows.x) if is_averaged else family
         self._score: Floats | None = None
         self._information: Information | None = None
 
@@ -77,19 +77,23 @@ class BlockEvaluation:
         return jacobian.reshape(jacobian.shape[:-2] + (-1,))
 
     def gradient(self) -> Floats:
-        """The score (..., P) by the weights and any random intercepts."""
+        """The score (..., P) by the weights and any random effects."""
         by_weights = self.forward.vjp(self.score)
         if not self.forward.predictor.random:
             return by_weights
-        by_intercepts = self.forward.random_jacobian(self.score.reshape(self.score.shape[-2], 1, -1)).sum(axis=1)
-        return np.concatenate([by_weights, by_intercepts.reshape(*by_weights.shape[:-1], -1)], axis=-1)
+        by_effects = self.forward.random_vjp(self.score.reshape(self.score.shape[-2:]))
+        return np.concatenate([by_weights, by_effects.reshape(*by_weights.shape[:-1], -1)], axis=-1)
 
     def arrow(self) -> tuple[Floats, Floats, sparse.sparray]:
-        """One network's J'WJ in parts: weights by weights, intercepts by weights, intercepts by intercepts."""
+        """One network's J'WJ in parts: weights by weights, effects by weights, effects by effects."""
         root = self.root.reshape(self.root.shape[-3:])
         jacobian = self.jacobian(self.root).reshape(-1, root[0].size)
-        by_level = self.forward.random_jacobian(root).tocsr()
-        return jacobian @ jacobian.T, by_level @ jacobian.T, by_level @ by_level.T
+        return jacobian @ jacobian.T, *self.random_products(root, jacobian)
+
+    def random_products(self, root: Floats, jacobian: Floats) -> tuple[Floats, sparse.sparray]:
+        """The last two parts of `arrow`, given one network's root of W and the Jacobian for that."""
+        by_level = self.forward.random_jacobian(root)
+        return by_level @ jacobian.T, by_level.tocsr() @ by_level.T
 
     def ancillary_derivatives(self, observed: bool = False) -> tuple[Floats, Floats, Floats]:
         """One network's score (e,) by the family's ancillary parameters, and their information (e, e) and (e, P).
@@ -104,8 +108,7 @@ class BlockEvaluation:
         seeds = (seeds if observed else self.family.expected_cross(outputs, y, seeds)) * weights
         cross = self.forward.vjp(seeds.astype(self.outputs.dtype))
         if self.forward.predictor.random:
-            by_level = [self.forward.random_jacobian(seed[:, None]).sum(axis=1) for seed in seeds]
-            cross = np.hstack([cross, np.array(by_level)])
+            cross = np.hstack([cross, np.array([self.forward.random_vjp(seed) for seed in seeds])])
         return score, information, cross
 
     def gram(self, seeds: Floats) -> Floats:

@@ -7,34 +7,19 @@ import numpy as np
 
 from nnstat._util.arrays import Floats
 from nnstat.fitting import ancillary, noise
-from nnstat.fitting.curvature import Curvature, Factorisation
 from nnstat.fitting.evaluation import Evaluation
-from nnstat.fitting.intercepts import Arrow
 from nnstat.fitting.optimiser import Descent, minimise
-from nnstat.fitting.variational import with_variances
+from nnstat.fitting.variance_components import update_variances
 
 _JOINT_STEPS = 25
-
-
-def factorised(evaluation: Evaluation, penalty: Floats) -> Factorisation:
-    """One network's J'WJ plus its penalty, and just enough more to keep that invertible."""
-    return evaluation.curvature.factorise(penalty[None] + 1e-13 * evaluation.objective.information)
+_FIRST_STEPS = 25
+_VARIANCE_GAIN = 1e-4  # a step of a hundredth of a standard error
 
 
 def rebalanced(evaluation: Evaluation) -> Evaluation:
     """The same network, with each response weighted by the inverse of its residual variance."""
     family = noise.balanced(evaluation.objective.family, evaluation.deviances[0])
     return Evaluation(replace(evaluation.objective, family=family), evaluation.predictor, evaluation.params)
-
-
-def with_updated_variances(evaluation: Evaluation, penalty: Floats, scale: float, curvature: Curvature) -> Evaluation:
-    """The same network, with the errors of any random intercepts as a recent curvature and their decay give them."""
-    predictor = evaluation.predictor
-    objective = evaluation.objective
-    if not isinstance(curvature, Arrow) or objective.family.is_quadratic:  # for least squares the average is a constant
-        return evaluation
-    variances = scale / (curvature.own.diagonal() + penalty[predictor.n_weights :])
-    return Evaluation(objective, with_variances(predictor, variances), evaluation.params)
 
 
 def converge(
@@ -46,9 +31,15 @@ def converge(
     *,
     balance: bool = False,
     polish: bool = True,
+    dispersion: noise.Dispersion | None = None,
+    spent: float = 0.0,
     report: Callable[[tuple[int, ...]], None] | None = None,
 ) -> Descent:
-    """`minimise` one network, in turn with whatever else depends on the residuals, until all are at rest."""
+    """`minimise` one network, in turn with whatever else depends on the residuals, until all are at rest.
+
+    Given a rule for the `dispersion`, the covariances of any random effects are estimated too, beside an offset that
+    has `spent` effective parameters.
+    """
     taken = 0
     is_last = False
     predictor = evaluation.predictor
@@ -59,24 +50,31 @@ def converge(
     ):
         gain = np.inf
         while taken < min(steps - 1, _JOINT_STEPS) and gain > tolerance:  # far quicker, where it needs no damping
-            evaluation, gain = ancillary.improved(evaluation, penalty, factorised(evaluation, penalty), joint=True)
+            evaluation, gain = ancillary.improved(evaluation, penalty, evaluation.factorise(penalty), joint=True)
             taken += 1
         is_last = 0 < gain <= tolerance
+    has_variances = bool(predictor.random) and dispersion is not None
     while True:
-        descent = minimise(evaluation, penalty, steps - taken, tolerance, damping, polish=polish, report=report)
+        # Until the covariances are at rest the weights need not be.
+        is_rough = has_variances and not is_last and taken < steps - 1
+        most = min(1 if taken else _FIRST_STEPS, steps - taken) if is_rough else steps - taken
+        descent = minimise(evaluation, penalty, most, tolerance, damping, polish=polish and not is_rough, report=report)
         evaluation = descent.evaluation
         damping = descent.damping
-        taken = taken + descent.steps
+        taken += descent.steps
         family = evaluation.objective.family
-        if taken >= steps or is_last:
+        if taken >= steps or is_last or not (len(family.ancillary) or balance or has_variances):
             break
+        is_last = True
         if len(family.ancillary):
-            evaluation, gain = ancillary.improved(evaluation, penalty, factorised(evaluation, penalty))
-            is_last = gain <= tolerance
+            evaluation, gain = ancillary.improved(evaluation, penalty, evaluation.factorise(penalty))
+            is_last = gain <= (max(tolerance, _VARIANCE_GAIN) if has_variances else tolerance)
         elif balance:
             evaluation = rebalanced(evaluation)
-            if np.allclose(evaluation.objective.family.precision, family.precision, rtol=1e-5, atol=1e-6):
+            is_last = np.allclose(evaluation.objective.family.precision, family.precision, rtol=1e-5, atol=1e-6)
+            if is_last and not has_variances:
                 break
-        else:
-            break
+        if has_variances and dispersion is not None:
+            evaluation, gain = update_variances(evaluation, penalty, dispersion, spent)
+            is_last &= gain <= max(tolerance, _VARIANCE_GAIN)
     return replace(descent, steps=taken)

@@ -1,6 +1,7 @@
 """The deviance and its derivatives at given weights, accumulated over blocks of rows."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -10,9 +11,9 @@ import numpy as np
 from nnstat._util.arrays import Floats
 from nnstat.data.base import Data, joined
 from nnstat.data.rows import Rows
+from nnstat.fitting.arrow import Arrow
 from nnstat.fitting.block import BlockEvaluation
-from nnstat.fitting.curvature import Curvature, Dense, Kronecker
-from nnstat.fitting.intercepts import Arrow
+from nnstat.fitting.curvature import Curvature, Dense, Factorisation, Kronecker
 from nnstat.fitting.objective import Objective
 from nnstat.predictor.layout import Predictor
 
@@ -27,6 +28,8 @@ _TELLING_ROWS_PER_WEIGHT = 100
 _LEAST_TELLING = 16_384
 _MOST_TELLING = 131_072
 _SLIGHT = 1e-3  # a mean square change in the outputs that leaves a GLM's curvature as it was, for a search
+_LEAST_RIDGE = 1e-13  # of the information, which keeps the curvature invertible
+PINNED = 1e10  # of the information: a ridge that holds a weight where it is
 _REGRESSION_DAMPING = {"float32": 1e-5, "float64": 1e-9}  # above the rounding in the units' cross-products
 
 
@@ -94,6 +97,17 @@ class Evaluation:
             moved._curved_at = self._curved_at
         return moved
 
+    def reparameterised(self, predictor: Predictor, params: Floats, gradient: Floats, arrow: Arrow) -> "Evaluation":
+        """The same function with its random effects in other units, whose derivatives are known."""
+        other = copy(self)
+        other.predictor = predictor
+        other.params = params
+        other._kept = {}
+        other._evaluate = partial(BlockEvaluation, predictor, self.objective.family, params=params)
+        other._gradient = gradient
+        other._curvature = arrow
+        return other
+
     def _curves_alike(self, params: Floats) -> bool:
         """Whether the curvature in hand serves at other weights. Without hidden layers only W can change."""
         objective = self.objective
@@ -159,7 +173,7 @@ class Evaluation:
             rows, seeds = self.sample
             if self.predictor.random:
                 gram, cross, own = self.total(BlockEvaluation.arrow)
-                self._curvature = Arrow(self.predictor, gram, cross, own, self.objective.is_single)
+                self._curvature = Arrow.of(self.predictor, gram, cross, own, self.objective.is_single)
             elif self.is_dense:
                 gram = self.gram(rows, seeds)
                 share = self.objective.weight_over(rows)
@@ -167,6 +181,22 @@ class Evaluation:
             else:
                 self._curvature = self.layerwise_curvature(rows.head(len(rows)))
         return self._curvature
+
+    @property
+    def arrow(self) -> Arrow:
+        """The `curvature` of a predictor that has random effects."""
+        assert isinstance(self.curvature, Arrow)
+        return self.curvature
+
+    def ridge(self, penalty: Floats) -> Floats:
+        """One network's penalty, with enough more to invert the curvature, and to pin what a sign holds at 0."""
+        signs = self.predictor.signs
+        is_pinned = False if signs is None else (signs != 0) & (self.params[0] == 0)
+        return penalty + (_LEAST_RIDGE + PINNED * is_pinned) * self.objective.information
+
+    def factorise(self, penalty: Floats) -> Factorisation:
+        """One network's J'WJ plus its `ridge`."""
+        return self.curvature.factorise(self.ridge(penalty)[None])
 
     def gram(self, rows: Data[Rows], seeds: int) -> Floats:
         """J'WJ (B, P, P) over some rows, never holding a large Jacobian whole."""

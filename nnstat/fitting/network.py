@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from nnstat._util.arrays import Flags, Floats
+from nnstat._util.arrays import Flags, Floats, Integers
 from nnstat._util.blocks import map_blocks, row_blocks
 from nnstat.data.observations import Observations
 from nnstat.families import Family
@@ -14,6 +14,7 @@ from nnstat.families.readout import Readout
 from nnstat.fitting.block import BlockEvaluation
 from nnstat.predictor.forward import Forward
 from nnstat.predictor.layout import Predictor
+from nnstat.predictor.random import RandomTerm
 from nnstat.predictor.reporting import UnitMap
 from nnstat.predictor.scaling import Scaling
 
@@ -69,6 +70,10 @@ class Network:
     def n_estimates(self) -> int:
         """The number of weights and ancillary parameters."""
         return len(self.params) + len(self.family.ancillary)
+
+    def levels(self, term: RandomTerm, exog: Floats) -> Integers:
+        """A random term's level (n,) in design rows, or -1."""
+        return exog[:, self.scaling.first_columns[term.row - 1]].astype(np.intp)
 
     def forward(self, exog: Floats, offset: Floats | None = None) -> tuple[Forward, Floats]:
         """The forward pass on one block of design rows (n, columns), and its outputs (m, n) with the offset."""

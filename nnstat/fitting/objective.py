@@ -12,6 +12,8 @@ from nnstat.families import Family
 
 PLENTY_ROWS = 250_000  # a sample from which more rows change no choice
 _TYPICAL_ROWS = 256
+LEAST_NOISE = 1e-12  # as a share of the response's variance
+_MOST_FITTED = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,16 @@ class Objective:
         """The number of observed values: one for each response, or for each class but one."""
         family = self.family
         return self.rows.nobs * min(family.n_outputs, len(family.mean_names))
+
+    @property
+    def most_edf(self) -> float:
+        """The most effective parameters that an estimate of the dispersion allows for."""
+        return _MOST_FITTED * self.cells
+
+    @property
+    def least_scale(self) -> float:
+        """The floor on the dispersion, which data without noise reach."""
+        return LEAST_NOISE * self.information / self.cells
 
     def dispersion(self, loss: Floats) -> Floats | float:
         """How much of the loss is one unit of the log-likelihood ratio."""

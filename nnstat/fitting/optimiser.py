@@ -92,7 +92,7 @@ def minimise(
     regression = None
     solver = Solver()
     for where, term in zip(predictor.random_slices, predictor.random):
-        metric[where] /= term.n_levels
+        metric[where] *= np.mean(term.factor**2) / term.n_levels
     is_spared = objective.is_single and not evaluation.is_kept  # a rough fit does without the further pass
     if predictor.hidden and objective.family.is_quadratic and predictor.signs is None and not is_spared:
         metric[predictor.slices[-1]] *= _OUTPUT_DAMPING

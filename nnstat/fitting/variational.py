@@ -1,42 +1,56 @@
-"""The likelihood averaged over what is not known of each row's random intercepts.
+"""The likelihood averaged over the posterior of each row's random effects.
 
-Fitting intercepts as if they were weights takes each for known, which with a few binary rows in each group flattens
-slopes and variances by a tenth and more. The Gaussian variational approximation (Ormerod and Wand, 2012) instead gives
-each intercept a normal posterior, whose precision is its diagonal entry of J'WJ plus its decay. The loss is then the
-expected deviance, and nothing else changes.
+Fitting the effects as if they were weights takes each for known, which with a few binary rows in each group flattens
+slopes and variances by a tenth and more. So the loss is the expected deviance under a posterior whose shape is held
+while its mean moves (Ormerod and Wand, 2012). Where that shape comes from quadrature, the score of the weights at the
+minimum is the marginal likelihood's, by Fisher's identity.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from nnstat._util.arrays import Floats
+from nnstat._util.quadrature import axis_rule
 from nnstat.families import Family
 from nnstat.families.information import Diagonal, Full, Information
-from nnstat.predictor.layout import Predictor
+from nnstat.predictor.random import RandomTerm
 
 
 @dataclass(frozen=True, eq=False)
 class VariationalLikelihood:
-    """A family's likelihood and its derivatives, averaged over normal errors of the outputs with `sds` (m, n)."""
+    """A family's likelihood and derivatives, averaged over `shifts` (K, m, n) of the outputs by `weights` (K, n)."""
 
     family: Family
-    sds: Floats
+    shifts: Floats
+    weights: Floats
 
-    @cached_property
-    def _nodes(self) -> list[tuple[float, Floats]]:
-        """A rule that is exact for cubics, and for one output is Gauss-Hermite's of three points."""
-        size = len(self.sds)
-        reach = max(3, size)
-        axes = np.sqrt(reach) * np.vstack([np.eye(size), -np.eye(size)])[:, :, None]
-        nodes = [(0.5 / reach, (axis * self.sds).astype(self.sds.dtype)) for axis in axes]
-        return [(1 - size / reach, 0 * self.sds), *nodes] if size < reach else nodes
+    @classmethod
+    def of(cls, family: Family, terms: Sequence[RandomTerm], x: Floats) -> "VariationalLikelihood":
+        """Each node of the first term, if it has any, with each node of a rule for the sum of the normal terms."""
+        shifts = np.zeros((1, family.n_outputs, x.shape[1]))
+        weights = np.ones((1, x.shape[1]))
+        if (nodes := terms[0].nodes) is not None:
+            shifts = terms[0].values(nodes.offsets.swapaxes(0, 1), x)
+            weights = nodes.weights.T.take(terms[0].codes(x), axis=1)
+        if variances := [term.posterior_variances(x) for term in terms if term.variances is not None]:
+            axes, shares = axis_rule(family.n_outputs)
+            sds = np.sqrt(np.maximum(sum(variances), 0))
+            shifts = (shifts[:, None] + axes[:, :, None] * sds).reshape(-1, *sds.shape)
+            weights = (weights[:, None] * shares[:, None]).reshape(len(shifts), -1)
+        return cls(family, shifts.astype(x.dtype, copy=False), weights.astype(x.dtype, copy=False))
 
-    def _mean(self, function: Callable[..., Floats], outputs: Floats, *others: Floats) -> Floats:
-        first, *rest = (weight * function(outputs + shift, *others) for weight, shift in self._nodes)
-        return sum(rest, first)
+    def at_nodes(self, function: Callable[[Floats, Floats], Floats], outputs: Floats, y: Floats) -> Floats:
+        """A function (K, ..., n) of the outputs (..., m, n) at each node."""
+        return np.array([function(outputs + shift, y) for shift in self.shifts])
+
+    def _mean(self, function: Callable[[Floats, Floats], Floats], outputs: Floats, y: Floats) -> Floats:
+        values = self.at_nodes(function, outputs, y)
+        if not np.isfinite(values.sum()):  # a node outside the family's range has no weight
+            has_weight = (self.weights != 0).reshape(len(values), *[1] * (values.ndim - 2), -1)
+            values = np.where(has_weight, values, 0)
+        return np.einsum("k...n,kn->...n", values, self.weights)
 
     def loglike(self, outputs: Floats, y: Floats) -> Floats:
         return self._mean(self.family.loglike, outputs, y)
@@ -48,26 +62,25 @@ class VariationalLikelihood:
         return self._mean(self.family.score, outputs, y)
 
     def information(self, outputs: Floats, y: Floats) -> Information:
-        def matrices(outputs: Floats) -> Floats:
+        def matrices(outputs: Floats, y: Floats) -> Floats:
             root = self.family.information(outputs, y).root()
-            return np.einsum("...irn,...jrn->...nij", root, root)
+            return np.einsum("...irn,...jrn->...ijn", root, root)
 
-        mean = self._mean(matrices, outputs)
-        if mean.shape[-1] == 1:
-            return Diagonal(np.sqrt(mean[..., 0]).swapaxes(-1, -2))
-        values, vectors = np.linalg.eigh(np.nan_to_num(mean))
+        mean = self._mean(matrices, outputs, y)
+        if self.family.n_outputs == 1:
+            return Diagonal(np.sqrt(mean[..., 0, :]))
+        values, vectors = np.linalg.eigh(np.nan_to_num(np.moveaxis(mean, -1, -3)))
         return Full(np.moveaxis(vectors * np.sqrt(np.maximum(values, 0))[..., None, :], -3, -1))
 
     def ancillary_scores(self, outputs: Floats, y: Floats) -> Floats:
         return self._mean(self.family.ancillary_scores, outputs, y)
 
     def ancillary_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, ...]:
-        found = [self.family.ancillary_derivatives(outputs + shift, y, weights) for _, shift in self._nodes]
-        return tuple(np.tensordot([weight for weight, _ in self._nodes], parts, 1) for parts in zip(*found))
-
-
-def with_variances(predictor: Predictor, variances: Floats) -> Predictor:
-    """The predictor with these posterior variances of its random intercepts."""
-    parts = np.split(variances, [where.stop - predictor.n_weights for where in predictor.random_slices])
-    terms = (term._replace(variances=part.reshape(term.n_levels, -1)) for term, part in zip(predictor.random, parts))
-    return replace(predictor, random=tuple(terms))
+        nodes = zip(self.shifts, self.weights)
+        found = [self.family.ancillary_derivatives(outputs + shift, y, weights * own) for shift, own in nodes]
+        scores, informations, seeds = zip(*found)
+        return (
+            np.sum(scores, axis=0),
+            np.sum(informations, axis=0),
+            np.einsum("k...n,kn->...n", np.array(seeds), self.weights),
+        )

@@ -76,9 +76,9 @@ class MarginalEffects:
 
     @property
     def df(self) -> float | pd.Series:
-        """The degrees of freedom of t; infinite for the normal. Corrected effects each have their own."""
+        """The degrees of freedom of t; infinite for the normal. If corrected or in a mixed model, each has its own."""
         df = self.estimates.df
-        return float(df.min(initial=np.inf)) if self.estimates.is_exact else pd.Series(df, self.index)
+        return float(df.min(initial=np.inf)) if self.estimates.shares_df else pd.Series(df, self.index)
 
     @property
     def tvalues(self) -> pd.Series:

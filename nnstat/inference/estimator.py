@@ -15,6 +15,7 @@ from nnstat.data.base import Data, joined
 from nnstat.data.observations import Observations
 from nnstat.design.frames.tables import some
 from nnstat.fitting.network import Network
+from nnstat.fitting.new_groups import MarginalReadout
 from nnstat.inference.averages.concurvity import exact_curves
 from nnstat.inference.averages.counterfactuals import Reading
 from nnstat.inference.averages.estimands import Estimand
@@ -33,6 +34,7 @@ from nnstat.inference.debiasing.variance import on_outputs
 from nnstat.inference.hypotheses.variable_tests import VariableTests
 
 _NOTHING = Estimates(np.zeros(0), np.zeros((0, 0)), np.zeros(0))
+_VARIANCE_STEP = 1e-3  # of a standard error
 _KEPT = 3  # corrections, each as large as a covariance matrix
 
 
@@ -176,6 +178,14 @@ class EffectEstimator:
         is_broken = np.array([self._breaks_a_curve(focus) for focus in estimand.foci])
         return found.estimates.without(found.unknown | is_broken | np.isnan(values)), values
 
+    def with_variance_errors(
+        self, found: Estimates, estimand: Estimand, reading: Reading, posterior: Posterior
+    ) -> Estimates:
+        """Corrected numbers, with the errors that the random effects' covariances give them."""
+        gradients = self.linearised(estimand, reading, posterior.network)[1]
+        errors = self._by_variances(estimand, reading, posterior, gradients)
+        return found if errors is None else replace(found, covariance=found.covariance + errors[0].T @ errors[0])
+
     def step(self, estimand: Estimand, reading: Reading, rows: Observations) -> Callable[[Network, Any], Floats]:
         """What gives the correction of a refit's numbers, from its residuals on some rows and their multipliers."""
         correction = self.correction_for(estimand.foci)
@@ -190,6 +200,24 @@ class EffectEstimator:
 
         return step
 
+    def _by_variances(
+        self, estimand: Estimand, reading: Reading, posterior: Posterior, gradients: Floats
+    ) -> tuple[Floats, Floats] | None:
+        """The changes (k, E) that errors in the random effects' covariances make: in all, and by the weights."""
+        network = posterior.network
+        errors = posterior.variance_errors
+        if errors is None or posterior.intercepts is None:
+            return None
+        through_weights = errors.moves.T @ posterior.intercepts.reduced(gradients)
+        if not isinstance(reading, MarginalReadout):
+            return through_weights, through_weights
+        here = self.values(estimand, reading, network)
+        shifted = errors.shifted(network, posterior.scale, _VARIANCE_STEP)
+        direct = [
+            (self.values(estimand, replace(reading, groups=each), network) - here) / _VARIANCE_STEP for each in shifted
+        ]
+        return through_weights + np.nan_to_num(np.reshape(direct, through_weights.shape)), through_weights
+
     def plain(self, estimand: Estimand, reading: Reading, posteriors: Sequence[Posterior], df: float) -> Estimates:
         """The fitted function's own numbers, by the delta method."""
         if not estimand.foci:
@@ -199,7 +227,12 @@ class EffectEstimator:
         def moments(posterior: Posterior) -> tuple[Floats, Floats]:
             values, gradients = self.linearised(estimand, reading, posterior.network)
             covariance, is_known = _covariance(posterior, gradients)
-            estimates = Estimates(values, covariance, np.full(len(values), float(df)), is_exact=True)
+            dfs = np.full(len(values), float(df))
+            if self.rules.satterthwaite and np.isfinite(df) and posterior.variance_errors:
+                dfs = posterior.satterthwaite(gradients)
+            if (errors := self._by_variances(estimand, reading, posterior, gradients)) is not None:
+                covariance += errors[0].T @ errors[0] - errors[1].T @ errors[1]
+            estimates = Estimates(values, covariance, dfs, is_exact=True, shares_df=not self.rules.satterthwaite)
             found.append(estimates.without(np.isnan(values) | ~is_known & np.isfinite(posterior.scale)))
             return found[-1].values, found[-1].errors ** 2
 

@@ -13,6 +13,7 @@ from nnstat._util.blocks import computing, jacobian_blocks, map_blocks, row_bloc
 from nnstat.design import NewRows
 from nnstat.families.distributions.base import RowDistribution
 from nnstat.families.readout import Readout
+from nnstat.fitting.network import Network
 from nnstat.inference.covariance.delta import critical_value, pooled
 from nnstat.inference.covariance.inverses import Whitener
 from nnstat.inference.covariance.laplace import Laplace
@@ -31,6 +32,7 @@ class Prediction:
     _errors: Floats
     _df: float
     _distribution: Callable[[slice], RowDistribution] | None  # of new observations in a block of the rows
+    _averages: Floats | None = None  # the predictions, if new levels make them averages over random effects
 
     def __repr__(self) -> str:
         return f"<Prediction of {len(self._rows.index)} rows: see summary_frame()>"
@@ -90,6 +92,9 @@ class Prediction:
     def _mean(self, block: slice) -> tuple[Floats, Floats]:
         linked = self._linked[:, block]
         with np.errstate(all="ignore"):
+            if self._averages is not None:
+                averages = self._averages[:, block]
+                return averages, self._readout.stretch(self._readout.link(averages)) * self._errors[:, block]
             return self._readout.unlinked(linked), self._readout.stretch(linked) * self._errors[:, block]
 
     def _restore(self, values: Floats) -> Any:
@@ -99,7 +104,10 @@ class Prediction:
 def linked_predictions(
     posteriors: Sequence[Posterior], readout: Readout, exog: Floats, offset: Floats | None
 ) -> tuple[Floats, Floats]:
-    """Predictions (k, n) on the link's scale and their standard errors, a block of rows at a time."""
+    """Predictions (k, n) on the link's scale and their standard errors, a block of rows at a time.
+
+    A new level's random effects are taken to be zero.
+    """
     width = len(readout.names)
     linked, errors = np.empty((2, width, len(exog)))
     whiteners = {posterior: Whitener(posterior.factor) for posterior in posteriors}
@@ -113,7 +121,7 @@ def linked_predictions(
         whitened = whiteners[posterior](gradients)
         variances = np.einsum("kn,kn->n", whitened, whitened)
         if intercepts:
-            variances += posterior.scale * intercepts.variances(network, forward, seeds)
+            variances += posterior.scale * intercepts.inverse.quadratic(forward.random_jacobian(seeds))
         return values.ravel(), np.where(posterior.identified(gradients), variances, np.nan)
 
     def fill(block: slice) -> None:
@@ -122,3 +130,12 @@ def linked_predictions(
     if len(exog):
         list(map_blocks(fill, jacobian_blocks(len(exog), width * max(len(each.factor) for each in posteriors))))
     return linked, errors
+
+
+def with_new_groups(
+    errors: Floats, sds: Floats, network: Network, readout: Readout, exog: Floats, offset: Floats | None
+) -> Floats:
+    """The errors of `linked_predictions`, with the standard deviations (n,) that new levels add to the outputs."""
+    forward, outputs = network.forward(exog, offset)
+    slopes = readout.on_rows(forward.x).linked(outputs)[1]
+    return np.hypot(errors, sds * np.linalg.norm(slopes, axis=0))

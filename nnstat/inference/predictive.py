@@ -12,14 +12,18 @@ from nnstat.data.base import joined
 from nnstat.data.observations import Observations
 from nnstat.design.frames.contents import Hashes, row_keys, uniforms
 from nnstat.design.response import Transform
+from nnstat.families import Family
 from nnstat.families.distributions.base import MOST_RELATIVE_ERROR, PredictiveMoments, RowDistribution
+from nnstat.families.distributions.mixture import Mixture
 from nnstat.families.readout import Readout
 from nnstat.families.transformed import Transformed
 from nnstat.fitting.dispersion_model import DispersionModel
+from nnstat.fitting.new_groups import NewGroups, averaging_rule
 from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.prediction import linked_predictions
 
 _MOST_FITTED = 0.9
+_MIXTURE_STEP = 0.25  # in standard deviations of a random effect
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,17 +78,24 @@ class Predictive:
         scales = (np.array([level]) if growth else self.scales)[:, None] / units
         share = min((self.posteriors[0].edf - len(network.family.ancillary)) / self.nobs, _MOST_FITTED)
         share = 0.0 if network.penalty.any() or self.dispersion_model else share  # those have allowed for it
-        return PredictiveMoments(outputs, mean, error, scales, units, trials, growth, df, share)
+        return PredictiveMoments(
+            outputs, mean, error, scales, units, trials, growth, df, share, self.new_group_sds(exog)
+        )
+
+    def new_group_sds(self, exog: Floats) -> Floats | None:
+        """The standard deviation (n,) that new levels add to each output; None if no row has a new level."""
+        posterior = self.posteriors[0]
+        if not posterior.network.predictor.random:
+            return None
+        return NewGroups.of(posterior.network, posterior.scale).sds(posterior.network.scaling.standardise(exog))
 
     def distribution(self, moments: PredictiveMoments, transform: Transform | None = None) -> RowDistribution:
         """The distribution of the modelled response, or given its transform, that of the data's column."""
         family = self.posteriors[0].network.family
-        distribution = family.distribution(moments)
-        return (
-            distribution
-            if transform is None
-            else Transformed(distribution, family.distribution(moments.exact), transform)
-        )
+        distribution = _over_new_groups(family, moments)
+        if transform is None:
+            return distribution
+        return Transformed(distribution, _over_new_groups(family, moments.exact), transform)
 
     def block_distribution(
         self, rows: tuple[Any, ...], linked: tuple[Floats, Floats], transform: Transform | None, block: slice
@@ -127,3 +138,30 @@ class Predictive:
         above = least + (most - least) * draws
         is_impossible = distribution.is_discrete and np.isneginf(network.family.log_score(distribution, block.endog))
         return np.where(is_impossible, np.nan, -ndtri(np.clip(above, 1e-16, 1 - 1e-16)))
+
+
+def _over_new_groups(family: Family, moments: PredictiveMoments) -> RowDistribution:
+    """The family's distribution, mixed over the random effects of any new levels."""
+    if (sds := moments.group_sds) is None:
+        return family.distribution(moments)
+    if family.is_quadratic:
+        variances = np.sum(family.output_map**2, axis=1, keepdims=True) * sds**2
+        return family.distribution(moments._replace(scales=moments.scales + variances))
+    readout = Readout(family, "mean")
+    centre = readout.stretch(readout.linked(moments.outputs)[0])
+    parts = []
+    nodes, weights = averaging_rule(family.n_outputs, _MIXTURE_STEP)
+    for node in nodes:
+        outputs = moments.outputs + node[:, None] * sds
+        linked, slopes, _ = readout.linked(outputs)
+        # Each part also stands for the effects around its node, or large counts would come in clumps.
+        error = np.hypot(
+            np.nan_to_num(moments.error / centre), _MIXTURE_STEP / 2 * sds * np.linalg.norm(slopes, axis=0)
+        )
+        parts.append(
+            moments._replace(outputs=outputs, mean=readout.unlinked(linked), error=error * readout.stretch(linked))
+        )
+    if family.levels:
+        return family.distribution(moments._replace(mean=np.tensordot(weights, [part.mean for part in parts], 1)))
+    unit = 1 / (moments.weights if moments.trials is None else np.round(moments.trials))
+    return Mixture([family.distribution(part) for part in parts], weights, unit)

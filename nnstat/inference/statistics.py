@@ -10,9 +10,11 @@ from nnstat._util.arrays import Floats
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.fitting.convergence import converge
+from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.network import Network
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING
+from nnstat.fitting.quadrature import Posteriors
 from nnstat.fitting.start import null_evaluation
 from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.likelihood import Likelihood
@@ -55,7 +57,7 @@ def fit_statistics(
     null_network = _null_network(network, bare)
     null = Likelihood(replace(null_network, family=family), bare, posterior.scale, pooled)
     deviance, null_deviance = (part.deviances * family.deviance_units for part in (fitted, null))
-    llf = fitted.total()
+    llf = fitted.total() + (_integration(posterior, data, fitted) if network.predictor.random else 0)
     llnull = replace(null, network=null_network).total()
     ssr, unweighted, total = _squares(reader, outputs, centred) if plain is data else _squares(network, plain, centred)
     is_total = pooled or len(family.responses) == 1
@@ -77,6 +79,29 @@ def fit_statistics(
         rsquareds=tuple((1 - ssr / total).tolist()),
         scales=tuple((np.diag(posterior.residual_covariance)[: len(deviance)] * family.deviance_units).tolist()),
     )
+
+
+def _integration(posterior: Posterior, data: Data[Observations], given: Likelihood) -> float:
+    """What takes the log-likelihood at the fitted random effects to the marginal one.
+
+    In the gaussian family that is ``-(n log(1 + u'Lu / deviance) + log det(D / L)) / 2`` for the effects' penalty L
+    (Bates and others, 2015, equation 34).
+    """
+    network = posterior.network
+    family = network.family
+    penalty = network.intercept_penalty
+    deviance = given.deviances.sum()
+    if family.is_quadratic:
+        assert posterior.intercepts is not None
+        determinant = posterior.intercepts.inverse.log_determinant - np.log(penalty).sum()
+        cells = data.nobs * len(family.responses)
+        return -float(cells * np.log1p(network.intercepts**2 @ penalty / deviance) + determinant) / 2
+    objective = Objective(family, data.transformed(lambda block: block.standardised(network.scaling, family)))
+    evaluation = Evaluation(objective, network.predictor, network.all_params[None])
+    starts = [where.start for where in network.predictor.random_slices]
+    precisions = network.all_penalty[starts] / (posterior.scale * network.inflation)
+    scale = float(given.scales.mean())
+    return deviance / (2 * scale) + Posteriors(evaluation, precisions, scale).log_integral()
 
 
 def _with_outputs(network: Network, block: Observations) -> Observations:

@@ -8,14 +8,14 @@ For a seed u on the outputs, the deltas d(u'outputs)/d a_k follow Mayekawa's bac
     delta_last = u,    delta_k = (1 - tanh(a_k)^2) * (W_r delta_r),
 
 and the derivative by W_k[i, j] is s_k[i] * delta_k[j]. Data are held feature-major, (features, rows). Weights may have
-leading axes, which run several networks at once. Derivatives are by the weights; those by random intercepts are
+leading axes, which run several networks at once. Derivatives are by the weights; those by random effects are
 sparse, and have a method of their own.
 """
 
 import numpy as np
 from scipy import sparse
 
-from nnstat._util.arrays import Floats, Integers
+from nnstat._util.arrays import Floats
 from nnstat.predictor.layout import Predictor, join
 
 
@@ -71,9 +71,9 @@ class Forward:
         if predictor.output_zero is not None:
             self.sources[-1] = self.sources[-1] - predictor.output_zero.astype(x.dtype)[:, None]
         self.outputs = self.layers[-1].swapaxes(-1, -2) @ self.sources[-1]
-        self._intercepts = self._looked_up(params) if predictor.random else None
-        if self._intercepts is not None:
-            self.outputs += self._intercepts
+        self._effects = self.random_outputs(params) if predictor.random else None
+        if self._effects is not None:
+            self.outputs += self._effects
 
     def _room(self, batch: tuple[int, ...], layer: int) -> Floats:
         sources = np.empty(batch + (self.predictor.shapes[layer][0], self.x.shape[1]), self.x.dtype)
@@ -84,8 +84,8 @@ class Forward:
         """Add a change to the output weights, which leaves the hidden layers as they are."""
         self.layers[-1] = self.layers[-1] + change.astype(self.outputs.dtype, copy=False)
         self.outputs = self.layers[-1].swapaxes(-1, -2) @ self.sources[-1]
-        if self._intercepts is not None:
-            self.outputs += self._intercepts
+        if self._effects is not None:
+            self.outputs += self._effects
 
     @property
     def slopes(self) -> list[Floats]:
@@ -126,7 +126,7 @@ class Forward:
     def jvp(self, direction: Floats) -> Floats:
         """Jv: the derivative (..., m, n) of the outputs along a direction (..., P) of the parameters."""
         change = self._tangents(direction)[-1]
-        return change + self._looked_up(direction) if direction.shape[-1] > self.predictor.n_weights else change
+        return change + self.random_outputs(direction) if direction.shape[-1] > self.predictor.n_weights else change
 
     def second_derivative(self, direction: Floats) -> Floats:
         """The second derivative (..., m, n) of the outputs along a direction. Needs a hidden layer."""
@@ -165,35 +165,34 @@ class Forward:
         return join(blocks)
 
     def random_jacobian(self, seeds: Floats) -> sparse.csc_array:
-        """Derivatives (intercepts, r * n) of r combinations (m, r, n) of one network's outputs."""
+        """Derivatives (effects, r * n) of r combinations (m, r, n) of one network's outputs."""
         predictor = self.predictor
         outputs, count, n_rows = seeds.shape
-        starts = np.array([where.start - predictor.n_weights for where in predictor.random_slices])
-        codes = self._codes().T
-        places = (starts + outputs * np.maximum(codes, 0))[:, :, None] + np.arange(outputs)
-        values = seeds.transpose(1, 2, 0)[:, :, None, :] * (codes >= 0)[:, :, None]
-        pointers = places[0].size * np.arange(count * n_rows + 1)
+        places = []
+        for term, where in zip(predictor.random, predictor.random_slices):
+            size = term.width * outputs
+            firsts = where.start - predictor.n_weights + size * np.maximum(term.codes(self.x), 0)
+            places.append(firsts[:, None] + np.arange(size))
+        loadings = np.vstack([term.loadings(self.x) for term in predictor.random]).astype(float)
+        values = np.einsum("qn,mrn->rnqm", loadings, seeds, order="C")
+        pointers = len(loadings) * outputs * np.arange(count * n_rows + 1)
         shape = predictor.n_params - predictor.n_weights, count * n_rows
-        return sparse.csc_array((values.ravel().astype(float), np.tile(places.ravel(), count), pointers), shape)
+        return sparse.csc_array((values.ravel(), np.tile(np.hstack(places).ravel(), count), pointers), shape)
 
-    def random_sds(self) -> Floats | None:
-        """The standard deviation (m, n) of each row's random intercepts, if the predictor holds their variances."""
-        terms = self.predictor.random
-        if not terms or terms[0].variances is None:
-            return None
-        variances = [np.zeros(self.predictor.n_weights), *(np.ravel(np.asarray(term.variances)) for term in terms)]
-        return np.sqrt(self._looked_up(np.concatenate(variances)))
+    def random_vjp(self, seed: Floats) -> Floats:
+        """The derivative (effects,) of sum(seed * outputs), for one network and a seed (m, n)."""
+        sums = []
+        for term in self.predictor.random:
+            codes = np.maximum(term.codes(self.x), 0)
+            products = (term.loadings(self.x)[:, None] * seed).reshape(-1, len(codes))
+            sums.append(np.column_stack([np.bincount(codes, each, term.n_levels) for each in products]).ravel())
+        return np.concatenate(sums)
 
-    def _codes(self) -> Integers:
-        return self.x[[term.row for term in self.predictor.random]].astype(np.intp)
-
-    def _looked_up(self, params: Floats) -> Floats:
-        """The sum (..., m, n) of each row's random intercepts."""
-        total = np.zeros(self.outputs.shape[-2:], self.x.dtype)
-        for where, codes in zip(self.predictor.random_slices, self._codes()):
-            table = params[..., where].reshape(params.shape[:-1] + (-1, self.predictor.n_outputs))
-            total = total + (table[..., codes, :].swapaxes(-1, -2) * (codes >= 0)).astype(total.dtype)
-        return total
+    def random_outputs(self, params: Floats) -> Floats:
+        """The sum (..., m, n) of each row's random effects."""
+        tables = self.predictor.random_parts(params.astype(self.x.dtype, copy=False))
+        first, *others = (term.values(table, self.x) for term, table in zip(self.predictor.random, tables))
+        return sum(others, first)
 
     def _tangents(self, direction: Floats) -> list[Floats]:
         """The derivative of every layer's a_k along a direction of the weights."""

@@ -1,10 +1,10 @@
 """The components of a predictor, and the layout of their weights and priors in one vector.
 
-    eta = bias + the sum of the components + random intercepts
+    eta = bias + the sum of the components + random effects
 
 A component reads fixed features, through hidden layers of tanh units or directly. Each layer is a matrix of sources by
 targets with the biases in row 0. The vector lists the hidden layers of each component, then the one output layer, of
-which each component owns some rows, then the random intercepts.
+which each component owns some rows, then the random effects.
 """
 
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ import numpy as np
 
 from nnstat._util.arrays import Floats, Integers
 from nnstat.predictor.features import Columns, Features
+from nnstat.predictor.random import RandomTerm
 
 FLAT = 0  # the group of the weights that have no decay
 HIDDEN_BIASES, INNER_WEIGHTS, OUTPUT_WEIGHTS, FIRST_INPUT = range(4)  # within a component's own groups
@@ -59,17 +60,6 @@ class Component:
         if not self.hidden:
             return [FIRST_INPUT + self.features.groups]
         return [np.r_[HIDDEN_BIASES, FIRST_INPUT + self.features.groups], *inner, np.full(self.width, OUTPUT_WEIGHTS)]
-
-
-class RandomTerm(NamedTuple):
-    """An intercept for each level and output. A row of x holds the levels' codes, and -1 for a new level.
-
-    Where the likelihood is to be averaged over the intercepts' errors, `variances` (levels, outputs) holds theirs.
-    """
-
-    row: int
-    n_levels: int
-    variances: Floats | None = None
 
 
 class Wire(NamedTuple):
@@ -159,12 +149,26 @@ class Predictor:
 
     @cached_property
     def random_slices(self) -> list[slice]:
-        """Where each random term's intercepts (levels, outputs) lie in the vector."""
-        return _runs([term.n_levels * self.n_outputs for term in self.random], self.n_weights)
+        """Where each random term's effects lie in the vector."""
+        return _runs([term.n_levels * term.width * self.n_outputs for term in self.random], self.n_weights)
+
+    def random_parts(self, values: Floats) -> list[Floats]:
+        """Views (..., levels, q, outputs) of each random term's part of vectors that end in the random effects."""
+        start = values.shape[-1] - self.n_params
+        return [
+            values[..., start + where.start : start + where.stop].reshape(
+                *values.shape[:-1], term.n_levels, term.width, self.n_outputs
+            )
+            for term, where in zip(self.random, self.random_slices)
+        ]
+
+    def at_mean(self) -> "Predictor":
+        """The predictor whose likelihood takes the random effects as they were fitted, without their posterior."""
+        return replace(self, random=tuple(term.at_mean() for term in self.random))
 
     @cached_property
     def n_params(self) -> int:
-        """The length of the vector: the weights, and the random intercepts."""
+        """The length of the vector: the weights, and the random effects."""
         return self.random_slices[-1].stop if self.random else self.n_weights
 
     @cached_property
@@ -198,7 +202,7 @@ class Predictor:
             hidden += inner
             output.append(last)
         layers = [np.repeat(own, shape[1]) for own, shape in zip([*hidden, np.concatenate(output)], self.shapes)]
-        sizes = [term.n_levels * self.n_outputs for term in self.random]
+        sizes = [where.stop - where.start for where in self.random_slices]
         return np.concatenate([*layers, np.repeat(np.arange(self.group_slices[-1].stop, self.n_groups), sizes)])
 
     @cached_property
@@ -232,25 +236,22 @@ class Predictor:
         return [params[..., where].reshape(batch + shape) for where, shape in zip(self.slices, self.shapes)]
 
     def parts(self, params: Floats) -> tuple[Floats, list[list[Floats]], Floats]:
-        """Views of one vector: the bias, each component's layers ending in its output rows, and the intercepts."""
+        """Views of one vector: the bias, each component's layers ending in its output rows, and the random effects."""
         *hidden, output = self.split(params)
         stacks = _runs([len(component.hidden) for component in self.components])
         owned = [[*hidden[stack], output[rows]] for stack, rows in zip(stacks, self.output_rows)]
         return output[0], owned, params[self.n_weights :]
 
     def precomputed(self, x: Floats) -> tuple["Predictor", Floats]:
-        """The same predictor on a matrix that holds its features, which spares computing them at every step."""
+        """The components on a matrix that holds their features, which spares computing those at every step."""
         rows = _runs([len(component.features) for component in self.components], 1)
         components = [
             replace(each, features=Columns(np.arange(own.start, own.stop), each.features.groups))
             for each, own in zip(self.components, rows)
         ]
-        random = tuple(term._replace(row=rows[-1].stop + place) for place, term in enumerate(self.random))
-        values = [x[:1], *(each.features.values(x) for each in self.components), x[[term.row for term in self.random]]]
+        values = [x[:1], *(each.features.values(x) for each in self.components)]
         zeros = None if self.origin is None else [c.features.at_zero(np.r_[1.0, self.origin]) for c in self.components]
-        return Predictor(
-            tuple(components), self.n_outputs, np.concatenate(zeros) if zeros else None, random
-        ), np.vstack(values)
+        return Predictor(tuple(components), self.n_outputs, np.concatenate(zeros) if zeros else None), np.vstack(values)
 
 
 def _runs(lengths: Sequence[int], start: int = 0) -> list[slice]:
@@ -264,10 +265,10 @@ def join(layers: Sequence[Floats]) -> Floats:
     return np.concatenate([layer.reshape(*batch, layer.shape[-2] * layer.shape[-1]) for layer in layers], axis=-1)
 
 
-def assemble(bias: Floats, owned: Sequence[Sequence[Floats]], intercepts: Floats) -> Floats:
+def assemble(bias: Floats, owned: Sequence[Sequence[Floats]], effects: Floats) -> Floats:
     """The inverse of `Predictor.parts`."""
     hidden = [layer for layers in owned for layer in layers[:-1]]
-    return np.concatenate([join([*hidden, np.vstack([bias, *(layers[-1] for layers in owned)])]), intercepts])
+    return np.concatenate([join([*hidden, np.vstack([bias, *(layers[-1] for layers in owned)])]), effects])
 
 
 def canonical(predictor: Predictor, params: Floats) -> Floats:

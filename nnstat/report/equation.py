@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
 
 from nnstat.core.analysis import Analysis
+from nnstat.core.mixed import fitted_groupings
 from nnstat.core.options import whole_number
-from nnstat.core.parameters import matrices, random_effects
+from nnstat.core.parameters import matrices
 from nnstat.design.formulas.expressions import is_bare
 from nnstat.families import Family
 from nnstat.predictor.features import Definition
@@ -71,13 +72,16 @@ def equation(analysis: Analysis, digits: int | None = None) -> str:
     sums = [_terms(weights, sources, digits) for weights in output.to_numpy().T]
     if network.predictor.random:
         lines.append("random = {}")
-    for term, intercepts in random_effects(analysis).items():
-        table = intercepts.to_numpy().reshape(len(intercepts), -1)
-        for name, values, terms in zip(family.output_names, table.T, sums):
-            target = f"random[{term!r}]" if len(sums) == 1 else f"random[{term!r}, {_key(name)}]"
-            entries = [f"{_key(level)}: {value:.{digits}g}," for level, value in zip(intercepts.index, values)]
+    for term, fitted in fitted_groupings(analysis).items():
+        effects = fitted.effects
+        cells = product(zip(family.output_names, sums), enumerate(fitted.names))
+        for ((output_name, terms), (place, effect)), values in zip(cells, effects.to_numpy().T):
+            is_slope = place >= fitted.grouping.has_intercept
+            keys = [repr(term), *[_key(output_name)] * (len(sums) > 1), *[repr(effect)] * is_slope]
+            target = f"random[{', '.join(keys)}]"
+            entries = [f"{_key(level)}: {value:.{digits}g}," for level, value in zip(effects.index, values)]
             lines.append(_filled(f"{target} = {{", entries) + "}")
-            terms.append(f"+ {target}.get({_symbol(term, 'X', taken)}, 0)")
+            terms.append(f"+ {target}.get({_symbol(term, 'X', taken)}, 0)" + f"*{symbols([effect])[0]}" * is_slope)
     if design.offsets:
         shifts = ["+ offset" if option == "offset" else "+ log(exposure)" for option in design.offsets]
         is_shifted = np.any(family.encode_offset(np.ones(1)), axis=1)

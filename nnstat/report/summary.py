@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from nnstat.core.analysis import Analysis
-from nnstat.core.parameters import matrices, penalty, random_effects, random_variances
+from nnstat.core.mixed import fitted_groupings
+from nnstat.core.parameters import matrices, penalty
 from nnstat.inference.covariance.delta import critical_value, two_sided
 from nnstat.report import markup
 from nnstat.report.notes import notes
@@ -110,7 +111,7 @@ def _sections(
             sections.append(effects)
         else:
             sections += [effects._replace(frame=effects.frame.drop(columns=tests.frame.columns)), tests]
-    sections += _linearity(analysis) + _random_terms(analysis)
+    sections += _linearity(analysis) + _random_terms(analysis, alpha)
     weights = pd.DataFrame({"weight": analysis.params, "std err": analysis.bse})  # an interval would be read as a test
     if has_weights and not has_coefficients:
         sections.append(Section("Weights", weights.loc[params.index], "params and bse"))
@@ -272,14 +273,13 @@ def _linearity(analysis: Analysis) -> list[Section]:
     return [Section("Linearity test: does the linear model miss anything?", frame)]
 
 
-def _random_terms(analysis: Analysis) -> list[Section]:
+def _random_terms(analysis: Analysis, alpha: float) -> list[Section]:
     rows = {}
-    for (name, variances), intercepts in zip(random_variances(analysis).items(), random_effects(analysis).values()):
-        for output, variance in pd.Series(variances).items():
-            label = f"{name} ({output})" if np.ndim(variances) else name
-            rows[label] = {"levels": len(intercepts), "variance": variance, "std dev": np.sqrt(variance)}
-    title = "Random intercepts, on the scale of the linear predictor"
-    return [Section(title, pd.DataFrame(rows).T, "random_variances")] if rows else []
+    for name, each in fitted_groupings(analysis).items():
+        for parameter, values in each.table(alpha).iterrows():
+            rows[f"{name}: {parameter}"] = [len(each.grouping.term.levels or ()), *values]
+    frame = pd.DataFrame(rows, ["levels", "estimate", *estimate_headings(alpha, np.inf)[-2:]]).T
+    return [Section("Random effects, on the scale of the linear predictor", frame, "random_conf_int()")] if rows else []
 
 
 def _repeats_weights(effects: pd.DataFrame, analysis: Analysis) -> bool:
@@ -291,7 +291,9 @@ def _repeats_weights(effects: pd.DataFrame, analysis: Analysis) -> bool:
 def _estimates(
     analysis: Analysis, name: str, values: pd.Series, errors: pd.Series, alpha: float, df: Any = None
 ) -> pd.DataFrame:
-    df = analysis.df if df is None else np.asarray(df)
+    if df is None:
+        df = analysis.df if name == "effect" else pd.Series(analysis.df_of(), analysis.params.index)[values.index]
+    df = np.asarray(df)
     margin = errors * critical_value(alpha, df)
     ratios = values / errors
     columns = [values, errors, ratios, two_sided(ratios.to_numpy(), df), values - margin, values + margin]

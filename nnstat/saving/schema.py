@@ -30,10 +30,11 @@ from nnstat.families.negative_binomial import NegativeBinomial
 from nnstat.families.squares import Squares, StudentSquares
 from nnstat.families.survival import Survival, normal_scores
 from nnstat.families.zero_inflated import ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
+from nnstat.fitting.arrow import Elimination
 from nnstat.fitting.dispersion_model import DispersionModel
 from nnstat.fitting.fit import Fit, Trial
-from nnstat.fitting.intercepts import InterceptInverse
 from nnstat.fitting.network import Network
+from nnstat.fitting.random_inverse import RandomInverse
 from nnstat.inference.covariance.dependence import (
     Clustered,
     Dependence,
@@ -43,13 +44,14 @@ from nnstat.inference.covariance.dependence import (
     Survey,
     TwoWay,
 )
-from nnstat.inference.covariance.laplace import Intercepts
 from nnstat.inference.covariance.posterior import Posterior
+from nnstat.inference.covariance.variance_errors import VarianceErrors
 from nnstat.inference.statistics import Statistics
 from nnstat.predictor.features import Columns, Curves, Mixtures, Stacked
-from nnstat.predictor.layout import Component, Predictor, RandomTerm
+from nnstat.predictor.layout import Component, Predictor
+from nnstat.predictor.random import Nodes, RandomTerm
 from nnstat.predictor.scaling import Scaling
-from nnstat.saving import packing
+from nnstat.saving import format_2, packing
 from nnstat.terms import KINDS
 
 
@@ -198,7 +200,8 @@ SCHEMA = {
     "scaling": Entry(Scaling, "centre matrix groups"),
     "predictor": Entry(Predictor, "components n_outputs origin random"),
     "component": Entry(Component, "features hidden prior signs"),
-    "random term": Entry(RandomTerm, "row n_levels variances"),
+    "random term": Entry(RandomTerm, "row n_levels inputs factor blocks variances nodes", unpack=format_2.with_width),
+    "nodes": Entry(Nodes, "offsets weights"),
     # Features
     "columns": Entry(Columns, "rows groups columns"),
     "curves": Entry(Curves, "rows slopes centres periods groups suffix"),
@@ -216,10 +219,13 @@ SCHEMA = {
     "posterior": Entry(
         Posterior,
         "network factor null_space lengths edf scale residual_covariance dispersion_line deviance intercepts "
-        "is_uneven=is_heteroskedastic is_scale_estimated",
+        "is_uneven=is_heteroskedastic is_scale_estimated variance_errors random_edf",
         unpack=_with_source_of_scale,
     ),
-    "intercepts": Entry(Intercepts, "coupling inverse"),
-    "intercept inverse": Entry(InterceptInverse, "first rest root"),
+    "variance errors": Entry(VarianceErrors, "changes log_scale moves"),
+    "intercepts": Entry(Elimination, "coupling inverse"),
+    "intercept inverse": Entry(
+        RandomInverse, "shapes first follow root large_root between rest", unpack=format_2.with_first_blocks
+    ),
     "statistics": Entry(Statistics, "llf llnull deviance null_deviance ssr rmse rsquared prsquared rsquareds scales"),
 }

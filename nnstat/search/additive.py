@@ -19,11 +19,13 @@ from nnstat.fitting.optimiser import LINEAR_DAMPING, START_DAMPING
 from nnstat.fitting.start import null_evaluation, on_more_rows
 from nnstat.predictor.curve_basis import curve_basis
 from nnstat.predictor.features import Curves
-from nnstat.predictor.layout import FIRST_INPUT, Component, RandomTerm
+from nnstat.predictor.layout import FIRST_INPUT, Component
+from nnstat.predictor.random import RandomTerm
 from nnstat.search.candidate import Candidate
 from nnstat.search.canonical import rounded
 from nnstat.search.criteria import are_clearly_curved
 from nnstat.search.dependence import with_dependence
+from nnstat.search.mixed import without_random_effects
 from nnstat.search.parts import Part, put_together, taken_apart
 from nnstat.search.plan import Plan
 from nnstat.search.smoothing import at_fixed_smoothing, newton_step, update_smoothing
@@ -66,10 +68,7 @@ def fit_additive(family: Family, rows: Rows, plan: Plan) -> Candidate:
         selection.drop_all()
     found = selection.candidate
     if has_intercepts:
-        total = taken_apart(found)
-        total = total._replace(frame=plan.predictor, intercepts=np.zeros(0), intercept_priors=np.zeros(0))
-        found = put_together(found, total, replace(found.evaluation.objective, rows=rows))
-        found = replace(found, group_inflation=(found.group_inflation * np.ones(len(found.precisions) + 1))[:-1])
+        found = without_random_effects(found, rows)
         for _ in range(_UPDATES):
             found = at_fixed_smoothing(found)
     return at_fixed_smoothing(found)

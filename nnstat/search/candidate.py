@@ -7,21 +7,20 @@ import numpy as np
 
 from nnstat._util.arrays import Flags, Floats
 from nnstat.fitting import extras, noise
-from nnstat.fitting.convergence import factorised, rebalanced, with_updated_variances
+from nnstat.fitting.convergence import rebalanced
 from nnstat.fitting.curvature import Factorisation
 from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.objective import PLENTY_ROWS, Objective
 from nnstat.fitting.optimiser import START_DAMPING, minimise
+from nnstat.fitting.variance_components import update_variances
 from nnstat.predictor.layout import FLAT
 from nnstat.search import decay
 from nnstat.search.plan import Plan
 from nnstat.search.takeuchi import design_effect
 
-LEAST_NOISE = 1e-12  # as a share of the response's variance
 _SEARCH_TOLERANCE = 1.0  # in log-likelihood ratio
 ROUND_STEPS = 3
 _SINGLE_NOISE = 1e-4  # as a share of the variance
-_PINNED = 1e10  # of the information: a decay that holds a weight at zero
 _MOST_FITTED = 0.75  # the share of the degrees of freedom that an estimated decay may leave to the weights
 
 
@@ -109,8 +108,7 @@ class Candidate:
     @property
     def estimates_decay(self) -> bool:
         """Whether any decay is estimated."""
-        predictor = self.evaluation.predictor
-        is_marked = bool(predictor.random) or any(each.prior == "evidence" for each in predictor.components)
+        is_marked = any(each.prior == "evidence" for each in self.evaluation.predictor.components)
         return self.plan.penalty is None or is_marked
 
     @property
@@ -125,9 +123,12 @@ class Candidate:
         given = self.plan.penalty
         noisiness = self.scale * self.inflation * self.group_inflation
         estimated = self.precisions_in_use * noisiness if self.estimates_decay else np.zeros(1)
-        if given is None:
-            return estimated
-        return np.where(decay.takes_penalty(evaluation.predictor), given * evaluation.objective.share, estimated)
+        if given is not None:
+            estimated = np.where(
+                decay.takes_penalty(evaluation.predictor), given * evaluation.objective.share, estimated
+            )
+        estimated[evaluation.predictor.group_slices[-1].stop :] = 1  # a random term's factor holds its covariance
+        return estimated
 
     @cached_property
     def penalty(self) -> Floats:
@@ -161,8 +162,12 @@ class Candidate:
     def update_hyperparameters(self) -> "Candidate":
         """With the hyperparameters estimated anew: the dispersion, the decay, and the family's own."""
         candidate = replace(self, evaluation=rebalanced(self.evaluation)) if self.plan.balance else self
-        evaluation = candidate.evaluation
         rule = self.plan.dispersion
+        if self.evaluation.predictor.random:
+            candidate = replace(
+                candidate, evaluation=update_variances(candidate.evaluation, self.penalty, rule, self._spent)[0]
+            )
+        evaluation = candidate.evaluation
         factor = candidate.factorised()
         shares = np.clip(factor.data_shares(), 0, 1)
         edf = float(shares.sum())
@@ -171,10 +176,8 @@ class Candidate:
             evaluation = extras.improved(evaluation, candidate.penalty, factor)[0]
         is_deviance = family.is_quadratic or not isinstance(rule, str)
         sums = np.array([evaluation.deviance[0], 0]) if is_deviance else evaluation.total(noise.pearson_sums)
-        scale = max(
-            noise.dispersion(rule, sums, self.cells, min(edf + self._spent, 0.9 * self.cells)), candidate.least_scale
-        )
-        evaluation = with_updated_variances(evaluation, candidate.penalty, scale, candidate.evaluation.curvature)
+        scale = noise.dispersion(rule, sums, self.cells, min(edf + self._spent, evaluation.objective.most_edf))
+        scale = max(scale, candidate.least_scale)
         candidate = replace(candidate, evaluation=evaluation, scale=scale, edf=edf, factor=factor)
         if not self.estimates_decay:
             return candidate
@@ -185,7 +188,7 @@ class Candidate:
     @property
     def least_scale(self) -> float:
         """The floor on the dispersion, which data without noise reach."""
-        return LEAST_NOISE * self.evaluation.objective.information / self.cells
+        return self.evaluation.objective.least_scale
 
     def short_of_interpolation(self) -> "Candidate":
         """A network that can fit every value drives its noise and decay to zero. Raise the noise until it cannot."""
@@ -201,12 +204,7 @@ class Candidate:
 
     def factorised(self) -> Factorisation:
         """The penalised curvature, without the weights that their sign holds at zero."""
-        evaluation = self.evaluation
-        signs = self.evaluation.predictor.signs
-        if signs is None:
-            return factorised(evaluation, self.penalty)
-        is_pinned = (signs != 0) & (evaluation.params[0] == 0)
-        return factorised(evaluation, self.penalty + is_pinned * _PINNED * evaluation.objective.information)
+        return self.evaluation.factorise(self.penalty)
 
     def fit(self, rounds: int, held: Flags | None = None) -> "Candidate":
         """Alternate a few steps of the optimiser with new estimates. Newly entered units get a round more."""

@@ -74,6 +74,7 @@ class Transformation:
         precision = network.family.precision @ np.abs(self.permutation)
         family = replace(self.family, precision=precision).with_ancillary(network.family.ancillary)
         predictor = replace(self, permutation=self.permutation.T).applied(predictor)
+        predictor = replace(predictor, random=tuple(term.permuted(self.permutation) for term in predictor.random))
         return replace(network, predictor=predictor, family=family).with_all(params, network.all_penalty * self.weight)
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from nnstat.fitting import extras
-from nnstat.search.candidate import LEAST_NOISE, Candidate
+from nnstat.fitting.objective import LEAST_NOISE
+from nnstat.search.candidate import Candidate
 from nnstat.search.smoothing import newton_step, update_smoothing
 
 _CHANCE_PER_INPUT = 0.6

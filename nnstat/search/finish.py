@@ -20,6 +20,8 @@ def finished(fit: Fit, rows: Any, plan: Plan) -> Fit:
         plan = replace(plan, shape=network, start=network.all_params, choose_size=False)
         return replace(search_network(network.family, rows, plan).fit, path=fit.path)
     descent = last_descent(Objective(network.family, rows), predictor, network.all_params, network.all_penalty, plan)
-    network = replace(network, family=descent.evaluation.objective.family).with_all(descent.evaluation.params[0])
+    network = replace(
+        network, predictor=descent.evaluation.predictor, family=descent.evaluation.objective.family
+    ).with_all(descent.evaluation.params[0])
     converged = bool(descent.converged[0]) and not (fit.separated and not network.penalty.any())
     return replace(fit, networks=(network, *fit.networks[1:]), converged=converged, steps=descent.steps)

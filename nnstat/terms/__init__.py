@@ -4,7 +4,7 @@ from nnstat.terms.curve import Curve
 from nnstat.terms.curve_by_level import CurveByLevel
 from nnstat.terms.kind import Kind
 from nnstat.terms.linear import Linear
-from nnstat.terms.random import Random
+from nnstat.terms.random import Random, RandomSlope
 from nnstat.terms.surface import Surface
 from nnstat.terms.unmarked import Unmarked
 
@@ -14,9 +14,10 @@ KINDS: dict[str, type[Kind]] = {
     "curve": Curve,
     "curve by level": CurveByLevel,
     "surface": Surface,
+    "random slope": RandomSlope,
     "random": Random,
 }
 # What each mark means with one argument.
 MARKS = {kind.mark: kind for kind in KINDS.values() if kind.mark and not kind.arguments}
 
-__all__ = ["KINDS", "MARKS", "Curve", "CurveByLevel", "Kind", "Linear", "Random", "Surface", "Unmarked"]
+__all__ = ["KINDS", "MARKS", "Curve", "CurveByLevel", "Kind", "Linear", "Random", "RandomSlope", "Surface", "Unmarked"]

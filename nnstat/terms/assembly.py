@@ -7,6 +7,7 @@ from nnstat._util.arrays import Floats
 from nnstat.predictor.features import Columns
 from nnstat.predictor.layout import Component, Predictor
 from nnstat.predictor.scaling import Scaling
+from nnstat.terms.grouping import groupings
 from nnstat.terms.kind import TermInputs, linear_features
 from nnstat.terms.term import Term
 
@@ -34,15 +35,13 @@ def with_marks(
     """
     sloped = [term for term in terms if term.kind.has_free_slopes]
     components = [Component(_linear_features(sloped, scaling), prior="flat")] if sloped else []
-    random = []
     # In the order of x, so that the fit does not depend on the order of the formula.
     for term in sorted(terms, key=lambda term: scaling.rows_of(term.columns).tolist()):
         if term.indicator:  # two values need only their slope
             continue
-        inputs = TermInputs(term.columns, len(term.levels or ()), scaling, x, weights, rising, term.margins)
+        inputs = TermInputs(term.columns, scaling, x, weights, rising, term.margins)
         components += term.kind.components(inputs)
-        random += term.kind.random_terms(inputs)
-    random.sort(key=lambda term: (-term.n_levels, term.row))
+    random = (grouping.start() for grouping in groupings(terms, scaling))
     return replace(predictor, components=(*predictor.components, *components), random=tuple(random))
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from nnstat._util.arrays import Floats, Integers
 from nnstat.predictor.features import Columns
-from nnstat.predictor.layout import Component, RandomTerm
+from nnstat.predictor.layout import Component
 from nnstat.predictor.scaling import Scaling
 
 
@@ -56,8 +56,6 @@ class TermInputs:
     ----------
     columns
         The term's columns in the design matrix.
-    n_levels
-        The number of groups, if the term groups the rows.
     scaling
     x : (1 + inputs, n)
         A sample of the standardised inputs, from which a basis may take its knots.
@@ -70,7 +68,6 @@ class TermInputs:
     """
 
     columns: tuple[int, ...]
-    n_levels: int
     scaling: Scaling
     x: Floats
     weights: Floats
@@ -122,6 +119,8 @@ class Kind:
         Whether some of its weights have a prior whose precision is estimated. Random effects are not weights.
     groups_rows
         Whether it names groups of rows that share random effects. Its one column then holds the groups' codes.
+    is_random
+        Whether its columns serve random effects, and so have no coefficients of their own.
     needs_numbers
         Whether its variables are read as numbers even where they look like codes.
     stored_features
@@ -134,6 +133,7 @@ class Kind:
     is_nonlinear: ClassVar[bool] = False
     is_penalised: ClassVar[bool] = False
     groups_rows: ClassVar[bool] = False
+    is_random: ClassVar[bool] = False
     needs_numbers: ClassVar[bool] = False
     stored_features: ClassVar[Mapping[str, type]] = {}
 
@@ -193,10 +193,6 @@ class Kind:
 
     def components(self, inputs: TermInputs) -> list[Component]:
         """What the term adds to the linear predictor, besides any free slopes."""
-        return []
-
-    def random_terms(self, inputs: TermInputs) -> list[RandomTerm]:
-        """The random effects that the term adds."""
         return []
 
     # Inference

@@ -152,7 +152,7 @@ def _terms(rng, family, response):
     unmarked = []
     for name, forms in UNMARKED.items():
         form = forms[0] if rng.random() < 0.7 else str(rng.choice(forms))
-        is_free = not set(_variables([form])) & set(_variables(marked))
+        is_free = not set(_variables([form])) & set(_variables(term for term in marked if "|" not in term))
         if rng.random() < {"x": 1, "treated": 0.6, "region": 0.6}.get(name, 0.3) and is_free:
             unmarked.append(form)
     # Hidden units need something to read.

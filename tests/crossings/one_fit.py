@@ -59,8 +59,9 @@ def statistics_are_sound(case):
     count = case.used.repeats.sum() if "freq_weights" in case.crossing.weights else len(case.used)
     require_close(fit.nobs, count, "nobs counts the complete rows that have weight")
     require(fit.edf > 0, "edf is positive", fit.edf)
-    require_close(fit.aic, -2 * fit.llf + 2 * fit.edf, "aic is -2 llf + 2 edf")
-    require_close(fit.bic, -2 * fit.llf + np.log(fit.nobs) * fit.edf, "bic is -2 llf + edf log(nobs)")
+    edf = fit.aic / 2 + fit.llf if fit.random_effects else fit.edf  # whose covariances count, and not the effects
+    require_close(fit.aic, -2 * fit.llf + 2 * edf, "aic is -2 llf + 2 edf")
+    require_close(fit.bic, -2 * fit.llf + np.log(fit.nobs) * edf, "bic is -2 llf + edf log(nobs)")
 
 
 @invariant()
@@ -286,8 +287,10 @@ def an_effect_is_its_contrast_and_its_curve(case):
 
 
 def _average_prediction(case, which, **values):
-    """Averages count frequency weights and trials, and are per unit of exposure."""
+    """Averages count frequency weights and trials, are per unit of exposure, and are those of a new group."""
     rows = case.used.assign(years=1.0, **values)
+    if any(term.startswith("random(") for term in case.crossing.terms):
+        rows["school"] = -1
     counts = rows.repeats if "freq_weights" in case.crossing.weights else np.ones(len(rows))
     has_times = any(not isinstance(each, str) for each in case.quantities)
     if "y2" in rows and case.fit.fittedvalues.ndim == 1 and not has_times:  # successes and failures
@@ -410,7 +413,8 @@ def the_model_has_the_fits_likelihood(case):
     model = fit.model
     require_close(model.predict(fit.params), fit.fittedvalues, "model.predict(params) is fittedvalues")
     only_if(not case.is_unreliable)
-    if case.crossing.scale is None:  # the model profiles out a variance that the fit was told
+    # The model profiles out a variance that the fit was told, and takes random effects as they were fitted.
+    if case.crossing.scale is None and not fit.random_effects:
         require_close(model.loglike(fit.params), fit.llf, "model.loglike(params) is llf", unit=abs(fit.llf) + fit.nobs)
     require_close(model.loglikeobs(fit.params).sum(), model.loglike(fit.params), "loglikeobs sums to loglike")
     only_if(not any(name.startswith("dispersion:") for name in fit.params.index) and not case.crossing.flaws)

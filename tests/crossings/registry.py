@@ -21,6 +21,8 @@ TERMS_WITH_SETTINGS = (
     "curve(x, by=region)",
     "curve(hour, by=treated, period=24)",
     "curve(z, visits)",
+    "random(x | school)",
+    "random(x || school)",
 )
 _MOST_CLASSES = 5
 

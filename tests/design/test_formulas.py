@@ -166,7 +166,7 @@ def test_code_sees_labels_and_order(build, data):
         ("y ~ as.factor(k)", r"C\(x\)"),
         ("y ~ x^2", r"I\(x\*\*2\)"),
         ("y ~ I(round(x).astype(int)^2)", "exclusive or"),
-        ("y ~ (x | x)", "no random slopes"),
+        ("y ~ (x | x)", "a random slope as random"),
         ("Surv(y) ~ x", r"time \+ event"),
         ("y ~ np.log(z)", r"np\.log\(z\) is missing or infinite .* z = -"),
         ("y ~ center(np.log(z))", r"center\(np\.log\(z\)\).*NaN"),

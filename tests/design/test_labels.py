@@ -31,7 +31,6 @@ def rows():
         "y ~ x + (1 | ward)",
         "y ~ x + (arm || ward)",
         "y ~ arm | ward",
-        "y ~ x + random(arm | ward)",
         "y ~ linear(arm | ward)",
         "arm | ward ~ x",
     ],

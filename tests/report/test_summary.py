@@ -119,7 +119,8 @@ def test_a_long_baseline_hazard_is_listed_on_request(fit):
 def test_random_variances(fit, data):
     results = fit("growth ~ curve(heat) + random(soil)", hidden=0)
     variance = results.random_variances["soil"]
-    assert_allclose(numbers(results.summary(), "Random intercepts"), [[3, variance, variance**0.5]])
+    assert_allclose(numbers(results.summary(), "Random effects"), [[3, *results.random_conf_int().iloc[0]]])
+    assert_allclose(results.random_conf_int()["estimate"], variance**0.5)
 
 
 def test_a_straight_fit_is_not_called_enough_beside_a_failed_linearity_test(fit):

@@ -34,6 +34,7 @@ class Factor:
     """A variable or an expression. Its role is None, or one of these.
 
     - "groups": the levels of a random term, given as one column of numbers that holds their codes.
+    - "dummy": 1 at the first of its levels, and 0 at the others.
     - "indicator": 1 where the variable is missing.
     - "missing level": a categorical variable whose last level stands for its gaps.
     """
@@ -42,7 +43,7 @@ class Factor:
     variables: tuple[str, ...]
     expression: Expression | None  # None for the variable itself
     levels: tuple[Any, ...] | None  # None for numbers
-    role: Literal["groups", "indicator", "missing level"] | None = None
+    role: Literal["groups", "dummy", "indicator", "missing level"] | None = None
 
     def values(self, variables: Mapping[str, Variable], columns: Mapping[str, Column], strict: bool) -> Floats:
         """Numbers (n, width), or codes (n,). If `strict`, what has no finite coding is refused."""
@@ -50,6 +51,9 @@ class Factor:
         column = columns[self.variables[0]]
         if self.role == "groups":
             return recode(self.groups(variables, columns), levels).astype(float)[:, None]
+        if self.role == "dummy":
+            codes = replace(self, role=None).values(variables, columns, strict)
+            return np.where(codes < 0, np.nan, codes == 0)[:, None]
         if self.role == "indicator":
             return gaps(column).astype(float)[:, None]
         if self.role == "missing level" and isinstance(column, Coded):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import pairwise, product
 from typing import Any, NamedTuple
 
-from patsy import EvalEnvironment, PatsyError, Term
+from patsy import EvalEnvironment, Origin, PatsyError, Term
 from patsy.desc import Evaluator, IntermediateExpr
 from patsy.infix_parser import ParseNode
 from patsy.parse_formula import parse_formula
@@ -14,7 +14,7 @@ from patsy.tokens import python_tokenize
 
 from nnstat.design.formulas.expressions import Expression, is_bare, resolve
 from nnstat.design.frames.tables import DataTable
-from nnstat.terms import KINDS, MARKS, Kind, Unmarked
+from nnstat.terms import KINDS, MARKS, Kind, Random, Unmarked
 
 Source = str | Expression  # a column's name, or code
 SizeCheck = Callable[[int, str, int], None]
@@ -124,8 +124,8 @@ def _product(term: Term) -> Product:
     whole = Product(tuple(dict.fromkeys(factor.source for factor in term.factors)), kinds[0])
     if len(kinds) == 1:
         return whole
-    if any(kind.groups_rows for kind in kinds):
-        raise ValueError(f"{whole.name} would be a random slope, and random() gives only intercepts.")
+    if any(kind.is_random for kind in kinds):
+        raise ValueError(f"{whole.name} would be a random slope. Write that as random(x | groups).")
     raise ValueError(
         f"The factors of {whole.name} are not marked alike. Mark the whole term, as in linear({whole.name}), "
         "or none of it."
@@ -168,7 +168,8 @@ class _Algebra(Evaluator):
         for node in _nodes(tree):
             if node.type == "PYTHON_EXPR" and self._split_mark(node.token.extra):
                 for term in map(_product, self._leaf(node).terms):
-                    if len(term.sources) == 1 or term.kind.groups_rows or term.kind.margins:
+                    is_alone = len(term.sources) == 1 and not term.kind.is_random
+                    if is_alone or term.kind.groups_rows or term.kind.margins:
                         yield from term.variables
 
     def categorical_variables(self, tree: ParseNode) -> Iterator[str]:
@@ -211,6 +212,10 @@ class _Algebra(Evaluator):
         except Exception as error:
             raise ValueError(f"Cannot evaluate the settings in {code}: {error}.") from error
         kind = chosen.read(named, code)
+        if isinstance(kind, Random) and kind != Random():
+            raise ValueError(f"{code}: in a formula write random(x | g), random(0 + x | g) or random(x || g).")
+        if isinstance(kind, Random) and (bars := _bars(factors[0])):
+            return self._with_slopes(code, factors[0][: bars[0].start], factors[0][bars[-1].end :], bars)
         combinations = product(*(self._inner_terms(inner, code) for inner in factors))
         terms = [Term([factor for term in each for factor in term.factors]) for each in combinations]
         return IntermediateExpr(False, None, False, [_with_kind(term, kind) for term in terms])
@@ -224,6 +229,26 @@ class _Algebra(Evaluator):
         if any(factor.is_marked for term in terms for factor in term.factors):
             raise ValueError(f"{code} has one mark inside another: choose one.")
         return terms
+
+    def _with_slopes(self, code: str, effects: str, groups: str, bars: list[Origin]) -> IntermediateExpr:
+        """lme4's ``effects | groups``, or with two bars uncorrelated effects."""
+        if not (effects.strip() and groups.strip()) or bars[-1].end - bars[0].start > len("| |"):
+            raise ValueError(f"{code} needs effects on the left of one bar, and groups on its right: random(x | g).")
+        varying = self.eval(parse_formula(effects).args[-1])
+        if "~" in effects or any(factor.is_marked for term in varying.terms for factor in term.factors):
+            raise ValueError(f"{code} has a mark or a '~' among its slopes. Give plain terms, as in x + I(x**2).")
+        names = [_product(term).name for term in varying.terms]
+        settings = {
+            "slopes": names,
+            "intercept": not varying.intercept_removed,
+            "correlated": len(bars) == 1 or not names,
+        }
+        kind = Random.read(settings, code)
+        terms = []
+        for grouping in self._inner_terms(groups, code):
+            slope = kind.slope(_product(grouping).name)
+            terms += [_with_kind(grouping, kind), *(_with_kind(term, slope) for term in varying.terms)]
+        return IntermediateExpr(False, None, False, terms)
 
     @staticmethod
     def _refuse_arithmetic(tree: ParseNode, code: str) -> None:
@@ -263,17 +288,26 @@ def _read_call(code: str, mark: str, arguments: list[str]) -> tuple[type[Kind], 
     return kinds[tuple(keywords)], factors, settings
 
 
-def _refuse_bar(code: str) -> None:
-    """In R's packages a bar sets off groups, instruments or fixed effects. Python would take it for a bitwise or."""
+def _bars(code: str) -> list[Origin]:
+    """Where code has bars that are outside all brackets."""
     depth = 0
+    found = []
     for _, token, origin in python_tokenize(code):
         depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
         if token == "|" and not depth:
-            after = code[origin.end :].strip("| ")
-            raise ValueError(
-                f"The formula has a bar, in '{code}'. Write a random intercept as random({after}), fixed effects as "
-                f"linear(C({after})), and a logical or inside I(). There are no random slopes or instruments."
-            )
+            found.append(origin)
+    return found
+
+
+def _refuse_bar(code: str) -> None:
+    """In R's packages a bar sets off groups, instruments or fixed effects. Python would take it for a bitwise or."""
+    if bars := _bars(code):
+        after = code[bars[0].end :].strip("| ")
+        raise ValueError(
+            f"The formula has a bar, in '{code}'. Write a random intercept as random({after}), a random slope as "
+            f"random(x | {after}), fixed effects as linear(C({after})), and a logical or inside I(). There are no "
+            "instruments."
+        )
 
 
 def _nodes(tree: ParseNode) -> Iterator[ParseNode]:

@@ -33,6 +33,8 @@ class PredictiveMoments(NamedTuple):
         The degrees of freedom of the dispersion's estimate.
     fitted_fraction
         The share of the observations that the weights used up, by which a maximum-likelihood dispersion is too small.
+    group_sds : (n,), optional
+        What the random effects of new levels add to each output. The other fields are at effects of zero.
     """
 
     outputs: Floats
@@ -44,6 +46,7 @@ class PredictiveMoments(NamedTuple):
     growth: float
     df: float
     fitted_fraction: float = 0.0
+    group_sds: Floats | None = None
 
     @property
     def exact(self) -> "PredictiveMoments":

@@ -89,7 +89,7 @@ class Baseline:
             depth += len(places)
         if predictor.output_zero is not None:
             bias = bias - predictor.output_zero @ predictor.split(network.params)[-1]
-        self._levels = [_indicators(x[term.row], term.n_levels) for term in predictor.random]
+        self._levels = [term.matrix(x) for term in predictor.random]
         self.outputs = bias[:, None] + np.zeros(x.shape[1]) + sum(each.state[1] for each in self._components)
         self.outputs += self._intercepts(self._levels) + (0 if offset is None else offset)
 
@@ -173,7 +173,7 @@ class Baseline:
                 units[k], contribution = component.onward(component.sums + times(component.entry[places].T, moved[k]))
                 outputs += contribution - component.state[1]
         levels = [
-            _indicators(x[term.row], term.n_levels) - before if term.row in rows else None
+            term.matrix(x) - before if np.isin(term.rows, rows).any() else None
             for term, before in zip(self.network.predictor.random, self._levels)
         ]
         outputs += self._intercepts(levels)
@@ -247,7 +247,7 @@ class Baseline:
         return (sides[0] - sides[1]) / (2 * steps)
 
     def _intercepts(self, levels: Sequence[sparse.csr_array | None]) -> Floats | int:
-        """What the random terms add to the outputs, given each one's indicators (n, levels) or their change."""
+        """What the random terms add to the outputs, given each one's design matrix or their change."""
         params = self.network.all_params
         pairs = zip(levels, self.network.predictor.random_slices)
         return sum((each @ params[where].reshape(each.shape[1], -1)).T for each, where in pairs if each is not None)
@@ -279,9 +279,3 @@ class Baseline:
             output -= predictor.output_zero[:, None] * by_bias[:, None]
         self._add_levels(gradient, seeds, self._levels)
         return gradient
-
-
-def _indicators(codes: Floats, levels: int) -> sparse.csr_array:
-    places = np.maximum(codes, 0).astype(np.intp)
-    count = len(codes)
-    return sparse.csr_array((1.0 * (codes >= 0), places, np.arange(count + 1)), (count, levels))

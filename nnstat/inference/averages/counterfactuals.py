@@ -135,7 +135,10 @@ class Averager:
         if not asked:
             return []
         inputs = [Inputs.holding(each.names, population.design, network.scaling) for each in asked]
-        sums = _Sums(network, self.readout, population.scenario, list(zip(asked, inputs)), gradients)
+        # A long factor that became a random term stands for fixed effects, and so each row keeps its level.
+        marked = [term.columns[0] for term in population.design.terms if term.kind.groups_rows and not term.automatic]
+        averaged = network.scaling.rows_of(marked)
+        sums = _Sums(network, self.readout, population.scenario, list(zip(asked, inputs)), gradients, averaged)
         if population.pooled:
             return sums.at_average(population.data.sum(sums.of_inputs, sums.width), population.fair[:1])
         totals = population.data.sum(sums.of_block, sums.width)
@@ -151,6 +154,7 @@ class _Sums:
     scenario: Scenario
     asked: list[tuple[Counterfactual, Inputs]]
     gradients: bool
+    averaged: Integers  # the rows of x that hold the levels of random terms over which averages are taken
 
     @property
     def width(self) -> int:
@@ -162,7 +166,9 @@ class _Sums:
     def of_block(self, block: Observations) -> tuple[Floats, ...]:
         """For each counterfactual, its weighted sums and their total weight."""
         rows = self._rows(block)
-        baseline = self._baseline(self.network.scaling.standardise(rows.exog), rows.offset)
+        x = self.network.scaling.standardise(rows.exog)
+        x[self.averaged] = -1
+        baseline = self._baseline(x, rows.offset)
         weights, terms = zip(*(_weights_and_terms(*each, rows) for each in self.asked))
         found = self._evaluate(baseline, weights, terms)
         return tuple(part for sums, own in zip(found, weights) for part in (sums, own.sum()))

@@ -116,8 +116,13 @@ class Population:
 
     @property
     def names(self) -> list[str]:
-        """The variables that have effects: all but those that only name the groups of random terms."""
-        return [name for name, variable in self.design.variables.items() if not variable.grouping]
+        """The variables that have effects: all but those that are only in random terms."""
+        terms = self.design.terms
+        slopes = {
+            name for term in terms if term.kind.is_random and not term.kind.groups_rows for name in term.variables
+        }
+        slopes -= {name for term in terms if not term.kind.is_random for name in term.variables}
+        return [name for name, variable in self.design.variables.items() if not (variable.grouping or name in slopes)]
 
     @property
     def note(self) -> str:
@@ -148,6 +153,8 @@ class Population:
         for name in names:
             if self.variable(name).grouping:
                 raise ValueError(f"{name!r} names the groups of a random term: see random_effects, or use contrast.")
+            if name not in self.names:
+                raise ValueError(f"{name!r} has only a random slope, whose mean is 0. Give it a term of its own too.")
         return names
 
     def levels(self, name: str) -> tuple[Any, ...]:

@@ -55,15 +55,20 @@ class Estimates:
         The degrees of freedom of each variance; infinite for the normal distribution.
     is_exact
         Whether the covariance is a known matrix times one estimated number, as in OLS, or is taken as known.
+    shares_df
+        Whether the degrees of freedom are the fit's, and not each estimate's own.
     """
 
     values: Floats
     covariance: Floats
     df: Floats
     is_exact: bool = False
+    shares_df: bool = False
 
     def __getitem__(self, which: Integers) -> "Estimates":
-        return Estimates(self.values[which], self.covariance[np.ix_(which, which)], self.df[which], self.is_exact)
+        return Estimates(
+            self.values[which], self.covariance[np.ix_(which, which)], self.df[which], self.is_exact, self.shares_df
+        )
 
     @property
     def errors(self) -> Floats:
@@ -73,7 +78,7 @@ class Estimates:
     def without(self, unknown: Floats) -> "Estimates":
         """The same, with NaN for some."""
         covariance = np.where(np.logical_or.outer(unknown, unknown), np.nan, self.covariance)
-        return Estimates(np.where(unknown, np.nan, self.values), covariance, self.df, self.is_exact)
+        return Estimates(np.where(unknown, np.nan, self.values), covariance, self.df, self.is_exact, self.shares_df)
 
     def combined(self, matrix: Floats) -> "Estimates":
         """Linear combinations, each with the fewest degrees of freedom among its parts."""
@@ -82,7 +87,9 @@ class Estimates:
         covariance = matrix @ np.nan_to_num(self.covariance) @ matrix.T
         covariance[used[:, np.isnan(self.errors)].any(axis=1)] = np.nan
         df = np.where(used, self.df, np.inf).min(axis=1, initial=np.inf)
-        return Estimates(values, covariance, df, self.is_exact).without(used[:, np.isnan(self.values)].any(axis=1))
+        return Estimates(values, covariance, df, self.is_exact, self.shares_df).without(
+            used[:, np.isnan(self.values)].any(axis=1)
+        )
 
     def test(self, unidentified: Floats | None = None, tolerance: float = RANK_TOLERANCE) -> Test:
         """Test that all are zero.

@@ -17,7 +17,7 @@ _SINGLE_REACH = 1e3  # the most information that such a weight has, over its dec
 
 
 def gram_sums(network: Network, data: Data[Observations], moving: Integers | None = None) -> tuple[Any, ...]:
-    """The weights' score and J'WJ; then any random intercepts' products with the weights and with themselves.
+    """The weights' score and J'WJ; then any random effects' products with the weights and with themselves.
 
     If only some weights are `moving`, the others have zeros in J'WJ.
     """
@@ -42,8 +42,7 @@ def _on_block(network: Network, kept: Integers | slice, limits: Floats, block: O
     sums = part.forward.vjp(part.score), _mixed_product(jacobian[kept], limits)
     if not network.predictor.random:
         return sums
-    by_level = part.forward.random_jacobian(root).tocsr()
-    return *sums, by_level @ jacobian.T, by_level @ by_level.T
+    return *sums, *part.random_products(root, jacobian)
 
 
 def _mixed_product(jacobian: Floats, limits: Floats) -> Floats:

@@ -9,14 +9,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from nnstat._util.arrays import Floats, Integers
+from nnstat._util.arrays import Flags, Floats, Integers, is_nested
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.fitting.ancillary import is_free
+from nnstat.fitting.arrow import Arrow, Elimination
 from nnstat.fitting.block import BlockEvaluation
-from nnstat.fitting.intercepts import Arrow, InterceptInverse
 from nnstat.fitting.network import Network
 from nnstat.inference.covariance.gram import gram_sums
 from nnstat.inference.covariance.inverses import Inverse, Whitener, invert
@@ -28,41 +27,54 @@ _LEAST_INFORMATION = 0.01  # a standard error of 10 on an ancillary parameter's 
 
 
 @dataclass(frozen=True, eq=False)
-class Intercepts:
-    """Random intercepts move by minus `coupling` (intercepts, P) times the estimates' move, and `inverse` is D^-1."""
-
-    coupling: Floats
-    inverse: InterceptInverse
-
-    def reduced(self, gradients: Floats) -> Floats:
-        """Gradients by the estimates and then the intercepts, as gradients by estimates that the intercepts follow."""
-        size = self.coupling.shape[1]
-        return gradients[:size] - self.coupling.T @ gradients[size:]
-
-    def completed(self, moves: Floats, gradients: Floats) -> Floats:
-        """A^-1 times gradients by the estimates and the intercepts, given the estimates' part of that."""
-        return np.concatenate([moves, self.inverse.solve(gradients[len(moves) :]) - self.coupling @ moves])
-
-    def variances(self, network: Network, forward: Forward, seeds: Floats) -> Floats:
-        """The variance (r * n,) of combinations of the outputs given the estimates, at unit dispersion.
-
-        A new level has that of its prior.
-        """
-        variances = self.inverse.quadratic(forward.random_jacobian(seeds))
-        predictor = network.predictor
-        for term, where in zip(predictor.random, predictor.random_slices):
-            is_new = forward.x[term.row] < 0
-            variances += (np.sum(seeds**2, axis=0) * is_new).ravel() / network.all_penalty[where.start]
-        return variances
-
-
-@dataclass(frozen=True, eq=False)
 class Laplace:
-    """A network with `root` (P, k), for which ``root @ root.T`` is A^-1."""
+    """A network with `root` (P, k), for which ``root @ root.T`` is A^-1.
+
+    Attributes
+    ----------
+    network, root
+    intercepts
+        How any random effects follow the estimates.
+    within : (effects,), optional
+        Which random effects lie within clusters. Those count as part of a cluster's noise, as in the marginal model,
+        so that a sandwich takes their variance from the clusters' scores and not from their prior.
+    """
 
     network: Network
     root: Floats
-    intercepts: Intercepts | None = None
+    intercepts: Elimination | None = None
+    within: Flags | None = None
+
+    def for_clusters(self, rows: Observations) -> "Laplace":
+        """With the random terms that are nested in the clusters of these rows marked as `within` them."""
+        predictor = self.network.predictor
+        if not predictor.random:
+            return self
+        assert rows.clusters is not None
+        nested = []
+        for term in predictor.random:
+            codes = self.network.levels(term, rows.exog)
+            is_known = (codes >= 0) & (rows.counts > 0)
+            nested.append(is_nested(codes[is_known], rows.clusters[is_known]))
+        return replace(self, within=np.repeat(nested, [where.stop - where.start for where in predictor.random_slices]))
+
+    @cached_property
+    def marginal(self) -> "Laplace":
+        """The same, but the effects that are `within` clusters do not follow the estimates."""
+        if self.intercepts is None or self.within is None:
+            return self
+        return Laplace(
+            self.network, self.root, replace(self.intercepts, coupling=self.intercepts.coupling * ~self.within[:, None])
+        )
+
+    def unseen_by_clusters(self, representers: Floats) -> Floats:
+        """The covariance (E, E) at unit dispersion that the other random effects take out of the clusters' scores.
+
+        With rho the effects' part (effects, E) of A^-1 g and L their penalty, it is rho' L D^-1 L rho.
+        """
+        assert self.intercepts is not None
+        pulls = representers * (self.network.intercept_penalty * (1 if self.within is None else ~self.within))[:, None]
+        return pulls.T @ self.intercepts.inverse.solve(pulls)
 
     @property
     def penalty(self) -> Floats:
@@ -74,7 +86,8 @@ class Laplace:
         """The part (P, P) of A that is not the Jacobian's own."""
         if self.intercepts is None:
             return np.diag(self.penalty)
-        coupling = self.intercepts.coupling
+        assert self.marginal.intercepts is not None
+        coupling = self.marginal.intercepts.coupling
         return np.diag(self.penalty) + (coupling.T * self.network.intercept_penalty) @ coupling
 
     @property
@@ -85,10 +98,14 @@ class Laplace:
         at_bounds = np.count_nonzero(~root[len(network.params) :].any(axis=1))
         edf = root.shape[1] + at_bounds - self.penalty @ np.einsum("pk,pk->p", root, root)
         if self.intercepts is not None:
-            variances = self.intercepts.inverse.quadratic(sparse.eye_array(len(network.intercepts), format="csc"))
-            variances += np.sum((self.intercepts.coupling @ root) ** 2, axis=1)
+            variances = self.intercepts.variances(root)
             edf += len(variances) - network.intercept_penalty @ variances
         return float(edf)
+
+    @property
+    def weights_edf(self) -> float:
+        """`edf` without the random effects'."""
+        return replace(self, intercepts=None).edf
 
     def jacobian(self, forward: Forward, seeds: Floats, by_ancillary: Floats | None = None) -> Floats:
         """Derivatives (P, r * n) of combinations (m, r, n) of the outputs, given any (e, r, n) by `ancillary`."""
@@ -112,7 +129,7 @@ class Laplace:
     def scores(self, part: BlockEvaluation, seeds: Floats | None = None) -> Floats:
         """Each row's score (P, n), or that for another score (m, n) on the outputs."""
         by_ancillary = part.likelihood.ancillary_scores(part.outputs, part.rows.y) * part.rows.weights
-        return self.jacobian(part.forward, (part.score if seeds is None else seeds)[:, None], by_ancillary)
+        return self.marginal.jacobian(part.forward, (part.score if seeds is None else seeds)[:, None], by_ancillary)
 
     def leverages(self, part: BlockEvaluation) -> Floats:
         """The hat matrix's block (n, m, m) for one observation of each row."""
@@ -163,7 +180,7 @@ class Curvature(NamedTuple):
     """A without the weights' decay, how any random intercepts were eliminated from it, and the estimates' score."""
 
     matrix: Floats
-    intercepts: Intercepts | None
+    intercepts: Elimination | None
     score: Floats
 
 
@@ -192,9 +209,8 @@ def curvature(
     if not network.predictor.random:
         return Curvature(matrix, None, score)
     cross, own = by_level
-    arrow = Arrow(network.predictor, matrix, np.hstack([cross, border[:, size:].T]), own, single=False)
-    matrix, coupling, inverse = arrow.eliminated(network.intercept_penalty)
-    return Curvature(matrix, Intercepts(coupling, inverse), score)
+    arrow = Arrow.of(network.predictor, matrix, np.hstack([cross, border[:, size:].T]), own, single=False)
+    return Curvature(*arrow.eliminate(network.intercept_penalty), score)
 
 
 def linearise(network: Network, data: Data[Observations], observed: bool = False) -> tuple[Laplace, Inverse]:

@@ -12,13 +12,13 @@ import numpy as np
 from nnstat._util.arrays import Flags, Floats
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
+from nnstat.fitting.arrow import Elimination
 from nnstat.fitting.dispersion_model import DispersionModel
 from nnstat.fitting.network import Network
 from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.dispersion import estimate_dispersion, row_dispersions
-from nnstat.inference.covariance.inverses import square_root
+from nnstat.inference.covariance.inverses import invert, square_root
 from nnstat.inference.covariance.laplace import (
-    Intercepts,
     Laplace,
     jacobian_width,
     linearise,
@@ -26,6 +26,7 @@ from nnstat.inference.covariance.laplace import (
 from nnstat.inference.covariance.rules import InferenceRules
 from nnstat.inference.covariance.rules import ScaleRule as ScaleRule
 from nnstat.inference.covariance.thinning import enough_rows, thinned
+from nnstat.inference.covariance.variance_errors import VarianceErrors, variance_errors
 
 _GRAM_OPERATIONS = 5e10  # for a penalised network, beyond which a weighted sample of the rows stands in for them
 _UNIDENTIFIED = 1e-4  # the share of a gradient's length that may lie in the null space
@@ -60,6 +61,10 @@ class Posterior:
         How any random intercepts follow the estimates, and their variance given those.
     is_heteroskedastic
         Whether the errors allow for a dispersion that the rows' weights do not hold.
+    variance_errors
+        Those of any random effects' covariances. What they add to the estimates' covariance is in `factor`.
+    random_edf
+        The random effects' part of `edf`.
     """
 
     network: Network
@@ -72,8 +77,10 @@ class Posterior:
     dispersion_line: Floats
     deviance: float
     is_scale_estimated: bool
-    intercepts: Intercepts | None = None
+    intercepts: Elimination | None = None
     is_heteroskedastic: bool = False
+    variance_errors: VarianceErrors | None = None
+    random_edf: float = 0.0
 
     @property
     def is_held(self) -> Flags:
@@ -89,6 +96,35 @@ class Posterior:
         return outside <= _UNIDENTIFIED * np.linalg.norm(gradients / self.lengths[:, None], axis=0)
 
     @property
+    def marginal_edf(self) -> float:
+        """The parameters of the marginal likelihood: the covariances of any random effects, in place of the effects."""
+        return self.edf - self.random_edf + sum(len(term.pairs) for term in self.network.predictor.random)
+
+    def satterthwaite(self, gradients: Floats, is_joint: bool = False) -> Floats:
+        """The degrees of freedom (E,) of functions in a mixed model, given their gradients (P or P + effects, E).
+
+        They are 2 V^2 / Var(V) for an estimated variance V (Giesbrecht and Burns, 1985). If `is_joint`, one number
+        serves the F test of all, and V is the sum of the variances of their uncorrelated, standardised combinations.
+        """
+        assert self.intercepts is not None and self.variance_errors is not None
+        size = len(self.factor)
+        gradients = np.pad(gradients, [(0, size + len(self.network.intercepts) - len(gradients)), (0, 0)])
+        reduced = self.intercepts.reduced(gradients)
+        moves = self.variance_errors.moves
+        representers = (self.factor @ (self.factor.T @ reduced) - moves @ (moves.T @ reduced)) / self.scale
+        representers = self.intercepts.completed(representers, gradients)
+        if is_joint:
+            root = invert(np.nan_to_num(gradients.T @ representers)).root
+            gradients = gradients @ root
+            representers = representers @ root
+        variances = self.scale * np.sum(gradients * representers, axis=0)
+        changes = self.variance_errors.of_variances(self.network, self.scale, variances, representers[size:])
+        if is_joint:
+            variances = variances.sum(keepdims=True)
+            changes = changes.sum(axis=1, keepdims=True)
+        return np.fmax(np.nan_to_num(2 * variances**2 / np.sum(changes**2, axis=0), nan=np.inf, posinf=np.inf), 1)
+
+    @property
     def has_plain_noise(self) -> bool:
         """Whether the model takes the score's covariance to be the scale times J'WJ."""
         is_one_dispersion = (
@@ -99,7 +135,7 @@ class Posterior:
     def laplace(self, data: Data[Observations], dependence: Dependence) -> Laplace:
         """The network with the root of A^-1, which a plain covariance already holds."""
         is_plain = not dependence.is_robust and self.has_plain_noise and not len(self.network.family.ancillary)
-        if is_plain and self.scale > 0:
+        if is_plain and self.scale > 0 and self.variance_errors is None:
             return Laplace(self.network, self.factor / np.sqrt(self.scale), self.intercepts)
         return linearise(self.network, data)[0]
 
@@ -126,16 +162,43 @@ def find_posterior(
         is_heteroskedastic=dispersion_model is not None,
         **noise._asdict(),
     )
-    if not dependence.is_robust and found.has_plain_noise or not 0 < np.trace(noise.residual_covariance) < np.inf:
+    if not 0 < np.trace(noise.residual_covariance) < np.inf:
         return replace(found, factor=local.root * np.sqrt(noise.scale))
+    found = replace(found, factor=_factor(local, rows, data, found, rules, dispersion_model))
+    if not network.predictor.random:
+        return found
+    is_profiled = network.family.is_quadratic and noise.is_scale_estimated
+    spare = data.nobs * network.predictor.n_outputs - local.weights_edf if is_profiled else 0
+    errors = variance_errors(local, data, noise.scale * network.inflation, spare)
+    factor = np.hstack([found.factor, errors.moves])
+    return replace(found, factor=factor, variance_errors=errors, random_edf=edf - local.weights_edf)
+
+
+def _factor(
+    local: Laplace,
+    rows: Data[Observations],
+    data: Data[Observations],
+    noise: Posterior,
+    rules: InferenceRules,
+    dispersion_model: DispersionModel | None,
+) -> Floats:
+    """The factor of the covariance. `rows` are the `data`, or a sample that stands for them."""
+    network = local.network
+    dependence = rules.dependence
+    if not dependence.is_robust and noise.has_plain_noise:
+        return local.root * np.sqrt(noise.scale)
     if not dependence.is_robust:
-        meat = assumed_meat(local, rows, found, dispersion_model)
+        meat = assumed_meat(local, rows, noise, dispersion_model)
     else:
+        local = dependence.marginal(local, rows)
+        edf = local.weights_edf if dependence.n_clusters else noise.edf
         meat = dependence.meat(local, rows, edf / len(network.family.responses), rules.jackknife)
+        if dependence.n_clusters and local.intercepts is not None:
+            meat += noise.scale * local.unseen_by_clusters(local.intercepts.coupling)
         if rules.bread != rules.information:
             local = linearise(network, data, observed=True)[0]
     meat += noise.scale * network.inflation * local.prior
-    return replace(found, factor=local.root @ square_root(local.root.T @ meat @ local.root))
+    return local.root @ square_root(local.root.T @ meat @ local.root)
 
 
 def assumed_meat(

@@ -29,6 +29,8 @@ class InferenceRules:
         Whether effects take a step against shrinkage, and variables are tested through such effects.
     use_t
         Whether intervals and tests use t and F, in place of the normal and chi-square.
+    satterthwaite
+        Whether each estimate has degrees of freedom of its own, from the errors of the random effects' covariances.
     is_maximum_likelihood
         Whether the function is linear, with nothing penalised or random, so that likelihood ratios are chi-square.
     """
@@ -40,6 +42,7 @@ class InferenceRules:
     jackknife: bool
     debias: bool
     use_t: bool
+    satterthwaite: bool
     is_maximum_likelihood: bool
 
     @classmethod
@@ -75,6 +78,7 @@ class InferenceRules:
         )
         is_least_squares = family.is_quadratic and not dependence.is_robust and isinstance(dispersion, str)
         has_few_parts = bool(dependence.n_clusters) and not is_linear_model
+        is_mixed = bool(predictor.random) and not dependence.is_robust
         return cls(
             dependence,
             dispersion,
@@ -82,6 +86,7 @@ class InferenceRules:
             bread="observed" if is_observed or is_noncanonical_glm else "expected",
             jackknife=not is_linear_model,
             debias=is_adaptive or is_penalised,
-            use_t=is_least_squares or has_few_parts if use_t is None else use_t,
+            use_t=is_least_squares or has_few_parts or is_mixed if use_t is None else use_t,
+            satterthwaite=is_mixed,
             is_maximum_likelihood=predictor.is_linear and not network.all_penalty.any(),
         )

@@ -22,6 +22,7 @@ from nnstat._util.arrays import Flags, Floats, Integers
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.design import Design
+from nnstat.fitting.arrow import Elimination
 from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.network import Network
 from nnstat.fitting.objective import Objective
@@ -29,7 +30,7 @@ from nnstat.fitting.optimiser import LINEAR_DAMPING, minimise
 from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.estimates import Estimates
 from nnstat.inference.covariance.inverses import RANK_TOLERANCE, invert
-from nnstat.inference.covariance.laplace import Intercepts, Laplace, curvature, forward_width, widened
+from nnstat.inference.covariance.laplace import Laplace, curvature, forward_width, widened
 from nnstat.inference.covariance.posterior import ScaleRule
 from nnstat.inference.covariance.thinning import enough_rows, thinned
 from nnstat.inference.debiasing.dictionary import Dictionary, Roles
@@ -133,7 +134,7 @@ class Correction:
     overlap: Floats
     remainder: Floats
     information: Floats
-    intercepts: Intercepts | None
+    intercepts: Elimination | None
     gradient: Floats
     prior: Floats
     flat: Flags
@@ -178,12 +179,13 @@ class Correction:
         scale = self.noise.scale * self.network.inflation
         found = []
         for step, meat in zip(steps, self.noise.meats([step.rho for step in steps]) if steps else ()):
-            covariance = meat.covariance + scale * step.prior
+            prior, by_level = self.noise.prior_variances(step.rho, step.prior, step.by_level)
+            covariance = meat.covariance + scale * prior
             unidentified = np.diag(step.unidentified)
             if not self.network.family.has_scale:
                 assumed = min(self.noise.scale, 1) * (step.assumed - step.unidentified)
                 covariance = _at_least(covariance, assumed, scale * unidentified)
-            estimates = Estimates(step.values, covariance, meat.df(scale * np.diag(step.prior), scale * step.by_level))
+            estimates = Estimates(step.values, covariance, meat.df(scale * np.diag(prior), scale * by_level))
             tolerance = _SINGLE_TOLERANCE if step.rho.weights.dtype == np.float32 else RANK_TOLERANCE
             found.append(
                 Corrected(estimates, scale * step.unidentified, unidentified > 0.5 * np.diag(step.assumed), tolerance)
@@ -342,11 +344,9 @@ def _approached(wider: Network, linear_terms: dict[int, int], dictionary: Dictio
 def _fixed_effects(network: Network, design: Design) -> Flags:
     """Which random intercepts stand for the dummies of a large factor, and so may be tied to any other input."""
     rows = [row for term in design.terms if term.automatic for row in network.scaling.rows_of(term.columns)]
-    random = network.predictor.random
-    outputs = network.predictor.n_outputs
-    return np.repeat([term.row in rows for term in random], [term.n_levels * outputs for term in random] or 0).astype(
-        bool
-    )
+    predictor = network.predictor
+    sizes = [where.stop - where.start for where in predictor.random_slices]
+    return np.repeat([term.row in rows for term in predictor.random], sizes or 0).astype(bool)
 
 
 def _score(network: Network, block: Observations) -> tuple[Floats, float]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnstat._util.arrays import Floats, Integers
+from nnstat._util.arrays import Flags, Floats, Integers
 from nnstat.data.base import Data, joined
 from nnstat.data.observations import Observations
 from nnstat.fitting.block import BlockEvaluation
@@ -44,6 +44,10 @@ class Representers(NamedTuple):
         places = np.flatnonzero(weights.any(axis=1))
         return cls(places, weights[places].T.astype(precision), ancillary.T.copy(), intercepts.copy())
 
+    def marginal(self, within: Flags | None) -> "Representers":
+        """Without the random effects that are `within` clusters, and so part of their noise."""
+        return self if within is None else self._replace(intercepts=self.intercepts * ~within[:, None])
+
 
 def on_outputs(batches: Sequence[Representers], part: BlockEvaluation) -> Iterator[Floats]:
     """Each batch's representers (E, m, n) on a block of rows."""
@@ -65,6 +69,7 @@ class _Residuals:
 
     network: Network
     step: Floats
+    within: Flags | None = None
 
     def scores(self, part: BlockEvaluation) -> Floats:
         return part.score - part.weighted(part.forward.jvp(self.step))
@@ -81,12 +86,14 @@ class _Residuals:
         by_ancillary = self.network.family.ancillary_scores(part.outputs, part.rows.y) * block.weights
         root = part.root * np.sqrt(scales)[:, None]
         hidden = block.columns[_UNSEEN].T if _UNSEEN in block.columns else 0
-        for rho, changes in zip(batches, on_outputs(batches, part)):
+        whole = None if self.within is None else on_outputs(batches, part)
+        for rho, changes in zip(batches, on_outputs([rho.marginal(self.within) for rho in batches], part)):
             seen = np.einsum("emn,mn->en", changes, scores)
             if len(by_ancillary):
                 seen += rho.ancillary @ by_ancillary
             whitened = np.einsum("emn,mrn->ern", changes, root)
-            yield RowInfluence(seen, whitened * hidden, np.einsum("ern,ern->en", whitened, whitened))
+            others = whitened if whole is None else np.einsum("emn,mrn->ern", next(whole), root)
+            yield RowInfluence(seen, whitened * hidden, np.einsum("ern,ern->en", whitened, others))
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +110,8 @@ class Noise:
     spare
         The residual degrees of freedom.
     laplace
-        The fit's, if the clusters' residuals were adjusted by its leverages.
+    is_stretched
+        Whether the clusters' residuals were adjusted by their leverages.
     """
 
     residuals: _Residuals
@@ -112,12 +120,23 @@ class Noise:
     scales: Floats
     is_bounded: bool
     spare: float
-    laplace: Laplace | None = None
+    laplace: Laplace
+    is_stretched: bool = False
 
     @property
     def scale(self) -> float:
         """The mean dispersion."""
         return float(self.scales.mean())
+
+    def prior_variances(self, rho: Representers, prior: Floats, by_level: Floats) -> tuple[Floats, Floats]:
+        """The prior's covariance and each random effect's share in it, where clusters show some of those effects."""
+        if not (self.dependence.n_clusters and len(by_level)):
+            return prior, by_level
+        if (within := self.residuals.within) is not None:
+            doubts = rho.intercepts[within] * np.sqrt(self.residuals.network.intercept_penalty[within])[:, None]
+            prior = prior - doubts.T @ doubts
+            by_level = by_level[~within]
+        return prior + self.laplace.unseen_by_clusters(rho.intercepts), by_level
 
     def meats(self, batches: Sequence[Representers]) -> list[Meat]:
         """The meat of each batch of estimates."""
@@ -128,14 +147,14 @@ class Noise:
             width=jacobian_width(self.residuals.network) + 3 * outputs * max(len(rho.weights) for rho in batches),
             outputs=outputs,
             is_bounded=self.is_bounded,
-            overlaps=None if self.laplace is None else lambda batch: self._overlaps(batches[batch]),
+            overlaps=(lambda batch: self._overlaps(batches[batch])) if self.is_stretched else None,
         )
         return self.dependence.influence_meats(values, self.data, self.spare)
 
     def _overlaps(self, rho: Representers) -> Floats:
-        assert self.laplace is not None
         network = self.laplace.network
         rows = self.data.whole("Leverages")
+        rho = rho.marginal(self.laplace.within)
 
         def on_block(block: Observations) -> Floats:
             part = network.evaluate(block)
@@ -153,10 +172,11 @@ def find_noise(
 ) -> Noise:
     """The noise left by the core's step. Leverages are found only for rows that are few, and so `in_memory`."""
     network = local.network
+    local = dependence.marginal(local, data)
     intercepts = local.intercepts
     step = local.root @ (local.root.T @ (gradient if intercepts is None else intercepts.reduced(gradient)))
     step = step if intercepts is None else intercepts.completed(step, gradient)
-    residuals = _Residuals(network, np.delete(step, np.s_[len(network.params) : network.n_estimates]))
+    residuals = _Residuals(network, np.delete(step, np.s_[len(network.params) : network.n_estimates]), local.within)
     edf = local.edf
     outputs = network.predictor.n_outputs
     spare = data.nobs - edf / len(network.family.responses)
@@ -166,7 +186,7 @@ def find_noise(
     scales = np.diag(estimate.residual_covariance) if has_scale else np.full(outputs, estimate.scale)
     is_bounded = not (has_scale or estimate.is_scale_estimated)
     if not in_memory:
-        return Noise(residuals, data, dependence, scales, is_bounded, spare)
+        return Noise(residuals, data, dependence, scales, is_bounded, spare, local)
     rows = data.whole("Leverages")
     rough = None if dependence.n_clusters else replace(local, root=local.root.astype(np.float32))
     scores, unseen = joined(rows, partial(_of_rows, residuals, rough), jacobian_width(network))
@@ -175,7 +195,7 @@ def find_noise(
     if estimate.dispersion_line[1]:  # the largest counts weigh most, and are the noisiest
         unseen *= np.sqrt(row_dispersions(network, rows, estimate.dispersion_line) / estimate.scale)
     rows = replace(rows, columns={_SCORES: scores.T, _UNSEEN: unseen.T})
-    return Noise(residuals, rows, dependence, scales, is_bounded, spare, local if dependence.n_clusters else None)
+    return Noise(residuals, rows, dependence, scales, is_bounded, spare, local, bool(dependence.n_clusters))
 
 
 def _of_rows(residuals: _Residuals, local: Laplace | None, block: Observations) -> Floats:

@@ -16,7 +16,7 @@ from nnstat.inference.covariance.inverses import square_root
 from nnstat.inference.covariance.posterior import Posterior
 
 
-def classical_test(posterior: Posterior, population: Population, name: str, df: float) -> Test:
+def classical_test(posterior: Posterior, population: Population, name: str, df: float, satterthwaite: bool) -> Test:
     """Test every combination of weights through which a variable can change a prediction."""
     network = posterior.network
     inputs = Inputs.holding([name], population.design, posterior.network.scaling)
@@ -40,6 +40,8 @@ def classical_test(posterior: Posterior, population: Population, name: str, df: 
     whitened = posterior.factor.T @ gradients
     if not np.isfinite(whitened).all() or not whitened.any():
         return Test()
+    if satterthwaite and np.isfinite(df) and posterior.variance_errors:
+        [df] = posterior.satterthwaite(gradients, is_joint=True)
     _, strengths, vectors = np.linalg.svd(whitened, full_matrices=False)
     ratios = (vectors @ values / strengths)[strengths > 1e-9 * strengths[0]]
     return Estimates(ratios, np.eye(len(ratios)), np.full(len(ratios), df), is_exact=True).test()

@@ -1,5 +1,7 @@
 """Tests of linear constraints on the reported weights, computed on the standardised scale, where no digits are lost."""
 
+from typing import Any
+
 import numpy as np
 from statsmodels.stats.contrast import ContrastResults
 
@@ -26,14 +28,14 @@ def raw_factor(posterior: Posterior, matrix: Floats | None = None) -> Floats:
     return np.where((posterior.identified(gradients) & ~ignored)[:, None], factor, np.nan)
 
 
-def t_test(factor: Floats, params: Floats, matrix: Floats, targets: Floats, df: float) -> ContrastResults:
+def t_test(factor: Floats, params: Floats, matrix: Floats, targets: Floats, df: Any) -> ContrastResults:
     """Test each constraint by itself, given its `raw_factor`. `df` is infinite for the normal distribution."""
     effect = matrix @ params
     errors = np.linalg.norm(factor, axis=1)
     ratios = (effect - targets) / errors
-    if df == np.inf:
-        return ContrastResults(effect=effect, statistic=ratios, sd=errors, df_denom=df, distribution="norm")
-    return ContrastResults(effect=effect, t=ratios, sd=errors, df_denom=df)
+    if np.isinf(df).all():
+        return ContrastResults(effect=effect, statistic=ratios, sd=errors, df_denom=np.inf, distribution="norm")
+    return ContrastResults(effect=effect, t=ratios, sd=errors, df_denom=np.squeeze(df)[()])
 
 
 def wald_test(factor: Floats, params: Floats, matrix: Floats, targets: Floats, df: float) -> ContrastResults:

@@ -22,6 +22,7 @@ from nnstat.search.candidate import Candidate
 from nnstat.search.criteria import advantage, criterion, edf_multiplier, gain, is_clearly_better, selection_threshold
 from nnstat.search.ensemble.members import Member, finished, grow_member, moved
 from nnstat.search.ensemble.views import Views, wide_factors
+from nnstat.search.mixed import without_random_effects, working_rows
 from nnstat.search.networks.growth import ROUNDS
 from nnstat.search.networks.refinement import Change, Solution, descend, on_all_rows
 from nnstat.search.networks.sizes import trial
@@ -50,6 +51,8 @@ class Average:
         The sizes on the members' paths.
     fallback
         Where no network was wanted, the last that was tried, which owes least to the additive model.
+    mixed
+        The additive model with its random effects, if it has any. The others then hold those in their offset.
     """
 
     objective: Objective
@@ -58,6 +61,7 @@ class Average:
     shares: Floats
     tried: list[Trial]
     fallback: Member | None = None
+    mixed: Candidate | None = None
 
     @property
     def is_plain(self) -> bool:
@@ -76,24 +80,42 @@ class Average:
         if self.fallback is None or self.additive.n_rows < len(self.objective.rows):
             return []
         additive = replace(self.additive, plan=replace(self.additive.plan, maxiter=0))
-        return [Average(self.objective, additive, [self.fallback], np.array([0.0, 1.0]), []).solution()]
+        shares = np.array([0.0, 1.0])
+        return [Average(self.objective, additive, [self.fallback], shares, [], mixed=self.mixed).solution()]
 
     def refit(self, change: Change) -> Solution:
         """The same models, settled under other weights of the rows or other bounds of the family."""
-        additive = self.additive.on(change(self.additive.evaluation.objective))
-        additive = at_fixed_smoothing(newton_step(update_smoothing(additive)))
+        start = self.mixed or self.additive
+        additive = at_fixed_smoothing(newton_step(update_smoothing(start.on(change(start.evaluation.objective)))))
         members = [
             replace(each, candidate=each.candidate.on(change(each.candidate.evaluation.objective)))
             for each in self.members
         ]
-        members = [moved(each, additive) for each in members]
+        changed = replace(self, objective=change(self.objective), members=members)
+        if self.mixed:
+            return replace(changed, mixed=additive).backfitted().solution()
+        return changed._following(additive).solution()
+
+    def backfitted(self) -> "Average":
+        """With the random effects estimated beside the networks, and the networks then fitted beside those."""
+        assert self.mixed is not None
+        fitted = descend(self._beside_networks() if self.members else self.mixed)[0]
+        evaluation = self.mixed.evaluation
+        size = evaluation.predictor.n_weights
+        params = np.hstack([evaluation.params[:, :size], fitted.evaluation.params[:, size:]])
+        mixed = self.mixed.at(Evaluation(evaluation.objective, fitted.evaluation.predictor, params))
+        return replace(self, mixed=mixed)._following(_holding(mixed, mixed, fitted))
+
+    def _following(self, additive: Candidate) -> "Average":
+        """With the members fitted again beside an additive model whose rows or weights have changed."""
+        members = [moved(each, additive) for each in self.members]
         members = [replace(each, candidate=each.candidate.update_hyperparameters().fit(ROUNDS - 1)) for each in members]
-        return replace(self, objective=change(self.objective), additive=additive, members=members).solution()
+        return replace(self, additive=additive, members=members)
 
     def solution(self) -> Solution:
         """The average as one predictor, whose additive terms are solved once more beside the networks."""
         stacks = [_scaled(member, share) for member, share in zip(self.members, self.shares[1:])]
-        additive = self._beside_networks() if stacks else self.additive
+        additive = self._beside_networks() if stacks else self.mixed or self.additive
         additive, is_converged, steps = descend(additive, None if additive.plan.recipe.backfit else 0)
         total = decays_apart(additive)
         linear, *others = total.parts
@@ -107,10 +129,10 @@ class Average:
 
     def _beside_networks(self) -> Candidate:
         """The average's additive terms, on rows whose offset holds its networks."""
-        additive = self.additive.evaluation
-        whole = additive.predictor
-        rows = additive.objective.pilot
-        params = self.shares[0] * additive.params
+        start = self.mixed or self.additive
+        whole = start.evaluation.predictor
+        rows = start.evaluation.objective.pilot
+        params = self.shares[0] * self.additive.evaluation.params
         offset = 0 if rows.offset is None else rows.offset
         for member, share in zip(self.members, self.shares[1:]):
             bias = taken_apart(member.candidate).bias
@@ -119,12 +141,31 @@ class Average:
             offset = offset + share * member.unit_outputs
         best = self.members[int(self.shares[1:].argmax())].candidate
         objective = Objective(best.evaluation.objective.family, replace(rows, offset=np.asarray(offset, rows.x.dtype)))
-        return replace(self.additive, evaluation=Evaluation(objective, whole, params), scale=best.scale, factor=None)
+        params = np.hstack([params, start.evaluation.params[:, whole.n_weights :]])
+        edf = np.array([member.candidate.edf for member in self.members])
+        plan = replace(self.additive.plan, spent=float(self.shares[1:] @ edf))
+        return replace(start, plan=plan, evaluation=Evaluation(objective, whole, params), scale=best.scale, factor=None)
 
 
 def fit_average(objective: Objective, plan: Plan) -> Average:
     """Fit the additive model, then members for as long as they can pay."""
     additive = fit_additive(objective.family, objective.rows.head(PLENTY_ROWS), plan)
+    if not additive.evaluation.predictor.random:
+        return _with_members(objective, additive)
+    mixed = descend(additive)[0]
+    average = replace(_with_members(objective, _holding(mixed, mixed, mixed)), mixed=mixed)
+    return average.backfitted() if average.members else average
+
+
+def _holding(additive: Candidate, mixed: Candidate, fitted: Candidate) -> Candidate:
+    """An additive model on the rows of `mixed`, whose offset then holds the random effects of `fitted`."""
+    rows = working_rows(fitted, mixed.evaluation.objective.pilot)
+    held = without_random_effects(additive, rows).update_hyperparameters()
+    return replace(held, precisions=additive.precisions[: len(held.precisions)])
+
+
+def _with_members(objective: Objective, additive: Candidate) -> Average:
+    plan = additive.plan
     recipe = plan.recipe
     views = Views(additive)
     members = list[Member]()

@@ -7,10 +7,11 @@ import numpy as np
 
 from nnstat._util.arrays import Flags, Floats
 from nnstat.fitting.evaluation import Evaluation
+from nnstat.fitting.objective import LEAST_NOISE
 from nnstat.fitting.optimiser import COLD_DAMPING, Descent, minimise
 from nnstat.fitting.start import maxr_start
 from nnstat.predictor.layout import join
-from nnstat.search.candidate import LEAST_NOISE, Candidate
+from nnstat.search.candidate import Candidate
 from nnstat.search.networks import units
 from nnstat.starts.basis import moments, unit_weights
 

@@ -101,6 +101,8 @@ def descend(candidate: Candidate, most: int | None = None) -> tuple[Candidate, b
         candidate.damping,
         balance=plan.balance and plan.penalty is not None,
         polish=plan.penalty is not None or _is_exactly_solved(candidate),
+        dispersion=plan.dispersion,
+        spent=plan.spent,
         report=plan.report,
     )
     candidate = replace(candidate, evaluation=descent.evaluation, damping=descent.damping)
@@ -122,6 +124,7 @@ def last_descent(objective: Objective, predictor: Predictor, params: Floats, pen
         START_DAMPING if predictor.hidden else LINEAR_DAMPING,
         balance=plan.balance,
         polish=not is_flexible,
+        dispersion=plan.dispersion,
         report=plan.report,
     )
 
@@ -133,7 +136,7 @@ def on_all_rows(solution: Solution, objective: Objective, plan: Plan) -> Solutio
     descent = last_descent(
         replace(objective, family=solution.family), predictor, total.params, total.priors[predictor.groups], plan
     )
-    total = Sum.of(predictor, descent.evaluation.params[0], total.priors)
+    total = Sum.of(descent.evaluation.predictor, descent.evaluation.params[0], total.priors)
     candidate = replace(solution.candidate, evaluation=descent.evaluation)
     return replace(
         solution, candidate=candidate, total=total, converged=bool(descent.converged[0]), steps=descent.steps

@@ -83,6 +83,10 @@ class Dependence:
 
     # Errors and tests
 
+    def marginal(self, laplace: Laplace, data: Data[Observations]) -> Laplace:
+        """The curvature with any random effects that this kind takes for part of the noise."""
+        return laplace
+
     def score_covariance(self, laplace: Laplace, data: Data[Observations], bread: Floats | None = None) -> Floats:
         """The empirical covariance of the score. `bread` is a root of A^-1 that spans it, by default `laplace`'s."""
         self._refuse("A robust covariance")

@@ -1,10 +1,12 @@
 """The CR2 adjustment of clusters' residuals for their leverage (Bell and McCaffrey, 2002)."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from nnstat._util.arrays import Floats, Integers
 from nnstat.data.base import joined
@@ -25,6 +27,7 @@ def stretched_scores(local: Laplace, rows: Observations, scores: Floats) -> tupl
         # The residuals' products with the eigenvectors follow from the score, without dividing by the information.
         whitened = np.einsum("kmgn,mgn->gk", own, scores[:, members])
         along = (whitened[:, None] @ hat_root @ vectors)[:, 0] / leverages
+        vectors = vectors[:, : len(scores) * members.shape[1]]
         shape = len(members), -1, members.shape[1]
         restored = np.einsum("gnq,gq->gn", vectors, along * ((1 - capped) ** -0.5 - 1)).reshape(shape)
         scores[:, members] += np.einsum("mrgn,grn->mgn", root, restored)
@@ -50,7 +53,10 @@ def overlaps(local: Laplace, weights: Floats, rows: Observations) -> Floats:
         zip(batch.members, batch.hat_root, batch.leverages, batch.vectors) for batch in batches
     ):
         estimates = np.flatnonzero(is_notable[:, rows.clusters[kept[members[0]]]])
-        along = weights[estimates][..., kept[members]].reshape(len(estimates), -1) @ vectors
+        along = (
+            weights[estimates][..., kept[members]].reshape(len(estimates), -1)
+            @ vectors[: weights.shape[1] * len(members)]
+        )
         stretched = along / np.sqrt(1 - np.minimum(leverages, MOST_LEVERAGE)) * (leverages <= MOST_LEVERAGE)
         for estimate, projection in zip(estimates, stretched @ (hat_root @ vectors).T):
             projections[estimate].append(projection)
@@ -65,11 +71,12 @@ class _ClusterHats(NamedTuple):
     ----------
     members : (g, n)
     jacobian : (k, m, g, n)
-        Whitened by the root of A^-1.
+        That of the marginal model, whitened by the root of A^-1.
     root : (m, r, g, n)
         Of the rows' information.
-    hat_root : (g, k, r * n)
-    leverages, vectors : (g, q) and (g, r * n, q)
+    hat_root : (g, k, r * n + effects)
+        The prior of a random effect within a cluster is one more observation of it (Henderson, 1950).
+    leverages, vectors : (g, q) and (g, r * n + effects, q)
         The blocks' eigenvalues and their vectors, which are zero where those are negligible.
     """
 
@@ -85,20 +92,50 @@ def _cluster_hats(local: Laplace, rows: Observations) -> Iterator[_ClusterHats]:
     network = local.network
     assert rows.clusters is not None
 
-    def whitened(block: Observations) -> Floats:
+    def whitened(laplace: Laplace, block: Observations) -> Floats:
         part = network.evaluate(block)
-        return local.whitened(part.forward, each_output(part.outputs)).reshape(-1, len(part.outputs), len(block))
+        return laplace.whitened(part.forward, each_output(part.outputs)).reshape(-1, len(part.outputs), len(block))
 
-    jacobian = joined(rows, whitened, jacobian_width(network))
+    jacobian = joined(rows, partial(whitened, local), jacobian_width(network))
+    marginal = (
+        jacobian if local.within is None else joined(rows, partial(whitened, local.marginal), jacobian_width(network))
+    )
+    owners = np.zeros(0, int) if local.within is None else _owners(local, rows)
     roots = joined(rows, lambda block: network.evaluate(block).root)
     sizes = np.bincount(rows.clusters)[rows.clusters]
     order = np.lexsort([rows.clusters, sizes])
     for alike in np.split(order, np.flatnonzero(np.diff(sizes[order])) + 1):
         members = alike.reshape(-1, sizes[alike[0]])
-        own = jacobian[:, :, members]
         root = roots[:, :, members]
-        hat_root = np.einsum("kmgn,mrgn->gkrn", own, root).reshape(len(members), len(own), -1)
-        yield _ClusterHats(members, own, root, hat_root, *_eigen(hat_root))
+        hat_root = np.einsum("kmgn,mrgn->gkrn", jacobian[:, :, members], root).reshape(len(members), len(jacobian), -1)
+        if local.within is not None:
+            hat_root = np.dstack([hat_root, _prior_rows(local, owners, rows.clusters[members[:, 0]])])
+        yield _ClusterHats(members, marginal[:, :, members], root, hat_root, *_eigen(hat_root))
+
+
+def _owners(local: Laplace, rows: Observations) -> Integers:
+    """The cluster that each random effect lies within, or -1."""
+    network = local.network
+    assert rows.clusters is not None and local.within is not None
+    used = rows.counts > 0
+    owners = []
+    for term in network.predictor.random:
+        by_level = np.full(term.n_levels + 1, -1)  # the last is for missing levels
+        by_level[network.levels(term, rows.exog)[used]] = rows.clusters[used]
+        owners.append(by_level[:-1].repeat(term.width * network.predictor.n_outputs))
+    return np.where(local.within, np.concatenate(owners), -1)
+
+
+def _prior_rows(local: Laplace, owners: Integers, clusters: Integers) -> Floats:
+    """The whitened Jacobian (g, k, effects) of the priors within some clusters, which are sorted. Zeros pad it."""
+    assert local.intercepts is not None
+    effects = np.flatnonzero(np.isin(owners, clusters))
+    places = np.searchsorted(clusters, owners[effects])
+    ranks = pd.Series(places).groupby(places).cumcount().to_numpy()
+    found = np.zeros((len(clusters), local.root.shape[1], ranks.max(initial=-1) + 1))
+    roots = np.sqrt(local.network.intercept_penalty[effects])
+    found[places, :, ranks] = -roots[:, None] * (local.intercepts.coupling[effects] @ local.root)
+    return found
 
 
 def _eigen(factors: Floats) -> tuple[Floats, Floats]:

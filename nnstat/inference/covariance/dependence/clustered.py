@@ -79,6 +79,9 @@ class Clustered(Dependence):
         """The covariance (k, k) of the sum of clusters' totals (k, clusters), as `data.cluster_sums` yields them."""
         return added(chunk @ chunk.T for chunk in totals)
 
+    def marginal(self, laplace: Laplace, data: Data[Observations]) -> Laplace:
+        return laplace.for_clusters(data.head(len(data))) if len(self.codes) == 1 else laplace
+
     def score_covariance(self, laplace: Laplace, data: Data[Observations], bread: Floats | None = None) -> Floats:
         totals = data.cluster_sums(lambda block: laplace.scores(laplace.network.evaluate(block)), len(laplace.root))
         return self.covariance_of_total(totals, data)

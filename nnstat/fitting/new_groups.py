@@ -1,0 +1,107 @@
+"""The random effects of levels that a fit has not seen, and averages over them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import numpy as np
+from scipy.stats import qmc
+
+from nnstat._util.arrays import Floats
+from nnstat._util.quadrature import hermite_rule
+from nnstat.families.readout import Readout
+from nnstat.fitting.network import Network
+from nnstat.predictor.random import RandomTerm
+
+_REACH = 6  # in standard deviations
+_MOST_NODES = 256
+
+
+@dataclass(frozen=True, eq=False)
+class NewGroups:
+    """Random terms, with the covariance (inputs, inputs) of the coefficients that each has for a level."""
+
+    terms: tuple[RandomTerm, ...]
+    covariances: tuple[Floats, ...]
+
+    @classmethod
+    def of(cls, network: Network, scale: float) -> "NewGroups":
+        """Those of a network, given its dispersion."""
+        predictor = network.predictor
+        variances = [scale * network.inflation / network.all_penalty[where.start] for where in predictor.random_slices]
+        terms = tuple(term.at_mean() for term in predictor.random)
+        return cls(terms, tuple(variance * term.factor @ term.factor.T for term, variance in zip(terms, variances)))
+
+    def sds(self, x: Floats) -> Floats | None:
+        """The standard deviation (n,) that new levels add to each output; None if no row has a new level."""
+        if not any((x[term.row] < 0).any() for term in self.terms):
+            return None
+        variances = np.zeros(x.shape[1])
+        for term, covariance in zip(self.terms, self.covariances):
+            variances += np.sum(x[term.inputs] * (covariance @ x[term.inputs]), axis=0) * (x[term.row] < 0)
+        return np.sqrt(np.maximum(variances, 0))
+
+
+@cache
+def averaging_rule(n_outputs: int, step: float = 0.5) -> tuple[Floats, Floats]:
+    """Standard normal nodes (K, outputs) and their weights.
+
+    For one output it is the trapezoid rule with this `step`, which unlike Gauss's stays exact for a steep logistic.
+    """
+    if n_outputs == 1:
+        nodes = np.arange(-_REACH, _REACH + step / 2, step)
+        return nodes[:, None], np.exp(-(nodes**2) / 2) / np.exp(-(nodes**2) / 2).sum()
+    if n_outputs <= 3:
+        return hermite_rule(n_outputs, int((_MOST_NODES + 0.5) ** (1 / n_outputs)))
+    half = qmc.MultivariateNormalQMC(np.zeros(n_outputs), seed=0).random(_MOST_NODES // 2)
+    return np.vstack([half, -half]), np.full(_MOST_NODES, 1 / _MOST_NODES)
+
+
+@dataclass(frozen=True, eq=False)
+class MarginalReadout(Readout):
+    """A readout that is averaged over the random effects of new levels: a population average, as in a GEE.
+
+    Its `linked` values are still those of a level whose effects are zero.
+
+    Attributes
+    ----------
+    groups
+    sds
+        Those of `groups`, once the rows are known.
+    """
+
+    groups: NewGroups | None = None
+    sds: Floats | None = None
+
+    @cached_property
+    def _conditional(self) -> Readout:
+        return Readout(self.family, self.which, given=self.given)
+
+    def on_rows(self, x: Floats) -> Readout:
+        assert self.groups is not None
+        readout = super().on_rows(x)
+        assert isinstance(readout, MarginalReadout)
+        return readout if (sds := self.groups.sds(x)) is None else replace(readout, sds=sds)
+
+    def _average(self, function: Callable[[Floats], Floats], outputs: Floats) -> Floats:
+        if self.sds is None:
+            return function(outputs)
+        nodes = zip(*averaging_rule(len(outputs)))
+        first, *others = (weight * function(outputs + node[:, None] * self.sds) for node, weight in nodes)
+        return sum(others, first)
+
+    def _divisor(self, outputs: Floats) -> Floats | float:
+        return self._average(self._conditional.values, outputs) if self.logarithm else 1.0
+
+    def values(self, outputs: Floats) -> Floats:
+        values = self._average(self._conditional.values, outputs)
+        return np.log(np.abs(values)) if self.logarithm else values
+
+    def slopes(self, outputs: Floats) -> Floats:
+        return self._average(self._conditional.slopes, outputs) / self._divisor(outputs)
+
+    def ancillary_slopes(self, outputs: Floats) -> Floats:
+        return self._average(self._conditional.ancillary_slopes, outputs) / self._divisor(outputs)
+
+    def linked(self, outputs: Floats) -> tuple[Floats, Floats, Floats]:
+        return self._conditional.linked(outputs)

@@ -1,0 +1,125 @@
+"""The errors of the random effects' estimated covariances, and the degrees of freedom that follow from them.
+
+They are held as k independent changes of one standard error each, so the variance that they give to any smooth function
+is the sum of the squares of its k changes.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nnstat._util.arrays import Floats
+from nnstat.data.base import Data
+from nnstat.data.observations import Observations
+from nnstat.fitting.network import Network
+from nnstat.fitting.new_groups import NewGroups
+from nnstat.fitting.variance_components import VarianceScore, inverse_root
+from nnstat.inference.covariance.laplace import Laplace
+
+
+@dataclass(frozen=True, eq=False)
+class VarianceErrors:
+    """The k changes.
+
+    Attributes
+    ----------
+    changes
+        For each term (k, q, q): of the covariance of u, which is I in units of the dispersion.
+    log_scale : (k,)
+        Of the logarithm of the dispersion.
+    moves : (P, k)
+        Of the network's estimates. In the gaussian family those are orthogonal to the covariances, and these are zero.
+    """
+
+    changes: list[Floats]
+    log_scale: Floats
+    moves: Floats
+
+    def of_covariances(self, network: Network, scale: float) -> list[Floats]:
+        """The changes (k, inputs, inputs) in each term's `NewGroups.covariances`."""
+        predictor = network.predictor
+        found = []
+        for term, where, changes in zip(predictor.random, predictor.random_slices, self.changes):
+            relative = changes + self.log_scale[:, None, None] * np.eye(term.width)
+            variance = scale * network.inflation / network.all_penalty[where.start]
+            found.append(variance * term.factor @ relative @ term.factor.T)
+        return found
+
+    def shifted(self, network: Network, scale: float, length: float) -> list[NewGroups]:
+        """The covariances after this share of each change."""
+        groups = NewGroups.of(network, scale)
+        return [
+            replace(
+                groups, covariances=tuple(own + length * change for own, change in zip(groups.covariances, changes))
+            )
+            for changes in zip(*self.of_covariances(network, scale))
+        ]
+
+    def of_variances(self, network: Network, scale: float, variances: Floats, representers: Floats) -> Floats:
+        """The changes (k, E) in the variances ``scale * g'A^-1 g``, given the effects' part (effects, E) of A^-1 g."""
+        found = np.outer(self.log_scale, variances)
+        parts = network.predictor.random_parts(representers.T * np.sqrt(scale * network.intercept_penalty))
+        for changes, part in zip(self.changes, parts):
+            found += np.einsum("kij,eij->ke", changes, np.einsum("elim,eljm->eij", part, part))
+        return found
+
+
+def variance_errors(local: Laplace, data: Data[Observations], scale: float, spare: float) -> VarianceErrors:
+    """Invert the information about the covariances. `spare` is as `VarianceScore` has it."""
+    network = local.network
+    assert local.intercepts is not None
+    parts = network.intercepts, network.intercept_penalty, scale, local.intercepts
+    score = VarianceScore(network.predictor, *parts, local.root, local.root, spare)
+    information = score.information.copy()
+    slopes = np.zeros((network.n_estimates, len(information)))
+    if network.predictor.random[0].nodes is not None:
+        count = len(network.predictor.random[0].pairs)
+        observed, moves = _by_louis(local, data, scale, score.directions[0][:count])
+        exact = information.copy()
+        exact[:count, :count] = observed
+        # Where a variance is zero the likelihood need not be concave, and the estimates do not depend on it.
+        lengths = np.sqrt(np.diag(information))
+        if np.linalg.eigvalsh(np.nan_to_num(exact / np.outer(lengths, lengths)))[0] > 0 and not score.is_singular[0]:
+            information = exact
+            slopes[:, :count] = moves
+    root = inverse_root(information)
+    changes = [np.einsum("ek,eij->kij", root[: len(each)], each) for each in score.directions]
+    return VarianceErrors(changes, root[-1] if spare else np.zeros(root.shape[1]), slopes @ root)
+
+
+def _by_louis(local: Laplace, data: Data[Observations], scale: float, directions: Floats) -> tuple[Floats, Floats]:
+    """The first term's observed information with the estimates profiled out, and their slopes by its covariance.
+
+    By Louis (1982), it is the complete data's information less the posterior variance of their score t = u'E u / 2.
+    Likewise the estimates' score changes by its posterior covariance with t.
+    """
+    network = local.network
+    predictor = network.predictor
+    term = predictor.random[0]
+    assert term.nodes is not None and local.intercepts is not None
+    offsets, weights = term.nodes
+    effects = (predictor.random_parts(network.intercepts)[0][:, None] + offsets) * np.sqrt(
+        network.intercept_penalty[0] / scale
+    )
+    moved = np.einsum("eij,lkjm->elkim", directions, effects)
+    scores = np.einsum("elkim,lkim->elk", moved, effects) / 2
+    scores -= np.einsum("elk,lk->el", scores, weights)[:, :, None]
+    traces = np.einsum("eij,fji->ef", directions, directions) * term.n_levels * predictor.n_outputs / 2
+    complete = np.einsum("elkim,flkim->ef", moved * weights[:, :, None, None], moved) - traces
+    missing = np.einsum("elk,flk->ef", scores * weights, scores)
+
+    def covariance_with(score: Floats) -> Floats:
+        signed = replace(term, nodes=term.nodes._replace(weights=weights * score))  # type: ignore[union-attr]
+        tilted = replace(network, predictor=replace(predictor, random=(signed, *predictor.random[1:])))
+
+        def on_block(block: Observations) -> Floats:
+            part = tilted.evaluate(block)
+            by_ancillary = part.likelihood.ancillary_scores(part.outputs, part.rows.y) @ block.weights
+            return np.insert(part.gradient(), len(network.params), by_ancillary)
+
+        return data.sum(on_block)
+
+    gradients = np.column_stack([covariance_with(each) for each in scores])
+    gradients[network.n_estimates :][: effects[:, 0].size] = 0  # the first term's effects are integrated out
+    moves = local.root @ (local.root.T @ local.intercepts.reduced(gradients))
+    return complete - missing - gradients.T @ local.intercepts.completed(moves, gradients) / scale, moves

@@ -1,0 +1,28 @@
+"""Format 2's random intercepts, as today's random effects."""
+
+from typing import Any
+
+import numpy as np
+
+
+def with_width(values: dict[str, Any]) -> dict[str, Any]:
+    """A random term held one posterior variance for each level and output."""
+    variances = values.get("variances")
+    if variances is None or variances.ndim > 2:
+        return values
+    return values | {"variances": variances[:, None, None]}
+
+
+def with_first_blocks(values: dict[str, Any]) -> dict[str, Any]:
+    """The inverse was ``first' first + (root @ rest)' (root @ rest)``, with both `first` and `rest` sparse."""
+    if "shapes" in values:
+        return values
+    size = values["first"].shape[0]
+    roots = values["first"][:, :size]
+    width = int(np.diff(roots.indptr).max())
+    blocks = (roots.T @ roots).tobsr((width, width)).data
+    found = {"shapes": ((len(blocks), width),), "first": blocks}
+    if not len(root := values["root"]):
+        return found
+    others = {"follow": -values["rest"][:, :size].T.tocsr(), "root": root}
+    return found | others | {"shapes": (*found["shapes"], (len(root) // width, width))}
