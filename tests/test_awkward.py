@@ -163,7 +163,7 @@ def test_separated_classes(data, response, hidden):
     [
         ("y ~ z", lambda d: d.assign(z=d.z.round(1).astype(str).str.replace(".", ",")), {}, "'z'.*decimal"),
         ("y ~ z", lambda d: d.assign(z=d.z.astype(object).mask(d.site == 3, "n/a")), {}, "'z'.*n/a"),
-        ("y ~ z", lambda d: d.assign(z=pd.to_datetime(d.site, unit="D")), {}, "'z' holds dates"),
+        ("y ~ z", lambda d: d.assign(y=pd.to_datetime(d.site, unit="D")), {}, "'y' holds dates"),
         ("y ~ z", lambda d: d.assign(y=d.y / d.site), {}, "'y' holds infinite"),
         ("y ~ zz", None, {}, "no column 'zz'"),
         ("y ~ id", lambda d: d.assign(id=[f"no. {i}" for i in d.index]), {}, "'id'.*identifier"),

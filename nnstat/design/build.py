@@ -34,6 +34,7 @@ from nnstat.design.intake import (
     read_row_data,
     restore_dtypes,
     taken_as_they_are,
+    time_origins,
 )
 from nnstat.design.marks import kinds_of_columns, slopes_of_columns
 from nnstat.design.response import learn_response
@@ -102,7 +103,7 @@ def from_formula(
         parsed = restore_dtypes(parsed, table, data.rows)
         fields = {"formula": formula, "named_row_data": named, "keeps_missing": missing == "keep"}
         design, sample = _build(parsed, data, table, check_size, hidden, True, fields)
-    _warn_of_codes(sample, data)
+    _warn_of_codes(design, sample, data)
     return (design, sample) if pilot is None else pilot.completed(design, sample)
 
 
@@ -157,7 +158,7 @@ def from_arrays(
     with explaining(data.dropped):
         labelled = rows.indexed or is_named or left_is_named
         design, sample = _build(parsed, data, right, check_size, hidden, labelled, fields)
-    _warn_of_codes(sample, data)
+    _warn_of_codes(design, sample, data)
     return design, sample
 
 
@@ -219,7 +220,9 @@ def _build(
         if item.factor.levels is not None:
             refuse_identifier(Coded(item.values, item.factor.levels), item.factor.name)
     counts = data.counts if fields["keeps_missing"] else None
-    right = RightSide(parsed.terms, data.inputs, counts, pool_long_factors=hidden is None)
+    right = RightSide(
+        parsed.terms, data.inputs, time_origins(data.inputs, table), counts, pool_long_factors=hidden is None
+    )
     response, endog = learn_response(left, described, data.responses)
     absent = data.weightless_levels(
         [*(item.values for item in left if not item.is_numeric), *right.level_codes()], endog
@@ -273,9 +276,9 @@ def constant_weights(matrix: Floats) -> Floats:
     return np.linalg.lstsq(matrix / sizes, np.ones(len(matrix)), rcond=None)[0] / sizes
 
 
-def _warn_of_codes(sample: Sample, data: UsedColumns) -> None:
+def _warn_of_codes(design: Design, sample: Sample, data: UsedColumns) -> None:
     for name, column in (data.responses | data.inputs).items():
-        if isinstance(column, Coded):
+        if isinstance(column, Coded) or name in design.times:
             continue
         values = sample.exog[:, sample.shared[name]] if name in sample.shared else column  # contiguous, so quicker
         for code in likely_codes(values):

@@ -16,6 +16,7 @@ from nnstat.design.frames.columns import Column, all_finite, check_row_data, fin
 from nnstat.design.frames.newdata import NewRows, match_names, match_positions
 from nnstat.design.frames.sample import explaining, total_offset
 from nnstat.design.frames.tables import DataTable, RowIndex, array_table, some
+from nnstat.design.frames.times import Origin
 from nnstat.design.frames.variables import Variable, variables_frame
 from nnstat.design.response import Response
 from nnstat.terms.term import Term
@@ -103,6 +104,11 @@ class Design:
         return self.layout.index(None) if None in self.layout and self._is_identity else 0
 
     @cached_property
+    def times(self) -> dict[str, Origin]:
+        """The origin of each variable that is a date or a duration."""
+        return {name: variable.origin for name, variable in self.variables.items() if variable.origin is not None}
+
+    @cached_property
     def shared(self) -> dict[str, int]:
         """The column of the design matrix for each variable that stands in it unchanged."""
         found: dict[str, int] = {}
@@ -135,6 +141,7 @@ class Design:
         table, array, labelled = self._match(data)
         row_data = self._read_row_data(table, {"offset": offset, "exposure": exposure})
         is_ready = array is not None and self._is_identity and array.dtype.kind in "fiub" and all_finite(array)
+        is_ready = is_ready and not self.times
         columns = {} if is_ready else {name: self._read_variable(name, table[name]) for name in self.variables}
         needed = {name: self.variables[name].filled(column) for name, column in columns.items()}
         needed = {name: column for name, column in needed.items() if not self.variables[name].grouping}

@@ -22,6 +22,7 @@ from nnstat.design.frames.columns import (
 )
 from nnstat.design.frames.tables import DataTable, RowIndex
 from nnstat.design.frames.text import refuse_missing_marks
+from nnstat.design.frames.times import Origin, find_origin, to_days
 from nnstat.design.right_side import grouping_variables
 
 _TEXT = ("string", "mixed", "mixed-integer")
@@ -51,6 +52,8 @@ def keep_numbers_numeric(parsed: Formula, table: DataTable, rows: RowIndex) -> F
     changes: dict[Source, Source] = {}
     for name in taken_as_they_are(parsed.inputs).intersection(parsed.inputs):
         values = rows.pick(table[name])
+        if find_origin(values) is not None:
+            raise ValueError(f"{name!r} holds times, which cannot be both levels and days. Copy it to another column.")
         if pd.api.types.infer_dtype(values) != "string" and not isinstance(normalise(values, name), Coded):
             changes[name] = Expression(name, "_column_0.astype(float)", (name,), {})
     terms = [old if old.kind.groups_rows else new for old, new in zip(parsed.terms, parsed.substitute(changes).terms)]
@@ -89,9 +92,17 @@ def read_inputs(parsed: Formula, table: DataTable, rows: RowIndex) -> dict[str, 
         values = rows.pick(table[name])
         if name in texts and name not in labels:
             columns[name] = _text(values, name)
+        elif name not in labels | groups and (origin := find_origin(values)) is not None:
+            columns[name] = to_days(values, origin, name)
         else:
             columns[name] = normalise(values, name, name in labels or name in groups, may_be_codes=name not in numbers)
     return columns
+
+
+def time_origins(columns: Mapping[str, Column], table: DataTable) -> dict[str, Origin]:
+    """The origin of each of the inputs that were read as days."""
+    found = {name: find_origin(table[name]) for name, column in columns.items() if not isinstance(column, Coded)}
+    return {name: origin for name, origin in found.items() if origin is not None}
 
 
 def _taken_as_numbers(parsed: Formula) -> set[str]:

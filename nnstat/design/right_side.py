@@ -11,6 +11,7 @@ from nnstat.design.formulas.coding import reference_level, uses_dummies
 from nnstat.design.formulas.factors import Factor, Learnt, learn_factor, learn_groups
 from nnstat.design.formulas.parser import Product, Source, is_direct
 from nnstat.design.frames.columns import Coded, Column, refuse_identifier
+from nnstat.design.frames.times import Origin
 from nnstat.design.frames.variables import Variable
 from nnstat.design.random_slopes import merged, slope_columns
 from nnstat.terms import Curve, Kind, Linear, Random, RandomSlope, Unmarked
@@ -41,11 +42,21 @@ class RightSide:
     """
 
     def __init__(
-        self, products: Sequence[Product], columns: Mapping[str, Column], counts: Floats | None, pool_long_factors: bool
+        self,
+        products: Sequence[Product],
+        columns: Mapping[str, Column],
+        origins: Mapping[str, Origin],
+        counts: Floats | None,
+        pool_long_factors: bool,
     ) -> None:
-        """`counts` are the observations in each row, and are given only if the columns may have gaps."""
+        """`origins` are those of the columns that hold times.
+
+        `counts` are the observations in each row, and are given only if the columns may have gaps.
+        """
         self._columns = columns
         self.variables = {name: Variable.describe(name, column, counts) for name, column in columns.items()}
+        for name, origin in origins.items():  # two dates are no dummy: their effect is per day too
+            self.variables[name] = replace(self.variables[name], levels=None, origin=origin)
         self.learnt: list[Learnt] = []
         self.terms: dict[tuple[int, ...], Kind] = {}
         self._positions: dict[Source, int] = {}

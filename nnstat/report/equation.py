@@ -11,6 +11,7 @@ from nnstat.core.mixed import fitted_groupings
 from nnstat.core.options import whole_number
 from nnstat.core.parameters import matrices
 from nnstat.design.formulas.expressions import is_bare
+from nnstat.design.frames.times import describe_days
 from nnstat.families import Family
 from nnstat.predictor.features import Definition
 from nnstat.report.markup import one_line
@@ -92,6 +93,8 @@ def equation(analysis: Analysis, digits: int | None = None) -> str:
     for name, variable in design.variables.items():
         if variable.fill is not None and not variable.categorical:
             lines.insert(0, f"# a missing {one_line(name)} counts as {variable.fill!r}")
+    for name, origin in design.times.items():
+        lines.insert(0, f"# {one_line(name)} is {describe_days(origin)}")
     if any("logistic(" in line for line in lines):
         lines.insert(0, "# logistic(t) = 1/(1 + exp(-t))")
     return "\n".join(lines)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from nnstat.core.analysis import Analysis
+from nnstat.design.frames.times import describe_days
 from nnstat.report import markup
 from nnstat.report.structure import Structure
 
@@ -49,6 +50,8 @@ def _data(analysis: Analysis) -> Iterator[str]:
     for term in design.terms:
         if term.automatic:
             yield f"{term.name} has many levels, so it is a random term. For fixed effects, write linear({term.name})."
+    for name, origin in design.times.items():
+        yield f"{name} is {describe_days(origin)}, so its effect is per day."
     if "exposure" in design.offsets:
         yield "Effects are per unit of exposure. For rate ratios, use get_margeff(which='linear').summary(exp=True)."
     if not design.k_constant and analysis.family.is_normal:

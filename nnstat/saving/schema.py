@@ -177,7 +177,7 @@ SCHEMA = {
         pack=packing.pack_term,
         unpack=packing.unpack_term,
     ),
-    "variable": Entry(Variable, "name levels categorical order fill has_gaps grouping"),
+    "variable": Entry(Variable, "name levels categorical order fill has_gaps grouping origin"),
     "factor": Entry(Factor, "name variables expression levels role"),
     "part": Entry(CodedFactor, "factor width coding"),
     "expression": Entry(Expression, "name code variables constants states", pack=packing.with_submodules),

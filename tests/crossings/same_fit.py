@@ -65,7 +65,7 @@ def units_of_inputs_change_nothing(case):
     only_if(set(factors) & set(case.crossing.variables))
     data = case.data.assign(**{name: factor * case.data[name] for name, factor in factors.items()})
     # A product or a square of a shifted input is another column, and so another penalised model.
-    if not any(":x" in term or "||" in term for term in case.crossing.terms):
+    if not any(":x" in term or "||" in term or "x, by=" in term for term in case.crossing.terms):
         data["x"] += 3 * data.x.std()
     found = answers(case.varied(data).fit, data.loc[case.new_rows.index])
     effects = found["effects"]

@@ -13,6 +13,7 @@ from nnstat.design.formulas.parser import Formula, Product, Source
 from nnstat.design.frames.columns import Coded, Column, factorise, holds_numbers, numbers
 from nnstat.design.frames.contents import occurrences
 from nnstat.design.frames.tables import unlabelled
+from nnstat.design.frames.times import find_origin, to_days
 
 _MEMBERS = 8  # of each level, so that no column of the design is constant by chance
 _OUTCOME_MEMBERS = 100  # or a few rows of a rare event would seem to be separated from the rest
@@ -51,18 +52,18 @@ def covering_rows(frame: pd.DataFrame, parsed: Formula, labels: Collection[str],
     return np.unique(np.concatenate(found))
 
 
-def _column(series: pd.Series, is_labels: bool) -> Column | None:
+def _column(series: pd.Series, is_labels: bool) -> Column:
     values = unlabelled(series)
     name = str(series.name)
     if not is_labels and holds_numbers(values):
         return numbers(values, name)
-    if not is_labels and values.dtype.kind in "mM":  # any one row is enough to refuse it
-        return None
+    if not is_labels and (origin := find_origin(values)) is not None:
+        return to_days(values, origin, name)
     column = factorise(values, name)
     if len(column.levels) > _MOST_LEVELS:
         raise ValueError(
             f"{name!r} has over {_MOST_LEVELS:,} different labels, which is too many for a factor. If they are "
-            "numbers or dates, convert the column to numbers. Otherwise leave it out, or group its levels."
+            "numbers or dates, convert the column to that dtype. Otherwise leave it out, or group its levels."
         )
     return column
 

@@ -24,6 +24,7 @@ from nnstat.design.frames.contents import Hashes, occurrences, row_hashes, row_k
 from nnstat.design.frames.sample import Sample
 from nnstat.design.frames.selection import check_missing, describe_dropped
 from nnstat.design.frames.tables import DataTable, unlabelled
+from nnstat.design.frames.times import find_origin
 from nnstat.design.right_side import MOST_DUMMIES
 
 MOST_ROWS = 250_000
@@ -190,6 +191,8 @@ def _merged_matches(wanted: pd.Series, matches: list[pd.DataFrame]) -> pd.DataFr
 
 def _width(frame: pd.DataFrame, parsed: Formula, labels: Collection[str], pools: bool) -> int:
     """Roughly, the number of columns that the design will have."""
-    levels = {n: frame[n].nunique() if n in labels or not holds_numbers(unlabelled(frame[n])) else 1 for n in frame}
+    columns = {name: unlabelled(frame[name]) for name in frame}
+    numbers = {name for name, values in columns.items() if holds_numbers(values) or find_origin(values) is not None}
+    levels = {name: 1 if name in numbers and name not in labels else frame[name].nunique() for name in frame}
     widths = [math.prod(levels[name] for name in term.variables) for term in parsed.terms if not term.kind.groups_rows]
     return 1 + sum(1 if pools and width > MOST_DUMMIES else width for width in widths)

@@ -1,8 +1,8 @@
 """The dtype in which a formula's code sees each column.
 
 Variables are held as float64 or as labels. The rule is that code sees a column as it was given, except that arithmetic
-sees numbers: text and categories that spell numbers are converted where the code computes with them. Where that is, is
-read from the code's syntax. `overflow.py` keeps the arithmetic of integers right.
+sees numbers: text and categories that spell numbers are converted where the code computes with them, and times are
+days in code that does nothing else. This is read from the syntax. `overflow.py` keeps the arithmetic of integers right.
 """
 
 import ast
@@ -16,8 +16,9 @@ import pandas as pd
 
 from nnstat.design.formulas.expressions import Expression
 from nnstat.design.formulas.factors import as_column
-from nnstat.design.formulas.overflow import LONGEST
 from nnstat.design.frames.columns import Coded, factorise
+from nnstat.design.frames.tables import EXACT_INTEGERS
+from nnstat.design.frames.times import find_origin, is_time
 
 
 def seen_as_given(expression: Expression) -> set[str]:
@@ -37,6 +38,10 @@ def with_given_dtypes(expression: Expression, given: Mapping[str, Any]) -> Expre
             key = f"_categories_{expression.variables.index(name)}"
             constants[key] = factorise(values, name).levels
             node.id = f"_as_category({node.id}, {key})"
+        elif (origin := find_origin(values)) is not None and not _is_all_arithmetic(expression):
+            key = f"_origin_{expression.variables.index(name)}"
+            constants[key] = origin
+            node.id = f"_as_times({node.id}, {key})"
         elif pd.api.types.infer_dtype(values) == "integer":
             node.id = f"_as_integers({node.id})"
         elif str(values.dtype).lower() in ("float32", "float[pyarrow]") and isinstance(parent, ast.Compare):
@@ -69,6 +74,16 @@ def _is_arithmetic(node: ast.AST, expression: Expression) -> bool:
     return computes and not any(_is_text(operand, expression) for operand in ast.iter_child_nodes(node))
 
 
+def _is_all_arithmetic(expression: Expression) -> bool:
+    """Whether the code needs nothing of a time but its days: it reads no attribute of one, and holds no other time."""
+    for node in ast.walk(ast.parse(expression.code)):
+        if isinstance(node, ast.Attribute) and "_column_" in ast.unparse(node):
+            return False
+        if isinstance(node, ast.Call | ast.BinOp | ast.Compare) and not _is_arithmetic(node, expression):
+            return False
+    return not any(map(is_time, expression.constants.values()))
+
+
 def _is_text(node: ast.AST, expression: Expression) -> bool:
     if isinstance(node, ast.List | ast.Tuple | ast.BinOp):
         return any(_is_text(part, expression) for part in ast.iter_child_nodes(node))
@@ -79,7 +94,7 @@ def _is_text(node: ast.AST, expression: Expression) -> bool:
 def _refuse_lost_digits(expression: Expression, restored: Expression, given: Mapping[str, Any]) -> None:
     """Refuse code whose result depends on the last digits of integers that float64 cannot hold."""
     whole = [name for name in expression.variables if pd.api.types.infer_dtype(given[name]) == "integer"]
-    long = [name for name in whole if pd.Series(given[name]).abs().max() > LONGEST]
+    long = [name for name in whole if pd.Series(given[name]).abs().max() > EXACT_INTEGERS]
     if not long:
         return
     exact = pd.DataFrame({name: given[name] for name in expression.variables}).dropna()

@@ -17,9 +17,10 @@ import pandas as pd
 import patsy.builtins
 
 from nnstat.design.formulas import transforms
-from nnstat.design.formulas.overflow import GUARDS, LONGEST, compile_guarded
+from nnstat.design.formulas.overflow import GUARDS, compile_guarded
 from nnstat.design.formulas.user_code import by_value, submodules
-from nnstat.design.frames.tables import DataTable, no_column
+from nnstat.design.frames.tables import EXACT_INTEGERS, DataTable, no_column
+from nnstat.design.frames.times import Origin, from_days
 from nnstat.terms import MARKS
 
 _BUILTINS = vars(builtins) | {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
@@ -89,7 +90,7 @@ class Expression:
     def _run(self, columns: list[pd.Series], call: Callable[..., Any]) -> Any:
         names = {name: _BUILTINS[name] for name in self._compiled.co_names if name in _BUILTINS} | self.constants
         names = {name: partial(call, v) if transforms.is_stateful(v) else v for name, v in names.items()}
-        names |= GUARDS | {"_as_integers": _as_integers, "_as_category": _as_category}
+        names |= GUARDS | {"_as_integers": _as_integers, "_as_category": _as_category, "_as_times": _as_times}
         try:
             with np.errstate(all="ignore"):  # what is not finite is refused afterwards, by name
                 return eval(self._compiled, names | {f"_column_{j}": column for j, column in enumerate(columns)})
@@ -106,7 +107,14 @@ def _unpickled(content: bytes) -> Expression:
 
 def _as_integers(column: pd.Series) -> pd.Series:
     values = column.to_numpy()
-    return column.astype(np.int64) if ((values == np.round(values)) & (np.abs(values) <= LONGEST)).all() else column
+    return (
+        column.astype(np.int64) if ((values == np.round(values)) & (np.abs(values) <= EXACT_INTEGERS)).all() else column
+    )
+
+
+def _as_times(column: pd.Series, origin: Origin) -> pd.Series:
+    """Days as times. A column that was read as labels holds its times already."""
+    return pd.Series(from_days(column, origin), name=column.name) if column.dtype.kind == "f" else column
 
 
 def _as_category(column: pd.Series, categories: tuple[Any, ...]) -> pd.Series:

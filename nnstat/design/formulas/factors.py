@@ -24,6 +24,7 @@ from nnstat.design.frames.columns import (
     take,
 )
 from nnstat.design.frames.tables import plain, some, unlabelled
+from nnstat.design.frames.times import find_origin, to_days
 from nnstat.design.frames.variables import Variable
 
 _Marked = type(patsy.builtins.C(None))
@@ -166,6 +167,8 @@ def as_column(value: Any, name: str, series: list[pd.Series], categorical: bool 
         if categorical:
             raise ValueError(f"{name} gives a matrix, but categories need a single column.")
         return array.astype(float, copy=False) if array.dtype.kind in "fiub" else _matrix_of(array, name)
+    if not categorical and (origin := find_origin(array)) is not None:
+        return to_days(array, origin, name)[:, None]
     if categorical is None:
         categorical = pd.api.types.infer_dtype(array) in ("string", "boolean", "categorical", "mixed")
     return factorise(array, name) if categorical else numbers(array, name)[:, None]

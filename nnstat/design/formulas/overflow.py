@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-LONGEST = 2**53  # of the integers that float64 holds exactly
+from nnstat.design.frames.tables import EXACT_INTEGERS
 
 _OPERATORS = {ast.Mult: "_multiply", ast.Pow: "_power"}
 
@@ -48,7 +48,7 @@ def _guarded(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) 
     if _holds_integers(result) and any(map(_holds_integers, arguments)):
         with suppress(Exception):  # the function may need integers, as k & 1 does
             wide = function(*map(_widened, arguments), **keywords)
-            if np.max(np.abs(np.asarray(wide))) > LONGEST:
+            if np.max(np.abs(np.asarray(wide))) > EXACT_INTEGERS:
                 return wide
     return result
 

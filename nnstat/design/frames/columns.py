@@ -1,6 +1,5 @@
 """A column of any dtype as float64 or as level codes, and the refusal of what is neither."""
 
-import datetime
 import re
 import warnings
 from collections.abc import Iterable, Mapping
@@ -13,8 +12,7 @@ from statsmodels.tools.sm_exceptions import ValueWarning
 from nnstat._util.arrays import Flags, Floats, Integers
 from nnstat.design.frames import text
 from nnstat.design.frames.tables import plain, some
-
-_DATE_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64, pd.Period)
+from nnstat.design.frames.times import is_time
 
 
 class Coded(NamedTuple):
@@ -255,6 +253,6 @@ def _refuse_dates(levels: tuple[Any, ...], name: str) -> None:
     if any(isinstance(level, complex) for level in levels):
         raise ValueError(f"{name!r} holds complex numbers: use their real and imaginary parts as two columns.")
     first = levels[:100]
-    dates = [level for level in first if isinstance(level, _DATE_TYPES) or text.is_date(level)]
+    dates = [level for level in first if is_time(level) or text.is_date(level)]
     if 2 * len(dates) > len(first):
         raise text.date_refusal(name, dates)

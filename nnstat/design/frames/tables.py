@@ -186,6 +186,8 @@ def _from_polars(series: Any) -> Any:
     if kind in ("Categorical", "Enum"):
         order = series.dtype.categories.to_list() if kind == "Enum" else None
         return pd.Categorical(series.to_numpy(), order, ordered=kind == "Enum")
+    if zone := getattr(series.dtype, "time_zone", None):  # to_numpy gives the time in UTC, without saying so
+        return pd.DatetimeIndex(series.to_numpy(), tz="UTC").tz_convert(zone).array
     if kind in ("Int128", "UInt128"):
         return np.array(series.to_list(), object)
     if series.dtype.is_integer() and series.null_count():  # to_numpy would give floats

@@ -112,9 +112,15 @@ def are_padded_codes(labels: Sequence[Any]) -> bool:
 
 
 def date_refusal(name: str, labels: Sequence[Any]) -> ValueError:
+    shown = some([str(label) for label in labels[:3]], 2)
+    if isinstance(labels[0], str):
+        return ValueError(
+            f"{name!r} holds dates or times as text ({shown}). Convert it with pd.to_datetime or pd.to_timedelta, to "
+            "be read as days, or give it the dtype 'category'."
+        )
     return ValueError(
-        f"{name!r} holds dates or times ({some([str(label) for label in labels[:3]], 2)}). Make a column of numbers "
-        "from it, such as the days since a start, or one of dtype 'category', such as the month."
+        f"{name!r} holds dates or times ({shown}), where numbers are needed. Make a column of numbers from it, as in "
+        "(end - start) / pd.Timedelta(days=1)."
     )
 
 

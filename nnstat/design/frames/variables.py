@@ -1,6 +1,6 @@
 """The data variables behind a model's inputs, and the frame that holds them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nnstat._util.arrays import Floats, weighted_quantiles
+from nnstat.design.frames import times
 from nnstat.design.frames.columns import Coded, Column, factorise, gaps, group_codes, known_codes, numbers, recode, take
 from nnstat.design.frames.tables import unlabelled
 
@@ -31,6 +32,8 @@ class Variable:
         Whether it was missing in some of the training rows.
     grouping : bool
         Whether it only names the groups of random terms, so that a level may be new or missing.
+    origin : Timestamp, Timedelta or None
+        If it is a date or a duration, that from which its days are counted.
     """
 
     name: str
@@ -40,6 +43,7 @@ class Variable:
     fill: Any = None
     has_gaps: bool = False
     grouping: bool = False
+    origin: times.Origin | None = None
 
     @classmethod
     def describe(cls, name: str, column: Column, counts: Floats | None = None) -> "Variable":
@@ -68,11 +72,21 @@ class Variable:
 
     def read(self, values: Any) -> Column:
         """Validate new values."""
+        if self.origin is not None:
+            return times.to_days(values, self.origin, self.name)
         if not self.categorical:
             return numbers(values, self.name)
         levels = self.levels or ()
         column = factorise(values, self.name)
         return Coded((group_codes if self.grouping else known_codes)(column, levels, self.name), levels)
+
+    def shown(self, values: Iterable[Any]) -> list[Any]:
+        """Values as the user gives them, and as `read` takes them: days become dates or durations again."""
+        return list(values if self.origin is None else times.from_days(list(values), self.origin))
+
+    def label(self, value: float) -> str:
+        """One of a number's values, as short text."""
+        return f"{value:g}" if self.origin is None else times.label(*self.shown([value]))
 
     def trust(self, series: pd.Series) -> Column:
         """Take values from a frame of variables, without validation."""

@@ -159,7 +159,8 @@ class Population:
 
     def levels(self, name: str) -> tuple[Any, ...]:
         """The values between which a variable's effects are contrasts, the reference first; empty if it has none."""
-        return self.variable(name).levels or self.steps[name].values
+        variable = self.variable(name)
+        return variable.levels or tuple(variable.shown(self.steps[name].values))
 
     def observed(self, name: str) -> tuple[Floats, Floats]:
         """A number's distinct values among the fair members, and the empirical distribution function at each."""
@@ -245,7 +246,8 @@ class Population:
         }
 
     def _zero(self, name: str) -> Any:
-        return self.levels(name)[0] if self.variable(name).categorical else 0.0
+        variable = self.variable(name)
+        return self.levels(name)[0] if variable.categorical else variable.shown([0.0])[0]
 
     def _median(self, name: str) -> Any:
         """As statsmodels takes it of dummies, a factor's is the level of most of the rows, and else the reference."""
@@ -256,7 +258,7 @@ class Population:
             return self.levels(name)[proportions.argmax() if proportions.max() > 0.5 else 0]
         values, cdf = self.observed(name)
         middle = values[np.searchsorted(cdf, [0.5 - 1e-12, 0.5 + 1e-12])]
-        return middle[0] if self.levels(name) else middle.mean()
+        return self.variable(name).shown([middle[0] if self.levels(name) else middle.mean()])[0]
 
     def _exog_at(self, name: str, values: Column) -> Floats:
         """A design row for each of some values of a variable, the others being those of any one member."""
@@ -268,7 +270,8 @@ class Population:
             return [((), self)]
         values = _grouped_values(by, self.sample).iloc[self.order.rows]
         edges = None
-        if values.dtype.kind == "f" and (values % 1).any() and values.nunique() > _MOST_VALUES:
+        is_time = isinstance(by, str) and by in self.design.times
+        if values.dtype.kind == "f" and (is_time or (values % 1).any()) and values.nunique() > _MOST_VALUES:
             edges = _quartiles(values.to_numpy(), self.known.counts[self.order.rows])
             values = pd.cut(values, edges, include_lowest=True)
         elif self.sample.partitions is not None:  # the pilot may lack a small group
@@ -279,6 +282,9 @@ class Population:
         fair = distinct.head(_FAIR_ROWS)
         is_whole = self.data is self.fair and len(fair) == len(distinct.order)
         grouped = replace(self, fair=fair, data=fair if is_whole else self.source(carried))
+        if is_time:
+            shown = self.variable(by).shown
+            groups = shown(groups) if edges is None else pd.IntervalIndex.from_breaks(shown(edges))[groups.codes]
         return [((group,), replace(grouped, scenario=Scenario(self.design, code))) for code, group in enumerate(groups)]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nnstat._util.arrays import Floats, Integers
-from nnstat.design import Design
+from nnstat.design import Design, Variable
 from nnstat.design.formulas.factors import Factor
 from nnstat.design.frames.columns import Column, gaps, take
 from nnstat.inference.averages.slopes import Span, factor_slopes
@@ -64,7 +64,10 @@ def find_steps(design: Design, columns: Mapping[str, Column], name: str) -> Step
     if not is_common or len(values) < 2 or levels is None and len(values) > _MOST_STAIRS:
         return Steps(False, True, *facts)
     if levels is None:
-        labels = [_range_label(distinct, np.flatnonzero(stairs == stair)) for stair in range(len(values))]
+        labels = [
+            _range_label(design.variables[name], distinct, np.flatnonzero(stairs == stair))
+            for stair in range(len(values))
+        ]
         return Steps(False, True, *facts, tuple(values.tolist()), tuple(labels))
     codes = factors[0].values(design.variables, {name: values}, strict=False).astype(int)
     order = np.lexsort([codes, codes != _reference(design, factors[0])])
@@ -112,8 +115,8 @@ def _level_label(factor: Factor, level: object) -> str:
     return f"{level:g}" if isinstance(level, float) else str(level)
 
 
-def _range_label(distinct: Floats, places: Integers) -> str:
+def _range_label(variable: Variable, distinct: Floats, places: Integers) -> str:
     values = distinct[places]
     if len(places) > 1 and (np.diff(places) == 1).all():
-        return f"{values[0]:g} to {values[-1]:g}"
-    return ", ".join(f"{value:g}" for value in values[:3]) + (", ..." if len(values) > 3 else "")
+        return f"{variable.label(values[0])} to {variable.label(values[-1])}"
+    return ", ".join(map(variable.label, values[:3])) + (", ..." if len(values) > 3 else "")

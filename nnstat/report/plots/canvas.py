@@ -16,6 +16,7 @@ from matplotlib.ticker import Locator, LogLocator, MaxNLocator
 
 from nnstat._util.arrays import Integers
 from nnstat.core.analysis import Analysis
+from nnstat.design.frames import times
 from nnstat.families import LinkedMean
 from nnstat.report.markup import one_line
 
@@ -85,7 +86,10 @@ def legend(where: Figure | Axes, handles: Sequence[Artist], labels: Sequence[str
 def text(name: object, digits: int = 6, longest: int = _LONGEST_LABEL) -> str:
     """A name as a label: literal dollar signs, and an ellipsis in the middle if it is very long."""
     if isinstance(name, pd.Interval):
-        return f"{text(float(name.left), 4)} to {text(float(name.right), 4)}"
+        ends = (end if times.is_time(end) else float(end) for end in (name.left, name.right))
+        return " to ".join(text(end, 4) for end in ends)
+    if isinstance(name, times.Origin):
+        return times.label(name)
     if isinstance(name, float):
         return f"{name:,.0f}" if 1e4 <= abs(name) < 1e9 else f"{name:.{digits}g}"
     name = one_line(name)

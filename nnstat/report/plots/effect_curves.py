@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.interpolate import PchipInterpolator
 
-from nnstat._util.arrays import Floats
 from nnstat.core.analysis import Analysis
+from nnstat.design import Variable
+from nnstat.design.frames.tables import unlabelled
 from nnstat.report.plots.canvas import text
 
 BOUNDS = ["mean_ci_lower", "mean_ci_upper"]
@@ -37,15 +38,16 @@ def is_smooth(analysis: Analysis, name: str) -> bool:
     return population.variable(name).levels is None and not population.steps[name].has_steps
 
 
-def nodes(analysis: Analysis, name: str, is_whole_range: bool, reference: Any) -> Floats:
+def nodes(analysis: Analysis, name: str, is_whole_range: bool, reference: Any) -> list[Any]:
     """Values of a number that are spread half evenly and half as its data, from its 1st to its 99th percentile."""
+    variable = analysis.population.variable(name)
     values, below = analysis.population.observed(name)
     first, last = np.searchsorted(below, [0.01 + 1e-12, 0.99 - 1e-12])
     first, last = (0, len(values) - 1) if is_whole_range or first == last else (first, last)
     values = values[first : last + 1]
     below = below[first : last + 1]
     if len(values) == 1:
-        return values
+        return variable.shown(values)
     periods = [term.kind.cycle for term in analysis.design.terms if term.kind.cycle and name in term.variables]
     count = np.clip(_NODES_PER_PERIOD * np.ptp(values) / min(periods, default=np.inf), _NODES, _MOST_NODES)
     progress = (values - values[0]) / np.ptp(values) + (below - below[0]) / np.ptp(below)
@@ -53,8 +55,10 @@ def nodes(analysis: Analysis, name: str, is_whole_range: bool, reference: Any) -
     if name in analysis.estimator.nonlinear:  # no data show a free curve between a few values, or between whole ones
         is_whole = analysis.population.steps[name].is_whole
         found = values if len(values) <= _FEW_VALUES else found.round() if is_whole else found
-    is_inside = reference is not None and values[0] < reference < values[-1]
-    return np.unique(np.append(found, reference) if is_inside else found)
+    if reference is not None:
+        position = np.asarray(analysis.population.read(name, [reference]))
+        found = np.append(found, position) if values[0] < position[0] < values[-1] else found
+    return variable.shown(np.unique(found))
 
 
 def typical(analysis: Analysis, name: str) -> Any:
@@ -62,7 +66,16 @@ def typical(analysis: Analysis, name: str) -> Any:
     if levels := analysis.population.variable(name).levels:
         return levels[0]
     values, below = analysis.population.observed(name)
-    return values[np.searchsorted(below, 0.5)]
+    return analysis.population.variable(name).shown(values[np.searchsorted(below, [0.5])])[0]
+
+
+def in_days(curve: EffectCurve, variable: Variable) -> EffectCurve:
+    """A curve along a date or a duration, with days for its index. Any other is left as it is."""
+    if variable.origin is None:
+        return curve
+    days = pd.Index(variable.read(unlabelled(curve.table.index)))
+    linear = None if curve.linear is None else curve.linear.set_axis(days)
+    return curve._replace(table=curve.table.set_axis(days), linear=linear)
 
 
 def smoothed(table: pd.DataFrame) -> pd.DataFrame:

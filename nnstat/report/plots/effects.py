@@ -11,11 +11,13 @@ from matplotlib.lines import Line2D
 
 from nnstat._util.arrays import Floats
 from nnstat.core.analysis import Analysis
+from nnstat.design import Variable
 from nnstat.inference.averages.population import sizes
 from nnstat.report.plots import canvas
 from nnstat.report.plots.canvas import GREY, Results, text
-from nnstat.report.plots.effect_curves import BOUNDS, EffectCurve, is_smooth, nodes, smoothed, split, typical
+from nnstat.report.plots.effect_curves import BOUNDS, EffectCurve, in_days, is_smooth, nodes, smoothed, split, typical
 from nnstat.report.plots.residuals import members, scaled_residuals
+from nnstat.report.plots.time_axis import time_ticks
 from nnstat.report.structure import Structure
 
 _MOST_VARIABLES = 36
@@ -115,7 +117,10 @@ def plot_effects(
     size = (4.2, 2.9) if count == 1 else (2.9, 2.3) if count in (2, 4) else (2.3, 2.1) if count <= 12 else (2.0, 1.7)
     figure, axes = canvas.panels(len(names), ax, size, blocks=len(blocks))
     for start, block in zip(range(0, len(axes), len(names)), blocks):
-        panels = [[_finished(each, name in smooth) for each in split(found[name], block)] for name in names]
+        panels = [
+            [_finished(each, analysis.design.variables[name], name in smooth) for each in split(found[name], block)]
+            for name in names
+        ]
         clouds = [_clouds(analysis, name, by, curves, errors) for name, curves in zip(names, panels)]
         shared = _limits([curve for curves in panels for curve in curves], [each for own in clouds for each in own])
         for axis, name, curves, cloud in zip(axes[start:], names, panels, clouds):
@@ -163,7 +168,8 @@ def _by_variable(given: Any, names: list[str], option: str) -> dict[str, Any]:
     return dict(given)
 
 
-def _finished(curve: EffectCurve, smooth: bool) -> EffectCurve:
+def _finished(curve: EffectCurve, variable: Variable, smooth: bool) -> EffectCurve:
+    curve = in_days(curve, variable)
     if not smooth:
         return curve
     return curve._replace(table=smoothed(curve.table), linear=None if curve.linear is None else smoothed(curve.linear))
@@ -243,6 +249,8 @@ def _draw(
         min_n_ticks=2 if is_long else 3,
         integer=analysis.population.steps[name].is_whole,
     )
+    if name in analysis.design.times:
+        time_ticks(axis.xaxis, analysis.design.times[name])
     if rug and not clouds:
         _draw_rug(axis, analysis, name, drawn.min(), drawn.max())
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from nnstat._util.arrays import Flags, Floats
 from nnstat.core.analysis import Analysis
+from nnstat.design.frames.times import from_days
 from nnstat.families import LinkedMean
 
 
@@ -34,6 +35,9 @@ def members(analysis: Analysis, by: Any, group: Any) -> Flags:
         return np.ones(len(sample.exog), bool)
     is_input = isinstance(by, str) and by in sample.variables
     values = pd.Series(sample.variables[by] if is_input else sample.align(by, "by"))
-    if isinstance(group, pd.Interval) and values.dtype.kind == "f":
-        return ((values > group.left) & (values <= group.right)).to_numpy()
+    is_cut = isinstance(group, pd.Interval) and values.dtype.kind == "f"
+    if is_input and by in analysis.design.times:
+        values = pd.Series(from_days(values, analysis.design.times[by]))
+    if is_cut:
+        return values.between(group.left, group.right, "both" if group.left == values.min() else "right").to_numpy()
     return (values == group).to_numpy()

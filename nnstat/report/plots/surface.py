@@ -13,6 +13,7 @@ from nnstat._util.blocks import computing
 from nnstat.core.analysis import Analysis
 from nnstat.inference.averages.counterfactuals import Averager, predictions
 from nnstat.report.plots.canvas import Results, chosen_outputs, output_label, panels, some_rows, text
+from nnstat.report.plots.time_axis import time_ticks
 
 _GRID = 101
 _NODES = 35  # at which the average is computed, along each side
@@ -73,6 +74,9 @@ def plot_surface(
         axis.figure.colorbar(filled, ax=axis, label=output_label(analysis, name, which))
         axis.scatter(dots[:, 0], dots[:, 1], 6, color="0.1", edgecolors="white", linewidths=0.3, alpha=0.6, zorder=2.2)
         axis.set(xlabel=text(a), ylabel=text(b), xlim=grids[0][[0, -1]], ylim=grids[1][[0, -1]])
+        for side, variable in (axis.xaxis, a), (axis.yaxis, b):
+            if variable in analysis.design.times:
+                time_ticks(side, analysis.design.times[variable])
     return figure
 
 

@@ -61,7 +61,7 @@ def plot_survival(
         raise ValueError("values are those of a variable: give that too.")
     if variable is not None and values is None and analysis.population.variable(variable).levels is None:
         known, below = analysis.population.observed(variable)
-        values = np.unique(known[np.searchsorted(below, [0.1, 0.5, 0.9])])
+        values = analysis.population.variable(variable).shown(np.unique(known[np.searchsorted(below, [0.1, 0.5, 0.9])]))
 
     def table(time: float) -> pd.DataFrame:
         if variable is None:
