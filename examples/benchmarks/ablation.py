@@ -1,17 +1,17 @@
-"""Switch off each constant of the default fit's recipe, and see what it was for.
+"""Switch off each rule of the search, on a case that it is meant for.
 
 Usage: python examples/benchmarks/ablation.py FOLDER [--only NAME ...]
 
-Each figure is over the default's, so above 1 is worse. The first three are geometric means of test losses: on the real
-sets of tables.py, on its TabArena sets of under 15,000 rows, and on the sets of held_out.py that are prone to outliers.
-"Time" is the time for the first two, and "Large" that for 100,000 rows. The others are mean squared errors against a
-planted truth, over a few samples each.
+Each figure is over that with the rule, so above 1 is worse. The loss is the root mean squared error against a planted
+truth over a few samples. For "tables" it is the geometric mean of the test losses on the first fold of each of
+tables.py's sets from statistics, and for "heavy tails" on four of held_out.py's sets. The time is the processor's.
 """
 
 import argparse
+import time
 import warnings
 from dataclasses import replace
-from functools import partialmethod
+from functools import cache, partial, partialmethod
 from pathlib import Path
 from unittest import mock
 
@@ -19,127 +19,254 @@ import numpy as np
 import pandas as pd
 from held_out import cases
 from scipy.signal import lfilter
+from scipy.special import expit
 from scipy.stats import gmean
-from tables import losses, predicted, real_sets, tabarena_error, tabarena_sets
+from tables import losses, predicted, real_sets
 from threadpoolctl import threadpool_limits
 
 from nnstat import NeuralNetRegression
 from nnstat.core.specification import Specification
+from nnstat.search import criteria
+from nnstat.search.networks.growth import stride
+from nnstat.search.networks.refinement import descend
 from nnstat.search.recipe import Recipe
 
-DEFAULT, SAMPLES = Recipe(), 5
-HEAVY = ("Ecdat::Clothing", "Ecdat::Labour", "Ecdat::MedExp", "AER::Parade2005", "Ecdat::Doctor")
-SWITCHES = {
-    "no networks": {"members": ()},
-    **{f"no {view} member": {"members": tuple(v for v in DEFAULT.members if v != view)} for view in DEFAULT.members},
-    "block_evidence": {"block_evidence": -1.0},
-    "chance": {"chance": 0.0},
-    "worth_a_member": {"worth_a_member": 0.0},
-    "many_curves, worth_averaging": {"worth_averaging": np.inf},
-    "temperature": {"temperature": 1e-6},
-    "overshoot": {"overshoot": 0.0},
-    "deep_units": {"deep_units": 10**6},
-    "long_tail": {"long_tail": np.inf},
-    "many_levels": {"many_levels": 10**6},
-    "copy_odds": {"copy_odds": np.inf},
-    "dependence": {"dependence": False},
-    "outlier_gain": {"outlier_gain": False},
-    "backfit": {"backfit": False},
-}
+TEST_ROWS = 2000
+HEAVY = ("Ecdat::Clothing", "Ecdat::Labour", "AER::Parade2005", "Ecdat::Doctor")
 
 
-def inputs(rng, rows):
-    return pd.DataFrame(rng.normal(size=(rows, 4)), columns=list("abcd"))
+def inputs(rng, rows, columns=4):
+    return pd.DataFrame(rng.normal(size=(rows + TEST_ROWS, columns))).add_prefix("x")
 
 
-def error(data, mean, noise, rows, copies=1, **arguments):
-    """Fit the first rows, and judge by all."""
-    train = pd.concat([data.assign(y=mean + noise)[:rows]] * copies, ignore_index=True)
-    results = NeuralNetRegression.from_formula("y ~ .", train).fit(disp=False, **arguments)
-    return np.mean((results.predict(data) - mean) ** 2)
+def error(data, mean, y, formula="y ~ .", copies=1, arguments=None, **options):
+    """Fit all but the last rows, and judge by those."""
+    train = pd.concat([data.assign(y=y)[:-TEST_ROWS]] * copies, ignore_index=True)
+    results = NeuralNetRegression.from_formula(formula, train, **options).fit(disp=False, **arguments or {})
+    return np.mean((results.predict(data[-TEST_ROWS:]) - mean[-TEST_ROWS:]) ** 2)
 
 
-def line(rng):
-    data = inputs(rng, 1000)
-    return error(data, data.a + data.b, rng.normal(size=1000), 150)
+def planted(truth, rows, columns=4, noise=0.5, **options):
+    def case(rng):
+        data = inputs(rng, rows, columns)
+        return error(data, truth(data), truth(data) + noise * rng.normal(size=len(data)), **options)
+
+    return case
+
+
+def line(x):
+    return x.x0 + x.x1
+
+
+def wave(x):
+    return np.sin(2 * x.x0) + x.x1
+
+
+def mixed(x):
+    return np.tanh(x.x0 * x.x1) + np.abs(x.x2)
+
+
+def ball(x):
+    return np.tanh(8 * (x.x0**2 + x.x1**2 + x.x2**2 - 2))
 
 
 def tail(rng):
-    data = inputs(rng, 3000).assign(a=rng.lognormal(0, 1.5, 3000))
-    return error(data, data.a + np.tanh(data.b * data.c), 0.5 * rng.normal(size=3000), 400)
+    data = inputs(rng, 400).assign(x0=lambda x: np.exp(1.5 * x.x0))
+    mean = data.x0 + np.tanh(data.x1 * data.x2)
+    return error(data, mean, mean + 0.5 * rng.normal(size=len(data)))
 
 
-def outliers(rng):
-    data = inputs(rng, 1000)
-    return error(data, data.a + data.b, rng.standard_t(1.5, 1000), 150)
+def heteroskedastic(rng):
+    data = inputs(rng, 200)
+    noise = np.exp(1.2 * data.x2) * rng.normal(size=len(data))
+    return error(data, line(data), line(data) + noise, variance="constant")
+
+
+def wild(rng):
+    data = inputs(rng, 500)
+    mean = mixed(data)
+    data.loc[0, "x0"] = 1e5
+    return error(data, mean, mean + 0.5 * rng.normal(size=len(data)), hidden=6)
 
 
 def levels(rng):
-    codes = rng.integers(50, size=1000)
-    data = inputs(rng, 1000).assign(level=pd.Categorical(codes))
-    return error(data, data.a + 0.2 * rng.normal(size=50)[codes], rng.normal(size=1000), 600)
+    data = inputs(rng, 600)
+    codes = rng.integers(50, size=len(data))
+    mean = data.x0 + 0.2 * rng.normal(size=50)[codes]
+    return error(data.assign(level=pd.Categorical(codes)), mean, mean + rng.normal(size=len(data)))
 
 
-def copied(rng):
-    data = inputs(rng, 1000)
-    return error(data, data.a, rng.normal(size=1000), 100, copies=3)
+def separated(rng):
+    data = inputs(rng, 25)
+    mean = expit(3 * line(data))
+    return error(data, mean, rng.random(len(data)) < mean)
 
 
 def serial(rng):
-    data = inputs(rng, 400).assign(a=np.arange(400) / 100)
-    noise = lfilter([0.6], [1, -0.8], rng.normal(size=400))
-    return error(data, data.a, noise, 400, cov_type="HAC", cov_kwds={"maxlags": 15})
+    data = inputs(rng, 400).assign(x0=np.append(np.arange(400) / 100, rng.uniform(0, 4, TEST_ROWS)))
+    noise = lfilter([0.6], [1, -0.8], rng.normal(size=len(data)))
+    return error(data, data.x0, data.x0 + noise, arguments={"cov_type": "HAC", "cov_kwds": {"maxlags": 15}})
 
 
-PLANTED = {"Line": line, "Long tail": tail, "Outliers": outliers, "Levels": levels, "Copies": copied, "Serial": serial}
+def clustered(rng):
+    groups = np.arange(400 + TEST_ROWS) // 10
+    data = 0.1 * inputs(rng, 400, 2) + rng.normal(size=(len(groups), 2))[groups]
+    y = line(data) + rng.normal(size=len(groups))[groups] + 0.5 * rng.normal(size=len(groups))
+    return error(data, line(data), y, arguments={"cov_type": "cluster", "cov_kwds": {"groups": groups[:400]}})
 
 
-def cross_validated(folds, family):
-    """The mean test loss, and the seconds for a fit."""
-    means, seconds = zip(*(predicted(train, test, family) for train, test in folds))
-    each = [losses(test.y, mean, family) for (_, test), mean in zip(folds, means)]
-    return np.concatenate(each).mean(), np.mean(seconds)
+def within(rng):
+    groups = np.arange(400 + TEST_ROWS) // 10
+    data = inputs(rng, 400, 2)
+    mean = 0.5 * np.sin(2 * data.x0)
+    shared = 3 * rng.normal(size=len(groups))[groups]
+    y = mean + shared - shared[:400].mean() + 0.5 * rng.normal(size=len(groups))
+    return error(data, mean, y, arguments={"cov_type": "cluster", "cov_kwds": {"groups": groups[:400]}})
 
 
-def heavy_sets():
-    for name, folds in cases():
-        if name in HEAVY:
-            data = pd.DataFrame(folds[0][0]).add_prefix("x").assign(y=folds[0][1])
-            yield [(data.iloc[train], data.iloc[test]) for *_, train, test in folds]
+def confounded(rng):
+    data = inputs(rng, 1000, 3).assign(x2=lambda x: np.tanh(x.x0 * x.x1) + 0.5 * x.x2)
+    mean = np.tanh(data.x0 * data.x1) + data.x2
+    return error(data, mean, mean + 0.3 * rng.normal(size=len(data)), "y ~ x0 + x1 + linear(x2)")
 
 
-def large_seconds():
-    rng = np.random.default_rng(0)
-    data = inputs(rng, 100_000)
-    data["y"] = np.tanh(data.a * data.b) + np.abs(data.c) + rng.normal(size=len(data))
-    return predicted(data, data[:1], "gaussian")[1]
+def harmonic(rng):
+    data = pd.DataFrame(rng.uniform(-0.5, 0.5, (400 + TEST_ROWS, 2))).add_prefix("x")
+    mean = 42.659 * (0.1 + data.x0 * (0.05 + data.x0**4 - 10 * data.x0**2 * data.x1**2 + 5 * data.x1**4))
+    return error(data, mean, mean, hidden=8, penalty=0)
 
 
-def measure(recipe, folder):
-    with mock.patch.object(Specification, "fit", partialmethod(Specification.fit, recipe=recipe)):
-        real, seconds = zip(*(cross_validated(folds, about.family) for about, folds in real_sets(folder)))
-        errors = []
-        for about, train, test, family in tabarena_sets(folder):
-            if about.rows < 15_000:
-                mean, spent = predicted(train, test, family)
-                errors, seconds = [*errors, tabarena_error(test.y, mean, family)], (*seconds, spent)
-        heavy = [cross_validated(folds, "gaussian")[0] for folds in heavy_sets()]
-        planted = [np.mean([case(np.random.default_rng(seed)) for seed in range(SAMPLES)]) for case in PLANTED.values()]
-        return np.array([gmean(real), gmean(errors), gmean(heavy), sum(seconds), large_seconds(), *planted])
+# Each case, and its number of samples.
+CASES = {
+    "line": (planted(line, 150), 10),
+    "curve": (planted(wave, 300, 10), 5),
+    "30 inputs": (planted(mixed, 800, 30), 2),
+    "120 inputs": (planted(mixed, 5000, 120), 1),
+    "as many inputs as rows": (planted(lambda x: x.sum(axis=1) / 5, 40, 40), 5),
+    "30,000 rows": (planted(mixed, 30_000), 1),
+    "200,000 rows": (planted(mixed, 200_000), 1),
+    "ball": (planted(ball, 2000, 3, 0.1), 2),
+    "no noise": (planted(lambda x: np.tanh(x.x0 + x.x1) * np.tanh(x.x2), 2000, 3, 0), 1),
+    "20 units for 100 rows": (planted(line, 100, hidden=20), 3),
+    "3 units for 10 rows": (planted(line, 10, 12, hidden=3), 6),
+    "6 units": (planted(lambda x: np.tanh(x.x0 * x.x1), 200, 6, hidden=6), 5),
+    "little noise": (planted(mixed, 3000, 4, 0.02), 2),
+    "copies": (planted(line, 100, copies=3), 3),
+    "long tail": (tail, 4),
+    "unequal variances": (heteroskedastic, 12),
+    "curve within clusters": (within, 4),
+    "wild input": (wild, 2),
+    "50 levels": (levels, 3),
+    "separation": (separated, 10),
+    "serial errors": (serial, 5),
+    "clusters": (clustered, 8),
+    "marked term": (confounded, 2),
+    "harmonic": (harmonic, 3),
+}
+
+
+def patch(name, value):
+    return partial(mock.patch, f"nnstat.search.{name}", value)
+
+
+def recipe(**changes):
+    fit = partialmethod(Specification.fit, recipe=replace(Recipe(), **changes))
+    return partial(mock.patch.object, Specification, "fit", fit)
+
+
+def first(value, *_):
+    return value
+
+
+def constant(value):
+    return lambda *_: value
+
+
+# Each rule, what switches it off, and its case.
+RULES = {
+    "Linear terms borrow strength": (patch("decay._borrow_strength", first), "as many inputs as rows"),
+    "Slopes of a link are bounded": (patch("decay._LINK_SLOPE_VARIANCE", np.inf), "separation"),
+    "The fast update": (patch("decay._accelerated", first), "30 inputs"),
+    "Pooling while a member grows": (recipe(pooling=0.0), "tables"),
+    "New units loosen the prior": (patch("decay.admitting", first), "6 units"),
+    "Output weights are bounded": (patch("decay._output_variance", constant(1e4)), "20 units for 100 rows"),
+    "That bound grows with the data": (patch("decay.MEDIUM_SAMPLE", np.inf), "little noise"),
+    "No interpolation": (patch("candidate._MOST_FITTED", np.inf), "3 units for 10 rows"),
+    "Evidence for each block": (recipe(block_evidence=-1.0), "curve"),
+    "Screening of blocks": (patch("additive._MOST_WEIGHTS", 3000), "30 inputs"),
+    "The selection threshold": (recipe(chance=0.0), "line"),
+    "Curves must lower the criterion": (patch("criteria.gain", constant(np.inf)), "unequal variances"),
+    "Intercepts for clusters": (patch("additive._takes_intercepts", constant(False)), "curve within clusters"),
+    "Design effects of blocks": (patch("additive.with_dependence", first), "serial errors"),
+    "Takeuchi's trace": (patch("candidate.design_effect", constant(1.0)), "clusters"),
+    "Outliers' gains do not count": (patch("criteria.outlier_gain", constant(0.0)), "heavy tails"),
+    "The margin for growth": (patch("networks.sizes.margin", constant(0.0)), "tables"),
+    "A rise in the decay earns nothing": (patch("networks.sizes._earned", criteria.gain), "tables"),
+    "Members overshoot": (patch("networks.sizes._may_overshoot", constant(False)), "tables"),
+    "Small members double": (patch("networks.sizes._stride", lambda c, depth: stride(c.hidden[depth])), "ball"),
+    "A second layer": (patch("networks.sizes._DEEP_VALUES", np.inf), "ball"),
+    "Few trials of it": (patch("networks.sizes.SizeSearch._is_worth_deepening", constant(True)), "30 inputs"),
+    "Growth ends without noise": (patch("networks.sizes._EXACT_UNITS", np.inf), "no noise"),
+    "Growth ends on a medium sample": (patch("networks.sizes.MEDIUM_SAMPLE", np.inf), "200,000 rows"),
+    "Nested samples": (patch("networks.subsamples.SMALL_SAMPLE", 10**6), "30,000 rows"),
+    "New units favour relevant inputs": (patch("networks.units._relevance", np.ones_like), "120 inputs"),
+    "Exchanges": (patch("networks.single.exchanged", first), "harmonic"),
+    "A crawling search begins again": (patch("networks.single._ATTEMPTS", 1), "harmonic"),
+    "Wild inputs do not place units": (patch("networks.single._without_wild_inputs", first), "wild input"),
+    "The residual member": (recipe(members=("raw", "tamed")), "tables"),
+    "The raw member": (recipe(members=("residual", "tamed")), "ball"),
+    "The tamed member": (recipe(members=("residual", "raw")), "tables"),
+    "Noisy curves are averaged": (recipe(worth_averaging=np.inf), "tables"),
+    "One member if it is precise": (recipe(worth_a_member=0.0), "200,000 rows"),
+    "Tempered shares": (recipe(temperature=1e-6), "tables"),
+    "Few inputs are tamed": (patch("ensemble.views._MOST_TAMED", 10**6), "120 inputs"),
+    "Long tails keep their trend": (recipe(long_tail=np.inf), "long tail"),
+    "Many levels are shrunk": (recipe(many_levels=10**6), "50 levels"),
+    "Marked terms move with members": (patch("ensemble.members._with_marks", first), "marked term"),
+    "Backfitting": (patch("ensemble.average.descend", partial(descend, most=0)), "tables"),
+    "Copies count once": (recipe(copy_odds=np.inf), "copies"),
+}
+
+
+def tables(folder):
+    firsts = ((about.family, *folds[0]) for about, folds in real_sets(folder))
+    return gmean([losses(test.y, predicted(train, test, family)[0], family).mean() for family, train, test in firsts])
+
+
+def heavy_tails():
+    def loss(X, y, train, test):
+        return np.mean((NeuralNetRegression(y[train], X[train]).fit().predict(X[test]) - y[test]) ** 2)
+
+    return gmean([loss(*fold) for name, folds in cases() if name in HEAVY for fold in folds])
+
+
+def measure(name, folder):
+    """The loss on a case, and the seconds."""
+    start = time.process_time()
+    if name == "tables":
+        loss = tables(folder)
+    elif name == "heavy tails":
+        loss = heavy_tails()
+    else:
+        case, samples = CASES[name]
+        loss = np.sqrt(np.mean([case(np.random.default_rng(seed)) for seed in range(samples)]))
+    return np.array([loss, time.process_time() - start])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", nargs="+", default=list(SWITCHES), choices=list(SWITCHES))
+    parser.add_argument("--only", nargs="+", default=list(RULES), choices=list(RULES))
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    default, columns = measure(DEFAULT, arguments.folder), ["Real", "TabArena", "Heavy", "Time", "Large", *PLANTED]
-    print("| Switched off |", *(f"{name} |" for name in columns))
-    print("|---" * (1 + len(columns)) + "|")
+    default = cache(measure)
+    print("| Rule | Case | Loss without it | Time without it |\n|---|---|---|---|")
     for name in arguments.only:
-        ratios = measure(replace(DEFAULT, **SWITCHES[name]), arguments.folder) / default
-        print(f"| {name} |", *(f"{ratio:.{3 if k < 2 else 2}f} |" for k, ratio in enumerate(ratios)), flush=True)
+        switch, case = RULES[name]
+        with_rule = default(case, arguments.folder)
+        with switch():
+            loss, seconds = measure(case, arguments.folder) / with_rule
+        print(f"| {name} | {case} | {loss:.3f} | {seconds:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The additive model: linear terms, the marked ones, and a curve for each number that shows one.
+"""A generalised additive model: linear terms, the marked ones, and a curve for each number that shows one.
 
 A curve is a ridge regression on a gentle and a steep block of fixed logistic units. Each block has its own decay, and
 stays only if it raises the evidence. Declared clusters get a random intercept while the decays are estimated, so that
@@ -7,10 +7,12 @@ What dependence is left raises the noise that each block must stand out from: se
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from nnstat._util.arrays import Flags, Floats, Integers
+from nnstat._util.effort import MEDIUM_SAMPLE, SMALL_SAMPLE
 from nnstat.data.rows import Rows
 from nnstat.families import Family
 from nnstat.fitting.block import BlockEvaluation
@@ -21,31 +23,51 @@ from nnstat.predictor.curve_basis import curve_basis
 from nnstat.predictor.features import Curves
 from nnstat.predictor.layout import FIRST_INPUT, Component
 from nnstat.predictor.random import RandomTerm
-from nnstat.search.candidate import Candidate
+from nnstat.search.candidate import ROUND_STEPS, Candidate
 from nnstat.search.canonical import rounded
 from nnstat.search.criteria import are_clearly_curved
 from nnstat.search.dependence import with_dependence
 from nnstat.search.mixed import without_random_effects
+from nnstat.search.numerics import RIDGE, TINY
 from nnstat.search.parts import Part, put_together, taken_apart
 from nnstat.search.plan import Plan
 from nnstat.search.smoothing import at_fixed_smoothing, newton_step, update_smoothing
 
-_FIRST_ROWS = 16_000  # beyond twice this, most blocks are judged on a sample
-_SCREEN_ROWS = 2000
-_SINGLE_CELLS = 500_000
 _MOST_WEIGHTS = 560
 _LATE_SCORE = 3.0  # with which a block that a sample did not need gets a second chance
-_RESOLUTION = 1e-6
 _START_PRECISION = 100.0
 _MOST_ROUNDS = 10
-_UPDATES = 3
 _EDF_TOLERANCE = 0.1
 
 
+class AdditiveTerms(NamedTuple):
+    """The parts of an additive model, in the order of its components."""
+
+    linear: Part
+    marked: list[Part]
+    curves: Part
+
+    @classmethod
+    def of(cls, additive: Candidate) -> "AdditiveTerms":
+        """Those of a model from `fit_additive`."""
+        linear, *marked, curves = taken_apart(additive).parts
+        return cls(linear, marked, curves)
+
+    @property
+    def parts(self) -> list[Part]:
+        """The inverse of `of`."""
+        return [self.linear, *self.marked, self.curves]
+
+    @property
+    def curved_rows(self) -> Integers:
+        """The rows of x that have a curve."""
+        return np.unique(self.curves.component.features.rows)
+
+
 def fit_additive(family: Family, rows: Rows, plan: Plan) -> Candidate:
-    """The additive model, whose last component holds the curves: none, unless together they are clear."""
+    """The additive model. It has no curves unless together they are clear."""
     rows = rounded(family, rows, "float64")
-    sample = rows[:_FIRST_ROWS] if len(rows) > 2 * _FIRST_ROWS else rows
+    sample = rows[:MEDIUM_SAMPLE]
     basis = replace(curve_basis(sample.x, sample.weights, numbers(sample.x, plan)), suffix="c")
     predictor = plan.linear_predictor
     modelled = rows
@@ -54,13 +76,13 @@ def fit_additive(family: Family, rows: Rows, plan: Plan) -> Candidate:
         predictor = replace(predictor, random=(RandomTerm(len(rows.x), int(rows.clusters.max()) + 1),))
         modelled = replace(rows, x=np.vstack([rows.x, rows.clusters]))
     start = null_evaluation(Objective(family, modelled[: len(sample)]), predictor)
-    candidate = replace(Candidate.first(plan, start), damping=LINEAR_DAMPING).optimise(4)
+    candidate = replace(Candidate.first(plan, start), damping=LINEAR_DAMPING).optimise(ROUND_STEPS)
     selection = _Selection(basis, newton_step(update_smoothing(candidate)))
-    if len(sample) * len(basis) > _SINGLE_CELLS:
+    if len(sample) > SMALL_SAMPLE:
         selection.move(modelled[: len(sample)])
     selection.admit(-np.inf)
     evidence = selection.select()
-    if sample is not rows:
+    if len(sample) < len(rows):
         selection.move(modelled)
         selection.admit(_LATE_SCORE)
         evidence = selection.select()
@@ -69,7 +91,7 @@ def fit_additive(family: Family, rows: Rows, plan: Plan) -> Candidate:
     found = selection.candidate
     if has_intercepts:
         found = without_random_effects(found, rows)
-        for _ in range(_UPDATES):
+        for _ in range(ROUND_STEPS):
             found = at_fixed_smoothing(found)
     return at_fixed_smoothing(found)
 
@@ -82,9 +104,9 @@ def numbers(x: Floats, plan: Plan) -> list[int]:
 
 
 def _takes_intercepts(rows: Rows, plan: Plan) -> bool:
-    if rows.clusters is None or plan.lags or plan.shape.predictor.random or not plan.recipe.dependence:
+    if rows.clusters is None or plan.lags or plan.shape.predictor.random:
         return False
-    return bool(rows.clusters.max() + 1 <= 0.75 * rows.nobs)  # clusters of one cannot be told from the noise
+    return bool(3 * (rows.clusters.max() + 1) <= 2 * rows.nobs)  # clusters of one cannot be told from the noise
 
 
 class _Selection:
@@ -133,10 +155,10 @@ class _Selection:
         gains = np.zeros(0)
         before = np.nan
         self.candidate = newton_step(update_smoothing(self.candidate, 1)) if not self._is_quadratic else self.candidate
-        for turn in range(_MOST_ROUNDS):
+        for _ in range(_MOST_ROUNDS):
             candidate = update_smoothing(with_dependence(self.candidate))
             gains, counts = _evidence(candidate)
-            weak = self._weakest(gains, counts, candidate.plan.recipe.block_evidence if turn else 0.1)
+            weak = self._weakest(gains, counts, candidate.plan.recipe.block_evidence)
             # A step under a prohibitive decay lets the other weights take over the work of the blocks that go.
             precisions = candidate.precisions.copy()
             precisions[candidate.evaluation.predictor.group_slices[-1]][FIRST_INPUT + weak] = np.inf
@@ -167,7 +189,8 @@ class _Selection:
     def _keep(self, kept: Flags) -> None:
         basis = self._basis
         total = taken_apart(self.candidate)
-        *others, (component, (old,), priors) = total.parts
+        terms = AdditiveTerms.of(self.candidate)
+        component, (old,), priors = terms.curves
         weights = np.zeros((len(basis), old.shape[1]))
         precisions = np.full(len(kept), _START_PRECISION)
         weights[self._kept[basis.groups]] = old
@@ -177,7 +200,8 @@ class _Selection:
             [weights[kept[basis.groups]]],
             np.append(priors[:FIRST_INPUT], precisions[kept]),
         )
-        candidate = with_dependence(put_together(self.candidate, total._replace(parts=[*others, curves])))
+        total = total._replace(parts=terms._replace(curves=curves).parts)
+        candidate = with_dependence(put_together(self.candidate, total))
         self.candidate = replace(candidate, damping=LINEAR_DAMPING if self._is_quadratic else START_DAMPING)
         self._kept = kept
 
@@ -227,7 +251,7 @@ def _scores(curves: Curves, present: Curves, candidate: Candidate) -> Floats:
 
     objective = evaluation.objective
     pull = evaluation.total(pulls, len(curves))
-    sample = objective.rows.head(_SCREEN_ROWS)
+    sample = objective.rows.head(SMALL_SAMPLE)
     part = evaluation.evaluate(sample)
     roots = np.sqrt(np.sum(part.root[0] ** 2, axis=(0, 1)) * objective.weight_over(sample) / pull.shape[1])
     scores = []
@@ -236,8 +260,8 @@ def _scores(curves: Curves, present: Curves, candidate: Candidate) -> Floats:
         own = present.take(np.flatnonzero(present.rows == block.rows[0])).values(sample.x)
         values = block.values(sample.x) * roots
         fitted = np.vstack([sample.x[[0, block.rows[0]]], own]) * roots
-        values -= np.linalg.lstsq(fitted @ fitted.T, fitted @ values.T, _RESOLUTION)[0].T @ fitted
+        values -= np.linalg.lstsq(fitted @ fitted.T, fitted @ values.T, RIDGE)[0].T @ fitted
         products = scale * (values @ values.T)
         excess = np.sum(pull[curves.groups == group] ** 2) - pull.shape[1] * np.trace(products)
-        scores.append(excess / np.sqrt(2 * pull.shape[1] * np.sum(products**2) + 1e-300))
+        scores.append(excess / np.sqrt(2 * pull.shape[1] * np.sum(products**2) + TINY))
     return np.array(scores)

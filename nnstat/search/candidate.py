@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from nnstat._util.arrays import Flags, Floats
-from nnstat.fitting import extras, noise
+from nnstat._util.effort import LARGE_SAMPLE
+from nnstat.fitting import ancillary, noise
 from nnstat.fitting.convergence import rebalanced
 from nnstat.fitting.curvature import Factorisation
 from nnstat.fitting.evaluation import Evaluation
-from nnstat.fitting.objective import PLENTY_ROWS, Objective
+from nnstat.fitting.objective import LEAST_NOISE, Objective
 from nnstat.fitting.optimiser import START_DAMPING, minimise
 from nnstat.fitting.variance_components import update_variances
 from nnstat.predictor.layout import FLAT
@@ -87,11 +88,11 @@ class Candidate:
     @property
     def total_edf(self) -> float:
         """`edf`, and that of the terms in the offset."""
-        return self.edf + self._spent
+        return self.edf + self._offset_edf
 
     @property
-    def _spent(self) -> float:
-        return self.plan.spent * self.evaluation.objective.share
+    def _offset_edf(self) -> float:
+        return self.plan.offset_edf * self.evaluation.objective.share
 
     @property
     def allows_single(self) -> bool:
@@ -165,24 +166,24 @@ class Candidate:
         rule = self.plan.dispersion
         if self.evaluation.predictor.random:
             candidate = replace(
-                candidate, evaluation=update_variances(candidate.evaluation, self.penalty, rule, self._spent)[0]
+                candidate, evaluation=update_variances(candidate.evaluation, self.penalty, rule, self._offset_edf)[0]
             )
         evaluation = candidate.evaluation
         factor = candidate.factorised()
-        shares = np.clip(factor.data_shares(), 0, 1)
-        edf = float(shares.sum())
+        weight_edf = np.clip(factor.data_shares(), 0, 1)
+        edf = float(weight_edf.sum())
         family = evaluation.objective.family
-        if len(family.extras):
-            evaluation = extras.improved(evaluation, candidate.penalty, factor)[0]
+        if len(family.ancillary):
+            evaluation = ancillary.improved(evaluation, candidate.penalty, factor)[0]
         is_deviance = family.is_quadratic or not isinstance(rule, str)
         sums = np.array([evaluation.deviance[0], 0]) if is_deviance else evaluation.total(noise.pearson_sums)
-        scale = noise.dispersion(rule, sums, self.cells, min(edf + self._spent, evaluation.objective.most_edf))
+        scale = noise.dispersion(rule, sums, self.cells, min(edf + self._offset_edf, evaluation.objective.most_edf))
         scale = max(scale, candidate.least_scale)
         candidate = replace(candidate, evaluation=evaluation, scale=scale, edf=edf, factor=factor)
         if not self.estimates_decay:
             return candidate
         precisions = decay.bounded(self.precisions, evaluation, self.unexplained)
-        precisions = decay.updated(precisions, shares, evaluation.params[0], evaluation)
+        precisions = decay.updated(precisions, weight_edf, evaluation.params[0], evaluation, self.plan.pooling)
         return replace(candidate, precisions=precisions).short_of_interpolation()
 
     @property
@@ -195,8 +196,8 @@ class Candidate:
         candidate = self
         groups = self.evaluation.predictor.groups
         free = np.count_nonzero(groups == FLAT)
-        most = free + _MOST_FITTED * max(self.cells - free, 0.1)
-        while self.plan.penalty is None and len(groups) > most and candidate.scale < 1e12 * self.scale:
+        most = free + _MOST_FITTED * max(self.cells - free, 1)
+        while self.plan.penalty is None and len(groups) > most and LEAST_NOISE * candidate.scale < self.scale:
             if candidate.factorised().data_shares().sum() <= most:
                 break
             candidate = replace(candidate, scale=2 * candidate.scale)
@@ -209,16 +210,12 @@ class Candidate:
     def fit(self, rounds: int, held: Flags | None = None) -> "Candidate":
         """Alternate a few steps of the optimiser with new estimates. Newly entered units get a round more."""
         self.plan.report(self.hidden)
-        if held is None and self.n_rows > PLENTY_ROWS and np.isfinite(self.edf):
-            return self.optimise(
-                1
-            ).update_hyperparameters()  # the estimates from a sample a quarter this size are already good
+        if held is None and self.n_rows > LARGE_SAMPLE and np.isfinite(self.edf):  # a sample has given the estimates
+            return self.optimise(1).update_hyperparameters()
         rounds, steps = (rounds, ROUND_STEPS) if self.estimates_decay else (1, rounds * (ROUND_STEPS - 1))
         candidate = self.optimise(steps + ROUND_STEPS * (held is not None), held).update_hyperparameters()
         for _ in range(rounds - 1):
             candidate = candidate.optimise(steps).update_hyperparameters()
-        return (
-            candidate
-            if candidate.evaluation.objective.pilot.clusters is None
-            else replace(candidate, inflation=candidate.design_effect)
-        )
+        if candidate.evaluation.objective.pilot.clusters is None:
+            return candidate
+        return replace(candidate, inflation=candidate.design_effect)

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from nnstat._util.arrays import Floats, Integers
+from nnstat._util.effort import LARGE_SAMPLE
 from nnstat.data.rows import Rows
-from nnstat.fitting.objective import PLENTY_ROWS
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Copies:
 
 def find_copies(rows: Rows, least_odds: float) -> Copies | None:
     """The copies among some rows, if equal rows are copies."""
-    if len(rows) > PLENTY_ROWS and find_copies(rows[:PLENTY_ROWS], least_odds) is None:
+    if len(rows) > LARGE_SAMPLE and find_copies(rows[:LARGE_SAMPLE], least_odds) is None:
         return None
     inputs = _codes(rows.x if rows.offset is None else np.vstack([rows.x, rows.offset]))
     if inputs.max() + 1 == len(rows) and rows.counts.max() <= 1:

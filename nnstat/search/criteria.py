@@ -1,20 +1,17 @@
-"""What a larger network must gain to be preferred. All are in units of minus twice the log-likelihood."""
+"""What a larger model must gain to be preferred. All are in units of minus twice the log-likelihood."""
 
 import numpy as np
 
-from nnstat.fitting import extras
+from nnstat.fitting import ancillary
 from nnstat.fitting.objective import LEAST_NOISE
 from nnstat.search.candidate import Candidate
 from nnstat.search.smoothing import newton_step, update_smoothing
 
-_CHANCE_PER_INPUT = 0.6
-_CHANCE_PER_LOG_ROW = 0.75
-_CURVE_CHANCE = 4.0
-_CURVE_CHANCE_PER_INPUT = 0.5
+_CHARGE_PER_LOG_ROW = 0.75
 _FEW_ROWS = 3
-_WORTHWHILE = 0.05  # of the error that estimating the weights adds
-_WORTHWHILE_PER_VALUE = 4e-4  # and with very many rows, of the noise
-_LARGE_NETWORK = 12  # units; from here on, growth is costly and must pay more
+# What growth must repay, for each squared unit.
+_COST_PER_EDF = 6e-4
+_COST_PER_VALUE = 3e-6
 
 
 def minus_two_loglike(candidate: Candidate, excused: float = 0.0) -> float:
@@ -23,85 +20,63 @@ def minus_two_loglike(candidate: Candidate, excused: float = 0.0) -> float:
     deviance = float(candidate.evaluation.deviance[0]) - excused
     if objective.family.has_scale:
         return candidate.cells * np.log(max(deviance, LEAST_NOISE * objective.information) / candidate.cells)
-    return extras.misfit(candidate.evaluation) - excused if len(objective.family.extras) else deviance
+    return ancillary.misfit(candidate.evaluation) - excused if len(objective.family.ancillary) else deviance
 
 
 def edf_multiplier(candidate: Candidate) -> float:
-    """What one effective parameter takes off -2 log L by fitting noise."""
+    """What one effective parameter takes off -2 log L by fitting noise: 1 for many rows that follow the family."""
     if candidate.evaluation.objective.family.has_scale:
-        return candidate.design_effect * candidate.cells / max(candidate.cells - candidate.total_edf - 1, 1e-3)
+        return candidate.design_effect * candidate.cells / max(candidate.cells - candidate.total_edf - 1, 1)
     return candidate.design_effect * candidate.scale
 
 
 def criterion(candidate: Candidate) -> float:
-    """An estimate of -2 log L on new data: AIC, corrected for small samples and for the noise absorbed."""
+    """Takeuchi's information criterion, with Hurvich and Tsai's correction for small samples."""
     return minus_two_loglike(candidate) + 2 * candidate.total_edf * edf_multiplier(candidate)
 
 
-def gain(candidate: Candidate, best: Candidate) -> float:
-    """How far a network's criterion is below the best one's."""
-    return (
-        minus_two_loglike(best, outlier_gain(candidate, best))
-        + 2 * best.total_edf * min(edf_multiplier(best), edf_multiplier(candidate))
-        - criterion(candidate)
-    )
-
-
-def advantage(candidate: Candidate, simpler: Candidate) -> float:
-    """How far a network's criterion is below a simpler model's, in units of the noise that its weights absorb."""
+def gain(candidate: Candidate, simpler: Candidate) -> float:
+    """How far a model's criterion is below a simpler one's, in units of its `edf_multiplier`, which both then use."""
     saved = minus_two_loglike(simpler, outlier_gain(candidate, simpler)) - minus_two_loglike(candidate)
     return saved / edf_multiplier(candidate) - 2 * (candidate.total_edf - simpler.total_edf)
 
 
-def is_clearly_better(candidate: Candidate, simpler: Candidate) -> bool:
-    """Whether a network beats a model without one by more than chance would have it."""
-    return advantage(candidate, simpler) > candidate.plan.recipe.chance * selection_threshold(candidate)
+def selection_threshold(candidate: Candidate) -> float:
+    """The `gain` that a flexible model seldom has where the simpler one is true.
+
+    It gains a little for each term, by shrinking those that happen to look weak, and a few more by finding the best of
+    many chance bumps. The log makes the rule consistent, as BIC's is.
+    """
+    terms = candidate.plan.predictor.components[0].features.groups.max() + 1
+    rows = candidate.evaluation.objective.rows.nobs
+    return candidate.plan.recipe.chance * (terms / 2 + _CHARGE_PER_LOG_ROW * np.log(rows))
 
 
 def are_clearly_curved(evidence: float, additive: Candidate, linear: Candidate) -> bool:
-    """Whether twice the log Bayes factor for the curves is more than chance gives, and the criterion agrees.
+    """Whether twice the log Bayes factor for the curves passes the threshold, and the criterion agrees.
 
     The evidence trusts the family. The criterion allows for few rows, unequal variances and outliers.
     """
-    terms = additive.plan.predictor.components[0].features.groups.max() + 1
-    bar = additive.plan.recipe.chance * (_CURVE_CHANCE + _CURVE_CHANCE_PER_INPUT * terms)
-    return (
-        evidence > bar
-        and advantage(
-            additive.update_hyperparameters(), newton_step(update_smoothing(linear, 1)).update_hyperparameters()
-        )
-        > bar / 2
-    )
+    threshold = selection_threshold(additive)
+    if evidence <= threshold:
+        return False
+    linear = newton_step(update_smoothing(linear, 1)).update_hyperparameters()
+    return gain(additive.update_hyperparameters(), linear) > threshold / 2
 
 
-def selection_threshold(candidate: Candidate) -> float:
-    """The `advantage` that a network seldom has where the simpler model is true.
-
-    It gains a little for each input, by fading those that happen to look weak, and a few more by finding the best of
-    many chance bumps. The log makes the rule consistent, as BIC's is.
-    """
-    inputs = candidate.plan.predictor.components[0].features.groups.max() + 1
-    rows = max(candidate.evaluation.objective.rows.nobs, 100)
-    return _CHANCE_PER_INPUT * inputs + _CHANCE_PER_LOG_ROW * np.log(rows)
-
-
-def margin(candidate: Candidate, units: int = 0) -> float:
-    """The least gain in the criterion that is worth having, or that is worth the time that so many units take."""
-    scale = candidate.inflation * (1 if candidate.evaluation.objective.family.has_scale else candidate.scale)
-    effort = (units / _LARGE_NETWORK) ** 2
-    return scale * max(1, _WORTHWHILE * candidate.edf * (1 + effort), _WORTHWHILE_PER_VALUE * candidate.cells * effort)
+def margin(candidate: Candidate) -> float:
+    """The least `gain` that repays a network's size. A step's cost grows with the square of the units."""
+    return 1 + sum(candidate.hidden) ** 2 * (_COST_PER_EDF * candidate.edf + _COST_PER_VALUE * candidate.cells)
 
 
 def outlier_gain(candidate: Candidate, other: Candidate) -> float:
-    """The deviance that a network saves on its few best observations beyond what it saves on the next best.
+    """The deviance that a model saves on its few best observations beyond what it saves on the next best.
 
     A unit can be spent on one outlier, or on one far-out input, for a large gain that new data will not repeat.
     """
-    if not candidate.plan.recipe.outlier_gain:
-        return 0.0
     saved = other.evaluation.row_deviances - candidate.evaluation.row_deviances
     counts = other.evaluation.objective.pilot.counts
-    few = min(_FEW_ROWS, len(saved) // 4)
+    few = min(_FEW_ROWS, len(saved) // (_FEW_ROWS + 1))
     best = np.argpartition(-saved, few)[: few + 1]
     best = best[np.argsort(-saved[best])]
     level = saved[best[min(int(np.searchsorted(np.cumsum(counts[best]), few, "right")), few)]]

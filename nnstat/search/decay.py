@@ -1,30 +1,28 @@
-"""Weight decay by groups of weights, estimated from the evidence (MacKay, 1992).
+"""Smoothing parameters by empirical Bayes: automatic relevance determination (MacKay, 1992).
 
-The weights of a group have a normal prior with some precision, and their decay is that times the dispersion. The
-evidence is greatest where ``precision = effective parameters / sum of squared weights`` in each group. Left alone, that
-rule drifts to huge output weights that cancel each other, which fit as polynomials do and extrapolate as badly. So the
-prior variances of the output weights may add up to no more than the outputs' own likely variance.
+The weights w_g of group g have the prior N(0, 1 / precision_g), and their decay is the precision times the dispersion.
+The marginal likelihood, or evidence, is stationary where
+
+    precision_g = edf_g / |w_g|^2.
+
+Left alone, that update drifts to huge output weights that cancel, which fit as polynomials do and extrapolate as badly.
+So the prior variances of the output weights may add up to no more than the outputs' own likely variance.
 """
 
 import numpy as np
 
 from nnstat._util.arrays import Flags, Floats
+from nnstat._util.effort import MEDIUM_SAMPLE
 from nnstat.fitting.evaluation import Evaluation
-from nnstat.predictor.layout import FIRST_INPUT, FLAT, HIDDEN_BIASES, INNER_WEIGHTS, OUTPUT_WEIGHTS, Predictor
-
-_INPUTS = slice(FIRST_INPUT, None)
+from nnstat.fitting.objective import LEAST_NOISE, Objective
+from nnstat.predictor.layout import FIRST_INPUT, FLAT, OUTPUT_WEIGHTS, Predictor
+from nnstat.search.numerics import TINY
 
 START_PRECISION = 2.0
 _RANGE = (1e-3, 1e8)
 _MOST_CHANGE = 10  # in one update
-_INNER_VARIANCE = 10.0
-_LINK_SLOPE_VARIANCE = 4.0  # of a linear model's standardised coefficient, which separation would send to infinity
-# Beyond these, data are trusted with larger output weights.
-_FEW_ROWS = 10_000
-_LITTLE_NOISE = 0.02
-_MOST_TRUST = 20
-_FADING = 1e5  # the most that one input's precision may exceed another's
-_ROOM = 3  # how many prior variances a new unit's squared weights may be
+_LINK_SLOPE_VARIANCE = 4.0  # of a linear model's standardised coefficient
+_ROWS_PER_INPUT = 10
 
 
 def uniform(predictor: Predictor, value: float) -> Floats:
@@ -42,58 +40,74 @@ def takes_penalty(predictor: Predictor) -> Flags:
     return taken
 
 
-def updated(precisions: Floats, shares: Floats, params: Floats, evaluation: Evaluation) -> Floats:
-    """One evidence update, given each parameter's value and its share of the effective parameters."""
+def updated(
+    precisions: Floats, weight_edf: Floats, params: Floats, evaluation: Evaluation, pooling: float = 0.0
+) -> Floats:
+    """MacKay's update, given each weight's value and effective degrees of freedom. For `pooling` see `Plan`."""
     predictor = evaluation.predictor
     groups = predictor.groups
-    first = predictor.components[0]
     inputs = slice(predictor.group_slices[0].start + FIRST_INPUT, predictor.group_slices[0].stop)
     sizes = np.bincount(groups, minlength=len(precisions))
-    counts: Floats = np.bincount(groups, shares, len(precisions)) + 1e-9
-    squares: Floats = np.bincount(groups, params**2, len(precisions)) + 1e-12
-    if not first.hidden and predictor.n_inputs:
-        # One weight says little about its own prior, so each input borrows from the rest: more when rows are few.
-        borrowed = max(1, 10 * predictor.n_inputs / evaluation.objective.rows.nobs)
-        squares[inputs] += borrowed * squares[inputs].sum() / counts[inputs].sum()
-        counts[inputs] += borrowed
-    change = np.clip(counts / squares / np.maximum(precisions, _RANGE[0]), 1 / _MOST_CHANGE, _MOST_CHANGE)
-    if first.hidden:
-        # The plain update fades an input slowly. This one has the same fixed point, and goes linear to it if the
-        # group's weights are equally well determined (after Tipping and Faul, 2003).
-        share = np.maximum(counts / np.maximum(sizes, 1), 0.3)
-        direct = share / np.maximum(1 / change - 1 + share, share / _MOST_CHANGE)
-        change[inputs] = np.maximum(direct, change)[inputs]
-    return np.where(sizes > 0, precisions * change, precisions)
+    edf: Floats = np.bincount(groups, weight_edf, len(precisions)) + 1e-9
+    squares: Floats = np.bincount(groups, params**2, len(precisions)) + LEAST_NOISE
+    if not predictor.components[0].hidden and predictor.n_inputs:
+        _borrow_strength(edf[inputs], squares[inputs], predictor.n_inputs / evaluation.objective.rows.nobs)
+    change = np.clip(edf / squares / np.maximum(precisions, _RANGE[0]), 1 / _MOST_CHANGE, _MOST_CHANGE)
+    if not predictor.components[0].hidden:
+        return np.where(sizes > 0, precisions * change, precisions)
+    change[inputs] = _accelerated(change[inputs], (edf / np.maximum(sizes, 1))[inputs])
+    precisions = np.where(sizes > 0, precisions * change, precisions)
+    # Unpooled, the update shrinks out many weak inputs before a unit has found their use.
+    precisions[inputs] = precisions[inputs] ** (1 - pooling) * precisions[inputs].min() ** pooling
+    return precisions
+
+
+def _borrow_strength(edf: Floats, squares: Floats, inputs_per_row: float) -> None:
+    """Add a scaled inverse chi-square prior about the pooled variance, with more degrees of freedom on few rows.
+
+    One coefficient of a linear model says little about its own variance.
+    """
+    prior_df = max(1, _ROWS_PER_INPUT * inputs_per_row)
+    squares += prior_df * squares.sum() / edf.sum()
+    edf += prior_df
+
+
+def _accelerated(change: Floats, mean_edf: Floats) -> Floats:
+    """The rise in a precision that goes straight to the fixed point if its weights are equally well determined.
+
+    It is that of Tipping and Faul (2003). The plain update shrinks an irrelevant input out only slowly.
+    """
+    mean_edf = np.maximum(mean_edf, 0.3)
+    return np.maximum(mean_edf / np.maximum(1 / change - 1 + mean_edf, mean_edf / _MOST_CHANGE), change)
 
 
 def admitting(precisions: Floats, new: Flags, evaluation: Evaluation) -> Floats:
-    """Precisions loose enough for newly entered weights, which the decay of a faded input would crush at once."""
+    """Precisions under which newly entered weights are plausible. An input that was shrunk out can thus return."""
     predictor = evaluation.predictor
-    parts = (new, new * evaluation.params[0] ** 2)
-    sizes, squares = (np.bincount(predictor.groups, part, len(precisions)) for part in parts)
-    precisions = np.minimum(precisions, np.where(sizes > 0, _ROOM * sizes / (squares + 1e-300), np.inf))
+    sizes = np.bincount(predictor.groups, new, len(precisions))
+    squares = np.bincount(predictor.groups, new * evaluation.params[0] ** 2, len(precisions))
+    precisions = np.minimum(precisions, np.where(sizes > 0, 3 * sizes / (squares + TINY), np.inf))
     precisions[predictor.group_slices[0]][OUTPUT_WEIGHTS] = 0  # as loose as `bounded` allows
     return precisions
 
 
 def bounded(precisions: Floats, evaluation: Evaluation, unexplained: float) -> Floats:
-    """Precisions within the limits that keep a network smooth, and keep it from collapsing to a constant."""
+    """Precisions within the limits that keep a network smooth."""
     predictor = evaluation.predictor
     objective = evaluation.objective
     precisions = np.clip(precisions, *_RANGE)
     for component, where in zip(predictor.components, predictor.group_slices):
         own = precisions[where]
-        hidden = component.hidden
-        inputs = own[_INPUTS]
-        if hidden and len(own):
-            inputs /= max(1, inputs.min() / (3 * max(10, len(component.features))))
-            np.minimum(inputs, _FADING * inputs.min(), out=inputs)
-            trust = max(1, objective.rows.nobs / _FEW_ROWS, _LITTLE_NOISE / unexplained)
-            least = hidden[-1] / objective.family.output_variance / min(trust, _MOST_TRUST)
-            own[OUTPUT_WEIGHTS] = max(least, min(own[OUTPUT_WEIGHTS], 100))
-            own[INNER_WEIGHTS] = max(hidden[0] / _INNER_VARIANCE, min(own[INNER_WEIGHTS], 100))
-            own[HIDDEN_BIASES] = min(own[HIDDEN_BIASES], 4)
-        elif not objective.family.is_continuous:
-            np.maximum(inputs, 1 / _LINK_SLOPE_VARIANCE, out=inputs)
+        if component.hidden and len(own):
+            own[OUTPUT_WEIGHTS] = max(
+                own[OUTPUT_WEIGHTS], component.hidden[-1] / _output_variance(objective, unexplained)
+            )
+        elif not objective.family.is_continuous:  # separation would send a coefficient to infinity
+            own[FIRST_INPUT:] = np.maximum(own[FIRST_INPUT:], 1 / _LINK_SLOPE_VARIANCE)
     precisions[FLAT] = 0
     return precisions
+
+
+def _output_variance(objective: Objective, unexplained: float) -> float:
+    """The most that the output weights' prior variances may add up to. It grows with the information in the data."""
+    return objective.family.output_variance * max(1, np.sqrt(objective.rows.nobs / unexplained / MEDIUM_SAMPLE) / 2)

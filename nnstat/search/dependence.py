@@ -10,20 +10,19 @@ import numpy as np
 from scipy import sparse
 
 from nnstat._util.arrays import Floats
+from nnstat._util.effort import MEDIUM_SAMPLE, SMALL_SAMPLE
 from nnstat.fitting.evaluation import Evaluation
 from nnstat.predictor.features import Features
 from nnstat.predictor.layout import FIRST_INPUT
 from nnstat.search.candidate import Candidate
-
-_MOST_PAIRS = 4000
-_MOST_ROWS = 16_000
+from nnstat.search.numerics import TINY
 
 
 def with_dependence(candidate: Candidate) -> Candidate:
     """A predictor without hidden layers, with the `group_inflation` that its residuals show."""
     evaluation = candidate.evaluation
     plan = candidate.plan
-    if evaluation.objective.pilot.clusters is None or not plan.recipe.dependence:
+    if evaluation.objective.pilot.clusters is None:
         return candidate
     predictor = evaluation.predictor
     factors = np.ones(evaluation.predictor.n_groups)
@@ -38,18 +37,18 @@ def _clustered(evaluation: Evaluation, features: Features) -> Floats:
     """The variance of each group's score over whole clusters, against that over single rows."""
     rows = evaluation.objective.pilot
     assert rows.clusters is not None
-    rows = rows[np.flatnonzero(rows.clusters <= np.sort(rows.clusters)[min(_MOST_ROWS, len(rows)) - 1])]
+    rows = rows[np.flatnonzero(rows.clusters <= np.sort(rows.clusters)[min(MEDIUM_SAMPLE, len(rows)) - 1])]
     members = sparse.csr_array((np.ones(len(rows)), (np.arange(len(rows)), rows.clusters)))
     scores = evaluation.evaluate(rows).score[0]
     factors = []
     for group in range(features.groups.max() + 1):
         values = features.take(np.flatnonzero(features.groups == group)).values(rows.x)
         if evaluation.predictor.random:  # an intercept has taken what the cluster shares
-            means = (values * rows.counts) @ members / np.maximum(rows.counts @ members, 1e-30)
+            means = (values * rows.counts) @ members / np.maximum(rows.counts @ members, TINY)
             values = values - means[:, rows.clusters]
         centred = values - np.average(values, axis=1, weights=rows.counts, keepdims=True)
         terms = (centred[:, None] * scores).reshape(-1, len(rows))
-        factors.append(np.sum((terms @ members) ** 2) / (np.sum(terms**2 / rows.counts) + 1e-30))
+        factors.append(np.sum((terms @ members) ** 2) / (np.sum(terms**2 / rows.counts) + TINY))
     return np.array(factors)
 
 
@@ -65,7 +64,7 @@ def _serial(evaluation: Evaluation, features: Features, lags: int) -> Floats:
     errors = np.array([_correlation(scores[:, each >= 0], scores[:, each[each >= 0]]) for each in later])
     # A fitted curve takes the slow swings out of the residuals, but leaves their first autocorrelation.
     errors = np.maximum(errors, max(errors[0], 0) ** steps)
-    firsts = np.flatnonzero(later[0] >= 0)[:_MOST_PAIRS]
+    firsts = np.flatnonzero(later[0] >= 0)[:SMALL_SAMPLE]
     now, then = (features.values(rows.x[:, which]) for which in (firsts, later[0][firsts]))
     owned = (features.groups == group for group in range(features.groups.max(initial=-1) + 1))
     return np.array([1 + 2 * errors @ max(_correlation(now[own], then[own]), 0) ** steps for own in owned])
@@ -76,4 +75,4 @@ def _correlation(first: Floats, second: Floats) -> float:
     if not first.size:
         return 0.0
     first, second = (values - values.mean(axis=1, keepdims=True) for values in (first, second))
-    return float(np.vdot(first, second) / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-30))
+    return float(np.vdot(first, second) / (np.linalg.norm(first) * np.linalg.norm(second) + TINY))

@@ -43,8 +43,10 @@ class Plan:
         How far apart in time errors may be correlated.
     must_be_nonlinear
         Whether the linear model has been rejected, and so may not be chosen.
-    spent
+    offset_edf
         The effective parameters that went into the offset.
+    pooling
+        How far each update moves the log precisions of a network's inputs towards the least of them.
     splines
         The rows of x that are the columns of a basis. They get no curves of their own.
     """
@@ -61,7 +63,8 @@ class Plan:
     average: bool = True
     recipe: Recipe = Recipe()
     reweigh: Callable[[Fit], Floats | None] | None = None
-    spent: float = 0.0
+    offset_edf: float = 0.0
+    pooling: float = 0.0
     lags: int = 0
     must_be_nonlinear: bool = False
     splines: tuple[int, ...] = ()

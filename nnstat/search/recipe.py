@@ -1,13 +1,12 @@
 """The constants that decide what a default fit predicts.
 
-``examples/benchmarks/ablation.py`` switches each one off. Constants that only govern effort or rounding stand beside
-their code.
+The other constants stand beside their code. ``examples/benchmarks/ablation.py`` switches off the rules one by one.
 """
 
 from dataclasses import dataclass
 from typing import Literal
 
-View = Literal["residual", "raw", "curved", "tamed"]
+View = Literal["residual", "raw", "tamed"]
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class Recipe:
     block_evidence
         What a block of curves must add to the evidence to stay.
     chance
-        How much a model must gain, in units of what chance seldom gives it, before the linear model is given up.
+        Multiplies the `selection_threshold`, which a model must pass before a simpler one is given up.
     worth_a_member
         The effective parameters for each value, below which the estimate has too little noise to average away.
         It is for 20,000 values, and grows with their root, as members cost more.
@@ -30,36 +29,24 @@ class Recipe:
         from networks that are no better than it is.
     temperature
         A member's share falls by a factor of e when its criterion is worse by this for each effective parameter.
-    overshoot
-        How much worse than the best, for each effective parameter, the last size on a path may be and yet be kept.
-    deep_units
-        The width from which a second layer is tried.
+    pooling
+        `Plan.pooling` while a member grows.
     long_tail
         The kurtosis beyond which an input is tamed for the first member, and keeps a linear trend in all.
     many_levels
         A factor with this many levels is always shrunk, and enters networks by its fitted effect.
     copy_odds
         Equal rows are copies if equal inputs raise the odds of an equal response this many times.
-    dependence
-        Whether declared clusters and serial errors are modelled while the curves are chosen.
-    outlier_gain
-        Whether a gain on the three best rows alone is discounted.
-    backfit
-        Whether the additive terms are solved again beside the averaged networks.
     """
 
-    members: tuple[View, ...] = ("residual", "raw", "curved", "tamed")
+    members: tuple[View, ...] = ("residual", "raw", "tamed")
     block_evidence: float = 0.5
     chance: float = 1.0
     worth_a_member: float = 0.002
     many_curves: int = 4
     worth_averaging: float = 0.025
     temperature: float = 3.0
-    overshoot: float = 0.5
-    deep_units: int = 8
+    pooling: float = 0.2
     long_tail: float = 6.0
     many_levels: int = 13
     copy_odds: float = 20.0
-    dependence: bool = True
-    outlier_gain: bool = True
-    backfit: bool = True

@@ -8,14 +8,13 @@ Each term is divided by 1 - leverage, since fitting has shrunk its residual.
 import numpy as np
 
 from nnstat._util.arrays import Floats
+from nnstat._util.effort import MEDIUM_SAMPLE, SMALL_SAMPLE
 from nnstat.data.rows import Rows
 from nnstat.fitting.curvature import Factorisation
 from nnstat.fitting.evaluation import Evaluation
+from nnstat.search.numerics import TINY
 
 _MOST_LEVERAGE = 0.8
-_LEAST_ROWS = 500
-_MOST_ROWS = 32_000
-_SAMPLE_CELLS = 1_000_000
 
 
 def design_effect(evaluation: Evaluation, factor: Factorisation, edf: float, scale: float) -> float:
@@ -25,7 +24,7 @@ def design_effect(evaluation: Evaluation, factor: Factorisation, edf: float, sca
         if evaluation.objective.pilot.clusters is None
         else _by_cluster(evaluation, factor)
     )
-    return max(1.0, absorbed / (scale * edf + 1e-300))
+    return max(1.0, absorbed / (scale * edf + TINY))
 
 
 def _squared_lengths(factor: Factorisation, columns: Floats) -> Floats:
@@ -39,21 +38,20 @@ def _corrected_sum(squares: Floats, leverages: Floats) -> float:
 
 def _by_row(evaluation: Evaluation, factor: Factorisation, edf: float) -> float:
     rows = evaluation.sample[0]
-    is_whole = evaluation.is_exact and len(rows) <= _MOST_ROWS
+    is_whole = evaluation.is_exact and len(rows) <= MEDIUM_SAMPLE
     if not is_whole:
-        most = _MOST_ROWS if evaluation.is_exact else max(_LEAST_ROWS, _SAMPLE_CELLS // evaluation.params.size)
-        rows = rows.head(min(len(rows), most))
+        rows = rows.head(MEDIUM_SAMPLE if evaluation.is_exact else SMALL_SAMPLE)
 
     def on_block(block: Rows) -> Floats:
         part = evaluation.evaluate(block)
         squares = _squared_lengths(factor, part.jacobian(part.score[:, :, None])[0]) / part.rows.counts
         residuals = np.sum(part.family.pearson(part.outputs, part.rows.y)[0] ** 2, axis=0) * part.rows.weights
-        leverages = squares / (residuals + 1e-300)  # in the residual's direction
+        leverages = squares / (residuals + TINY)  # in the residual's direction
         return np.array([_corrected_sum(squares, leverages), leverages @ part.rows.counts])
 
     absorbed, leverage = rows.sum(on_block, evaluation.params.size)
     # The leverages add up to edf only over all the rows and under exact curvature.
-    return absorbed if is_whole else absorbed * edf / (leverage * evaluation.predictor.n_outputs + 1e-300)
+    return absorbed if is_whole else absorbed * edf / (leverage * evaluation.predictor.n_outputs + TINY)
 
 
 def _by_cluster(evaluation: Evaluation, factor: Factorisation) -> float:

@@ -1,7 +1,5 @@
 """The parts of the default fit: curves, members, their shares, and rows that are copies or dependent."""
 
-from dataclasses import fields
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -169,11 +167,26 @@ def test_spaced_units_rise_inside_the_range(values, most):
     assert values.min() < centres[0] and centres[-1] < values.max() and np.isfinite(slopes).all() and (slopes > 0).all()
 
 
-def test_the_ablation_switches_off_every_constant(monkeypatch, request):
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "rule", ["Linear terms borrow strength", "New units loosen the prior", "Wild inputs do not place units"]
+)
+def test_a_fit_is_worse_without_a_rule(monkeypatch, request, rule):
     monkeypatch.syspath_prepend(request.config.rootpath / "examples" / "benchmarks")
     ablation = pytest.importorskip("ablation")
-    named = {word for name in ablation.SWITCHES for word in name.split(", ")} | {"members"}
-    assert {field.name for field in fields(Recipe)} <= named
+    for switch, _ in ablation.RULES.values():
+        with switch():  # which fails if the rule has been renamed
+            pass
+    switch, case = ablation.RULES[rule]
+    with switch():
+        without = ablation.measure(case, None)[0]
+    assert without > 1.15 * ablation.measure(case, None)[0]
+
+
+def test_members_drop_the_inputs_that_they_have_shrunk_out():
+    data = frame(mixed, 800).join(pd.DataFrame(np.random.default_rng(1).normal(size=(800, 20))).add_prefix("z"))
+    stacks = [each for each in formula("y ~ .", data).fit().analysis.network.predictor.components if each.hidden]
+    assert np.mean([len(each.features) for each in stacks]) < 18
 
 
 def test_a_long_tail_with_a_near_twin_does_not_spoil_the_members():

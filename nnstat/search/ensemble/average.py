@@ -10,16 +10,17 @@ the effective number of parameters, and most of the gain is from members whose e
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
 
 from nnstat._util.arrays import Floats
+from nnstat._util.effort import LARGE_SAMPLE, MEDIUM_SAMPLE
 from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.fit import Trial
-from nnstat.fitting.objective import PLENTY_ROWS, Objective
-from nnstat.predictor.features import Features
+from nnstat.fitting.objective import Objective
 from nnstat.predictor.layout import OUTPUT_WEIGHTS
-from nnstat.search.additive import fit_additive
+from nnstat.search.additive import AdditiveTerms, fit_additive
 from nnstat.search.candidate import Candidate
-from nnstat.search.criteria import advantage, criterion, edf_multiplier, gain, is_clearly_better, selection_threshold
+from nnstat.search.criteria import criterion, gain, selection_threshold
 from nnstat.search.ensemble.members import Member, finished, grow_member, moved
 from nnstat.search.ensemble.views import Views, wide_factors
 from nnstat.search.mixed import without_random_effects, working_rows
@@ -30,10 +31,8 @@ from nnstat.search.parts import Part, decays_apart, taken_apart
 from nnstat.search.plan import Plan
 from nnstat.search.smoothing import at_fixed_smoothing, newton_step, update_smoothing
 
-_SCOUTS = 2  # so many members are tried before networks are given up
+_GROWN_MEMBERS = 2  # so many are tried before networks are given up
 _LEAST_SHARE = 0.05
-_TYPICAL_CELLS = 20_000
-_ENOUGH_WEIGHTS = 3000  # the covariance and the effects pay for their square
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +65,7 @@ class Average:
     @property
     def is_plain(self) -> bool:
         """Whether nothing speaks against the plain linear model."""
-        return not (len(_curves(self.additive)) or self.members or wide_factors(self.additive.plan).any())
+        return not (_has_curves(self.additive) or self.members or wide_factors(self.additive.plan).any())
 
     @property
     def path(self) -> list[Trial]:
@@ -116,7 +115,7 @@ class Average:
         """The average as one predictor, whose additive terms are solved once more beside the networks."""
         stacks = [_scaled(member, share) for member, share in zip(self.members, self.shares[1:])]
         additive = self._beside_networks() if stacks else self.mixed or self.additive
-        additive, is_converged, steps = descend(additive, None if additive.plan.recipe.backfit else 0)
+        additive, is_converged, steps = descend(additive)
         total = decays_apart(additive)
         linear, *others = total.parts
         total = total._replace(parts=[linear, *(part for part in others if len(part.component.features)), *stacks])
@@ -143,13 +142,13 @@ class Average:
         objective = Objective(best.evaluation.objective.family, replace(rows, offset=np.asarray(offset, rows.x.dtype)))
         params = np.hstack([params, start.evaluation.params[:, whole.n_weights :]])
         edf = np.array([member.candidate.edf for member in self.members])
-        plan = replace(self.additive.plan, spent=float(self.shares[1:] @ edf))
+        plan = replace(self.additive.plan, offset_edf=float(self.shares[1:] @ edf))
         return replace(start, plan=plan, evaluation=Evaluation(objective, whole, params), scale=best.scale, factor=None)
 
 
 def fit_average(objective: Objective, plan: Plan) -> Average:
     """Fit the additive model, then members for as long as they can pay."""
-    additive = fit_additive(objective.family, objective.rows.head(PLENTY_ROWS), plan)
+    additive = fit_additive(objective.family, objective.rows.head(LARGE_SAMPLE), plan)
     if not additive.evaluation.predictor.random:
         return _with_members(objective, additive)
     mixed = descend(additive)[0]
@@ -166,77 +165,51 @@ def _holding(additive: Candidate, mixed: Candidate, fitted: Candidate) -> Candid
 
 def _with_members(objective: Objective, additive: Candidate) -> Average:
     plan = additive.plan
-    recipe = plan.recipe
     views = Views(additive)
     members = list[Member]()
-    curved = np.unique(_curves(additive).rows)
-    is_noisy = len(curved) >= recipe.many_curves and additive.edf > recipe.worth_averaging * additive.cells
-    is_wanted = plan.must_be_nonlinear or is_noisy
-    # Many outputs share their hidden units, but not their curves.
-    order = sorted(recipe.members, key=lambda view: view != "raw") if plan.predictor.n_outputs > 2 else recipe.members
-    for turn, view in enumerate(order):
-        if members and _are_enough(members, additive) or turn >= _SCOUTS and not is_wanted:
+    is_wanted = plan.must_be_nonlinear or _is_noisy(additive)
+    for turn, view in enumerate(plan.recipe.members):
+        if members and _is_precise(members[0].candidate) or turn >= _GROWN_MEMBERS and not is_wanted:
             break
         if member := grow_member(view, views, additive):
             members.append(member)
-            is_wanted = is_wanted or _is_clear(member, additive)
+            is_wanted = is_wanted or member.best_gain > selection_threshold(additive)
     tried = [each for member in members for each in member.trials]
     if not is_wanted:
         return Average(objective, additive, [], np.ones(1), tried, members[-1] if members else None)
-    hopes = _weights(additive, members)[1:]
-    least = -1 if plan.must_be_nonlinear else _LEAST_SHARE**2
-    members = [finished(member, views, additive) for member, hope in zip(members, hopes) if hope > least]
+    members = [finished(member, views, additive) for member in members]
     shares = _shares(additive, members)
     members = [member for member, share in zip(members, shares[1:]) if share]
     return Average(objective, additive, members, np.append(shares[0], shares[1:][shares[1:] > 0]), tried)
 
 
-def _is_clear(member: Member, additive: Candidate) -> bool:
-    """Whether a member beats the additive model by more than chance.
-
-    Once curves have ruled the linear model out, a needless network costs little. The bar is then halved, and the member
-    is judged by the best size on its path rather than by the larger one that it kept.
-    """
-    candidate = member.candidate
-    if not len(_curves(additive)):
-        return is_clearly_better(candidate, additive)
-    best = min((each.criterion for each in member.trials if each.rows == candidate.n_rows), default=np.inf)
-    overshoot = max(criterion(candidate) - best, 0) / edf_multiplier(candidate)
-    return advantage(candidate, additive) + overshoot > additive.plan.recipe.chance * selection_threshold(candidate) / 2
+def _has_curves(additive: Candidate) -> bool:
+    return bool(len(AdditiveTerms.of(additive).curved_rows))
 
 
-def _are_enough(members: list[Member], additive: Candidate) -> bool:
-    """Whether further members would not repay their time and their weights."""
-    dearness = np.sqrt(additive.cells / _TYPICAL_CELLS)
-    if members[0].candidate.total_edf < additive.plan.recipe.worth_a_member * dearness * additive.cells:
-        return True
-    if len(members) < _SCOUTS:
-        return False
-    is_raw = np.array([False, *(member.view == "raw" for member in members)])
-    is_smooth = _weights(additive, members)[~is_raw].max() < _LEAST_SHARE  # the other views serve rough functions
-    return is_smooth or sum(member.candidate.evaluation.params.size for member in members) > _ENOUGH_WEIGHTS
+def _is_noisy(additive: Candidate) -> bool:
+    """Whether the additive model has so much variance that it gains from networks that are no better than it is."""
+    recipe = additive.plan.recipe
+    is_many = len(AdditiveTerms.of(additive).curved_rows) >= recipe.many_curves
+    return is_many and additive.edf > recipe.worth_averaging * additive.cells
 
 
-def _weights(additive: Candidate, members: list[Member]) -> Floats:
-    """Of the additive model and each member, against the best one's."""
-    candidates = [additive, *(member.candidate for member in members)]
-    gains = np.array([0, *(gain(member.candidate, additive) for member in members)])
-    best = candidates[gains.argmax()]
-    return np.exp((gains - gains.max()) / (additive.plan.recipe.temperature * best.total_edf * edf_multiplier(best)))
+def _is_precise(member: Candidate) -> bool:
+    """Whether a network has too little variance for further members to repay their time."""
+    return member.total_edf / member.cells < member.plan.recipe.worth_a_member * np.sqrt(member.cells / MEDIUM_SAMPLE)
 
 
 def _shares(additive: Candidate, members: list[Member]) -> Floats:
-    weights = _weights(additive, members)
+    """Tempered Akaike weights, ``exp(-criterion / (temperature * edf))``, of the additive model and each member."""
     plan = additive.plan
-    first = int(plan.must_be_nonlinear and bool(members) and not len(_curves(additive)))  # then a member must stay
+    candidates = [additive, *(member.candidate for member in members)]
+    best = min(candidates, key=criterion)
+    weights = softmax([-gain(best, each) / (plan.recipe.temperature * best.total_edf) for each in candidates])
+    first = int(plan.must_be_nonlinear and bool(members) and not _has_curves(additive))  # then a member must stay
     is_best = np.arange(len(weights)) == first + weights[first:].argmax()
     weights = np.maximum(weights, is_best * _LEAST_SHARE)
-    weights *= is_best | plan.average & (weights >= _LEAST_SHARE * weights.sum())
+    weights *= is_best | plan.average & (weights >= _LEAST_SHARE)
     return weights / weights.sum()
-
-
-def _curves(additive: Candidate) -> Features:
-    return additive.evaluation.predictor.components[-1].features
 
 
 def _scaled(member: Member, share: float) -> Part:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nnstat._util.arrays import Floats
+from nnstat._util.effort import MEDIUM_SAMPLE
 from nnstat.data.base import joined
 from nnstat.data.rows import Rows
 from nnstat.fitting.fit import Trial
@@ -14,11 +15,11 @@ from nnstat.predictor.forward import Forward
 from nnstat.predictor.layout import FIRST_INPUT, Component, Predictor
 from nnstat.search.candidate import Candidate
 from nnstat.search.canonical import rounded
-from nnstat.search.criteria import margin, minus_two_loglike
+from nnstat.search.criteria import gain
 from nnstat.search.ensemble.views import Views, wide_factors
 from nnstat.search.networks.growth import ROUNDS, deepened, linear_candidate, scattered, widened
 from nnstat.search.networks.refinement import carry
-from nnstat.search.networks.sizes import MOST_UNITS, SizeSearch
+from nnstat.search.networks.sizes import MOST_MEMBER_WEIGHTS, MOST_UNITS, SizeSearch
 from nnstat.search.networks.subsamples import Subsamples
 from nnstat.search.offset import hold, rejoin
 from nnstat.search.parts import Part, put_together, taken_apart
@@ -26,14 +27,8 @@ from nnstat.search.recipe import View
 
 _FIRST_UNITS = 4
 _SCATTERED_UNITS = 16
-_FIRST_ROUNDS = 4
-_MOST_ROUNDS = 6
-_MANY_ROWS = 64_000
 _ROWS_PER_WEIGHT = 8
-# A term with fewer effective parameters has faded. Among many terms, chance leaves some with more.
-_FADED = 0.1
-_FEW_TERMS = 20
-_MOST_SCATTERED_WEIGHTS = 1200
+_FEW_TERMS = 30  # among k terms, chance leaves an irrelevant one up to log(1 + k / this) effective parameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +44,8 @@ class Member:
         The network, on rows whose inputs are the features' values.
     trials
         The sizes on its growth path.
+    best_gain
+        How far the criterion of the best of those is below the additive model's.
     """
 
     view: View
@@ -56,6 +53,7 @@ class Member:
     held: Floats
     candidate: Candidate
     trials: list[Trial]
+    best_gain: float
 
     @property
     def unit_outputs(self) -> Floats:
@@ -76,36 +74,42 @@ def grow_member(view: View, views: Views, additive: Candidate) -> Member | None:
     features = views.features(view)
     held = views.held(view)
     predictor = _reading(features, additive)
-    plan = replace(additive.plan, predictor=predictor, spent=_spent(view, held, additive))
+    plan = replace(
+        additive.plan,
+        predictor=predictor,
+        pooling=additive.plan.recipe.pooling,
+        offset_edf=_inherited_edf(view, held, additive),
+    )
     subsamples = Subsamples(hold(additive, held, features))
     family = additive.evaluation.objective.family
     objective = subsamples.objective(family, subsamples.sizes[0])
-    most = min(_MOST_SCATTERED_WEIGHTS, additive.cells / _ROWS_PER_WEIGHT)
+    most = min(MOST_MEMBER_WEIGHTS, additive.cells / _ROWS_PER_WEIGHT)
     width = int(np.clip(most // len(features), _FIRST_UNITS, _SCATTERED_UNITS))
     hidden = (width, width // 2) if view == "tamed" else (1,)
     start = scattered(plan, objective, hidden, rng, has_mean=view == "residual")
     if not np.isfinite(start.evaluation.deviance[0]):
         return None
     if view == "tamed":
-        return Member(view, features, held, _settled_at_once(start, subsamples), [])
+        return Member(view, features, held, _fitted_at_once(start, subsamples), [], -np.inf)
     if view == "residual":
         start = subsamples.place(replace(start, scale=additive.scale))
     else:
         start = subsamples.place(deepened(linear_candidate(plan, objective), MOST_UNITS, rng)).fit(1)
     search = SizeSearch(subsamples, view, rng)
     candidate = search.run(widened(start, 0, max(_FIRST_UNITS - 1, family.n_outputs - start.hidden[0]), rng))
-    return Member(view, features, held, candidate, search.trials)
+    return Member(view, features, held, candidate, search.trials, gain(search.best, additive))
 
 
 def finished(member: Member, views: Views, additive: Candidate) -> Member:
-    """Drop the terms that have faded, which spares every later step their weights, and settle for good."""
-    candidate = member.candidate
+    """Fit without pooling, and drop the terms that are shrunk out, which spares every later step their weights."""
+    candidate = replace(member.candidate, plan=replace(member.candidate.plan, pooling=0.0))
+    candidate = candidate.fit(ROUNDS if candidate.n_rows <= MEDIUM_SAMPLE else 1)
     features = member.features
     assert candidate.factor is not None
-    shares = candidate.evaluation.predictor.split(np.clip(candidate.factor.data_shares(), 0, 1))[0][1:].sum(axis=1)
-    counts = np.bincount(features.groups, shares)[features.groups]
-    least = max(_FADED, np.log((features.groups.max() + 1) / _FEW_TERMS))
-    kept = views.features(member.view, features.rows[counts >= min(least, counts.max() / 2)])
+    weight_edf = candidate.evaluation.predictor.split(np.clip(candidate.factor.data_shares(), 0, 1))[0]
+    term_edf = np.bincount(features.groups, weight_edf[1:].sum(axis=1))[features.groups]
+    least = min(np.log1p((features.groups.max() + 1) / _FEW_TERMS), term_edf.max())
+    kept = views.features(member.view, features.rows[term_edf >= least])
     if len(kept) < len(features):
         total = taken_apart(candidate)
         is_kept = np.isin(features.rows, kept.rows)
@@ -117,43 +121,30 @@ def finished(member: Member, views: Views, additive: Candidate) -> Member:
         part = Part(component, [first[np.append(True, is_kept)], *layers], priors[is_used])
         candidate = replace(candidate, plan=replace(candidate.plan, predictor=predictor))
         candidate = put_together(candidate, total._replace(frame=predictor, parts=[part]), _on(candidate, rows))
-    candidate = _at_rest(candidate)
+        candidate = candidate.fit(1)
     if additive.plan.marked:
         return _with_marks(replace(member, features=kept, candidate=candidate), additive)
     return replace(member, features=kept, candidate=candidate)
 
 
-def _at_rest(candidate: Candidate) -> Candidate:
-    """Settle until a round changes little beside the error that estimating the weights adds."""
-    for _ in range(_MOST_ROUNDS if candidate.n_rows <= _MANY_ROWS else 1):
-        before = candidate
-        candidate = candidate.fit(1)
-        if abs(minus_two_loglike(before) - minus_two_loglike(candidate)) + 2 * abs(
-            before.edf - candidate.edf
-        ) < 2 * margin(candidate):
-            break
-    return candidate
+def _inherited_edf(view: View, held: Floats, additive: Candidate) -> float:
+    """The additive model's effective parameters that a member uses: those of the held terms and the factors' effects.
 
-
-def _spent(view: View, held: Floats, additive: Candidate) -> float:
-    """The additive model's effective parameters that a member inherits.
-
-    They are all that it holds and half that it reads as curves. A factor's fitted effect counts in full, since a
-    network that reads it can undo its shrinkage.
+    A factor's fitted effect counts in full, since a network that reads it can undo its shrinkage.
     """
     assert additive.factor is not None
-    shares = np.clip(additive.factor.data_shares(), 0, 1) * np.where(held != 0, 1, 0.5 if view == "curved" else 0)
-    bias, ((linear,), *_), _ = additive.evaluation.predictor.parts(shares)
+    weight_edf = np.clip(additive.factor.data_shares(), 0, 1) * (held != 0)
+    bias, ((linear,), *_), _ = additive.evaluation.predictor.parts(weight_edf)
     bias[:] = 0  # the member has its own
     if view != "raw":
         linear[wide_factors(additive.plan)] = 1
-    return float(shares.sum())
+    return float(weight_edf.sum())
 
 
-def _settled_at_once(start: Candidate, subsamples: Subsamples) -> Candidate:
+def _fitted_at_once(start: Candidate, subsamples: Subsamples) -> Candidate:
     enough = min(subsamples.sizes[-1], _ROWS_PER_WEIGHT * start.evaluation.params.size)
     candidate = subsamples.place(start, next(size for size in subsamples.sizes if size >= enough))
-    candidate = candidate.optimise(ROUNDS).fit(_FIRST_ROUNDS)
+    candidate = candidate.optimise(ROUNDS).fit(ROUNDS + 1)
     for size in subsamples.after(candidate):
         candidate = carry(candidate, subsamples, size)
     return candidate
@@ -185,7 +176,8 @@ def _with_marks(member: Member, additive: Candidate) -> Member:
     candidate = put_together(member.candidate, own, objective)
     member = moved(replace(member, held=total._replace(parts=parts).params, candidate=candidate), additive)
     candidate = member.candidate.update_hyperparameters()
-    return replace(member, candidate=replace(candidate, plan=replace(candidate.plan, spent=joint.edf - candidate.edf)))
+    plan = replace(candidate.plan, offset_edf=joint.edf - candidate.edf)
+    return replace(member, candidate=replace(candidate, plan=plan))
 
 
 def _reading(features: Features, additive: Candidate) -> Predictor:

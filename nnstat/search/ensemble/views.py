@@ -7,7 +7,6 @@ View      Reads                                           Beside
 ========  ==============================================  =========================
 residual  the inputs, tamed if long-tailed; their curves  the whole additive model
 raw       the inputs                                      the trends of long tails
-curved    the tamed inputs and their curves               the trends of long tails
 tamed     the tamed inputs                                the trends of long tails
 ========  ==============================================  =========================
 
@@ -22,19 +21,18 @@ import pandas as pd
 from scipy.special import ndtri
 
 from nnstat._util.arrays import Flags, Floats, Integers, orientation
+from nnstat._util.effort import SMALL_SAMPLE
 from nnstat.predictor.curve_basis import spaced_units
 from nnstat.predictor.features import Columns, Curves, Features, Mixtures, Stacked
-from nnstat.search.additive import numbers
+from nnstat.search.additive import AdditiveTerms, numbers
 from nnstat.search.candidate import Candidate
+from nnstat.search.numerics import RIDGE, TINY
 from nnstat.search.parts import taken_apart
 from nnstat.search.plan import Plan
 from nnstat.search.recipe import View
 
-_RIDGE = 1e-6
-_SAMPLE_ROWS = 8000
 _TAMING = (8, 1.2, 0.15)  # the units, steepness and evenness of `spaced_units`
 _FARTHEST_SHARE = 0.02  # normal scores level off here
-_SAME = 0.95  # a fitted curve that correlates this well with the tamed input adds nothing
 _MOST_TAMED = 60  # each costs several units for every row, so among more inputs those with the longest tails are tamed
 
 
@@ -44,12 +42,13 @@ class Views:
     def __init__(self, additive: Candidate) -> None:
         self._plan = additive.plan
         self._total = taken_apart(additive)
-        sample = additive.evaluation.objective.rows.head(_SAMPLE_ROWS).astype("float64")
+        self._terms = AdditiveTerms.of(additive)
+        sample = additive.evaluation.objective.rows.head(SMALL_SAMPLE).astype("float64")
         self._x = sample.x
-        self._shares = sample.weights / sample.weights.sum()
+        self._weights = sample.weights / sample.weights.sum()
         self._groups = self._plan.predictor.components[0].features.groups
         rows = np.array(numbers(self._x, self._plan), int)
-        kurtosis = (self._x[rows] ** 2) ** 2 @ self._shares
+        kurtosis = (self._x[rows] ** 2) ** 2 @ self._weights
         self._is_number = self._flags(rows[np.argsort(-kurtosis, kind="stable")[:_MOST_TAMED]])
         self._is_long = self._is_number & self._flags(rows[kurtosis > self._plan.recipe.long_tail])
 
@@ -58,7 +57,7 @@ class Views:
         is_read = np.isin(self._groups, self._groups if read is None else self._groups[read - 1])
         is_tamed = is_read & (self._is_long if view == "residual" else self._is_number) & (view != "raw")
         is_wide = is_read & wide_factors(self._plan) & (view != "raw")
-        has_curve = is_read & self._has_curve & (view in ("residual", "curved"))
+        has_curve = is_read & self._flags(self._terms.curved_rows) & (view == "residual")
         kinds = (
             (self._columns, is_read & ~is_tamed & ~is_wide),
             (self._tamed, is_tamed),
@@ -76,9 +75,9 @@ class Views:
         total = self._total
         if view == "residual":
             return total.params
-        linear, *marked, curves = total.parts
+        linear, marked, curves = self._terms
         trends = linear._replace(layers=[self._trends])
-        parts = [trends, *marked, curves._replace(layers=[0 * curves.layers[0]])]
+        parts = AdditiveTerms(trends, marked, curves._replace(layers=[0 * curves.layers[0]])).parts
         return total._replace(bias=0 * total.bias, parts=parts).params
 
     @cached_property
@@ -87,15 +86,15 @@ class Views:
 
         Among collinear inputs a linear weight may be huge and cancelled by curves, which no member could make up for.
         """
-        linear, *_, curved = self._total.parts
+        linear, _, curved = self._terms
         if not self._is_long.any():
             return 0 * linear.layers[0]
         inputs = self._x[1 : 1 + len(self._is_long)]
         bends = curved.component.features.values(self._x)
-        weighted = inputs * self._shares
+        weighted = inputs * self._weights
         moments = weighted @ inputs.T
         fitted = moments @ linear.layers[0] + weighted @ (bends.T @ curved.layers[0])
-        most = np.abs(np.linalg.solve(moments + _RIDGE * np.eye(len(inputs)), fitted)) * self._is_long[:, None]
+        most = np.abs(np.linalg.solve(moments + RIDGE * np.eye(len(inputs)), fitted)) * self._is_long[:, None]
         return np.clip(linear.layers[0], -most, most)
 
     def _flags(self, rows: Integers) -> Flags:
@@ -111,43 +110,34 @@ class Views:
         rows = (1 + np.flatnonzero(which)).tolist()
         spaced = [self._taming[row] for row in rows]
         units = Curves.of([(row, slopes, centres, np.inf) for row, (slopes, centres, _) in zip(rows, spaced)])
-        steps = [np.diff(ndtri(np.clip(below, _FARTHEST_SHARE, 1 - _FARTHEST_SHARE))) + 1e-3 for *_, below in spaced]
+        steps = [np.diff(ndtri(np.clip(below, _FARTHEST_SHARE, 1 - _FARTHEST_SHARE))) + RIDGE for *_, below in spaced]
         return self._sums(replace(units, suffix="t"), np.concatenate(steps)[:, None], units.rows, "tamed")
 
     @cached_property
     def _taming(self) -> dict[int, tuple[Floats, Floats, Floats]]:
         rows = (1 + np.flatnonzero(self._is_number)).tolist()
-        return {row: spaced_units(self._x[row], self._shares, *_TAMING) for row in rows}
+        return {row: spaced_units(self._x[row], self._weights, *_TAMING) for row in rows}
 
     def _factor_effects(self, which: Flags) -> Features:
         columns = self._columns(which)
         owners = columns.rows[np.unique(columns.groups, return_index=True)[1]][columns.groups]
-        return self._sums(columns, self._total.parts[0].layers[0][which], owners, "effect")
+        return self._sums(columns, self._terms.linear.layers[0][which], owners, "effect")
 
     def _fitted_curves(self, which: Flags) -> Features:
-        linear, *_, curved = self._total.parts
+        linear, _, curved = self._terms
         curves = curved.component.features
         assert isinstance(curves, Curves)
         own = which[curves.rows - 1]
         inner = Stacked((self._columns(which), curves.blocks(np.bincount(curves.groups, own) > 0)))
         return self._sums(inner, np.vstack([linear.layers[0][which], curved.layers[0][own]]), inner.rows, "curve")
 
-    @cached_property
-    def _has_curve(self) -> Flags:
-        """Which inputs have a fitted curve that their tamed values do not already give."""
-        which = self._flags(self._total.parts[-1].component.features.rows) & self._is_number
-        if which.any():
-            products = self._fitted_curves(which).values(self._x) * self._tamed(which).values(self._x)
-            which[which] = np.abs(products @ self._shares) < _SAME
-        return which
-
     def _sums(self, inner: Features, weights: Floats, owners: Integers, suffix: str) -> Mixtures:
         """For each owner, a row of x, the standardised sum of its features by their weights (features, outputs)."""
         rows = np.unique(owners)
         matrix = np.array([_leading(weights * (owners == row)[:, None]) for row in rows])
         values = matrix @ inner.values(self._x)
-        means = values @ self._shares
-        sds = np.sqrt((values - means[:, None]) ** 2 @ self._shares) + 1e-300
+        means = values @ self._weights
+        sds = np.sqrt((values - means[:, None]) ** 2 @ self._weights) + TINY
         matrix = np.column_stack([-means, matrix]) / sds[:, None]
         return Mixtures(inner, matrix, np.arange(len(rows)), rows, suffix)
 

@@ -3,16 +3,14 @@
 import numpy as np
 
 from nnstat._util.arrays import Floats
+from nnstat.search.numerics import TINY
 from nnstat.starts.basis import unit_weights
 
 # Slopes of a tanh unit along a standardised direction.
-_GENTLEST = 0.6
+_GENTLEST = 0.5
 _STEEPEST = 3.0
 _REACH = 2.0  # how many standard deviations from the mean a unit may be centred
 _HESSIAN_DIRECTIONS = 3
-_QUANTILE_ROWS = 200
-_WINDOW = 0.1
-_MOST_STEEPENING = 30
 
 
 def propose(
@@ -41,7 +39,7 @@ def propose(
     present : (sources, units)
         The incoming weights of the layer's units.
     relevance : (sources,)
-        From 0 to 1. Sources that have faded still get their own candidates, or they could never return.
+        From 0 to 1, by the prior. Mixtures of sources are drawn to the relevant ones.
     rng
     """
     mean, covariance = moments
@@ -50,40 +48,26 @@ def propose(
     centring = np.vstack([-mean, np.eye(size)])
     hessian = centring.T @ residual_moments @ centring
     trend = centring.T @ residual_moments[0]
-    suggested = [trend, _principal(hessian)]
-    if np.ptp(relevance):
-        suggested.append(relevance[:, None] * _principal(hessian * relevance * relevance[:, None]))
-    pool = np.column_stack([*suggested, present])
-    pool /= np.maximum(np.linalg.norm(pool, axis=0), 1e-300)
-    curved, relevant = (
-        np.argsort(-merit, kind="stable")[: quarter // 6] for merit in (abs(np.diag(hessian)), relevance)
-    )
-    axes = np.eye(size)[:, np.union1d(curved, relevant) if size > quarter // 3 else slice(None)]
+    pool = np.column_stack([trend, relevance[:, None] * _principal(hessian * np.outer(relevance, relevance)), present])
+    pool /= np.maximum(np.linalg.norm(pool, axis=0), TINY)
+    # Each single source is tried at three places or more, so among many only the most curved are.
+    axes = np.eye(size)[:, np.sort(np.argsort(-np.abs(np.diag(hessian)), kind="stable")[: quarter // 3])]
     anywhere = relevance[:, None] * rng.normal(size=(size, count - 2 * quarter)) / np.linalg.norm(relevance)
     first, second = pool[:, rng.integers(pool.shape[1], size=(2, quarter))].swapaxes(0, 1)
     directions = np.hstack(
         [
             axes[:, np.arange(quarter) % axes.shape[1]],
             pool[:, np.arange(quarter) % pool.shape[1]],
-            first + np.sign(rng.normal(size=quarter)) * second + 0.2 * anywhere[:, :quarter],
+            first + np.sign(rng.normal(size=quarter)) * second + 0.3 * anywhere[:, :quarter],
             anywhere[:, quarter:],
         ]
     )
     slopes = np.sign(rng.normal(size=count)) * np.exp(rng.uniform(np.log(_GENTLEST), np.log(_STEEPEST), count))
     units = unit_weights(directions, mean, covariance, slopes, rng.uniform(-_REACH, _REACH, count))
-    units[:, ::3] = _where_rows_crowd(units[:, ::3], slopes[::3], sources, rng)
+    # A third are centred on a row, so that some lie where rows crowd, as at the foot of a skewed input.
+    centres = sources[:, rng.integers(sources.shape[1], size=count)]
+    units[0, ::3] = -np.sum(units[1:] * centres, axis=0)[::3]
     return units
-
-
-def _where_rows_crowd(units: Floats, slopes: Floats, sources: Floats, rng: np.random.Generator) -> Floats:
-    """Move units to quantiles of the rows, and steepen them where rows crowd, as at the foot of a skewed input."""
-    ordered = np.sort(units[1:].T @ sources[:, :_QUANTILE_ROWS], axis=1)
-    shares = rng.uniform(_WINDOW, 1 - _WINDOW, len(ordered)) + np.array([[-_WINDOW], [0], [_WINDOW]])
-    low, middle, high = ordered[np.arange(len(ordered)), (shares * ordered.shape[1]).astype(int)]
-    # For normal rows the window spans at least 0.5 standard deviations. Tied rows span nothing, and change nothing.
-    span = (high - low) / np.abs(slopes)
-    steepening = np.clip(0.5 / np.where(span > 1e-6, span, np.inf), 1, _MOST_STEEPENING)
-    return np.vstack([-middle, units[1:]]) * steepening
 
 
 def _principal(matrix: Floats) -> Floats:

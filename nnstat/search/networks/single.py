@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnstat._util.arrays import Floats, winsorised
+from nnstat._util.effort import CHEAP_WORK
 from nnstat.families import Family
 from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.fit import Trial
@@ -13,7 +14,7 @@ from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import COLD_DAMPING, LINEAR_DAMPING, START_DAMPING
 from nnstat.fitting.start import maxr_start, null_evaluation
 from nnstat.search.candidate import Candidate
-from nnstat.search.criteria import is_clearly_better
+from nnstat.search.criteria import gain, selection_threshold
 from nnstat.search.networks.exchange import exchanged
 from nnstat.search.networks.growth import ROUNDS, deepened, grow_to, linear_candidate
 from nnstat.search.networks.refinement import Change, Solution, carry, refine
@@ -26,7 +27,6 @@ from nnstat.search.smoothing import fit_smoothing
 
 _ATTEMPTS = 3
 _CRAWL_STEPS = 400
-_RETRY_WORK = 2e6
 
 
 def solve(start: Candidate, tried: list[Trial]) -> Solution:
@@ -117,7 +117,7 @@ def _of_chosen_size(
     best = search.run(subsamples.place(deepened(linear, MOST_UNITS, rng)).fit(ROUNDS))
     if linear.n_rows < best.n_rows:
         linear = linear_candidate(plan, replace(best.evaluation.objective, family=family))
-    is_kept = plan.must_be_nonlinear or is_clearly_better(best, linear)
+    is_kept = plan.must_be_nonlinear or gain(best, linear) > selection_threshold(best)
     return best if is_kept else None, [trial(linear, "linear"), *search.trials]
 
 
@@ -128,7 +128,7 @@ def _of_given_size(subsamples: Subsamples, plan: Plan, family: Family, rng: np.r
     search is a better use of the time than more steps.
     """
     candidate = exchanged(grow_to(subsamples, plan, family, rng), rng)
-    if plan.penalty == 0 and plan.maxiter is None and candidate.evaluation.work < _RETRY_WORK:
+    if plan.penalty == 0 and plan.maxiter is None and candidate.evaluation.work < CHEAP_WORK:
         attempts = [refine(candidate, _CRAWL_STEPS)]
         while not attempts[-1][1] and len(attempts) < _ATTEMPTS:
             attempts.append(refine(exchanged(grow_to(subsamples, plan, family, rng), rng), _CRAWL_STEPS))

@@ -1,6 +1,6 @@
 """Nested samples of the rows: the search runs on the smallest that can carry the network."""
 
-from nnstat.data.order import PILOT_ROWS
+from nnstat._util.effort import SMALL_SAMPLE
 from nnstat.data.rows import Rows
 from nnstat.families import Family
 from nnstat.fitting.objective import Objective
@@ -9,7 +9,6 @@ from nnstat.search.canonical import rounded
 
 _ROWS_FACTOR = 4
 _ROWS_PER_PARAMETER = 25
-_SINGLE_CELLS = 20_000  # single precision pays once the Jacobian is this large
 
 
 class Subsamples:
@@ -19,8 +18,8 @@ class Subsamples:
         self._rows = rows
         self._latest: Rows | None = None
         self.sizes = [len(rows)]
-        while self.sizes[0] >= 2 * PILOT_ROWS:
-            self.sizes.insert(0, max(self.sizes[0] // _ROWS_FACTOR, PILOT_ROWS))
+        while self.sizes[0] >= 2 * SMALL_SAMPLE:
+            self.sizes.insert(0, max(self.sizes[0] // _ROWS_FACTOR, SMALL_SAMPLE))
 
     def objective(self, family: Family, size: int, single: bool = False) -> Objective:
         """The first `size` rows."""
@@ -38,8 +37,7 @@ class Subsamples:
         """Move a network to a sample, by default its own, in the precision that suits it."""
         size = size or candidate.n_rows
         objective = candidate.evaluation.objective
-        is_large = bool(candidate.hidden) and size * candidate.evaluation.params.size > _SINGLE_CELLS
-        single = is_large and candidate.allows_single
+        single = bool(candidate.hidden) and candidate.allows_single
         if size == candidate.n_rows and single == objective.is_single:
             return candidate
         return candidate.on(self.objective(objective.family, size, single))

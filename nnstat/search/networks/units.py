@@ -1,4 +1,4 @@
-"""Enter and remove hidden units: MAXR's moves, carry over to the non-linear fit.
+"""Enter and remove hidden units: MAXR's moves, carried over to the non-linear fit.
 
 A candidate is worth the loss that it would remove if all the other weights were free to adjust, which to first order
 is its fit to the residuals after the Jacobian is projected out. Candidates are shortlisted by MAXR's own cheaper
@@ -11,20 +11,19 @@ from functools import cached_property
 import numpy as np
 
 from nnstat._util.arrays import Flags, Floats
+from nnstat._util.effort import SMALL_SAMPLE
 from nnstat.data.rows import Rows
 from nnstat.fitting.block import BlockEvaluation
 from nnstat.fitting.evaluation import Evaluation
+from nnstat.fitting.objective import LEAST_NOISE
 from nnstat.fitting.optimiser import Solver
 from nnstat.predictor.layout import join
 from nnstat.search.networks.proposals import propose
+from nnstat.search.numerics import RIDGE, TINY
 from nnstat.starts.basis import moments
 
 _CANDIDATES = 192
 _SHORTLIST = 48
-_MOMENT_ROWS = 2048
-_SAMPLE_DOUBT = 0.05  # a sample cannot show that less of a candidate than this lies outside the Jacobian
-_DISTINCT = 0.9  # rival candidates correlate less than this, once the Jacobian is projected out
-_RIDGE = 1e-6  # relative; what the present weights could explain only by a huge move is left to the candidates
 
 
 def enter(
@@ -39,38 +38,36 @@ def enter(
     held : (P,)
         The new incoming weights, which the optimiser's first step should leave alone.
     """
-    ridge = penalty[None] + _RIDGE * evaluation.objective.information
+    ridge = penalty[None] + RIDGE * evaluation.objective.information
     layer = _Layer(
         evaluation,
         depth,
         penalty,
         Solver().velocity(evaluation, ridge, evaluation.gradient - penalty * evaluation.params),
     )
-    candidates = layer.candidates(max(_CANDIDATES, 8 * count), rng)
+    candidates = layer.candidates(_CANDIDATES, rng)
     pulls = evaluation.total(lambda part: layer.values(part, candidates) @ layer.residuals(part).T)
     strengths = np.linalg.norm(pulls, axis=1)
     columns = layer.beside_units(candidates)
     worth = strengths**2 / (np.einsum("cn,cn->c", columns, columns) + layer.ridge)
-    kept = np.argsort(-worth, kind="stable")[: max(_SHORTLIST, 3 * count, 32 * rivals)]
+    kept = np.argsort(-worth, kind="stable")[: max(_SHORTLIST * (1 + rivals) // 2, 3 * count)]
     candidates = candidates[:, kept]
     strengths = strengths[kept]
-    outgoing = pulls[kept] / np.maximum(strengths, 1e-300)[:, None]
+    outgoing = pulls[kept] / np.maximum(strengths, TINY)[:, None]
     if evaluation.is_exact:
         products = layer.beside_jacobian(candidates, outgoing)
     else:
         products = (columns[kept] @ columns[kept].T) * (outgoing @ outgoing.T)
-        if evaluation.is_dense:
-            products = layer.beside_jacobian(candidates, outgoing) + _SAMPLE_DOUBT * products
     products[np.diag_indices(len(kept))] = np.abs(np.diag(products)) * (1 + 1e-5) + layer.ridge
-    firsts = _distinct_best(products, strengths, rivals)
+    firsts = _forward(products, strengths, int(np.argmax(strengths**2 / np.diag(products))), rivals)
     return layer.with_units(np.stack([candidates[:, _forward(products, strengths, first, count)] for first in firsts]))
 
 
 def remove_each(evaluation: Evaluation, depth: int) -> Evaluation:
     """One network for each unit of a hidden layer, in which the other units stand in for it as well as they can."""
-    part = evaluation.evaluate(evaluation.objective.rows.head(_MOMENT_ROWS))
+    part = evaluation.evaluate(evaluation.objective.rows.head(SMALL_SAMPLE))
     sources = _single(part.forward.sources[depth + 1]).astype(float)
-    ridge = _RIDGE * part.rows.weights.sum() * np.eye(len(sources))
+    ridge = RIDGE * part.rows.weights.sum() * np.eye(len(sources))
     inverse = np.linalg.inv((sources * part.rows.weights) @ sources.T + ridge)
     networks = []
     for row in range(1, 1 + evaluation.predictor.hidden[depth]):
@@ -79,6 +76,11 @@ def remove_each(evaluation: Evaluation, depth: int) -> Evaluation:
         layers[depth : depth + 2] = np.delete(layers[depth], row - 1, axis=1), np.delete(outgoing, row, axis=0)
         networks.append(join(layers))
     return Evaluation(evaluation.objective, evaluation.predictor.widened(depth, -1), np.array(networks))
+
+
+def _relevance(decays: Floats) -> Floats:
+    """The root of each source's prior standard deviation, relative to the greatest."""
+    return (decays.min() / decays) ** 0.25 if decays.all() else np.ones(len(decays))
 
 
 def _single(values: Floats) -> Floats:
@@ -97,14 +99,14 @@ class _Layer:
 
     @cached_property
     def _sample(self) -> BlockEvaluation:
-        return self.evaluation.evaluate(self.evaluation.objective.rows.head(_MOMENT_ROWS))
+        return self.evaluation.evaluate(self.evaluation.objective.rows.head(SMALL_SAMPLE))
 
     @cached_property
     def ridge(self) -> float:
         """The decay on a unit's outgoing weights."""
         return max(
             self.evaluation.predictor.split(self.penalty)[self.depth + 1][1, 0],
-            1e-9 * self.evaluation.objective.information,
+            LEAST_NOISE * self.evaluation.objective.information,
         )
 
     def residuals(self, part: BlockEvaluation) -> Floats:
@@ -133,14 +135,11 @@ class _Layer:
             sources = _single(part.forward.sources[self.depth])
             return (sources * (mixture @ self.residuals(part))) @ sources.T
 
-        decays = predictor.split(self.penalty)[self.depth][1:, 0]
-        relevance = (decays.min() / decays) ** 0.25 if decays.all() else np.ones(len(decays))
+        relevance = _relevance(predictor.split(self.penalty)[self.depth][1:, 0])
         sources = _single(sample.forward.sources[self.depth])[1:]
-        spread = moments(sources, sample.rows.weights)
         present = predictor.split(evaluation.params[0])[self.depth][1:]
-        return propose(
-            count, sources, spread, evaluation.total(residual_moments).astype(float), present, relevance, rng
-        )
+        products = evaluation.total(residual_moments).astype(float)
+        return propose(count, sources, moments(sources, sample.rows.weights), products, present, relevance, rng)
 
     def beside_units(self, candidates: Floats) -> Floats:
         """The candidates (C, k), weighted and with the present units projected out, as if over all the rows."""
@@ -152,7 +151,7 @@ class _Layer:
         present = _single(sample.forward.sources[self.depth + 1]) * root
         values *= root
         products = (present @ present.T).astype(float)
-        products[np.diag_indices(len(products))] += self.ridge + _RIDGE * products.max()
+        products[np.diag_indices(len(products))] += self.ridge + RIDGE * products.max()
         coefficients = np.linalg.solve(products, present @ values.T).T.astype(values.dtype)
         values -= coefficients @ present
         return np.hstack([values, coefficients * float(np.sqrt(self.ridge))])
@@ -173,7 +172,7 @@ class _Layer:
 
         products = rows.sum(on_block, evaluation.params.size * seeds)
         own, cross = np.split(products * evaluation.objective.rows.total_weight / rows.total_weight, [len(outgoing)])
-        factor = evaluation.curvature.factorise(self.penalty[None] + _RIDGE * evaluation.objective.information)
+        factor = evaluation.curvature.factorise(self.penalty[None] + RIDGE * evaluation.objective.information)
         explained = factor.whiten(cross)
         return own - explained.T @ explained
 
@@ -192,22 +191,10 @@ class _Layer:
         return Evaluation(evaluation.objective, predictor, join(layers)), held
 
 
-def _distinct_best(products: Floats, strengths: Floats, count: int) -> list[int]:
-    """The best candidates that differ from each other."""
-    lengths = np.sqrt(np.diag(products))
-    worth = (strengths / lengths) ** 2
-    best = []
-    for _ in range(count):
-        best.append(int(worth.argmax()))
-        worth[np.abs(products[best[-1]]) > _DISTINCT * lengths * lengths[best[-1]]] *= 1e-3
-        worth[best] = -1
-    return best
-
-
 def _forward(products: Floats, strengths: Floats, first: int, count: int) -> list[int]:
     """Forward selection from a given first candidate, by sweeping."""
     picks = [first]
-    least = 1e-6 * np.diag(products)
+    least = RIDGE * np.diag(products)
     while len(picks) < count:
         coefficients = products[picks[-1]] / max(products[picks[-1], picks[-1]], least[picks[-1]])
         strengths = strengths - coefficients * strengths[picks[-1]]
