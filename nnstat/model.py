@@ -25,6 +25,7 @@ from nnstat.core.statsmodels_compat import OPTIMISERS
 from nnstat.data.partitioned import refuse_partitions
 from nnstat.design.dispersion_formula import with_variance
 from nnstat.families import takes_trials
+from nnstat.families.readout import Readout
 from nnstat.fitting.network import Network
 from nnstat.fitting.predictors import Predictors
 from nnstat.inference.covariance.laplace import Laplace
@@ -75,6 +76,11 @@ class NeuralNetRegression(GenericLikelihoodModel):
         entry : array_like, Series or column name
             For survival times, the time at which each row came under observation. By default 0.
             Probabilities and times are then for those alive at the first entry.
+        censored : label, optional
+            For survival times, the value of the event column that means a censored time. Several other values are
+            competing risks. By default events are 1 or True, and censored times 0 or False.
+        strata : column name, optional
+            For survival times, a column whose levels each have a baseline hazard. With arrays it is one of `exog`.
         linear, curve, random : column name or position, or a list of them
             The columns of `exog` that enter linear, by a curve of their own, or as random intercepts. A formula
             says this with ``linear()``, ``curve()`` and ``random()``.
@@ -317,10 +323,9 @@ class NeuralNetRegression(GenericLikelihoodModel):
         """The derivative of `predict` by the weights, with one block of rows for each response or class."""
         network = self._network(params)
         forward, outputs = network.forward(*self._design_rows(exog, offset, exposure))
-        family = network.family
+        mean = Readout(network.family, "mean").on_rows(forward.x)
         local = Laplace(network, np.zeros((network.n_estimates, 0)))
-        by_ancillary = family.by_ancillary(lambda moved: moved.mean(outputs))
-        jacobian = network.by_reported(local.jacobian(forward, family.mean_slope(outputs), by_ancillary)).T
+        jacobian = network.by_reported(local.jacobian(forward, mean.slopes(outputs), mean.ancillary_slopes(outputs))).T
         return np.pad(jacobian, [(0, 0), (0, self.nparams - jacobian.shape[1])])  # the dispersion leaves the mean alone
 
     @computing()

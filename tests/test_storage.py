@@ -118,7 +118,8 @@ def test_the_schema_names_every_field(name):
 def test_families_keep_their_stored_fields():
     """The schema takes them from the dataclasses, where renaming a field would silently change the format."""
     shared = {"responses", "levels", "link", "location", "spread", "precision", "extras", "weight_unit"}
-    own = {"multinomial": {"ranks"}, "student": {"least_df"}, "survival": {"clock", "trends", "omits_events"}}
+    survival = "censored events strata baseline omits_events"
+    own = {"multinomial": {"ranks"}, "student": {"least_df"}, "survival": set(survival.split())}
     own |= {"poisson": {"base"}, "beta": set()}
     for name, fields in own.items():
         assert set(SCHEMA[name].attributes()) == shared | fields

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from nnstat.design import ROW_DATA
+from nnstat.families import with_censored
 from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.rules import ScaleRule
 from nnstat.terms import MARKS
@@ -18,6 +19,7 @@ _DEFAULTS = {
     "hidden": "auto",
     "family": None,
     "link": None,
+    "censored": None,
     "penalty": "auto",
     "scale_responses": True,
     "skip": False,
@@ -87,7 +89,8 @@ def read_options(given: Mapping[str, Any]) -> tuple[ModelOptions, Any, Any, dict
         penalty = 0.0
     switches = {name: bool(values[name]) for name in _SWITCHES}
     options = ModelOptions(hidden, penalty, variance=_variance(values["variance"]), **switches)
-    return options, values["family"], values["link"], {name: given.get(name) for name in ROW_DATA}
+    family = with_censored(values["family"], values["censored"])
+    return options, family, values["link"], {name: given.get(name) for name in ROW_DATA}
 
 
 def whole_number(value: Any, name: str, least: int = 0) -> int:

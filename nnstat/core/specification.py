@@ -23,6 +23,7 @@ from nnstat.design import Design, NewRows, Sample
 from nnstat.design.empty_levels import empty_levels
 from nnstat.design.frames.sample import total_offset
 from nnstat.families import Family, Outcome, read_family
+from nnstat.families.strata import Strata
 from nnstat.fitting.fit import Fit
 from nnstat.fitting.network import Network
 from nnstat.inference.covariance.dependence import Clustered, Dependence, Independent
@@ -336,7 +337,9 @@ class Specification:
 
 
 def _response(design: Design, sample: Sample) -> Outcome:
-    return Outcome(design.response.names, sample.endog.T, design.response.levels, design.response.ordered, sample.entry)
+    response = design.response
+    outcome = Outcome(response.names, sample.endog.T, response.levels, response.ordered, sample.entry)
+    return replace(outcome, last_levels=response.last_levels, strata=Strata.of(design, sample), exog=sample.exog)
 
 
 def _check_sampling_weights(design: Design, sample: Sample) -> None:
@@ -377,7 +380,7 @@ def _refuse_no_variation(family: Family, data: Observations) -> None:
 
 
 def _observations(family: Family, names: tuple[str, ...], levels: Any, sample: Sample) -> Observations:
-    endog, trials = family.observe(Outcome(names, sample.endog.T, levels, entry=sample.entry))
+    endog, trials = family.observe(Outcome(names, sample.endog.T, levels, entry=sample.entry, exog=sample.exog))
     counts = sample.counts
     endog, precisions = family.weighted(endog, sample.var_weights)
     weights = counts if precisions is None else counts * precisions

@@ -70,6 +70,7 @@ def standardise(data: Observations, terms: Sequence[Term], family: Family, **opt
         scaling, strata = learn_scaling(data.exog, terms, data.weights, summary)
     if (kinds := family.row_kinds(data.endog)) is not None:
         strata.append(kinds)
+    family = family.with_scaling(scaling, data.exog)
     return Standardiser(scaling, family, RowOrder.of(data, used, scaling, summary, strata, coded))
 
 

@@ -33,13 +33,14 @@ from nnstat.design.intake import (
     read_responses,
     read_row_data,
     restore_dtypes,
+    strata_variables,
     taken_as_they_are,
     time_origins,
 )
 from nnstat.design.marks import kinds_of_columns, slopes_of_columns
 from nnstat.design.response import learn_response
 from nnstat.design.right_side import RightSide, grouping_variables
-from nnstat.terms import Unmarked
+from nnstat.terms import MARKS, Unmarked
 
 Hidden = tuple[int, ...] | None
 
@@ -74,21 +75,27 @@ def from_formula(
         The model's hidden layers. A linear model, (), is coded as statsmodels codes it. A model whose size is to be
         chosen, None, takes long factors as random terms.
     marks : mapping, optional
-        The options of `from_arrays`, which a formula refuses.
+        The options of `from_arrays`, of which a formula takes only "strata".
     counts_trials : bool
         Whether two responses are successes and failures, so that a row with neither has no weight.
     """
+    strata = (marks or {}).get("strata")
+    if strata is not None and not isinstance(strata, str):
+        raise ValueError("strata must name one column of the data, so that new rows can have it too.")
     for mark, listed in (marks or {}).items():
-        if listed is not None:
+        if listed is not None and not MARKS[mark].stratifies:
             raise ValueError(f"{mark}= lists the columns of arrays. In a formula, write the term as {mark}(x).")
     table = frame_table(pd.DataFrame(columns=data.columns)) if _is_dask_frame(data) else named_table(data)
     if table is None:
         raise ValueError(f"data must be a frame or a dict of columns, not a {type(data).__name__}.")
     named = _named_row_data(row_data)
-    parsed = with_margins(parse(formula, table, env, named.values(), check_size))
+    stratified = kinds_of_columns({"strata": strata}, table.names)
+    parsed = with_margins(parse(formula, table, env, [*named.values(), *stratified], check_size))
+    parsed = parsed._replace(terms=[*parsed.terms, *(Product((name,), kind) for name, kind in stratified.items())])
     pilot = None
     if _is_dask_frame(data):
         labels = taken_as_they_are([*parsed.responses, *parsed.inputs]) | grouping_variables(parsed.terms)
+        labels |= strata_variables(parsed)
         chosen = RowFilter.of(parsed, table.names, subset, missing, row_data, counts_trials)
         pilot = Pilot.draw(data, parsed, labels, chosen, missing, pools=hidden is None)
         table = frame_table(pilot.rows)

@@ -47,6 +47,11 @@ def taken_as_they_are(sources: Iterable[Source]) -> set[str]:
     return names
 
 
+def strata_variables(parsed: Formula) -> set[str]:
+    """The columns that name strata, whose numbers are only labels."""
+    return {name for term in parsed.terms if term.kind.stratifies for name in term.sources if isinstance(name, str)}
+
+
 def keep_numbers_numeric(parsed: Formula, table: DataTable, rows: RowIndex) -> Formula:
     """In `x + C(x)` the variable is categorical, so its bare use needs code that turns it back into numbers."""
     changes: dict[Source, Source] = {}
@@ -82,7 +87,7 @@ def read_responses(sources: Sequence[Source], table: DataTable, rows: RowIndex) 
 
 
 def read_inputs(parsed: Formula, table: DataTable, rows: RowIndex) -> dict[str, Column]:
-    labels = taken_as_they_are(parsed.inputs)
+    labels = taken_as_they_are(parsed.inputs) | strata_variables(parsed)
     groups = grouping_variables(parsed.terms)
     numbers = _taken_as_numbers(parsed)
     texts = _kept_as_text(parsed.inputs, table)

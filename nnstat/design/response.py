@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -121,6 +121,8 @@ class Response:
         Whether the response is in the data's own units.
     factors, variables
         How further rows of the training data are read. A stored response has none.
+    last_levels : tuple or None
+        If the last of several columns is categorical, as a survival time's event may be, the levels of its codes.
     """
 
     names: tuple[str, ...]
@@ -130,6 +132,7 @@ class Response:
     is_plain: bool = True
     factors: tuple[Factor, ...] = field(default=(), compare=False, repr=False)
     variables: Mapping[str, Variable] = field(default_factory=dict, compare=False, repr=False)
+    last_levels: tuple[Any, ...] | None = None
 
     def undo(self, values: Any) -> Floats:
         """Values on the modelled scale, in the units of the data's column."""
@@ -161,7 +164,8 @@ def learn_response(
         names += [f"{factor.name}[{j}]" for j in range(values.shape[1])] if is_matrix else [factor.name]
     is_plain = all(factor.expression is None or factor.levels is not None for factor in factors)
     transform = None if is_plain or len(names) > 1 else _learn_transform(first, variables, columns)
-    return Response(tuple(names), None, False, transform, is_plain, factors, variables), endog
+    last_levels = factors[-1].levels if _has_labels(factors[-1]) else None
+    return Response(tuple(names), None, False, transform, is_plain, factors, variables, last_levels), endog
 
 
 def response_matrix(factors: Sequence[Factor], values: Sequence[Floats]) -> Floats:
@@ -170,13 +174,25 @@ def response_matrix(factors: Sequence[Factor], values: Sequence[Floats]) -> Floa
         return values[0].astype(float)[:, None]
     parts = []
     for factor, part in zip(factors, values):
-        if factor.levels is not None and not all(isinstance(level, bool) for level in factor.levels):
-            raise ValueError(
-                f"The response {factor.name!r} is categorical, so it cannot be one of several. If it marks events, "
-                f"write I({factor.name} == label), with whichever of {some(factor.levels)} means an event."
-            )
-        parts.append(part if factor.levels is None else np.array(factor.levels, dtype=float)[part, None])
+        if not _has_labels(factor):
+            parts.append(part if factor.levels is None else np.array(factor.levels, dtype=float)[part, None])
+        elif factor is factors[-1]:
+            parts.append(part.astype(float)[:, None])
+        else:
+            refuse_labels(factor.name, factor.levels or ())
     return np.hstack(parts)
+
+
+def _has_labels(factor: Factor) -> bool:
+    return factor.levels is not None and not all(isinstance(level, bool) for level in factor.levels)
+
+
+def refuse_labels(name: str, levels: Sequence[Any]) -> NoReturn:
+    """Say that a categorical column cannot be one of several responses."""
+    raise ValueError(
+        f"The response {name!r} is categorical, so it cannot be one of several. If it says how a time ended, put it "
+        f"last, with family='survival' and censored= whichever of {some(levels)} means no event."
+    )
 
 
 def _learn_transform(

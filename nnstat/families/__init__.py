@@ -5,6 +5,7 @@ from typing import Any
 
 from statsmodels.genmod import families as sm
 
+from nnstat.design.response import refuse_labels
 from nnstat.families.base import LINKS, Family
 from nnstat.families.beta import Beta
 from nnstat.families.binomial import Binomial
@@ -24,7 +25,7 @@ from nnstat.families.survival import Survival
 from nnstat.families.tweedie import Tweedie
 from nnstat.families.zero_inflated import ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 
-__all__ = ["FAMILIES", "Family", "LinkedMean", "Outcome", "read_family", "takes_trials"]
+__all__ = ["FAMILIES", "Family", "LinkedMean", "Outcome", "read_family", "takes_trials", "with_censored"]
 
 FAMILIES: dict[str, type[Family]] = {
     kind.name: kind
@@ -55,6 +56,11 @@ _WRAPPERS: tuple[type[GLM], ...] = (
 
 def read_family(family: Any, link: Any, response: Outcome) -> Family:
     """The family that a model's `family` and `link` options name, by default the one that the response suggests."""
+    is_censored = _kind(family).is_censored
+    if response.last_levels and not is_censored:
+        refuse_labels(response.names[-1], response.last_levels)
+    if response.strata and not is_censored:
+        raise ValueError("strata give each level a baseline hazard, so they need family='survival'.")
     if isinstance(family, sm.Family):
         if link is not None:
             raise ValueError("link cannot be given beside a statsmodels family, which has its own.")
@@ -82,13 +88,27 @@ def read_family(family: Any, link: Any, response: Outcome) -> Family:
     return family.read(response, link)
 
 
+def with_censored(family: Any, censored: Any) -> Any:
+    """A model's `family` option, with the label of its `censored` option as a setting."""
+    if censored is None:
+        return family
+    if not isinstance(family, str) or family != Survival.name:
+        raise ValueError("censored names the label of a censored time, so it needs family='survival'.")
+    return Survival(censored=censored)
+
+
 def takes_trials(family: Any) -> bool:
     """Whether a model's `family` option reads two responses as successes and failures."""
+    return _kind(family).takes_trials
+
+
+def _kind(family: Any) -> type[Family]:
+    """The class that a `family` option stands for, as far as that is known without the response."""
     if isinstance(family, sm.Family):
-        return _wrapper(family).takes_trials
-    if isinstance(family, str):
-        return FAMILIES.get(family, Family).takes_trials
-    return isinstance(family, Family) and family.takes_trials
+        return _wrapper(family)
+    if isinstance(family, Family):
+        return type(family)
+    return FAMILIES[family] if isinstance(family, str) and family in FAMILIES else GLM
 
 
 def _wrapper(family: sm.Family) -> type[GLM]:

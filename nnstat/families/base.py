@@ -18,6 +18,7 @@ from nnstat.families.distributions.base import PredictiveMoments, RowDistributio
 from nnstat.families.information import Information
 from nnstat.families.outcome import Outcome
 from nnstat.families.quantity import Quantity
+from nnstat.families.strata import InputScaling
 
 LINKS = {
     "identity": links.Identity,
@@ -166,6 +167,10 @@ class Family(ABC):
 
         The options are `has_bias`, without which the outputs cannot be centred, `scale_responses` and `nobs`.
         """
+        return self
+
+    def with_scaling(self, scaling: InputScaling, exog: Floats) -> Self:
+        """The standardised family, once the scaling of these design rows is known."""
         return self
 
     def for_linear_model(self) -> Self:
@@ -421,11 +426,12 @@ class Family(ABC):
             raise ValueError(f"which must be one of {[*known, 'response']} for family={self.label!r}, not {which!r}.")
         return known[which]
 
-    def predictor_quantity(self, index: int, label: str, ratio_name: str | None = None) -> Quantity:
-        """One of several linear predictors."""
+    def predictor_quantity(self, index: int | slice, label: str, ratio_name: str | None = None) -> Quantity:
+        """One or some of several linear predictors."""
 
         def linked(outputs: Floats) -> tuple[Floats, Floats, None]:
-            return self.linear(outputs)[index], np.broadcast_to(self.output_map[index, :, None], outputs.shape), None
+            values = self.linear(outputs)[index]
+            return values, np.broadcast_to(self.output_map[index].T[..., None], (len(outputs), *values.shape)), None
 
         return Quantity(label, links.Identity(), linked, ratio_name)
 

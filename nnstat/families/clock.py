@@ -23,16 +23,21 @@ from scipy.special import digamma, kolmogi
 
 from nnstat._util.arrays import Flags, Floats, Integers, weighted_quantiles
 
-_MOST_INTERVALS = 20
+MOST_INTERVALS = 20
 _MOST_CUTS = 100  # the restricted mean costs in proportion to the cells
 _CRITICAL = float(kolmogi(0.001))
 _LEAST_DEPARTURE = 0.01  # in the cumulative hazard, or as a share of it if it stays under 1
-_LEAST_EVENTS = 0.01  # of a cell that had none, so that no new time is impossible
+LEAST_EVENTS = 0.01  # of a cell that had none, so that no new time is impossible
 
 
 def rounding(times: Floats, origin: float, end: float) -> Floats:
     """How far times may lie apart and be the same: single precision in the time since the origin, else double."""
     return 2e-7 * np.abs(times - origin) + 1e-13 * (end - origin) + 4 * np.spacing(np.abs(times))
+
+
+def interval_count(events: float) -> int:
+    """How many constant pieces a baseline with so many events has."""
+    return int(np.clip(np.sqrt(events + 1e-6), 1, MOST_INTERVALS))
 
 
 class Spells(NamedTuple):
@@ -124,6 +129,10 @@ class Clock:
         between = self.readings[cells] + self.paces[cells] * np.maximum(times - self.nodes[cells], 0)
         return cells, is_step, np.where(is_node, self.readings.take(following + is_step, mode="clip"), between)
 
+    def reading_at(self, time: float) -> Floats:
+        """The reading (1,) at a time, after any step there."""
+        return self.locate(np.array([time]))[2]
+
     def time_at(self, readings: Floats) -> Floats:
         """The first time at which the clock reaches each reading."""
         return np.interp(readings, self.readings, self.nodes) + np.maximum(readings - self.readings[-1], 0)
@@ -166,9 +175,10 @@ class RiskTable:
     """
 
     def __init__(self, time: Floats, event: Floats, entry: Floats, counts: Floats) -> None:
-        moments, (exits, entries) = _distinct(np.array([time, entry])[:, counts > 0])
-        event = event[counts > 0]
-        counts = counts[counts > 0]
+        has_count = counts > 0
+        moments, (exits, entries) = _distinct(np.array([time, entry])[:, has_count])
+        event = event[has_count]
+        counts = counts[has_count]
         is_followed = exits > entries
         first = entries[is_followed].min(initial=len(moments) - 1)
         entering = np.bincount(entries, counts, len(moments))
@@ -187,17 +197,36 @@ class RiskTable:
         events = totals(exits, counts * event)
         self.times = self._moments[events > 0]
         self.events = events[events > 0]
+        self._has_count = has_count
+        self._event_totals = lambda weights: totals(exits, counts * event * weights)[events > 0]
         self.at_risk = np.maximum(np.append(entering[first], staying)[np.flatnonzero(events)], self.events)
         self._rises = digamma(self.at_risk + 1) - digamma(self.at_risk - self.events + 1)
         self._is_tied = self.events > 1 + 1e-6
         self._missed = np.where(self._is_tied, self.at_risk * self._rises - self.events, 0)
         self._least_departure = _LEAST_DEPARTURE * min(self._rises.sum(), 1)
 
-    def knots(self) -> Floats:
-        """The times that end equal shares of the events. A tie may end several, and the last is the longest time."""
-        count = int(np.clip(np.sqrt(self.events.sum() + 1e-6), 1, _MOST_INTERVALS))
-        knots = weighted_quantiles(self.times, self.events, np.arange(1, count + 1) / count)
+    def weighted_events(self, weights: Floats) -> Floats:
+        """`events`, with each row's multiplied by a weight."""
+        return self._event_totals(weights[self._has_count])
+
+    @property
+    def survival(self) -> Floats:
+        """Kaplan and Meier's estimate at `times`."""
+        return np.cumprod(1 - self.events / self.at_risk)
+
+    def incidence(self, is_cause: Flags) -> Floats:
+        """Aalen and Johansen's estimate at `times` of the cumulative incidence of some rows' events."""
+        return np.cumsum(np.append(1, self.survival[:-1]) * self.weighted_events(1.0 * is_cause) / self.at_risk)
+
+    def knots(self, count: int, emphasis: Floats) -> Floats:
+        """The times that end equal parts of the events, whose rows have these weights. The last is the longest time."""
+        knots = weighted_quantiles(self.times, self.weighted_events(emphasis), np.arange(1, count + 1) / count)
         return np.where(knots < self.times[-1], knots, self._moments[-1])
+
+    def later_moments(self, times: Floats) -> Floats:
+        """Those of some entries that come after the origin, as the table has rounded them."""
+        places = np.searchsorted(self._moments, times, side="right") - 1
+        return self._moments[places[places > 0]]
 
     def clock(self, ends: Floats) -> Clock:
         """The clock for intervals with these distinct ends."""
@@ -205,7 +234,9 @@ class RiskTable:
         intervals = np.searchsorted(ends, [cell.end for cell in cells])
         hazards = np.array([self._hazard(cell) for cell in cells])
         events = np.bincount(intervals, [self.events[cell.first : cell.last].sum() for cell in cells])
-        hazards = np.where(hazards > 0, hazards, _LEAST_EVENTS * (np.bincount(intervals, hazards) / events)[intervals])
+        # An interval that ends at a stratum's first entry may have no event.
+        per_event = np.divide(np.bincount(intervals, hazards), events, out=np.ones(len(events)), where=events > 0)
+        hazards = np.where(hazards > 0, hazards, LEAST_EVENTS * per_event[intervals])
         widths = np.diff(ends, prepend=self._moments[0])
         widths = np.where(widths > 0, widths, widths.mean())  # a point mass at the origin is an interval by itself
         sizes = hazards / np.bincount(intervals, hazards)[intervals] * widths[intervals]

@@ -1,5 +1,6 @@
 """Each row's Fisher information W about the outputs, in forms that are cheap to apply."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -60,6 +61,32 @@ class Pair(Full):
         first = values[..., 0, :] / self.roots[..., 0, 0, :]
         second = (values[..., 1, :] - self.roots[..., 1, 0, :] * first) / self.roots[..., 1, 1, :]
         return np.stack([first, second], axis=-2)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Independent pairs of dependent outputs, as one `Pair` whose arrays have an axis for them: (..., C, 2, n)."""
+
+    pair: Pair
+
+    def root(self) -> Floats:
+        roots = self.pair.roots
+        count = roots.shape[-4]
+        if count > 1:
+            roots = roots[..., None, :, :] * np.eye(count, dtype=roots.dtype)[:, None, :, None, None]
+        return roots.reshape(*self.pair.roots.shape[:-4], 2 * count, 2 * count, -1)
+
+    def times(self, values: Floats) -> Floats:
+        return self._by_pair(self.pair.times, values)
+
+    def whitened(self, values: Floats) -> Floats:
+        """R^-1 u for values (..., 2 C, n)."""
+        return self._by_pair(self.pair.whitened, values)
+
+    @staticmethod
+    def _by_pair(function: Callable[[Floats], Floats], values: Floats) -> Floats:
+        found = function(values.reshape(*values.shape[:-2], -1, 2, values.shape[-1]))
+        return found.reshape(*found.shape[:-3], *values.shape[-2:])
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnstat._util.arrays import Floats
+from nnstat.families.strata import Strata
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,12 @@ class Outcome:
         Whether those classes run from the lowest to the highest.
     entry : (n,), optional
         When each row came under observation.
+    last_levels
+        If the last of several columns is categorical, the levels whose codes it holds.
+    strata
+        The groups that are to have baselines of their own.
+    exog : (n, columns), optional
+        The design rows, which tell each one's stratum.
     """
 
     names: tuple[str, ...]
@@ -30,6 +37,9 @@ class Outcome:
     levels: tuple[Any, ...] | None = None
     ordered: bool = False
     entry: Floats | None = None
+    last_levels: tuple[Any, ...] | None = None
+    strata: Strata | None = None
+    exog: Floats | None = None
 
     @property
     def label(self) -> str:

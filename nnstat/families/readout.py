@@ -46,7 +46,7 @@ class Readout:
     def names(self) -> tuple[Any, ...]:
         """A label for each of the k values."""
         if self.quantity:
-            return (self.quantity.name or self.family.responses[0],)
+            return self.quantity.names or self.family.responses[:1]
         return self.family.mean_names if self.which == "mean" else self.family.output_names
 
     @property
@@ -78,7 +78,7 @@ class Readout:
     def values(self, outputs: Floats) -> Floats:
         """The values (k, n) at outputs (m, n)."""
         if self.quantity:
-            values = self.unlinked(self.quantity.linked(outputs)[0][None])
+            values = self.unlinked(np.atleast_2d(self.quantity.linked(outputs)[0]))
         else:
             values = self.family.mean(outputs) if self.which == "mean" else self.family.linear(outputs)
         return np.log(np.abs(values)) if self.logarithm else values
@@ -104,8 +104,9 @@ class Readout:
         return slopes.reshape(-1, len(self.names), outputs.shape[-1])
 
     def on_rows(self, x: Floats) -> "Readout":
-        """The readout for rows with these standardised inputs, on which a modelled dispersion makes some depend."""
-        return replace(self, given=self.given.on_rows(x)) if self.given and self.given.on_rows else self
+        """The readout for rows with these standardised inputs, which may give a stratum or a modelled dispersion."""
+        quantity = self.quantity
+        return replace(self, given=quantity.on_rows(x)) if quantity and quantity.on_rows else self
 
     def for_changes(self) -> "Readout":
         """The readout without any constant that cancels from a difference of values, and would cost it digits."""
@@ -126,7 +127,8 @@ class Readout:
             values, slopes, known = self.quantity.linked(outputs)
             if known is None:
                 known = self.family.by_ancillary(lambda family: self._under(family).linked(outputs)[0])
-            return values[None], slopes[:, None], known.reshape(len(known), 1, len(values))
+            shape = len(self.names), outputs.shape[-1]
+            return values.reshape(shape), slopes.reshape(len(slopes), *shape), known.reshape(len(known), *shape)
         if self.which == "linear":
             return self.values(outputs), self.slopes(outputs), self.ancillary_slopes(outputs)
         values, slopes = self.family.linked_mean(outputs)

@@ -101,4 +101,4 @@ def response_quantity(
         return value(outputs), by_outputs(value, outputs), None
 
     on_rows = partial(response_quantity, family, transform, scales, multiples) if multiples else None
-    return Quantity(f"the mean of {transform.variable}", link, linked, name=transform.variable, on_rows=on_rows)
+    return Quantity(f"the mean of {transform.variable}", link, linked, names=(transform.variable,), on_rows=on_rows)

@@ -12,12 +12,12 @@ from nnstat.data.base import joined
 from nnstat.data.observations import Observations
 from nnstat.design.frames.contents import Hashes, row_keys, uniforms
 from nnstat.design.response import Transform
-from nnstat.families import Family
 from nnstat.families.distributions.base import MOST_RELATIVE_ERROR, PredictiveMoments, RowDistribution
 from nnstat.families.distributions.mixture import Mixture
 from nnstat.families.readout import Readout
 from nnstat.families.transformed import Transformed
 from nnstat.fitting.dispersion_model import DispersionModel
+from nnstat.fitting.network import Network
 from nnstat.fitting.new_groups import NewGroups, averaging_rule
 from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.prediction import linked_predictions
@@ -79,7 +79,7 @@ class Predictive:
         share = min((self.posteriors[0].edf - len(network.family.ancillary)) / self.nobs, _MOST_FITTED)
         share = 0.0 if network.penalty.any() or self.dispersion_model else share  # those have allowed for it
         return PredictiveMoments(
-            outputs, mean, error, scales, units, trials, growth, df, share, self.new_group_sds(exog)
+            outputs, mean, error, scales, units, trials, growth, df, share, self.new_group_sds(exog), exog
         )
 
     def new_group_sds(self, exog: Floats) -> Floats | None:
@@ -91,11 +91,11 @@ class Predictive:
 
     def distribution(self, moments: PredictiveMoments, transform: Transform | None = None) -> RowDistribution:
         """The distribution of the modelled response, or given its transform, that of the data's column."""
-        family = self.posteriors[0].network.family
-        distribution = _over_new_groups(family, moments)
+        network = self.posteriors[0].network
+        distribution = _over_new_groups(network, moments)
         if transform is None:
             return distribution
-        return Transformed(distribution, _over_new_groups(family, moments.exact), transform)
+        return Transformed(distribution, _over_new_groups(network, moments.exact), transform)
 
     def block_distribution(
         self, rows: tuple[Any, ...], linked: tuple[Floats, Floats], transform: Transform | None, block: slice
@@ -131,7 +131,8 @@ class Predictive:
 
     def _block_scores(self, block: Observations) -> Floats:
         network = self.posteriors[0].network
-        values = Readout(network.family, "mean").linked(network.forward(block.exog, block.offset)[1])[0]
+        forward, outputs = network.forward(block.exog, block.offset)
+        values = Readout(network.family, "mean").on_rows(forward.x).linked(outputs)[0]
         distribution = self.distribution(self._own_moments(block, (values, 0 * values)).exact)
         least, most = network.family.probability_range(distribution, block.endog)
         draws = np.array([uniforms(row_keys(block.columns["keys"], response)) for response in range(len(least))])
@@ -140,14 +141,16 @@ class Predictive:
         return np.where(is_impossible, np.nan, -ndtri(np.clip(above, 1e-16, 1 - 1e-16)))
 
 
-def _over_new_groups(family: Family, moments: PredictiveMoments) -> RowDistribution:
+def _over_new_groups(network: Network, moments: PredictiveMoments) -> RowDistribution:
     """The family's distribution, mixed over the random effects of any new levels."""
+    family = network.family
     if (sds := moments.group_sds) is None:
         return family.distribution(moments)
     if family.is_quadratic:
         variances = np.sum(family.output_map**2, axis=1, keepdims=True) * sds**2
         return family.distribution(moments._replace(scales=moments.scales + variances))
-    readout = Readout(family, "mean")
+    assert moments.exog is not None
+    readout = Readout(family, "mean").on_rows(network.scaling.standardise(moments.exog))
     centre = readout.stretch(readout.linked(moments.outputs)[0])
     parts = []
     nodes, weights = averaging_rule(family.n_outputs, _MIXTURE_STEP)

@@ -20,15 +20,18 @@ from nnstat.design.frames.tables import RowIndex
 from nnstat.design.frames.variables import Variable
 from nnstat.design.response import Transform
 from nnstat.families import FAMILIES
+from nnstat.families.baseline_hazard import BaselineHazard, normal_scores
 from nnstat.families.binomial import Logit
 from nnstat.families.clock import Clock
+from nnstat.families.events import Events
 from nnstat.families.fixed_tweedie import FixedTweedie
 from nnstat.families.gaussian import LeastSquares
 from nnstat.families.glm import GLM
 from nnstat.families.inverse_gaussian import InverseGaussian
 from nnstat.families.negative_binomial import NegativeBinomial
 from nnstat.families.squares import Squares, StudentSquares
-from nnstat.families.survival import Survival, normal_scores
+from nnstat.families.strata import Strata
+from nnstat.families.survival import Survival
 from nnstat.families.zero_inflated import ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 from nnstat.fitting.arrow import Elimination
 from nnstat.fitting.dispersion_model import DispersionModel
@@ -99,12 +102,12 @@ def _with_source_of_scale(values: dict[str, Any]) -> dict[str, Any]:
     return {"is_scale_estimated": values["scale"] != 1} | values
 
 
-def _with_clock(values: dict[str, Any]) -> dict[str, Any]:
+def _with_baseline(values: dict[str, Any]) -> dict[str, Any]:
     """Survival fits of format 2 hold the `edges` and `leads` of intervals that have one cell each."""
-    if "clock" in values:
+    if "baseline" in values:
         return values
     leads = values["leads"]
-    return values | {"clock": Clock.plain(values["edges"], leads), "trends": normal_scores(len(leads))}
+    return values | {"baseline": BaselineHazard.single(Clock.plain(values["edges"], leads), normal_scores(len(leads)))}
 
 
 def _dependence(
@@ -127,7 +130,7 @@ def _dependence(
 def _family_entry(kind: type) -> Entry:
     """A family is stored as all the fields of its dataclass."""
     names = [_RENAMED_FAMILY_FIELDS.get(field.name, field.name) for field in fields(kind)]
-    return Entry(kind, " ".join(names), unpack=_with_clock if kind is Survival else dict)
+    return Entry(kind, " ".join(names), unpack=_with_baseline if kind is Survival else dict)
 
 
 _RENAMED_FAMILY_FIELDS = {"output_scale": "spread=output_scale", "ancillary": "extras=ancillary"}
@@ -181,7 +184,7 @@ SCHEMA = {
     "factor": Entry(Factor, "name variables expression levels role"),
     "part": Entry(CodedFactor, "factor width coding"),
     "expression": Entry(Expression, "name code variables constants states", pack=packing.with_submodules),
-    "response": Entry(Response, "names levels ordered transform is_plain", omitted="factors variables"),
+    "response": Entry(Response, "names levels ordered transform is_plain last_levels", omitted="factors variables"),
     "transform": Entry(Transform, "variable increasing function shift expression span"),
     "sample": Entry(
         Sample,
@@ -214,6 +217,9 @@ SCHEMA = {
     },
     # Families
     **{name: _family_entry(kind) for kind, name in _FAMILY_NAMES.items()},
+    "events": Entry(Events, "causes values"),
+    "strata": Entry(Strata, "name labels columns column_names patterns rows decoder"),
+    "baseline hazard": Entry(BaselineHazard, "clock pieces log_factors trends"),
     "clock": Entry(Clock, "nodes sizes leads intervals"),
     # What is inferred
     "posterior": Entry(

@@ -84,6 +84,8 @@ class _Found(NamedTuple):
 
 def _search(rows: Rows, plan: Plan, separated: bool, family: Family) -> _Found:
     fit = _default if plan.is_default else fit_single
+    if not plan.is_default and plan.shape.predictor.n_params == plan.predictor.n_params:
+        rows = replace(rows, x=rows.x[: 1 + plan.predictor.n_inputs])  # any further rows code strata
     objective = Objective(family, rows)
     return _Found(fit(objective, plan, separated), int(np.count_nonzero(objective.pilot.counts)))
 

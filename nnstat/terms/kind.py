@@ -121,6 +121,8 @@ class Kind:
         Whether it names groups of rows that share random effects. Its one column then holds the groups' codes.
     is_random
         Whether its columns serve random effects, and so have no coefficients of their own.
+    stratifies
+        Whether its levels have baselines of their own in the family. Its variable is read as labels, and has no effect.
     needs_numbers
         Whether its variables are read as numbers even where they look like codes.
     stored_features
@@ -134,6 +136,7 @@ class Kind:
     is_penalised: ClassVar[bool] = False
     groups_rows: ClassVar[bool] = False
     is_random: ClassVar[bool] = False
+    stratifies: ClassVar[bool] = False
     needs_numbers: ClassVar[bool] = False
     stored_features: ClassVar[Mapping[str, type]] = {}
 

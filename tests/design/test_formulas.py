@@ -155,7 +155,7 @@ def test_code_sees_labels_and_order(build, data):
         ("y ~ x + y", "'y' is on both sides"),
         ("x + z", "needs a response"),
         ("y:z ~ x", "must list the responses"),
-        ("y + g ~ x", "'g' is categorical"),
+        ("g + y ~ x", "'g' is categorical"),
         ("y ~ x +", "Cannot read"),
         ("y ~ np.log(x", "Cannot read"),
         ("y ~ x$z", "formula"),

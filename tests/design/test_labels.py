@@ -102,7 +102,7 @@ def test_a_group_that_may_be_a_known_one_is_pointed_out(rows):
 
 def test_the_refusal_of_a_text_event_does_not_guess_it(rows):
     rows["status"] = np.where(rows.x > 0, "dead", "living")
-    with pytest.raises(ValueError, match="whichever of 'dead', 'living'"):
+    with pytest.raises(ValueError, match="has 'dead', 'living'. Name the censored one"):
         model("ward + status ~ x", rows, family="survival")
 
 

@@ -8,11 +8,12 @@ from numpy.testing import assert_allclose
 from scipy.special import gammaln, logsumexp
 from statsmodels.genmod import families as sm
 
-from nnstat.families import FAMILIES, Family, Outcome, read_family
+from nnstat.families import FAMILIES, Family, Outcome, Survival, read_family
 from nnstat.families.distributions.base import PredictiveMoments
 from nnstat.families.distributions.compound_poisson import series
 
 N = 60
+TIMED = ("survival", "incidence", "mean", "linear")
 rng = np.random.default_rng(0)
 COUNTS = rng.negative_binomial(2, 0.4, N) * (rng.random(N) > 0.2)
 AMOUNTS, GRADES = rng.gamma(3, 2, N), rng.integers(0, 4, N)
@@ -34,6 +35,8 @@ CASES = {
     "zero_inflated_poisson": ("zero_inflated_poisson", None, [COUNTS]),
     "zero_inflated_negative_binomial": ("zero_inflated_negative_binomial", None, [COUNTS]),
     "survival": ("survival", None, [AMOUNTS, GRADES > 0]),
+    "competing risks": (Survival(censored=0), None, [AMOUNTS, GRADES % 3]),
+    "competing proportional hazards": (Survival(censored=0), None, [AMOUNTS, GRADES % 3]),
     "proportional hazards": ("survival", None, [AMOUNTS, GRADES > 0]),
 }
 
@@ -117,7 +120,7 @@ def test_derivatives_by_the_ancillary_parameters(case):
 
 def test_derivatives_of_further_quantities(case):
     family, outputs, _, _ = case
-    for which in [*family.quantities(), *([("survival", 5), ("linear", 5)] if family.is_censored else [])]:
+    for which in [*family.quantities(), *([(kind, 5) for kind in TIMED] if family.is_censored else [])]:
         check_quantity(family, which, outputs)
 
 
@@ -166,7 +169,9 @@ def test_the_information_is_the_variance_of_the_score(case):
     outputs, endog = outputs[:, :1].repeat(draws, axis=1), endog[:, :1].repeat(draws, axis=1)
     endog[0] = distribution_of(family, outputs[:, :1]).ppf((np.arange(draws)[:, None, None] + 0.5) / draws).ravel()
     if family.is_censored:
-        endog[1:] = [[1], [0]]
+        endog[1:3] = [[1], [0]]
+        if family.n_causes > 1:
+            pytest.skip("The distribution gives the time, and not the cause.")
     score, root = family.score(outputs, y := family.encode(endog)), family.information(outputs, y).root()
     assert_allclose(score @ score.T / draws, np.einsum("irn,jrn->ij", root, root) / draws, rtol=0.02, atol=2e-3)
     if len(family.ancillary):

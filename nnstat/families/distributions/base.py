@@ -35,6 +35,8 @@ class PredictiveMoments(NamedTuple):
         The share of the observations that the weights used up, by which a maximum-likelihood dispersion is too small.
     group_sds : (n,), optional
         What the random effects of new levels add to each output. The other fields are at effects of zero.
+    exog : (n, columns)
+        The design rows.
     """
 
     outputs: Floats
@@ -47,6 +49,7 @@ class PredictiveMoments(NamedTuple):
     df: float
     fitted_fraction: float = 0.0
     group_sds: Floats | None = None
+    exog: Floats | None = None
 
     @property
     def exact(self) -> "PredictiveMoments":

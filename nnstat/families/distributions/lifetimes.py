@@ -13,12 +13,15 @@ _SMALL_RISK = 1e-5  # below which a series keeps more digits
 
 
 class Lifetimes(RowDistribution):
-    """Hazards (K, n) on a clock, all multiplied by an unknown gamma factor of mean 1 and variance `frailty` (1, n).
+    """The time to the first event, under hazards (C, K, n) on a clock for C causes.
 
-    The times are those of rows that were alive at the clock's origin. Each of its steps has a probability of its own.
+    All are multiplied by an unknown gamma factor of mean 1 and variance `frailty` (1, n). The times are those of rows
+    that were alive at the clock's origin. Each of its steps has a probability of its own.
     """
 
-    def __init__(self, clock: Clock, hazards: Floats, frailty: Floats) -> None:
+    def __init__(self, clock: Clock, by_cause: Floats, frailty: Floats) -> None:
+        hazards = by_cause.sum(axis=0)
+        self._by_cause = by_cause
         self._clock = clock
         self._hazards = hazards
         self._frailty = np.clip(frailty, *_FRAILTY_RANGE)
@@ -46,6 +49,12 @@ class Lifetimes(RowDistribution):
         probability = -np.expm1(-np.log1p(self._frailty * rate) / self._frailty)
         is_early = y < self._clock.limits[0, 0]
         return np.where(is_early, -np.inf, log_alive + np.log(np.where(is_step, probability, rate)))
+
+    def log_cause_density(self, causes: Integers, y: Floats) -> Floats:
+        """`logpdf` of an event of a given cause, numbered from 0."""
+        intervals = self._clock.interval_of(self._clock.locate(y)[0])
+        own = self._by_cause[causes, intervals, np.arange(y.shape[-1])]
+        return self.logpdf(y) + np.log(own / self._own(self._hazards, intervals))
 
     def mass(self, y: Floats) -> Floats:
         return np.where(self._clock.locate(y)[1], np.exp(self.logpdf(y)), 0)

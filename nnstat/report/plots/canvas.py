@@ -171,7 +171,8 @@ def output_label(analysis: Analysis, output: Any, which: Any = "mean") -> str:
     family = analysis.family
     readout = analysis.readout(which)
     if readout.quantity:
-        return one_line(readout.label).removeprefix("the ").replace("$", r"\$")
+        label = one_line(readout.label).removeprefix("the ").replace("$", r"\$")
+        return label if len(readout.names) == 1 else f"{label}: {text(output)}"
     if family.has_class_means and which == "linear":
         if family.has_order:
             return f"latent {text(output)} ({family.link_name} scale)"

@@ -9,13 +9,14 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy import stats
+from scipy.special import logsumexp
 from statsmodels.stats.proportion import proportion_confint
 
 from nnstat._util.arrays import Floats, Integers
 from nnstat.core.analysis import Analysis
 from nnstat.report.plots import canvas
 from nnstat.report.plots.canvas import COLOURS, GREY, Results, text
-from nnstat.report.plots.survival import draw_kaplan_meier
+from nnstat.report.plots.survival import draw_observed
 
 _REFERENCE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "dashed", "zorder": 1.5}
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#9CC8E2", COLOURS[0], "#002B45"])
@@ -93,7 +94,7 @@ def _survival_checks(axes: list[Axes], analysis: Analysis) -> None:
     used = data.counts > 0
     counts = data.counts[data.counts > 0]
     outputs = network.outputs(data.exog, data.offset)
-    risk = analysis.readout("linear").values(outputs)[0]
+    risk = logsumexp(analysis.readout("linear").values(outputs), axis=0)  # of all causes
     thirds = np.searchsorted(np.quantile(risk[used], [1 / 3, 2 / 3]), risk)
     family: Any = network.family
     times = np.linspace(family.span[0], family.span[1], 101)
@@ -101,9 +102,10 @@ def _survival_checks(axes: list[Axes], analysis: Analysis) -> None:
     for third, paint in zip(np.unique(thirds[used]), COLOURS):
         rows = np.flatnonzero(used & (thirds == third))
         rows = rows[canvas.some_rows(len(rows), 1000)]
-        probabilities = np.array([analysis.readout(("survival", time)).values(outputs[:, rows])[0] for time in times])
+        x = network.scaling.standardise(data.exog[rows])
+        probabilities = [analysis.readout(("survival", time)).on_rows(x).values(outputs[:, rows])[0] for time in times]
         lines += axes[0].plot(times, np.average(probabilities, 1, data.counts[rows]), color=paint, linewidth=1.5)
-        draw_kaplan_meier(axes[0], analysis, thirds == third, paint)
+        draw_observed(axes[0], analysis, thirds == third, paint)
     canvas.legend(axes[0], lines, [["low risk", "middle", "high risk"][third] for third in np.unique(thirds[used])])
     axes[0].set(title="Fitted and Kaplan–Meier", xlabel=text(analysis.family.responses[0]), ylim=(0, 1.02))
     axes[0].set_ylabel(f"probability of surviving{family.condition}")

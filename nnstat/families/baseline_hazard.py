@@ -1,0 +1,155 @@
+"""The pieces in which baseline hazards are constant, for S strata and C causes on one clock of K intervals.
+
+A *group* is one cause in one stratum, and its pieces share out its events equally. Each piece is a run of the clock's
+intervals, and has one parameter. With one group, the pieces are the intervals.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+from scipy.special import ndtri
+
+from nnstat._util.arrays import Floats, Integers
+from nnstat.families.clock import LEAST_EVENTS, MOST_INTERVALS, Clock, RiskTable, interval_count
+
+_NO_HAZARD = 1e-9  # a factor that stands for zero, and still has a logarithm
+
+
+@dataclass(frozen=True, eq=False)
+class BaselineHazard:
+    """``log baseline[s, c, k] = parameters[pieces[s, c, k]] + log_factors[s, c, k]``.
+
+    Attributes
+    ----------
+    clock
+    pieces : (S, C, K)
+        They are numbered by cause, then by stratum, then by time.
+    log_factors : (S, C, K)
+        Zero, except while none of a group's rows is at risk and after its last event. There it has almost no hazard.
+    trends : (P,)
+        The normal score of each piece's place among the events. Over a cause's events it averages 0.
+    """
+
+    clock: Clock
+    pieces: Integers
+    log_factors: Floats
+    trends: Floats
+
+    @classmethod
+    def single(cls, clock: Clock, trends: Floats) -> "BaselineHazard":
+        """That of one cause without strata."""
+        return cls(clock, np.arange(len(trends)).reshape(1, 1, -1), np.zeros((1, 1, len(trends))), trends)
+
+    @classmethod
+    def learn(cls, table: RiskTable, endog: Floats, counts: Floats, shape: tuple[int, int]) -> "BaselineHazard":
+        """From rows (time, cause, entry, stratum) with their risk table. `shape` is (S, C)."""
+        time, cause, entry, stratum = endog
+        groups = (stratum * shape[1] + np.maximum(cause - 1, 0)).astype(np.intp)
+        totals = np.bincount(groups, counts * (cause > 0), np.prod(shape))
+        wanted = np.array([_piece_count(total, shape[0]) * (total > 0) for total in totals])
+        # Each group draws knots in proportion to its pieces, so one that has a stretch of time to itself gets them all.
+        emphasis = wanted / np.where(totals > 0, totals, 1)
+        is_single = len(totals) == 1
+        count = interval_count(table.events.sum()) if is_single else min(wanted.sum(), 2 * MOST_INTERVALS)
+        ends, places = np.unique(table.knots(count, (emphasis / emphasis.max())[groups]), return_inverse=True)
+        scores = np.bincount(places, normal_scores(len(places))) / np.bincount(places)
+        if is_single:
+            return cls.single(table.clock(ends), scores)
+        first_entries = pd.Series(entry).groupby(stratum).min().to_numpy()
+        shared_ends = ends
+        ends = np.union1d(ends, table.later_moments(first_entries))
+        scores = scores[np.searchsorted(shared_ends, ends)]
+        clock = table.clock(ends)
+        spells = clock.spells(time, cause, entry)
+        slots = groups * len(ends) + clock.interval_of(spells.cells)
+        events = np.bincount(slots, counts * spells.events, len(totals) * len(ends)).reshape(*shape, -1)
+        exposures = clock.exposures(spells.stop) - clock.exposures(spells.start)
+        by_stratum = np.array([np.bincount(stratum.astype(np.intp), row * counts, shape[0]) for row in exposures]).T
+        return cls._tied(clock, scores, events, by_stratum)
+
+    @classmethod
+    def _tied(cls, clock: Clock, scores: Floats, events: Floats, exposures: Floats) -> "BaselineHazard":
+        """From the intervals' normal scores (K,), the events (S, C, K) and the exposures (S, K)."""
+        pieces = np.zeros(events.shape, np.intp)
+        factors = np.full(events.shape, _NO_HAZARD)
+        trends: list[float] = []
+        for cause, by_stratum in enumerate(events.swapaxes(0, 1)):
+            pieces[:, cause] = len(trends)  # a stratum without events borrows a piece, and its factors cancel that
+            centre = by_stratum.sum(axis=0) @ scores / (by_stratum.sum() or 1)
+            for stratum in np.flatnonzero(by_stratum.any(axis=1)):
+                own = by_stratum[stratum]
+                runs = _runs(own, _piece_count(own.sum(), len(events)))
+                pieces[stratum, cause] = len(trends) + runs
+                factors[stratum, cause] = _factors(own, exposures[stratum], runs)
+                trends += list(np.bincount(runs, own * scores) / np.bincount(runs, own) - centre)
+        return cls(clock, pieces, np.log(factors), np.array(trends))
+
+    @cached_property
+    def _trends_by_cause(self) -> list[Floats]:
+        return np.split(self.trends, self.pieces.min(axis=(0, 2))[1:])
+
+    @property
+    def may_have_trends(self) -> bool:
+        """Whether every cause has pieces at different times."""
+        return all(np.ptp(trends) > 0 for trends in self._trends_by_cause)
+
+    def loadings(self, width: int) -> Floats:
+        """What each cause's level, and if `width` is 2 its trend, adds to the pieces' log hazards (P, C * width)."""
+        return block_diag(*(_loadings(trends, width) for trends in self._trends_by_cause))
+
+    @cached_property
+    def complements(self) -> dict[int, Floats]:
+        """For each width, an orthonormal basis (P, P - C * width) of the baselines that `loadings` do not give."""
+        widths = (1, 2) if self.may_have_trends else (1,)
+        return {width: block_diag(*(_complement(each, width) for each in self._trends_by_cause)) for width in widths}
+
+    def sum_by_piece(self, values: Floats, indicators: Floats) -> Floats:
+        """Add up values (..., C, K, n) within pieces (..., P, n), given the rows' strata as indicators (S, n)."""
+        flat = values.reshape(*values.shape[:-3], -1, values.shape[-1])
+        if self.pieces.size == len(self.trends) and len(self.pieces) == 1:
+            return flat
+        sums = np.zeros((*flat.shape[:-2], len(self.trends), flat.shape[-1]))
+        for pieces, indicator in zip(self.pieces, indicators):
+            own = np.unique(pieces)
+            sums[..., own, :] += 1.0 * (own[:, None] == pieces.ravel()) @ flat * indicator
+        return sums
+
+
+def normal_scores(count: int) -> Floats:
+    """The standard normal's quantiles at the middles of so many equal parts."""
+    return ndtri((np.arange(count) + 0.5) / count)
+
+
+def _piece_count(events: float, n_strata: int) -> int:
+    """About sqrt(events), or twice that in strata, where coarser pieces give smaller errors than Cox's model does."""
+    return interval_count(events if n_strata == 1 else 4 * events)
+
+
+def _runs(events: Floats, count: int) -> Integers:
+    """The piece (K,) of each interval, from one group's events in them. Every piece has some."""
+    reached = np.floor(count * np.cumsum(events) / events.sum() + 1e-9)
+    ends_piece = (np.diff(reached, prepend=0) > 0) & (np.arange(len(events)) < np.flatnonzero(events)[-1])
+    return np.cumsum(ends_piece) - ends_piece
+
+
+def _factors(events: Floats, exposures: Floats, runs: Integers) -> Floats:
+    """As Kaplan and Meier's curve is, a group's is flat while nobody is at risk, and after its last event."""
+    is_after = np.arange(len(events)) > np.flatnonzero(events)[-1]
+    is_last = (runs == runs[-1]) & ~is_after
+    expected_after = events[is_last].sum() * exposures[is_after].sum() / exposures[is_last].sum()
+    factors = np.where(is_after, LEAST_EVENTS / max(expected_after, LEAST_EVENTS), 1.0)
+    return np.where((exposures > 0) | is_after, factors, _NO_HAZARD)
+
+
+def _loadings(trends: Floats, width: int) -> Floats:
+    return np.column_stack([np.ones(len(trends)), trends])[:, :width]
+
+
+def _complement(trends: Floats, width: int) -> Floats:
+    """By a QR decomposition whose signs are the same on every machine."""
+    spanned = [0, int(np.argmax(trends != trends[0]))][:width]
+    basis, triangle = np.linalg.qr(np.hstack([_loadings(trends, width), np.delete(np.eye(len(trends)), spanned, 1)]))
+    return (basis * np.sign(np.diag(triangle)))[:, width:]
