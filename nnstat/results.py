@@ -493,9 +493,8 @@ class NeuralNetResults(GenericLikelihoodModelResults):
     def wald_test_terms(self) -> WaldTestResults:
         """Test whether each data variable matters at all.
 
-        An unpenalised linear model has the F or chi-square test of the variable's weights. Any other has the strongest
-        of the corrected F tests of the average effect, the trend, bends and interactions, and the p-value allows for
-        that choice.
+        An unpenalised linear model has the F or chi-square test of the variable's weights. In any other, Simes' rule
+        combines the tests of the average effect, of a curve and of interactions, and the deciding one is shown.
 
         Returns
         -------
@@ -508,13 +507,15 @@ class NeuralNetResults(GenericLikelihoodModelResults):
     def shape_tests(self) -> pd.DataFrame:
         """Test whether each variable bends the linear predictor, and whether it interacts with any other.
 
+        They are score tests in an additive model with pairwise interactions, whatever network was fitted.
+
         Returns
         -------
         DataFrame
             The p-values `curved` and `interacts`, by variable. NaN where the question does not arise: levels have no
             curve, and a mark rules out what it forbids.
         """
-        return self.analysis.estimator.shape_tests()
+        return self.analysis.tests.shape_table()
 
     def interaction_test(self, first: str, second: str) -> ContrastResults:
         """Test whether the effect of one variable on the linear predictor depends on another.
@@ -524,10 +525,10 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         ContrastResults
             With statistic (an F), pvalue, df_num and df_denom.
         """
-        return self.analysis.estimator.interaction(first, second).results
+        return self.analysis.tests.interaction(first, second).results
 
     def linearity_test(self) -> ContrastResults:
-        """Test whether the linear model misses anything: a score test on components of a logistic basis.
+        """Test whether the linear model misses anything: a score test on curves and products of its columns.
 
         It follows `cov_type`, and does not depend on the network that was fitted.
 

@@ -37,7 +37,9 @@ from nnstat.inference.covariance.rules import InferenceRules
 from nnstat.inference.effects import Heading, MarginalEffects, change_readout, effects_heading
 from nnstat.inference.estimator import EffectEstimator
 from nnstat.inference.hypotheses.linearity import linearity_test
+from nnstat.inference.hypotheses.shapes import ShapeTests
 from nnstat.inference.hypotheses.terms import classical_test, term_table
+from nnstat.inference.hypotheses.variable_tests import VariableTests
 from nnstat.inference.influence import Influence, influence
 from nnstat.inference.joint import JointPosterior, location_posterior
 from nnstat.inference.predictive import Predictive
@@ -407,7 +409,11 @@ class Analysis:
         """The numbers that a question asks for, and those from which any correction started."""
         if debias and self.rules.debias:
             found, start = self.estimator.corrected(estimand, readout)
-            if estimand.foci and self.network.predictor.random and not (self.family.is_quadratic and readout.is_affine):
+            if (
+                estimand.roles
+                and self.network.predictor.random
+                and not (self.family.is_quadratic and readout.is_affine)
+            ):
                 found = self.estimator.with_variance_errors(found, estimand, readout, self.posterior)
         else:
             found = self.estimator.plain(estimand, readout, self.posteriors, self.df)
@@ -516,13 +522,23 @@ class Analysis:
         estimand = estimands.average(self.population, readout.names, by)
         return curves.curve_frame(readout, *self.answer(estimand, readout, False), estimand.index, alpha, False)
 
+    @cached_property
+    def tests(self) -> VariableTests:
+        """The tests of each variable."""
+        rules = replace(self.rules, dependence=self._tested_dependence)
+        return VariableTests(self.estimator, ShapeTests(self.linear.posterior, self.population, rules))
+
+    @property
+    def _tested_dependence(self) -> Dependence:
+        """Any slope or curve may vary by the groups of a random term, so shapes are tested with those as clusters."""
+        return self.settings.dependence if self.grouped is None else self.grouped[0]
+
     @computing()
     def term_tests(self) -> WaldTestResults:
         """Whether each data variable matters at all."""
         population = self.population
-        estimator = self.estimator
         if self.rules.debias:
-            return term_table({name: estimator.tests.matters(name) for name in population.names}, is_f=True)
+            return term_table({name: self.tests.matters(name) for name in population.names}, is_f=True)
         tests = {
             name: classical_test(self.posterior, population, name, self.df, self.rules.satterthwaite)
             for name in population.names
@@ -547,11 +563,11 @@ class Analysis:
         table = pd.DataFrame(
             {"effect": found.margeff, "se": found.margeff_se, "pvalue": found.pvalues, "df": estimates.df}
         )
-        names = [focus.changed[0] for focus in estimand.foci]
+        names = [roles.changed[0] for roles in estimand.roles]
         terms = self.term_tests().table
         shapes = pd.DataFrame(np.nan, terms.index, ["curved", "interacts"])
         if self.rules.debias:
-            shapes = self.estimator.shape_tests()
+            shapes = self.tests.shape_table()
         tests = shapes.assign(matters=terms["pvalue"]).loc[names, ["matters", "curved", "interacts"]]
         variables = pd.concat([table, tests.set_axis(table.index)], axis=1)
         variables.insert(0, "variable", names)

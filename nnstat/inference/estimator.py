@@ -7,31 +7,28 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from nnstat._util.arrays import Floats
-from nnstat._util.blocks import computing
 from nnstat.data.base import Data, joined
 from nnstat.data.observations import Observations
 from nnstat.design.frames.tables import some
+from nnstat.families.readout import Readout
 from nnstat.fitting.network import Network
 from nnstat.fitting.new_groups import MarginalReadout
 from nnstat.inference.averages.concurvity import exact_curves
-from nnstat.inference.averages.counterfactuals import Reading
+from nnstat.inference.averages.counterfactuals import Averager
 from nnstat.inference.averages.estimands import Estimand
 from nnstat.inference.averages.population import Population
-from nnstat.inference.averages.probes import Averager
 from nnstat.inference.covariance.delta import pooled
-from nnstat.inference.covariance.estimates import Estimates, Test
+from nnstat.inference.covariance.estimates import Estimates
 from nnstat.inference.covariance.laplace import jacobian_width
 from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.covariance.rules import InferenceRules
 from nnstat.inference.covariance.serial import serial_correlation
-from nnstat.inference.debiasing.dictionary import Focus
+from nnstat.inference.debiasing.candidates import Pair
+from nnstat.inference.debiasing.dictionary import Roles, choose_dictionary
 from nnstat.inference.debiasing.one_step import Correction, Functionals, correct
-from nnstat.inference.debiasing.screening import Pair, choose_dictionary
 from nnstat.inference.debiasing.variance import on_outputs
-from nnstat.inference.hypotheses.variable_tests import VariableTests
 
 _NOTHING = Estimates(np.zeros(0), np.zeros((0, 0)), np.zeros(0))
 _VARIANCE_STEP = 1e-3  # of a standard error
@@ -70,9 +67,9 @@ class EffectEstimator:
         """The pairs of variables of which the second is a function of the first, and one may bend."""
         return exact_curves(self.population, self.nonlinear) if self.nonlinear else []
 
-    def _breaks_a_curve(self, focus: Focus) -> bool:
+    def _breaks_a_curve(self, roles: Roles) -> bool:
         """Whether a question moves one of such a pair without the other."""
-        return any((first in focus.changed) != (second in focus.changed) for first, second in self.exact_curves)
+        return any((first in roles.changed) != (second in roles.changed) for first, second in self.exact_curves)
 
     def correction(self, asked: Collection[Pair] = ()) -> Correction:
         """The wider model, with the products of some pairs of variables."""
@@ -80,11 +77,8 @@ class EffectEstimator:
         kept = self._corrections
         if key not in kept:
             network = self.network
-            fair = self.population.fair
             design = self.population.design
-            size = network.family.effective_observations(network.family.encode(fair.endog), fair.weights, fair.nobs)
-            size = min(size / network.predictor.n_outputs / fair.nobs, 1) * self.data.nobs
-            dictionary = choose_dictionary(network, design, fair, size, self.mixes, sorted(key))
+            dictionary = choose_dictionary(network, design, self.population.fair, self.data.nobs, self.mixes, key)
             if len(kept) == _KEPT:
                 del kept[list(kept)[-1]]
             kept[key] = correct(
@@ -92,35 +86,10 @@ class EffectEstimator:
             )
         return kept[key]
 
-    def correction_for(self, foci: Sequence[Focus]) -> Correction:
+    def correction_for(self, asked: Sequence[Roles]) -> Correction:
         """The wider model that some questions need."""
-        pairs = {pair for focus in set(foci) for pair in product(focus.changed, focus.given) if pair[0] != pair[1]}
+        pairs = {pair for roles in set(asked) for pair in product(roles.changed, roles.given) if pair[0] != pair[1]}
         return self.correction(pairs if self.mixes else ())
-
-    @cached_property
-    def tests(self) -> VariableTests:
-        """The tests of each variable."""
-        return self._tests(self.correction())
-
-    def _tests(self, correction: Correction) -> VariableTests:
-        confounded = {name for pair in self.exact_curves for name in pair}
-        return VariableTests(correction, self.population, self.nonlinear, confounded)
-
-    @computing()
-    def interaction(self, first: str, second: str) -> Test:
-        """Whether the effect of one variable depends on another."""
-        if len(self.population.chosen([first, second])) < 2:
-            raise ValueError(f"An interaction is of two variables, not of {first!r} with itself. See shape_tests.")
-        is_ready = any({first, second} == set(pair) for pair in self.correction().dictionary.whole_pairs)
-        correction = self.correction(() if is_ready else [(min(first, second), max(first, second))])
-        return self._tests(correction).interaction(first, second)
-
-    @computing()
-    def shape_tests(self) -> pd.DataFrame:
-        """The p-values of whether each variable is curved, and whether it interacts."""
-        names = self.population.names
-        table = [(self.tests.curved(name).pvalue, self.tests.interacts(name).pvalue) for name in names]
-        return pd.DataFrame(table, pd.Index(names, name="variable"), ["curved", "interacts"], float)
 
     def notes(self, inseparable: list[str], empty_levels: str) -> list[str]:
         """What a reader of the errors must know.
@@ -157,40 +126,40 @@ class EffectEstimator:
             )
         return notes
 
-    def values(self, estimand: Estimand, reading: Reading, network: Network) -> Floats:
+    def values(self, estimand: Estimand, readout: Readout, network: Network) -> Floats:
         """A network's own numbers."""
-        return estimand.numbers(lambda rows, probes: Averager(network, rows, reading).values(probes))[:, 0]
+        return estimand.numbers(lambda rows, asked: Averager(network, rows, readout).values(asked))[:, 0]
 
-    def linearised(self, estimand: Estimand, reading: Reading, network: Network) -> tuple[Floats, Floats]:
+    def linearised(self, estimand: Estimand, readout: Readout, network: Network) -> tuple[Floats, Floats]:
         """A network's own numbers (E,), NaN where there are none, and their finite gradients (P, E)."""
         is_exact = not self.rules.debias
-        found = estimand.numbers(lambda rows, probes: Averager(network, rows, reading).with_gradients(probes, is_exact))
+        found = estimand.numbers(lambda rows, asked: Averager(network, rows, readout).with_gradients(asked, is_exact))
         exists = np.isfinite(found).all(axis=1)
         return np.where(exists, found[:, 0], np.nan), np.where(exists, found[:, 1:].T, 0)
 
-    def corrected(self, estimand: Estimand, reading: Reading) -> tuple[Estimates, Floats]:
+    def corrected(self, estimand: Estimand, readout: Readout) -> tuple[Estimates, Floats]:
         """The corrected numbers, and those from which the step was taken."""
-        if not estimand.foci:
+        if not estimand.roles:
             return _NOTHING, np.zeros(0)
-        correction = self.correction_for(estimand.foci)
-        values, gradients = self.linearised(estimand, reading, correction.network)
-        [found] = correction.corrected([Functionals(np.nan_to_num(values), gradients, estimand.foci)])
-        is_broken = np.array([self._breaks_a_curve(focus) for focus in estimand.foci])
+        correction = self.correction_for(estimand.roles)
+        values, gradients = self.linearised(estimand, readout, correction.network)
+        found = correction.corrected(Functionals(np.nan_to_num(values), gradients, estimand.roles))
+        is_broken = np.array([self._breaks_a_curve(roles) for roles in estimand.roles])
         return found.estimates.without(found.unknown | is_broken | np.isnan(values)), values
 
     def with_variance_errors(
-        self, found: Estimates, estimand: Estimand, reading: Reading, posterior: Posterior
+        self, found: Estimates, estimand: Estimand, readout: Readout, posterior: Posterior
     ) -> Estimates:
         """Corrected numbers, with the errors that the random effects' covariances give them."""
-        gradients = self.linearised(estimand, reading, posterior.network)[1]
-        errors = self._by_variances(estimand, reading, posterior, gradients)
+        gradients = self.linearised(estimand, readout, posterior.network)[1]
+        errors = self._by_variances(estimand, readout, posterior, gradients)
         return found if errors is None else replace(found, covariance=found.covariance + errors[0].T @ errors[0])
 
-    def step(self, estimand: Estimand, reading: Reading, rows: Observations) -> Callable[[Network, Any], Floats]:
+    def step(self, estimand: Estimand, readout: Readout, rows: Observations) -> Callable[[Network, Any], Floats]:
         """What gives the correction of a refit's numbers, from its residuals on some rows and their multipliers."""
-        correction = self.correction_for(estimand.foci)
+        correction = self.correction_for(estimand.roles)
         wider = correction.network
-        rho = correction.step(Functionals(*self.linearised(estimand, reading, wider), estimand.foci)).rho
+        rho = correction.step(Functionals(*self.linearised(estimand, readout, wider), estimand.roles)).rho
         changes = joined(rows, lambda block: next(on_outputs([rho], wider.evaluate(block))), jacobian_width(wider))
 
         def step(network: Network, times: Any) -> Floats:
@@ -201,7 +170,7 @@ class EffectEstimator:
         return step
 
     def _by_variances(
-        self, estimand: Estimand, reading: Reading, posterior: Posterior, gradients: Floats
+        self, estimand: Estimand, readout: Readout, posterior: Posterior, gradients: Floats
     ) -> tuple[Floats, Floats] | None:
         """The changes (k, E) that errors in the random effects' covariances make: in all, and by the weights."""
         network = posterior.network
@@ -209,28 +178,28 @@ class EffectEstimator:
         if errors is None or posterior.intercepts is None:
             return None
         through_weights = errors.moves.T @ posterior.intercepts.reduced(gradients)
-        if not isinstance(reading, MarginalReadout):
+        if not isinstance(readout, MarginalReadout):
             return through_weights, through_weights
-        here = self.values(estimand, reading, network)
+        here = self.values(estimand, readout, network)
         shifted = errors.shifted(network, posterior.scale, _VARIANCE_STEP)
         direct = [
-            (self.values(estimand, replace(reading, groups=each), network) - here) / _VARIANCE_STEP for each in shifted
+            (self.values(estimand, replace(readout, groups=each), network) - here) / _VARIANCE_STEP for each in shifted
         ]
         return through_weights + np.nan_to_num(np.reshape(direct, through_weights.shape)), through_weights
 
-    def plain(self, estimand: Estimand, reading: Reading, posteriors: Sequence[Posterior], df: float) -> Estimates:
+    def plain(self, estimand: Estimand, readout: Readout, posteriors: Sequence[Posterior], df: float) -> Estimates:
         """The fitted function's own numbers, by the delta method."""
-        if not estimand.foci:
+        if not estimand.roles:
             return _NOTHING
         found: list[Estimates] = []
 
         def moments(posterior: Posterior) -> tuple[Floats, Floats]:
-            values, gradients = self.linearised(estimand, reading, posterior.network)
+            values, gradients = self.linearised(estimand, readout, posterior.network)
             covariance, is_known = _covariance(posterior, gradients)
             dfs = np.full(len(values), float(df))
             if self.rules.satterthwaite and np.isfinite(df) and posterior.variance_errors:
                 dfs = posterior.satterthwaite(gradients)
-            if (errors := self._by_variances(estimand, reading, posterior, gradients)) is not None:
+            if (errors := self._by_variances(estimand, readout, posterior, gradients)) is not None:
                 covariance += errors[0].T @ errors[0] - errors[1].T @ errors[1]
             estimates = Estimates(values, covariance, dfs, is_exact=True, shares_df=not self.rules.satterthwaite)
             found.append(estimates.without(np.isnan(values) | ~is_known & np.isfinite(posterior.scale)))

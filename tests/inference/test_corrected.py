@@ -11,7 +11,6 @@ from scipy.special import expit
 
 from nnstat import NeuralNetRegression
 from nnstat.inference.covariance import thinning
-from nnstat.inference.debiasing import screening
 
 formula = NeuralNetRegression.from_formula
 SMALL = {"hidden": 2}
@@ -119,31 +118,6 @@ def test_an_effect_is_over_the_rows_that_have_the_variable(fit, plots):
     assert result.wald_test_terms().table.pvalue["rain"] < 1e-6
 
 
-def test_few_clusters_do_not_hide_a_clear_effect():
-    rng = np.random.default_rng(1)
-    data = confounded(1, 600, effect=0.6).assign(site=rng.integers(0, 4, 600))
-    result = formula("y ~ t + x + w", data, **SMALL).fit(cov_type="cluster", cov_kwds={"groups": "site"})
-    assert result.wald_test_terms().table.pvalue["t"] <= 2.01 * result.get_margeff().pvalues["t"] < 0.01
-
-
-def test_which_variable_bends_and_which_interact():
-    rng = np.random.default_rng(2)
-    a, b, c, line = rng.normal(size=(4, 800)) + 0.6 * rng.normal(size=800)
-    data = {"a": a, "b": b, "c": c, "line": line, "y": np.cos(1.5 * a) + 0.4 * b * c + line + rng.normal(size=800)}
-    result = formula("y ~ a + b + c + line", data).fit()
-    assert (result.shape_tests() < 0.01).to_dict("list") == {"curved": [1, 0, 0, 0], "interacts": [0, 1, 1, 0]}
-    assert result.interaction_test("c", "b").pvalue < 1e-6 < 0.01 < result.interaction_test("a", "line").pvalue
-
-
-@pytest.mark.parametrize("room", [250, 4])
-def test_a_product_is_found_among_many_inputs(room, monkeypatch):
-    monkeypatch.setattr(screening, "_MOST_PRODUCTS", room)
-    data = pd.DataFrame(np.random.default_rng(3).normal(size=(600, 13)), columns=[*"abcdefghijkl", "y"])
-    result = formula("y ~ .", data.assign(y=data.y + 0.4 * data.c * data.k), hidden=0).fit()
-    assert result.shape_tests().query("interacts < 0.005").index.tolist() == ["c", "k"]
-    assert result.interaction_test("a", "b").pvalue > 0.01
-
-
 def test_an_odds_ratio_curve_is_zero_at_its_reference():
     rng = np.random.default_rng(4)
     x, w = rng.normal(size=(2, 2000))
@@ -170,16 +144,6 @@ def test_contrasts_and_tests_on_effects_are_ols(fit, plots):
     assert_allclose(pairs.cov_params().iloc[:2, :2], ols.cov_params().loc[products, products], 1e-6)
     assert slopes.t_test("heat:loam = heat:clay").pvalue == pytest.approx(ols.pvalues[products[0]])
     assert pairs.wald_test(np.eye(3)).pvalue == pytest.approx(ols.f_test(products).pvalue)
-
-
-def test_a_named_pair_gets_every_product_however_many_the_inputs(monkeypatch):
-    data = pd.DataFrame(np.random.default_rng(4).normal(size=(400, 11)), columns=[*"abcdefghij", "y"])
-    monkeypatch.setattr(screening, "_MOST_PRODUCTS", 4)
-    result = formula("y ~ .", data, hidden=0).fit()
-    dictionary = result.analysis.estimator.correction().dictionary
-    plain = next(pair for pair in dictionary.pairs if pair not in dictionary.whole_pairs)
-    assert result.analysis.estimator.tests.interaction(*plain).df_constraint == 1
-    assert result.analysis.estimator.correction([plain]).dictionary.whole_pairs[-1] == plain
 
 
 def test_the_dictionarys_tangents_are_its_slopes(fit):

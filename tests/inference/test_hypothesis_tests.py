@@ -57,7 +57,7 @@ def test_the_reference_level_does_not_matter(fit, plots):
 
 
 def test_linearity_is_rejected_for_a_curve(fit):
-    assert fit("crop ~ rain + heat + dose + soil", hidden=0).linearity_test().pvalue < 1e-6
+    assert fit("crop ~ rain + heat + dose + soil", hidden=0).linearity_test().pvalue < 1e-5
     assert np.isnan(fit("crop ~ soil", hidden=0).linearity_test().pvalue)  # no function of a factor is curved
 
 

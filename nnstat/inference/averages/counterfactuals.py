@@ -25,7 +25,6 @@ from nnstat.inference.averages.windows import Windows
 GRADIENT_ROWS = 10_000  # a correction and its error need far fewer rows than the average itself
 
 Columns = Mapping[str, Column]
-Reading = Readout
 
 
 class Counterfactual(NamedTuple):

@@ -37,11 +37,6 @@ class Estimand(NamedTuple):
     index: pd.Index
     roles: list[Roles]
 
-    @property
-    def foci(self) -> list[Roles]:
-        """`roles`."""
-        return self.roles
-
 
 def effects(
     population: Population,

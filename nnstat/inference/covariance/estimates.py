@@ -1,5 +1,6 @@
 """Estimates with their covariance, and tests of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from statsmodels.stats.contrast import ContrastResults
 
 from nnstat._util.arrays import Floats, Integers
 from nnstat.inference.covariance.delta import two_sided
-from nnstat.inference.covariance.inverses import RANK_TOLERANCE, invert
+from nnstat.inference.covariance.inverses import invert
 
 
 class Test(NamedTuple):
@@ -19,10 +20,6 @@ class Test(NamedTuple):
     pvalue: float = np.nan
     df_constraint: float = 0
     df_denom: float = np.nan
-
-    def among(self, count: float) -> "Test":
-        """The test as the best of so many, by Sidak's bound."""
-        return self._replace(pvalue=float(-np.expm1(max(count, 1) * np.log1p(-min(self.pvalue, 1 - 1e-16)))))
 
     @property
     def results(self) -> ContrastResults:
@@ -38,9 +35,20 @@ class Test(NamedTuple):
         return found
 
 
-def strongest(tests: list[Test]) -> Test:
-    """The test with the least p-value."""
-    return min((test for test in tests if np.isfinite(test.pvalue)), key=lambda test: test.pvalue, default=Test())
+def simes(tests: Sequence[Test], weights: Sequence[float] | None = None, total: float | None = None) -> Test:
+    """The deciding one of several tests, with the p-value of the hypothesis that all of theirs hold.
+
+    That is the least of p_(k) / W_(k), where W_(k) is the share of the weight that the k smallest p-values have (Simes,
+    1986; Benjamini and Hochberg, 1997). Tests that say the same thing so cost nothing. Those that are NaN do not count,
+    unless the `total` weight is given.
+    """
+    pairs = zip(tests, weights or [1.0] * len(tests))
+    ranked = sorted((pair for pair in pairs if np.isfinite(pair[0].pvalue)), key=lambda pair: pair[0].pvalue)
+    if not ranked:
+        return Test()
+    cumulative = np.cumsum([weight for _, weight in ranked])
+    adjusted = np.array([test.pvalue for test, _ in ranked]) * (total or cumulative[-1]) / cumulative
+    return ranked[adjusted.argmin()][0]._replace(pvalue=float(min(adjusted.min(), 1)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +99,7 @@ class Estimates:
             used[:, np.isnan(self.values)].any(axis=1)
         )
 
-    def test(self, unidentified: Floats | None = None, tolerance: float = RANK_TOLERANCE) -> Test:
+    def test(self, unidentified: Floats | None = None) -> Test:
         """Test that all are zero.
 
         A covariance from few rows or clusters is noisy in every direction, which Hotelling's T-squared allows for.
@@ -101,12 +109,10 @@ class Estimates:
         ----------
         unidentified : (E, E), optional
             The part of the covariance that stands for directions about which the data say nothing. They do not count.
-        tolerance
-            The share of a variance below which what the other estimates leave of it is rounding.
         """
         if not len(self.values) or not np.isfinite(self.covariance).all() or not self.errors.any():
             return Test()
-        root = invert(self.covariance.copy(), tolerance).root
+        root = invert(self.covariance.copy()).root
         rank = root.shape[1] - (0 if unidentified is None else round(np.sum(root * (unidentified @ root))))
         if rank < 1:
             return Test()
@@ -117,7 +123,7 @@ class Estimates:
         if df < 2 * rank and rank > 1 and not self.is_exact:
             ratios = self.values / self.errors
             tests = [Test(ratio**2, float(two_sided(ratio, df)), 1, df) for ratio, df in zip(ratios, self.df)]
-            return strongest(tests).among(len(tests))
+            return simes(tests)
         spare = df if self.is_exact else df - (rank - 1)
         ratio = squares / rank * spare / df
         return Test(ratio, special.fdtrc(rank, spare, ratio), rank, spare)

@@ -1,22 +1,24 @@
 """One step from a fit that was tuned to predict, to estimates that are not shrunk by what confounds them.
 
-The fit's prior is widened: by a flat linear term for every input, and by
-the columns of a dictionary, each as loose as the question at hand needs. With D the Jacobian of the wider model, L
-its prior precision and g the gradient of its log posterior, a functional m of the fitted function moves by rho'g,
+The fit's prior is widened by a flat linear term for every input, and by the columns of a `Dictionary`, each with the
+variance that the estimand needs. With D the Jacobian of the wider model, L its prior precision and g the gradient of
+its log posterior, a functional m of the fitted function moves by rho'g,
 
     rho = (D'WD + L)^-1 m(D).
 
 This is the one-step estimator of debiased machine learning (Chernozhukov, Newey and Singh, 2022), whose representer is
-D rho. The fit's own weights and the flat ones are eliminated once, which leaves each question a small system.
+D rho. The fit's own weights and the flat ones are eliminated once, which leaves each estimand a small system.
+
+Where the data show no curve or product at all, the dictionary mostly adds noise. The estimate then lies between the
+wide model's and that of a narrow one without it, as in Hansen's (2016) Stein averaging. The error stays the wide one's.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from nnstat._util.arrays import Flags, Floats, Integers
 from nnstat.data.base import Data
@@ -29,45 +31,38 @@ from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING, minimise
 from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.estimates import Estimates
-from nnstat.inference.covariance.inverses import RANK_TOLERANCE, invert
+from nnstat.inference.covariance.inverses import invert
 from nnstat.inference.covariance.laplace import Laplace, curvature, forward_width, widened
 from nnstat.inference.covariance.posterior import ScaleRule
 from nnstat.inference.covariance.thinning import enough_rows, thinned
+from nnstat.inference.debiasing.bases import LOW_ORDER
+from nnstat.inference.debiasing.candidates import FLAT, evidence
 from nnstat.inference.debiasing.dictionary import Dictionary, Roles
 from nnstat.inference.debiasing.variance import Noise, Representers, find_noise
 from nnstat.predictor.features import Columns
 from nnstat.predictor.layout import Component, Predictor
 
-_FLAT = 1e-10  # of the information about a bias: the precision of a flat prior
+_FLAT = 1e-10  # of the information about a bias, and so far below that of any column of the dictionary
 _GRAM_OPERATIONS = 5e9  # beyond which a weighted sample of the rows stands in for them
-_SAMPLE_OPERATIONS = 2e9  # on that sample
 _MOST_HIDDEN_WEIGHTS = 600
-_MOST_UNIDENTIFIED = (
-    1e-4  # of a variance; a greater share comes with a representer whose terms cancel beyond single precision
-)
-_SINGLE_TOLERANCE = 1e-9
 _APPROACH_STEPS = 8
-_APPROACH_DECAYS = 1.0, 40.0  # on a standardised input, and on a curve or product
+_APPROACH_DECAY = 40.0  # on a curve or product; that on a standardised input is 1
 
 
 class Functionals(NamedTuple):
-    """Some values (E,) of the wider model, their finite gradients (P, E), and what each is about; None for a shape."""
+    """Some values (E,) of the wider model, their finite gradients (P, E), and what each is about."""
 
     values: Floats
     gradients: Floats
-    roles: Sequence[Roles | None]
+    roles: Sequence[Roles]
 
 
 class Corrected(NamedTuple):
-    """Estimates, the part of their covariance that is a flat prior's, and which of them that part dominates.
-
-    `tolerance` is the share of a variance that may be rounding.
-    """
+    """Estimates, the part of their covariance that is a flat prior's, and which of them that part dominates."""
 
     estimates: Estimates
     unidentified: Floats
     unknown: Flags
-    tolerance: float
 
 
 class Step(NamedTuple):
@@ -90,13 +85,14 @@ class Step(NamedTuple):
     unidentified: Floats
     by_level: Floats
 
-
-class _System(NamedTuple):
-    """The added columns that a question frees, their prior precision, and the LU factors of their curvature."""
-
-    used: Integers
-    ridge: Floats
-    factors: tuple[Floats, Integers]
+    @classmethod
+    def of(
+        cls, network: Network, values: Floats, rho: Floats, assumed: Floats, by_prior: Floats, flat: Flags
+    ) -> "Step":
+        """From rho (P, E), and `by_prior`, which is rho times the roots of the prior precisions."""
+        unidentified = by_prior[flat].T @ by_prior[flat]
+        by_level = by_prior[network.n_estimates :] ** 2
+        return cls(values, Representers.of(network, rho), assumed, by_prior.T @ by_prior, unidentified, by_level)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,77 +136,93 @@ class Correction:
     flat: Flags
     noise: Noise
 
-    def step(self, asked: Functionals, is_rough: bool = False) -> Step:
-        """Solve for the representers, and take the step. If `is_rough`, single precision may do for the noise."""
+    def step(self, asked: Functionals) -> Step:
+        """Solve for the representers, and take the step."""
         size = self.network.n_estimates
+        dictionary = self.dictionary
         gradients = asked.gradients
-        groups = dict[Roles | None, list[int]]()
+        groups = dict[Roles, list[int]]()
         for place, roles in enumerate(asked.roles):
             groups.setdefault(roles, []).append(place)
-        systems = [self._shape_system if roles is None else self._system(roles) for roles in groups]
-        used = np.unique(np.concatenate([system.used for system in systems]))
-        reduced = gradients[:size] if self.intercepts is None else self.intercepts.reduced(gradients)
+        reduced = self._reduced(gradients)
         whitened = self.root.T @ reduced[self.core]
-        overlap = self.overlap[used]
-        left = reduced[self.added[used]] - overlap @ whitened
-        rho, penalised = np.zeros((2, *gradients.shape))
-        for (own, ridge, factors), which in zip(systems, map(np.array, groups.values())):
-            if len(own):
-                solved = linalg.lu_solve(factors, left[np.ix_(np.searchsorted(used, own), which)], check_finite=False)
-                cells = np.ix_(self.added[own], which)
-                rho[cells] = solved
-                penalised[cells] = np.sqrt(ridge)[:, None] * solved
-        rho[self.core] = self.root @ (whitened - overlap.T @ rho[self.added[used]])
+        left = reduced[self.added] - self.overlap @ whitened
+        wide, narrow, penalised = np.zeros((3, *left.shape))
+        for roles, which in groups.items():
+            ridge = self.ridge(dictionary.wide_variances(roles, self.trust))
+            wide[:, which] = self._solved(ridge, left[:, which])
+            narrow[:, which] = self._solved(self.ridge(dictionary.narrow_variances(roles)), left[:, which])
+            penalised[:, which] = np.sqrt(np.where(np.isfinite(ridge), ridge, 0))[:, None] * wide[:, which]
+        rho = np.zeros(gradients.shape)
+        rho[self.added] = wide
+        rho[self.core] = self.root @ (whitened - self.overlap.T @ wide)
         if self.intercepts is not None:
             rho = self.intercepts.completed(rho[:size], gradients)
-        penalised += np.sqrt(self.prior)[:, None] * rho
         by_rho, by_whitened = self._returns
-        values = asked.values + self.gradient @ rho + by_rho @ rho[self.added] + by_whitened @ whitened
+        values = asked.values + self.gradient @ rho + by_rho @ wide + by_whitened @ whitened
         values -= self.network.params[self.added] @ reduced[self.added]
-        assumed = gradients.T @ rho
-        unidentified = penalised[self.flat].T @ penalised[self.flat]
-        is_single = is_rough and (np.diag(unidentified) <= _MOST_UNIDENTIFIED * np.diag(assumed)).all()
-        representers = Representers.of(self.network, rho, np.float32 if is_single else np.float64)
-        return Step(values, representers, assumed, penalised.T @ penalised, unidentified, penalised[size:] ** 2)
+        values -= (1 - self.trust) * self.added_score @ (wide - narrow)
+        by_prior = np.sqrt(self.prior)[:, None] * rho
+        by_prior[self.added] = penalised
+        return Step.of(self.network, values, rho, gradients.T @ rho, by_prior, self.flat)
 
-    def corrected(self, batches: Iterable[Functionals], is_rough: bool = False) -> list[Corrected]:
-        """Correct each batch of functionals, with the covariance within it."""
-        steps = [self.step(each, is_rough) for each in batches]
-        scale = self.noise.scale * self.network.inflation
-        found = []
-        for step, meat in zip(steps, self.noise.meats([step.rho for step in steps]) if steps else ()):
-            prior, by_level = self.noise.prior_variances(step.rho, step.prior, step.by_level)
-            covariance = meat.covariance + scale * prior
-            unidentified = np.diag(step.unidentified)
-            if not self.network.family.has_scale:
-                assumed = min(self.noise.scale, 1) * (step.assumed - step.unidentified)
-                covariance = _at_least(covariance, assumed, scale * unidentified)
-            estimates = Estimates(step.values, covariance, meat.df(scale * np.diag(prior), scale * by_level))
-            tolerance = _SINGLE_TOLERANCE if step.rho.weights.dtype == np.float32 else RANK_TOLERANCE
-            found.append(
-                Corrected(estimates, scale * step.unidentified, unidentified > 0.5 * np.diag(step.assumed), tolerance)
-            )
-        return found
+    def corrected(self, asked: Functionals) -> Corrected:
+        """The functionals after their step, with their covariance."""
+        return with_covariances([self.step(asked)], self.noise)[0]
 
-    def _system(self, roles: Roles | None) -> _System:
-        prior_variances = self.dictionary.prior_variances(roles).repeat(self.network.predictor.n_outputs)
-        used = np.flatnonzero(prior_variances * self.information)
-        ridge = self.information[used] / prior_variances[used]
-        matrix = self.remainder[used][:, used]
-        matrix[np.diag_indices(len(used))] += ridge
-        if not len(used):  # which scipy 1.13 will not factorise
-            return _System(used, ridge, (matrix, used))
-        return _System(used, ridge, linalg.lu_factor(matrix.T, overwrite_a=True, check_finite=False))
+    def ridge(self, variances: Floats) -> Floats:
+        """The added weights' prior precisions, given each column's prior variance in squared standard errors."""
+        variances = variances.repeat(self.network.predictor.n_outputs)
+        return np.where(variances * self.information > 0, self.information / variances, np.inf)
 
     @cached_property
-    def _shape_system(self) -> _System:
-        return self._system(None)
+    def added_score(self) -> Floats:
+        """The score of the added weights at zero, once the core is eliminated."""
+        gradient = self._reduced(self.gradient)
+        return gradient[self.added] - self.overlap @ (self.root.T @ gradient[self.core]) + self._returns[0]
+
+    @cached_property
+    def trust(self) -> float:
+        """How far estimates move from the narrow model's to the wide one's: half way if nothing is nonlinear.
+
+        Screening understates a column that the inputs partly explain, so its score given the core counts as well.
+        """
+        variances = self.noise.scale * (np.diag(self.remainder) + FLAT * self.information)
+        statistics = np.nan_to_num(self.added_score**2 / variances)
+        return 1 - 0.5 / (1 + self.dictionary.nonlinearity + evidence(statistics, len(statistics)).sum()) ** 2
+
+    def _reduced(self, gradients: Floats) -> Floats:
+        return gradients if self.intercepts is None else self.intercepts.reduced(gradients)
+
+    def _solved(self, ridge: Floats, right: Floats) -> Floats:
+        """(remainder + ridge)^-1 right, where an infinite ridge holds a weight at zero."""
+        used = np.flatnonzero(np.isfinite(ridge))
+        solved = np.zeros(right.shape)
+        solved[used] = np.linalg.solve(self.remainder[used][:, used] + np.diag(ridge[used]), right[used])
+        return solved
 
     @cached_property
     def _returns(self) -> tuple[Floats, Floats]:
         """What brings the dictionary's weights back from where they start, since their prior is about zero."""
         start = self.network.params[self.added]
         return start @ self.remainder, start @ self.overlap
+
+
+def with_covariances(steps: Sequence[Step], noise: Noise) -> list[Corrected]:
+    """Each step's estimates. Their covariance is the sandwich on the rows' influence, plus rho' L rho for shrinkage."""
+    network = noise.residuals.network
+    scale = noise.scale * network.inflation
+    found = []
+    for step, meat in zip(steps, noise.meats([step.rho for step in steps]) if steps else ()):
+        prior, by_level = noise.prior_variances(step.rho, step.prior, step.by_level)
+        covariance = meat.covariance + scale * prior
+        unidentified = np.diag(step.unidentified)
+        if not network.family.has_scale:
+            assumed = min(noise.scale, 1) * (step.assumed - step.unidentified)
+            covariance = _at_least(covariance, assumed, scale * unidentified)
+        estimates = Estimates(step.values, covariance, meat.df(scale * np.diag(prior), scale * by_level))
+        found.append(Corrected(estimates, scale * step.unidentified, unidentified > np.diag(step.assumed) / 2))
+    return found
 
 
 def _at_least(covariance: Floats, assumed: Floats, unidentified: Floats) -> Floats:
@@ -231,7 +243,7 @@ def correct(
     dependence: Dependence,
     rule: ScaleRule,
 ) -> Correction:
-    """Widen a fit whose stacks of units have these member_weights in it, and eliminate its core."""
+    """Widen a fit whose networks have these weights in its average, and eliminate its core."""
     network, linear_terms = _with_linear_terms(fitted, design)
     network = wider = widened(network, dictionary.products)
     size = wider.n_estimates
@@ -244,7 +256,7 @@ def correct(
         rows = data.head(len(data))
         network = wider if wider.family.is_quadratic else _approached(wider, linear_terms, dictionary, rows)
     elif not fitted.predictor.random:  # whose levels a sample would leave with too few rows
-        rows = thinned(fitted, data, enough(_SAMPLE_OPERATIONS))
+        rows = thinned(fitted, data, enough(_GRAM_OPERATIONS / 2))
 
     columns = slice(len(wider.params) - outputs * len(dictionary.orders), len(wider.params))
     added = np.arange(columns.start, columns.stop)
@@ -252,7 +264,7 @@ def correct(
         [decays * np.where(stand_ins, stand_ins, 1), np.zeros(len(wider.family.ancillary)), wider.intercept_penalty]
     )
     prior[size:] *= ~_fixed_effects(fitted, design)
-    gradient, information = data.sum(partial(_score, network), forward_width(network))
+    gradient, information = data.sum(partial(score_and_information, network), forward_width(network))
     gradient[: len(wider.params)] -= decays * wider.params
     gradient[size:] -= prior[size:] * wider.intercepts
     if (signs := fitted.predictor.signs) is not None:  # a weight that its sign holds at zero is in balance there
@@ -282,7 +294,7 @@ def _member_decays(network: Network, member_weights: Sequence[float]) -> tuple[F
 
     A member feels only its share of the residuals, so it is in balance with that share of its decay. Members can move
     the function in much the same ways, and the cost is the square of their weights. So of large ones, those with the
-    greatest member_weights take over the prior variance of all the hidden layers.
+    greatest weights take over the prior variance of all the hidden layers.
     """
     decays = network.penalty.copy()
     multipliers = np.ones(len(network.penalty))
@@ -328,13 +340,13 @@ def _approached(wider: Network, linear_terms: dict[int, int], dictionary: Dictio
     part = wider.evaluate(data)
     outputs = wider.predictor.n_outputs
     rows = np.array(list(linear_terms), int)
-    likely = np.flatnonzero(dictionary.allowed & (dictionary.needed | np.isin(dictionary.orders, (1, 2))))
+    likely = np.flatnonzero((dictionary.by_response > 0) | dictionary.is_curve & (dictionary.orders < LOW_ORDER))
     components = Component(Columns(rows, 0 * rows)), Component(dictionary.products.take(likely))
     small, x = Predictor(components, outputs, predictor.origin).precomputed(part.rows.x)
     objective = Objective(wider.family, replace(part.rows, x=x, offset=part.outputs))
-    penalty = np.repeat([0, *_APPROACH_DECAYS], outputs * np.array([1, len(linear_terms), len(likely)]))
+    penalty = np.repeat([0, 1, _APPROACH_DECAY], outputs * np.array([1, len(linear_terms), len(likely)]))
     start = Evaluation(objective, small, np.zeros((1, small.n_params)))
-    found = minimise(start, penalty, _APPROACH_STEPS, 0.01, LINEAR_DAMPING).evaluation.params[0]
+    found = minimise(start, penalty, _APPROACH_STEPS, 1 / _APPROACH_DECAY, LINEAR_DAMPING).evaluation.params[0]
     params = wider.params.copy()
     places = [0, *linear_terms.values(), *(predictor.output_rows[-1].start + likely)]
     predictor.split(params)[-1][places] += small.split(found)[0]
@@ -349,7 +361,7 @@ def _fixed_effects(network: Network, design: Design) -> Flags:
     return np.repeat([term.row in rows for term in predictor.random], sizes or 0).astype(bool)
 
 
-def _score(network: Network, block: Observations) -> tuple[Floats, float]:
+def score_and_information(network: Network, block: Observations) -> tuple[Floats, float]:
     """The score by the weights, ancillary parameters and intercepts, and the information about a bias."""
     part = network.evaluate(block)
     size = len(network.params)

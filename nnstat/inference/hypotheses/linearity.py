@@ -1,112 +1,64 @@
-"""A score test of the linear model against networks (Lee, White and Granger, 1993).
+"""A score test of the linear model against curves and products of its columns (Ramsey, 1969; Neyman, 1937).
 
-Hidden weights are not identified where the linear model holds, so a likelihood ratio is not chi-square. Instead the
-leading principal components of many fixed logistic units, less their linear parts, are offered as further inputs.
-Where there are too few rows or clusters to test them at once, they are tested in batches, with Sidak's bound, and the
-statistic is the F that has the adjusted p-value.
+The added columns do not depend on the response, so for least squares with normal errors the F is exact. Where there are
+too few rows or clusters to test them at once, they are tested in batches, which Simes' rule combines.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
-from scipy import linalg, stats
+from scipy import stats
 from statsmodels.stats.contrast import ContrastResults
 
-from nnstat._util.arrays import Floats, Integers, winsorised
+from nnstat._util.arrays import Floats
+from nnstat._util.effort import SMALL_SAMPLE
 from nnstat.data.observations import Observations
 from nnstat.data.order import RowOrder
 from nnstat.design import Term
 from nnstat.fitting.network import Network
-from nnstat.inference.averages.population import sizes
 from nnstat.inference.covariance.dependence import Dependence
-from nnstat.inference.covariance.estimates import Test
-from nnstat.inference.covariance.inverses import invert
+from nnstat.inference.covariance.estimates import Estimates, Test, simes
+from nnstat.inference.covariance.inverses import RANK_TOLERANCE, invert
 from nnstat.inference.covariance.laplace import Laplace, curvature, widened
 from nnstat.inference.covariance.posterior import Posterior, assumed_meat
-from nnstat.inference.debiasing.dictionary import Harmonics
-from nnstat.predictor.features import Features, Stacked
+from nnstat.inference.debiasing.bases import LOW_ORDER, gram_schmidt
+from nnstat.inference.debiasing.candidates import Candidates
+from nnstat.inference.hypotheses.sample import MOST_COLUMNS, tested_rows
 
-_BASIS_ROWS = 2000
-_LEAST_ROWS = 20_000
-_MOST_CONSTRAINTS = 400
-_PARTS_PER_CONSTRAINT = 4
-_MOST_BATCHES = 4
-_LEAST_PVALUE = 1e-12  # below which an F's quantile loses its digits, and the adjustment hardly moves it
+_PARTS_PER_CONSTRAINT = 4  # rows or clusters; also the most batches
+_MOST_PRODUCTS = 45  # those of ten inputs
 _MANY = 1e9  # degrees of freedom that make an F a chi-square
-_SHIFTS = np.array([-1.0, 0.0, 1.0])
-
-
-def _along(mixed: Floats, x: Floats) -> Floats:
-    return np.vstack([x[1:].repeat(len(_SHIFTS), axis=0), mixed @ x[1:]])
-
-
-class _Units(NamedTuple):
-    """Fixed units: one for each shift along each input, then one along each of some `mixed` directions."""
-
-    mixed: Floats
-    slopes: Floats
-    biases: Floats
-
-    def values(self, x: Floats) -> Floats:
-        sums = _along(self.mixed, x)
-        sums *= self.slopes[:, None]
-        sums += self.biases[:, None]
-        return np.tanh(sums, out=sums)
-
-
-@dataclass(frozen=True, eq=False)
-class _Components(Features):
-    """Combinations (components, units) of fixed units along some rows of x, less those of the rows themselves."""
-
-    inputs: Integers
-    units: _Units
-    combinations: Floats
-    linear_parts: Floats
-    groups: Integers
-
-    def values(self, x: Floats) -> Floats:
-        x = x[self.inputs]
-        return self.combinations @ self.units.values(x) - self.linear_parts @ x
 
 
 def linearity_test(
     linear: Posterior, terms: Sequence[Term], known: Observations, rows: RowOrder, dependence: Dependence
 ) -> ContrastResults:
     """Test a linear model's estimate against the curves that some terms allow. The F is exact for least squares."""
-    data = known
     outputs = linear.network.predictor.n_outputs
-    order = rows.rows
-    size = max(_LEAST_ROWS // outputs, 2 * _BASIS_ROWS, len(order) // 8)
-    if not dependence.is_ordered and len(order) > size:
-        data = data[order[:size]]
-        dependence = dependence.on(order[:size], data.counts)
+    data, dependence = tested_rows(known, rows, dependence, outputs)
     spare = dependence.score_df(data.counts.sum(), linear.edf, outputs)
     at_once = max(int(spare / (_PARTS_PER_CONSTRAINT * outputs)), 1)
-    most = min(_MOST_BATCHES * at_once, max(_MOST_CONSTRAINTS // outputs, 1))
-    network = _extended(linear.network, terms, rows.distinct(known).head(_BASIS_ROWS), most)
+    most = min(_PARTS_PER_CONSTRAINT * at_once, max(MOST_COLUMNS // outputs, 1))
+    network = _extended(linear.network, terms, rows.distinct(known).head(SMALL_SAMPLE), most)
     if len(network.params) == len(linear.network.params) or not spare > outputs or not linear.scale > 0:
         return ContrastResults(F=np.nan, df_num=0, df_denom=spare)
     score, covariance = _efficient_score(linear, network, data, dependence)
     is_known = not (dependence.is_robust or network.family.has_scale or linear.is_scale_estimated)
     batches = np.array_split(np.arange(len(score)).reshape(-1, outputs), -(-len(score) // (at_once * outputs)))
     tests = [_f_test(score[b], covariance[np.ix_(b, b)], _MANY if is_known else spare) for b in map(np.ravel, batches)]
-    best = min(tests, key=lambda test: np.nan_to_num(test.pvalue, nan=2))
-    if len(tests) == 1 or np.isnan(best.pvalue):
-        return best
-    pvalue = Test(pvalue=best.pvalue).among(len(tests)).pvalue
-    ratio = stats.f.isf(pvalue, best.df_num, best.df_denom) if pvalue > _LEAST_PVALUE else best.statistic
-    return Test(ratio, pvalue, best.df_num, best.df_denom).results
+    best = simes(tests)
+    if len(tests) > 1 and best.pvalue > RANK_TOLERANCE:  # the F that has the adjusted p-value, while that has digits
+        best = best._replace(statistic=stats.f.isf(best.pvalue, best.df_constraint, best.df_denom))
+    return best.results
 
 
-def _f_test(score: Floats, covariance: Floats, parts: float) -> ContrastResults:
-    """The covariance comes from the same residuals as the score, which bounds the chi-square by `parts`."""
+def _f_test(score: Floats, covariance: Floats, parts: float) -> Test:
+    """The covariance comes from the residuals under the hypothesis, so the score's own share is taken out of it."""
     whitened = score @ invert(covariance).root
-    statistic = whitened @ whitened
     rank = len(whitened)
-    ratio = statistic / rank * (parts - rank) / np.maximum(parts - statistic, 1e-12 * parts)
-    return ContrastResults(F=float(ratio), df_num=rank, df_denom=parts - rank)
+    left = max(parts - whitened @ whitened, RANK_TOLERANCE * parts) / (parts - rank)
+    return Estimates(whitened, left * np.eye(rank), np.full(rank, parts - rank), is_exact=True).test()
 
 
 def _efficient_score(
@@ -134,33 +86,21 @@ def _efficient_score(
 
 
 def _extended(linear: Network, terms: Sequence[Term], sample: Observations, most: int) -> Network:
-    """The linear model with at most so many further inputs, whose weights are zero."""
-    free = [column for term in terms if term.kind.may_be_nonlinear for column in term.columns]
-    read = np.append(0, linear.scaling.rows_of(free))
-    inputs = len(read) - 1
-    shares = sizes(sample) / sizes(sample).sum()
-    whole = linear.scaling.standardise(sample.exog)
-    x = whole[read]
-    count = min(most, 4 * inputs + inputs * (inputs - 1) // 2, 2 * inputs + 40)
-    if not count:
+    """The linear model with at most so many further columns, whose weights are zero.
+
+    They are the parabolas, the plain products of the inputs that come first in x, and then the other gentle curves.
+    """
+    candidates = Candidates(linear, terms, sample, MOST_COLUMNS)
+    orders = candidates.curve_orders
+    curves = np.column_stack([candidates.curve_atoms, 0 * orders])
+    later, earlier = np.nonzero(np.tril(candidates.may_meet))
+    products = np.column_stack([earlier, later])[:_MOST_PRODUCTS]
+    gentle = (curves[orders == order] for order in range(2, LOW_ORDER + 2))
+    table = np.vstack([curves[orders == 1], products, *gentle])[: 2 * most]
+    if not len(table):
         return linear
-    # The inputs are in an order of their own, so these directions do not depend on the formula's.
-    mixed = np.random.default_rng(0).normal(size=(min(3 * count, 120), inputs))
-    along = _along(mixed, np.array([winsorised(values, shares) for values in x]))
-    centres = along @ shares
-    sds = np.maximum(np.sqrt((along - centres[:, None]) ** 2 @ shares), 1e-8)
-    units = _Units(mixed, 1 / sds, -centres / sds - np.resize(_SHIFTS, len(along)))
-    roots = np.sqrt(shares)
-    values = units.values(x) * roots
-    x = x * roots
-    inverse = invert(x @ x.T).root
-    linear_parts = values @ x.T @ inverse @ inverse.T
-    values -= linear_parts @ x
-    lengths = np.linalg.norm(values, axis=1)
-    lengths = np.where(lengths > 1e-4, lengths, np.inf)
-    values /= lengths[:, None]
-    variances, vectors = linalg.eigh(values @ values.T, subset_by_index=[max(len(values) - count, 0), len(values) - 1])
-    kept = variances > 1e-6
-    mixtures = (vectors[:, kept] / np.sqrt(variances[kept])).T / lengths
-    components = _Components(read, units, mixtures, mixtures @ linear_parts, np.zeros(len(mixtures), int))
-    return widened(linear, Stacked((Harmonics.learn(whole, terms, linear.scaling, most=1), components)))
+    present = candidates.x[candidates.linear_rows]
+    values = np.vstack([present, candidates.columns(table).values(candidates.x)])
+    gram = (values * sample.counts) @ values.T
+    kept = gram_schmidt(gram, np.diag(gram))[1] - len(present)
+    return widened(linear, candidates.columns(table[kept[kept >= 0][:most]]))

@@ -1,168 +1,158 @@
-"""Averages of the outputs that are exactly zero if a variable has no effect, is linear, or does not interact.
+"""Whether a number's effect is curved, and whether two variables interact: score tests on the observed rows.
 
-Each is a difference of the fitted function between rows that differ in one or two variables, so it stays zero
-whatever the other variables do, and however the inputs are correlated.
+Each test drops one curve or one tensor product from the `WorkingModel`, and keeps the others with their estimated
+smoothing parameters. The dropped columns' efficient scores get the covariance of any corrected estimate, which follows
+the dependence between rows and counts the others' shrinkage. As in Neyman's (1937) smooth test they are tested up to a
+few orders: 1 (the parabola or the plain product), 2, 4 and 8. Simes' rule combines those.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from nnstat._util.arrays import Flags, Floats, Integers, standard_score
-from nnstat.data.observations import Observations
-from nnstat.design.frames.columns import Coded, Column, take
-from nnstat.families.readout import Readout
-from nnstat.fitting.network import Network
-from nnstat.inference.averages.baseline import Baseline, Change, Outputs
-from nnstat.inference.averages.counterfactuals import Averager
-from nnstat.inference.averages.estimands import effect_counterfactual
-from nnstat.inference.averages.inputs import Inputs
-from nnstat.inference.averages.population import Population, sizes
-from nnstat.inference.debiasing.dictionary import LOW_ORDERS, Polynomials
+from nnstat._util.arrays import Flags, Integers
+from nnstat.inference.averages.population import Population
+from nnstat.inference.covariance.dependence import Dependence
+from nnstat.inference.covariance.estimates import Estimates, Test, simes
+from nnstat.inference.covariance.posterior import Posterior
+from nnstat.inference.covariance.rules import InferenceRules
+from nnstat.inference.debiasing.bases import MOST_ORDER
+from nnstat.inference.debiasing.candidates import SCREENED_ROWS, Candidates, Pair, effective_share
+from nnstat.inference.debiasing.one_step import Step, with_covariances
+from nnstat.inference.hypotheses.sample import MOST_COLUMNS, MainEffects, tested_rows
+from nnstat.inference.hypotheses.working_model import WorkingModel, chosen_products
 
-_EFFECT_ROWS = 1000
-_CURVE_ROWS = 24
-_CURVE_POINTS = 16
-_PAIR_ROWS = 384
-_MOST_LEVELS = 5  # a factor with more interacts through its fitted effect
-
-
-class Averages(NamedTuple):
-    """Values with their gradients (E, 1 + P), and which of them show the commonest form of what is asked."""
-
-    found: Floats
-    is_leading: Flags
+_WEIGHTS = {1: 3, 2: 2, MOST_ORDER // 2: 1, MOST_ORDER: 1}  # of the tests up to each order
 
 
 @dataclass(frozen=True, eq=False)
-class Shapes:
-    """A network on a few of a population's rows."""
+class ShapeTests:
+    """The tests that go with one linear model, each computed on first use. They take from the fit only the
+    weights that a modelled dispersion gives its rows.
 
-    network: Network
+    Attributes
+    ----------
+    linear, population, rules
+    asked
+        Pairs that get their whole tensor product however many the variables are.
+    """
+
+    linear: Posterior
     population: Population
+    rules: InferenceRules
+    asked: tuple[Pair, ...] = ()
 
-    @property
-    def mean_shows_outputs(self) -> bool:
-        """Whether the mean has as many free values as there are outputs, so that no two of them can cancel in it."""
-        family = self.network.family
-        return len(family.mean_names) >= family.n_outputs
+    def curved(self, name: str) -> Test:
+        """Whether the linear predictors are curved in a number."""
+        return _combined(self._curves.get(name, []))
 
-    def effects(self, names: list[str], nonlinear: set[str], of_outputs: bool = False) -> list[Averages]:
-        """Each variable's average slope over its span, or the differences of its levels from their mean.
+    def interacts(self, name: str, partners: Sequence[str]) -> Test:
+        """Whether a variable interacts with any of some others. A pair that screening left out counts as not."""
+        tests = []
+        count = 0
+        for other in partners:
+            own = self._pairs.get(frozenset((name, other)))
+            tests += own or []
+            count += self._candidates.may_interact(name, other) if own is None else bool(own)
+        return _combined(tests, count)
 
-        They are of the mean, as the reported effects are, unless one output moves the probabilities of many grades.
-        """
-        family = self.network.family
-        of_outputs |= len(family.mean_names) > family.n_outputs + 1
-        readout: Readout | Outputs = self._outputs if of_outputs else Readout(family, "mean").for_changes()
-        population = self.population.subsample(_EFFECT_ROWS)
-        asked = [effect_counterfactual(self.population, name, False, name in nonlinear) for name in names]
-        found = Averager(self.network, population, readout).with_gradients(asked, is_exact=True)
-        return [
-            _flat(_centred(each) if population.levels(name) else each * np.ptp(population.steps[name].span))
-            for name, each in zip(names, found)
-        ]
-
-    def curves_along(self, names: list[str]) -> list[tuple[Averages, Averages]]:
-        """The line in each number's partial dependence, and the gentle curves beyond that. The parabola leads."""
-        found = self._tiled[1].sums(map(self._along, names), gradients=True)
-        return [(_flat(each[:1]), _flat(each[1:], np.arange(1, len(each)) == 1)) for each in found]
-
-    def interactions(self, pairs: list[tuple[str, str]]) -> list[Averages]:
-        """Differences in differences between each row's values of two variables and other values, by their products."""
-        exchanges = {name: self._exchange(name) for name in {name for pair in pairs for name in pair}}
-        found = self._plain[1].sums((self._corners({name: exchanges[name] for name in pair}) for pair in pairs), True)
-        is_linear = {
-            name: (np.arange(len(scores)) == 0) | bool(self.population.variable(name).levels)
-            for name, (_, scores) in exchanges.items()
-        }
-        return [_flat(each, np.outer(is_linear[a], is_linear[b]).ravel()) for each, (a, b) in zip(found, pairs)]
-
-    def _along(self, name: str) -> tuple[Integers, list[Change]]:
-        """A few rows at each point of a grid, weighted by a line and by curves in it."""
-        values, cdf = self.population.observed(name)
-        rows = self._tiled[0]
-        places = np.searchsorted(cdf, np.linspace(0.01, 0.99, _CURVE_POINTS))
-        if len(np.unique(places)) <= LOW_ORDERS:  # most rows share a few values
-            places = np.searchsorted(np.arange(len(values)), np.linspace(0, len(values) - 1, _CURVE_POINTS))
-        grid = values[places]
-        count = len(rows) // _CURVE_POINTS
-        inputs = self._inputs(name)
-        moved = inputs.at(rows.columns, {name: grid.repeat(count)})
-        is_defined = np.tile(np.isfinite(moved).all(axis=0).reshape(-1, count).all(axis=0), _CURVE_POINTS)
-        weights = _line_and_curves(grid, LOW_ORDERS).repeat(count, axis=1) * is_defined / len(rows)
-        return inputs.rows, [Change(np.where(is_defined, moved, 0), weights)]
-
-    def _corners(self, exchanges: dict[str, tuple[list[Column], Floats]]) -> tuple[Integers, list[Change]]:
-        """The four ways to give each row its own or another value of two variables."""
-        rows = self._plain[0]
-        inputs = self._inputs(*exchanges)
-        (first, (a, by_a)), (second, (b, by_b)) = exchanges.items()
-        corners = [inputs.at(rows.columns, {first: a[i], second: b[j]}) for i in (0, 1) for j in (0, 1)]
-        is_defined = np.isfinite(corners).all(axis=(0, 1))
-        weights = (by_a[:, None] * by_b).reshape(-1, len(rows)) * is_defined * sizes(rows) / sizes(rows).sum()
-        changes = [Change(np.where(is_defined, at, 0), sign * weights) for at, sign in zip(corners, (1, -1, -1, 1))]
-        return inputs.rows, changes
-
-    def _exchange(self, name: str) -> tuple[list[Column], Floats]:
-        """Each row's value of a variable and another, and the difference (q, n) between them in a few scores."""
-        variable = self.population.variable(name)
-        rows, baseline = self._plain
-        own = variable.filled(rows.columns[name])
-        count = len(rows)
-        if variable.levels is None:
-            values, cdf = self.population.observed(name)
-            ends = [np.asarray(own), np.roll(np.asarray(own), 1)]
-            if np.mean(ends[0] == ends[1]) > 0.5:  # most rows share a value
-                ends[1] = values[np.arange(count) * len(values) // count]
-            scores = _line_and_curves(np.concatenate(ends), 1)
-            scores[0] = np.clip(scores[0], -3, 3)
-            return list(ends), scores[:, :count] - scores[:, count:]
-        levels = len(variable.levels)
-        codes = own.codes.astype(int) if isinstance(own, Coded) else (own == variable.levels[1]).astype(int)
-        table = Coded(np.arange(levels), own.levels) if isinstance(own, Coded) else np.array(variable.levels)
-        others = np.roll(codes, 1) if levels > 2 else 1 - codes
-        counts = np.bincount(codes, None, levels)
-        means = np.bincount(codes, baseline.outputs[0], levels) / np.maximum(counts, 1)
-        # The commonest level is left out, since the test's degrees of freedom must not depend on the reference.
-        scores = np.eye(levels)[np.lexsort([np.abs(means - baseline.outputs[0].mean()), -counts])[1:]]
-        if levels > _MOST_LEVELS:
-            scores = standard_score(means, np.full(levels, 1 / levels))[None]
-        return [take(table, codes), take(table, others)], scores[:, codes] - scores[:, others]
-
-    def _inputs(self, *names: str) -> Inputs:
-        return Inputs.holding(names, self.population.design, self.network.scaling)
-
-    @property
-    def _outputs(self) -> Outputs:
-        return Outputs(len(self.network.family.ancillary))
-
-    def _with_baseline(self, rows: Observations) -> tuple[Observations, Baseline]:
-        return rows, Baseline(self.network, self._outputs, self.network.scaling.standardise(rows.exog))
+    def interaction(self, first: str, second: str) -> Test:
+        """Whether two variables interact."""
+        pair = first, second
+        is_whole = set(chosen_products(self._candidates, self._budget, [pair])) == set(self._products)
+        if is_whole:
+            return _combined(self._pairs.get(frozenset(pair), []))
+        return _combined(replace(self, asked=(pair,))._pairs.get(frozenset(pair), []))
 
     @cached_property
-    def _plain(self) -> tuple[Observations, Baseline]:
-        return self._with_baseline(self.population.fair[:_PAIR_ROWS])
+    def _sample(self) -> tuple[MainEffects, Dependence]:
+        network = self.linear.network
+        outputs = network.predictor.n_outputs
+        rows, dependence = tested_rows(self.population.known, self.population.order, self.rules.dependence, outputs)
+        return MainEffects.of(network, self.population, rows), dependence
 
     @cached_property
-    def _tiled(self) -> tuple[Observations, Baseline]:
-        fair = self.population.fair
-        return self._with_baseline(fair[np.tile(np.arange(min(len(fair), _CURVE_ROWS)), _CURVE_POINTS)])
+    def _budget(self) -> int:
+        """How many curves the rows can support, and as many products. Repeated rows add no points to fit them to."""
+        main = self._sample[0]
+        observations = min(effective_share(main.network, main.rows) * main.rows.nobs, len(self.population.fair))
+        return int(min(MOST_COLUMNS / main.network.predictor.n_outputs, observations / 3))
+
+    @cached_property
+    def _candidates(self) -> Candidates:
+        """They are learnt on the first rows in the canonical order."""
+        main = self._sample[0]
+        is_sampled = len(main.rows) < len(self.population.known)
+        order = np.arange(len(main.rows)) if is_sampled else self.population.order.rows
+        return Candidates(main.network, main.terms, main.rows[order[:SCREENED_ROWS]], self._budget)
+
+    @cached_property
+    def _products(self) -> list[tuple[int, int]]:
+        return chosen_products(self._candidates, self._budget, self.asked)
+
+    @cached_property
+    def _model(self) -> WorkingModel:
+        main, dependence = self._sample
+        rule = self.rules.dispersion
+        return WorkingModel.fit(self._candidates, self._products, main.rows, dependence, rule, self.linear.scale)
+
+    @cached_property
+    def _reads(self) -> dict[str, Flags]:
+        """For each variable, the weights whose columns read it."""
+        return {name: holds[self._model.inputs].max(axis=1) for name, holds in self._candidates.holds.items()}
+
+    @cached_property
+    def _is_main(self) -> Flags:
+        """The weights whose columns read one variable."""
+        return np.sum(list(self._reads.values()), axis=0) == 1
+
+    @cached_property
+    def _curves(self) -> dict[str, list[Test]]:
+        """Each number's tests. Whatever else the formula makes of it alone is tested too, beside its line."""
+        lines = self._sample[0].lines
+        if not lines or not self.linear.scale > 0:
+            return {}
+        model = self._model
+        indicators = [row for term, rows in self._candidates.term_rows if term.indicator for row in rows]
+        is_alone = self._is_main & ~np.isin(model.inputs[:, 0], indicators)
+        scores = []
+        for name, row in lines.items():
+            is_line = (model.inputs[:, 0] == row) & (model.orders == 0)
+            scores.append(model.efficient_scores(self._reads[name] & is_alone & ~is_line, is_line))
+        return dict(zip(lines, self._tested(scores)))
+
+    @cached_property
+    def _pairs(self) -> dict[frozenset[str], list[Test]]:
+        """The tests of each pair that has any columns."""
+        names = [name for name in self._candidates.main_rows if name in self.population.names]
+        if len(names) < 2 or not self.linear.scale > 0:
+            return {}
+        reads = np.array([self._reads[name] for name in names], np.float32)
+        pairs = [(names[first], names[second]) for first, second in np.argwhere(np.triu(reads @ reads.T, 1))]
+        return dict(zip(map(frozenset, pairs), self._tested([self._pair_scores(*pair) for pair in pairs])))
+
+    def _pair_scores(self, first: str, second: str) -> tuple[Step, Integers]:
+        """A term such as ``g:np.log(x)`` holds a main effect too, so beside one the main curves are not penalised."""
+        model = self._model
+        is_tested = self._reads[first] & self._reads[second]
+        is_written = (model.inputs[is_tested, 1] == 0).any()
+        is_curve = (self._reads[first] | self._reads[second]) & self._is_main & (model.orders > 0)
+        return model.efficient_scores(is_tested, is_curve & is_written)
+
+    def _tested(self, scores: list[tuple[Step, Integers]]) -> list[list[Test]]:
+        """For each set of scores, its test up to each order in `_WEIGHTS`; none if it is empty."""
+        steps = [step for step, orders in scores if len(orders)]
+        corrected = iter(with_covariances(steps, self._model.noise))
+        return [_up_to_orders(next(corrected).estimates, orders) if len(orders) else [] for _, orders in scores]
 
 
-def _line_and_curves(values: Floats, count: int) -> Floats:
-    """The standard score of some values, and at most so many curves that are orthonormal to it."""
-    weights = np.full(len(values), 1 / len(values))
-    x = np.vstack([np.ones(len(values)), standard_score(values, weights)])
-    return np.vstack([x[1], Polynomials.learn(x, weights, np.array([1]), count).values(x)])
+def _up_to_orders(scores: Estimates, orders: Integers) -> list[Test]:
+    return [scores[np.flatnonzero(orders <= max(most, orders[0]))].test() for most in _WEIGHTS]
 
 
-def _centred(levels: Floats) -> Floats:
-    return levels[1:] - levels[0] if len(levels) <= 2 else levels - levels.mean(axis=0)
-
-
-def _flat(found: Floats, is_leading: Flags | None = None) -> Averages:
-    is_leading = np.ones(len(found), bool) if is_leading is None else is_leading
-    return Averages(found.reshape(-1, found.shape[-1]), is_leading.repeat(found.shape[1]))
+def _combined(tests: list[Test], sets: int = 1) -> Test:
+    """Simes' combination of the tests up to each order, of some of so many sets of columns."""
+    weights = list(_WEIGHTS.values())
+    return simes(tests, weights * (len(tests) // len(weights)), sets * sum(weights))

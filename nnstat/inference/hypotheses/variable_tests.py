@@ -1,174 +1,124 @@
-"""Whether each variable matters, is curved, and interacts: Wald tests on corrected averages."""
+"""Whether each variable matters, is curved, and interacts."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations, compress, groupby
-from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from nnstat._util.arrays import Integers
-from nnstat.inference.averages.estimands import effect_roles
-from nnstat.inference.averages.population import Population
-from nnstat.inference.covariance.estimates import Test, strongest
-from nnstat.inference.debiasing.dictionary import Roles
-from nnstat.inference.debiasing.one_step import Corrected, Correction, Functionals
-from nnstat.inference.debiasing.screening import Pair
-from nnstat.inference.hypotheses.shapes import Averages, Shapes
-
-_EFFECT_SHARE = 3  # of a term test's level, against 1 for each other part; and never less than a half
-_AT_ONCE = 128  # averages that share a covariance matrix
-_ROUNDING = 1e-9  # a smaller gradient is that of an average which the model holds at zero
-
-
-class _Parts(NamedTuple):
-    """The tests from which all are made. A trend can be clear where a dense, steep stretch blurs the average slope."""
-
-    effects: dict[str, Test]
-    trends: dict[str, Test]
-    curves: dict[str, Test]
-    pairs: dict[Pair, Test]
-    outputs: dict[str, Test]  # of the effects on the outputs, where those on the mean can cancel
-    inseparable: set[str]
+from nnstat._util.arrays import Floats
+from nnstat._util.blocks import computing
+from nnstat._util.effort import SMALL_SAMPLE
+from nnstat.families.readout import Readout
+from nnstat.inference.averages.baseline import Outputs
+from nnstat.inference.averages.counterfactuals import Averager
+from nnstat.inference.averages.estimands import effect_counterfactual, effect_roles
+from nnstat.inference.covariance.estimates import Test, simes
+from nnstat.inference.debiasing.one_step import Functionals
+from nnstat.inference.estimator import EffectEstimator
+from nnstat.inference.hypotheses.shapes import ShapeTests
 
 
 @dataclass(frozen=True, eq=False)
 class VariableTests:
-    """The tests of one fit, each computed on first use.
+    """The tests of one fit. A variable that the data cannot tell from the others has none."""
 
-    Attributes
-    ----------
-    correction, population
-    nonlinear
-        The variables that the fit may bend.
-    confounded
-        Those that are functions of one another, and so have no tests of their own.
-    """
-
-    correction: Correction
-    population: Population
-    nonlinear: Collection[str]
-    confounded: Collection[str]
-
-    @cached_property
-    def _shapes(self) -> Shapes:
-        return Shapes(self.correction.network, self.population)
-
-    @cached_property
-    def _parts(self) -> _Parts:
-        population = self.population
-        shapes = self._shapes
-        names = self.population.names
-        numbers = [name for name in names if name in population.steps and population.steps[name].has_slope]
-        written = [pair for term in population.design.terms for pair in combinations(term.variables, 2)]
-        pairs = list({frozenset(pair): pair for pair in [*written, *self.correction.dictionary.pairs]}.values())
-        pairs = [pair for pair in pairs if set(pair) <= set(names)]
-        curves_along = shapes.curves_along(numbers)
-        asked: list[tuple[Averages, Roles | None]] = [
-            *zip(shapes.effects(names, set(self.nonlinear)), map(self._roles, names))
-        ]
-        asked += [(trend, self._roles(name)) for name, (trend, _) in zip(numbers, curves_along)]
-        asked += [(curves, None) for _, curves in curves_along]
-        asked += [(each, None) for each in shapes.interactions(pairs)]
-        if not shapes.mean_shows_outputs:
-            asked += zip(shapes.effects(names, set(self.nonlinear), of_outputs=True), map(self._roles, names))
-        tests, unknown = zip(*self._tested(asked)) if asked else ((), ())
-        found = iter(tests)
-        effects, trends, curves = (dict(zip(keys, found)) for keys in (names, numbers, numbers))
-        on_pairs = dict(zip(pairs, found))
-        effects |= dict.fromkeys(self.confounded, Test())
-        inseparable = {*compress(names, unknown), *self.confounded}
-        return _Parts(effects, trends, curves, on_pairs, dict(zip(names, found)), inseparable)
-
-    def _roles(self, name: str) -> Roles:
-        return effect_roles(self.population, name)
+    estimator: EffectEstimator
+    shapes: ShapeTests
 
     def curved(self, name: str) -> Test:
-        """Whether the outputs bend along a variable."""
-        return Test() if name in self._parts.inseparable else self._parts.curves.get(name, Test())
+        """Whether the linear predictors are curved in a variable."""
+        return self.shapes.curved(name) if name in self._separable else Test()
 
     def interacts(self, name: str) -> Test:
-        """Whether a variable's effect depends on any other: the strongest of its pairs, allowing for all of them."""
-        pairs = self._parts.pairs
-        inseparable = self._parts.inseparable
-        own = {pair: test for pair, test in pairs.items() if name in pair and inseparable.isdisjoint(pair)}
-        free = {other for pair in self.correction.dictionary.pairs for other in pair}
-        partners = {other for pair in own for other in pair} | (free if name in free else set())
-        return strongest(list(own.values())).among(len(partners - inseparable) - 1)
+        """Whether a variable's effect depends on any other."""
+        return self.shapes.interacts(name, self._separable) if name in self._separable else Test()
 
-    def matters(self, name: str) -> Test:
-        """The strongest of a variable's tests, each allowing for the others by its share."""
-        tests = [self._parts.effects[name]]
-        on_outputs = Test() if name in self._parts.inseparable else self._parts.outputs.get(name, Test())
-        terms = [term for term in self.population.design.terms if name in term.variables]
-        is_one_weight = (
-            len(terms) == len(terms[0].variables) == len(terms[0].columns) == 1 and name not in self.nonlinear
-        )
-        if not is_one_weight and name not in self._parts.inseparable:
-            tests += [self._parts.trends.get(name, Test()), self.curved(name), self.interacts(name)]
-        effect, *others = tests
-        others = [test for test in (*others, on_outputs) if np.isfinite(test.pvalue)]
-        share = max(_EFFECT_SHARE, len(others)) if np.isfinite(effect.pvalue) else 0
-        total = share + len(others)
-        return strongest([effect.among(total / max(share, 1)), *(test.among(total) for test in others)])
+    @computing()
+    def shape_table(self) -> pd.DataFrame:
+        """The p-values of whether each variable is curved, and whether it interacts."""
+        names = self.estimator.population.names
+        table = [(self.curved(name).pvalue, self.interacts(name).pvalue) for name in names]
+        return pd.DataFrame(table, pd.Index(names, name="variable"), ["curved", "interacts"], float)
 
+    @computing()
     def interaction(self, first: str, second: str) -> Test:
         """Whether the effect of one variable depends on another."""
-        shapes = self._shapes
-        own = zip(shapes.effects([first, second], set()), map(self._roles, (first, second)))
-        *effects, (test, _) = self._tested([*own, (shapes.interactions([(first, second)])[0], None)])
-        is_unknown = any(flag for _, flag in effects) or first in self.confounded or second in self.confounded
-        return Test() if is_unknown else test
+        if len(self.estimator.population.chosen([first, second])) < 2:
+            raise ValueError(f"An interaction is of two variables, not of {first!r} with itself. See shape_tests.")
+        is_known = first in self._separable and second in self._separable
+        return self.shapes.interaction(first, second) if is_known else Test()
 
-    def _tested(self, asked: list[tuple[Averages, Roles | None]]) -> list[tuple[Test, bool]]:
-        """The joint test of each set of averages, and whether the data cannot tell any of them from other inputs'."""
-        sets = [(_free(averages), roles) for averages, roles in asked]
-        has_two_forms = [0 < averages.is_leading.sum() < len(averages.found) for averages, _ in sets]
-        sets = [(averages if roles else _independent(averages), roles) for averages, roles in sets]
-        ends = np.cumsum([len(averages.found) for averages, _ in sets]) // _AT_ONCE
-        kept = [place for place, (averages, _) in enumerate(sets) if len(averages.found)]
-        batches = [list(batch) for _, batch in groupby(kept, ends.__getitem__)]
-        functionals = (_stacked([sets[place] for place in batch]) for batch in batches)
-        found = [(Test(), False)] * len(sets)
-        for batch, corrected in zip(batches, self.correction.corrected(functionals, is_rough=True)):
-            start = 0
-            for place in batch:
-                (table, is_leading), roles = sets[place]
-                own = start + np.arange(len(table))
-                start = start + len(table)
-                test = self._joint(corrected, own, are_levels=roles is not None)
-                if has_two_forms[place]:
-                    test = strongest([test, self._joint(corrected, own[is_leading], are_levels=False)]).among(2)
-                found[place] = test, bool(np.isnan(test.pvalue))
-        return found
+    def matters(self, name: str) -> Test:
+        """Simes' combination of the test of the average effect, which has two thirds of the weight, and the others."""
+        if name not in self._separable:
+            return Test()
+        effect, *others = (tests.get(name, Test()) for tests, _ in self._effects)
+        terms = [
+            term
+            for term in self.estimator.population.design.terms
+            if name in term.variables and not term.kind.is_random
+        ]
+        is_one_term = len(terms) == len(terms[0].variables) == 1
+        is_linear = name not in self.estimator.nonlinear and is_one_term and len(terms[0].columns) == 1
+        if not is_linear:
+            others += [self.curved(name), self.interacts(name)]
+        others = [test for test in others if np.isfinite(test.pvalue)]
+        return simes([effect, *others], [2 * len(others) or 1] + [1] * len(others))
 
-    def _joint(self, corrected: Corrected, places: Integers, are_levels: bool) -> Test:
-        estimates = corrected.estimates[places]
-        noise = self.correction.noise
-        if (
-            are_levels and not noise.dependence.n_clusters
-        ):  # their variances rest on different rows, so degrees of freedom pool
-            pooled = (len(places) / len(noise.scales) + 1) / 2
-            estimates = replace(estimates, df=np.minimum(estimates.df * pooled, noise.spare))
-        return estimates.test(corrected.unidentified[np.ix_(places, places)], corrected.tolerance)
+    @cached_property
+    def _separable(self) -> list[str]:
+        confounded = {name for pair in self.estimator.exact_curves for name in pair} | self._effects[0][1]
+        return [name for name in self.estimator.population.names if name not in confounded]
+
+    @cached_property
+    def _effects(self) -> list[tuple[dict[str, Test], set[str]]]:
+        """`_effect_tests` on the mean, as effects are reported; and on the outputs, if those could cancel in it.
+
+        Where a few outputs move the probabilities of many grades, they alone are tested.
+        """
+        family = self.estimator.network.family
+        readouts: list[Readout | Outputs] = []
+        if len(family.mean_names) <= family.n_outputs + 1:
+            readouts.append(Readout(family, "mean").for_changes())
+        if not readouts or len(family.mean_names) < family.n_outputs:
+            readouts.append(Outputs(len(family.ancillary)))
+        return list(map(self._effect_tests, readouts))
+
+    def _effect_tests(self, readout: Readout | Outputs) -> tuple[dict[str, Test], set[str]]:
+        """The Wald test of each variable's average effects, and the variables whose effects the data cannot show."""
+        estimator = self.estimator
+        population = estimator.population
+        correction = estimator.correction()
+        asked = [
+            effect_counterfactual(population, name, False, name in estimator.nonlinear) for name in population.names
+        ]
+        averager = Averager(correction.network, population.subsample(SMALL_SAMPLE), readout)
+        effects = {
+            name: _effects(averages, bool(population.levels(name)))
+            for name, averages in zip(population.names, averager.with_gradients(asked, is_exact=True))
+        }
+        names = np.array([name for name, table in effects.items() for _ in table], object)
+        if not len(names):
+            return {}, set()
+        table = np.vstack(list(effects.values()))
+        roles = [effect_roles(population, name) for name in names]
+        corrected = correction.corrected(Functionals(table[:, 0], table[:, 1:].T, roles))
+        noise = correction.noise
+        tests = {}
+        for name in dict.fromkeys(names):
+            places = np.flatnonzero(names == name)
+            estimates = corrected.estimates[places]
+            if not noise.dependence.n_clusters:  # the variances of levels rest on different rows, so their df add up
+                pooled = max((len(places) / len(noise.scales) + 1) / 2, 1)
+                estimates = replace(estimates, df=np.minimum(estimates.df * pooled, noise.spare))
+            tests[name] = estimates.test(corrected.unidentified[np.ix_(places, places)])
+        return tests, {name for name, test in tests.items() if np.isnan(test.pvalue)}
 
 
-def _stacked(sets: list[tuple[Averages, Roles | None]]) -> Functionals:
-    found = np.vstack([averages.found for averages, _ in sets])
-    return Functionals(found[:, 0], found[:, 1:].T, [roles for averages, roles in sets for _ in averages.found])
-
-
-def _independent(averages: Averages) -> Averages:
-    """Without those that the earlier ones determine, as where the dictionary has only the plain product of a pair."""
-    gradients = averages.found[:, 1:]
-    left = np.abs(np.diag(np.linalg.qr(gradients.T, mode="r")))
-    is_new = np.flatnonzero(left > _ROUNDING * np.linalg.norm(gradients[: len(left)], axis=1))
-    return averages if len(left) < len(gradients) else Averages(averages.found[is_new], averages.is_leading[is_new])
-
-
-def _free(averages: Averages) -> Averages:
-    """Those that exist, and that the model does not hold at zero."""
-    found = averages.found
-    is_free = np.isfinite(found).all(axis=1) & (np.abs(found[:, 1:]).max(axis=1, initial=0) > _ROUNDING)
-    return Averages(found[is_free], averages.is_leading[is_free])
+def _effects(averages: Floats, has_levels: bool) -> Floats:
+    """The effects (E, 1 + P) that exist. Several levels are set against their mean, so that none is the reference."""
+    if has_levels:
+        averages = averages[1:] - averages[0] if len(averages) <= 2 else averages - averages.mean(axis=0)
+    table = averages.reshape(-1, averages.shape[-1])
+    return table[np.isfinite(table).all(axis=1) & table[:, 1:].any(axis=1)]
