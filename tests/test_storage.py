@@ -357,6 +357,8 @@ def test_later_versions_still_open(version):
         # Release 0.2.0 took this family's intervals for new observations, the last two columns, from a gamma.
         assert_gives(results, expected["rows"], values, columns=-2 if name == "fixed tweedie" else None)
         assert "Neural Network" in str(results.summary())
+        shares = [each.share for each in results.analysis.network.predictor.components if each.hidden]
+        assert shares == [trial.share for trial in results.analysis.fit.path if trial.share and trial.hidden]
 
 
 def case(name):

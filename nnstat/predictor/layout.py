@@ -37,12 +37,15 @@ class Component:
         "flat" for no decay; "penalty" for the model's `penalty`; "evidence" for decays that are always estimated.
     signs : (features, outputs), optional
         Where not 0, the sign that a weight must keep. For a component without hidden layers.
+    share
+        Its weight in an average of networks, by which its output weights have been multiplied.
     """
 
     features: Features
     hidden: tuple[int, ...] = ()
     prior: Literal["flat", "penalty", "evidence"] = "penalty"
     signs: Floats | None = None
+    share: float = 1.0
 
     @property
     def width(self) -> int:

@@ -1,5 +1,6 @@
-"""Format 2's random intercepts, as today's random effects."""
+"""What format 2 held otherwise: random intercepts, and the shares of an average."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,3 +27,14 @@ def with_first_blocks(values: dict[str, Any]) -> dict[str, Any]:
         return found
     others = {"follow": -values["rest"][:, :size].T.tocsr(), "root": root}
     return found | others | {"shapes": (*found["shapes"], (len(root) // width, width))}
+
+
+def with_shares(values: dict[str, Any]) -> dict[str, Any]:
+    """The members' shares of an average were in its path alone."""
+    network, *rivals = values["networks"]
+    shares = [trial.share for trial in values["path"] if trial.share and trial.hidden]
+    if shares == [each.share for each in network.predictor.components if each.hidden] or not shares:
+        return values
+    components = (replace(each, share=shares.pop(0)) if each.hidden else each for each in network.predictor.components)
+    predictor = replace(network.predictor, components=tuple(components))
+    return values | {"networks": (replace(network, predictor=predictor), *rivals)}

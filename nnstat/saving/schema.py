@@ -196,13 +196,15 @@ SCHEMA = {
     ),
     "rows": Entry(RowIndex, "index positions total indexed"),
     # The fitted function
-    "fit": Entry(Fit, "networks decay path converged steps separated spread=dispersion_model"),
+    "fit": Entry(
+        Fit, "networks decay path converged steps separated spread=dispersion_model", unpack=format_2.with_shares
+    ),
     "trial": Entry(Trial, "hidden rows edf deviance criterion member share"),
     "network": Entry(Network, "predictor scaling family columns params penalty inflation intercepts intercept_penalty"),
     "spread": Entry(DispersionModel, "network columns reads_fit limits factor edf weighs"),
     "scaling": Entry(Scaling, "centre matrix groups"),
     "predictor": Entry(Predictor, "components n_outputs origin random"),
-    "component": Entry(Component, "features hidden prior signs"),
+    "component": Entry(Component, "features hidden prior signs share"),
     "random term": Entry(RandomTerm, "row n_levels inputs factor blocks variances nodes", unpack=format_2.with_width),
     "nodes": Entry(Nodes, "offsets weights"),
     # Features

@@ -218,4 +218,5 @@ def _scaled(member: Member, share: float) -> Part:
     *hidden, output = stack.layers
     decay = stack.priors.copy()
     decay[OUTPUT_WEIGHTS] /= share**2
-    return Part(replace(stack.component, features=member.features), [*hidden, share * output], decay)
+    component = replace(stack.component, features=member.features, share=float(share))
+    return Part(component, [*hidden, share * output], decay)
