@@ -557,7 +557,8 @@ class Analysis:
     @computing()
     def findings(self) -> dict[str, pd.DataFrame]:
         """What the summary reports that needs the data."""
-        estimand, readout = self.effects_estimand("overall", "dydx", "mean", None, None)
+        which = "linear" if self.family.is_censored else "mean"  # survival is reported by hazard ratios
+        estimand, readout = self.effects_estimand("overall", "dydx", which, None, None)
         estimates, start = self.answer(estimand, readout, debias=True)
         found = self._labelled(estimates, estimand, effects_heading(readout, "overall", "dydx"))
         table = pd.DataFrame(
@@ -574,11 +575,15 @@ class Analysis:
         inseparable = [name for name, is_lost in zip(names, np.isnan(estimates.values) & np.isfinite(start)) if is_lost]
         test = self.linearity_test()
         linear = self.linear
+        if self.rules.debias and names:
+            rival = self.estimator.values(estimand, change_readout(linear.readout(which), "dydx"), linear.network)
+            variables["linear"] = np.where(np.isnan(estimates.values), np.nan, rival)
         empty = self.specification.empty_levels
         linearity = {"statistic": test.statistic, "df_constraint": test.df_num, "pvalue": test.pvalue}
         return {
             "terms": terms,
             "effects": table,
+            "scale": pd.DataFrame({"which": [which]}),
             "variables": variables,
             "notes": pd.DataFrame(
                 {"text": self.estimator.notes(list(dict.fromkeys(inseparable)), empty)}, dtype=object

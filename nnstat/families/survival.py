@@ -485,8 +485,12 @@ class Survival(Family):
 
     @property
     def notes(self) -> list[str]:
-        kind = "Hazards are proportional" if self._width == 1 else "Effects may change with time"
-        notes = [f"{kind}. For hazard ratios, use get_margeff(which='linear').summary(exp=True)."]
+        varying = (
+            "Effects may change with time, so each hazard ratio is averaged over the events' times. A weight of the "
+            "trend is per normal score of the time's rank among the events."
+        )
+        kind = "Hazards are proportional." if self._width == 1 else varying
+        notes = [f"{kind} For effects on the mean time, use get_margeff()."]
         if self.n_causes > 1:
             notes.append(
                 "Each cause has its own hazard, and the mean is of the time to the first event. For a cause's "

@@ -11,6 +11,7 @@ import pandas as pd
 from statsmodels.stats.contrast import ContrastResults
 
 from nnstat.design.formulas.constraints import read_constraints
+from nnstat.design.frames.text import level_label
 from nnstat.families.readout import Readout
 from nnstat.inference.averages.population import Centred
 from nnstat.inference.covariance.delta import critical_value, two_sided
@@ -183,7 +184,9 @@ class MarginalEffects:
         last = self.index.get_level_values(-1)
         for row, (_, earlier, later) in zip(matrix, pairs):
             row[[earlier, later]] = -1, 1
-        labels = [(*cell, f"{last[later]} - {last[earlier]}") for cell, earlier, later in pairs]
+        labels = [
+            (*cell, f"{level_label(last[later])} - {level_label(last[earlier])}") for cell, earlier, later in pairs
+        ]
         index = pd.MultiIndex.from_tuples(labels, names=self.index.names)
         heading = self.heading
         heading = heading._replace(where=f"{heading.where}, compared by {self.index.names[-1]}")

@@ -117,12 +117,12 @@ class EffectEstimator:
             notes.append(
                 f"The data cannot tell {some(inseparable, 8)} apart from other inputs, so no effect is given. {advice}"
             )
-        if not self.rules.dependence.links_rows and (correlation := serial_correlation(self.network, self.data)):
+        if not self.rules.dependence.links_rows and (serial := serial_correlation(self.network, self.data)):
+            distance = "from each row to the next" if serial.lag == 1 else f"between rows that are {serial.lag} apart"
             notes.append(
-                f"The residuals are serially correlated ({correlation:.2f} from each row to the next), so the standard "
-                "errors may be too small. Fit with cov_type='HAC' if the rows are in order of time, or with "
-                "cov_type='cluster' if they come in groups. "
-                "If they are merely sorted by the response, ignore this."
+                f"The rows are serially correlated ({serial.correlation:.2f} {distance}), so the standard errors may "
+                "be too small. Fit with cov_type='HAC' if they are in order of time, or with cov_type='cluster' if "
+                "they come in groups or repeat the same units. If they were sorted by the response, ignore this."
             )
         return notes
 

@@ -1,17 +1,20 @@
 """The notes below a summary: what a reader must know about this fit before trusting its numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from nnstat.core.analysis import Analysis
 from nnstat.design.frames.times import describe_days
 from nnstat.report import markup
+from nnstat.report.effect_tables import cyclic_variables, reference_levels, transformed_variables
 from nnstat.report.structure import Structure
+
+_MOST_NAMES = 8
 
 
 def notes(analysis: Analysis, structure: Structure, with_weights: bool) -> list[str]:
     """The sentences that apply, the warnings first."""
     found = [*_warnings(analysis), *_findings(analysis), *_data(analysis), *_shape(analysis, structure)]
-    found += [*_noise(analysis), *_errors(analysis)]
+    found += [*_effects(analysis), *_noise(analysis), *_errors(analysis)]
     return [*found, *_weights(analysis, structure)] if with_weights else found
 
 
@@ -50,12 +53,37 @@ def _data(analysis: Analysis) -> Iterator[str]:
     for term in design.terms:
         if term.automatic:
             yield f"{term.name} has many levels, so it is a random term. For fixed effects, write linear({term.name})."
-    for name, origin in design.times.items():
-        yield f"{name} is {describe_days(origin)}, so its effect is per day."
     if "exposure" in design.offsets:
         yield "Effects are per unit of exposure. For rate ratios, use get_margeff(which='linear').summary(exp=True)."
     if not design.k_constant and analysis.family.is_normal:
         yield "R-squared is uncentred, since the model has no output bias."
+
+
+def _effects(analysis: Analysis) -> Iterator[str]:
+    design = analysis.design
+    if references := reference_levels(design):
+        yield f"Levels are compared with {_listed([f'{name} = {level}' for name, level in references.items()])}."
+    for name, origin in design.times.items():
+        yield f"{name} is {describe_days(origin)}, so its effect is per day."
+    if coded := transformed_variables(design):
+        name, code = next(iter(coded.items()))
+        yield (
+            f"An effect per unit is of the data's column, as of {name} and not of {code}. For the effect of a "
+            "proportional change, use get_margeff(method='dyex')."
+        )
+    if cyclic := cyclic_variables(design):
+        yield f"A periodic curve has no average slope, so none is listed for {_listed(cyclic)}. See plot_effects()."
+
+
+def _listed(names: Sequence[str]) -> str:
+    if len(names) > _MOST_NAMES:
+        return f"{', '.join(names[:_MOST_NAMES])} and {len(names) - _MOST_NAMES:,} more"
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def alone_has_dispersion_model(analysis: Analysis) -> bool:
+    """Whether the fit models its dispersion while the linear model, which takes only a formula for it, does not."""
+    return bool(analysis.fit.dispersion_model) and analysis.specification.dispersion_design is None
 
 
 def _shape(analysis: Analysis, structure: Structure) -> Iterator[str]:
@@ -71,6 +99,11 @@ def _shape(analysis: Analysis, structure: Structure) -> Iterator[str]:
         )
     else:
         yield "Curves and hidden units did not improve the fit enough, so this is the linear model."
+    if structure.is_linear:
+        yield (
+            "The effects allow for curves that the fit may lack. The column beside them takes the model to be linear, "
+            "as do the coefficients in linear.summary()."
+        )
 
 
 def _noise(analysis: Analysis) -> Iterator[str]:
@@ -83,9 +116,11 @@ def _noise(analysis: Analysis) -> Iterator[str]:
     if dispersion_model := analysis.fit.dispersion_model:
         inputs = ["the fitted value"] if dispersion_model.reads_fit else []
         inputs += dispersion_model.network.columns[: len(dispersion_model.columns)]
-        named = " and ".join(inputs) if len(inputs) <= 2 else f"{len(inputs)} columns"
+        named = _listed(inputs)
         weights = ", and noisy rows get less weight" if dispersion_model.weighs else ""
         yield f"The dispersion depends on {named} (heteroskedasticity). Errors and intervals allow for it{weights}."
+    if alone_has_dispersion_model(analysis):
+        yield "The linear model's dispersion is constant, which costs it likelihood whatever the shape of the mean."
     if family.has_scale or not analysis.has_own_scale:
         return
     scale = markup.statistic(analysis.posterior.scale)
@@ -117,8 +152,6 @@ def _errors(analysis: Analysis) -> Iterator[str]:
 def _weights(analysis: Analysis, structure: Structure) -> Iterator[str]:
     if analysis.network.penalty.any():
         yield "The weights' standard errors are posterior ones."
-    if structure.is_linear and _has_shape_tests(analysis):
-        yield "The coefficients take the model to be linear. The average effects allow for curves that it may lack."
     if not structure.is_linear:
         yield "Single weights have no p-values, since quite different weights give nearly the same function."
     if (unknown := analysis.bse.isna().sum()) and analysis.df_resid > 1e-6:

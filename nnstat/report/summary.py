@@ -1,6 +1,6 @@
 """The summary of a fit, and its one-line description. Neither needs the training data."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,25 +10,14 @@ from nnstat.core.mixed import fitted_groupings
 from nnstat.core.parameters import matrices, penalty
 from nnstat.inference.covariance.delta import critical_value, two_sided
 from nnstat.report import markup
-from nnstat.report.notes import notes
+from nnstat.report.effect_tables import effects_heading, effects_section, reported_effects, tests_section, with_ratios
+from nnstat.report.notes import alone_has_dispersion_model, notes
+from nnstat.report.sections import Section, page_sized
 from nnstat.report.structure import Structure
-from nnstat.report.tables import PAGE_WIDTH, TESTS, FrameSummary, NeuralNetSummary, Table, estimate_headings
+from nnstat.report.tables import FrameSummary, NeuralNetSummary, Table, estimate_headings
 
-MOST_ROWS = 60
-_PAGE_ROWS = 20  # a longer table has its long factors folded
-_MOST_ANCILLARY = 10  # more are a baseline hazard, which few want to read
-_SHORT_FACTOR = 5  # rows, which are never folded
 _TITLE = "Neural Network Regression Results"
-_TESTS_TITLE = "P-values of each variable"
-
-
-class Section(NamedTuple):
-    """A table before it is drawn. `source` is where to find it whole, and `owners` the factor behind each row."""
-
-    title: str
-    frame: pd.DataFrame
-    source: str = ""
-    owners: Any = None
+_MOST_ANCILLARY = 10  # more are a baseline hazard, which few want to read
 
 
 def summarise(
@@ -42,10 +31,10 @@ def summarise(
     if weights not in (None, True, False):
         raise ValueError(f"weights must be True, False or None, not {weights!r}.")
     structure = Structure.of(analysis)
-    has_weights = structure.is_linear or structure.is_given if weights is None else weights
+    has_weights = _lists_weights(analysis, structure) if weights is None else weights
     is_whole = bool(weights) or not fold
     sections = _sections(analysis, structure, alpha, has_weights, is_whole)
-    tables = [Table.of_frame(each.frame, each.title) if is_whole else _page_sized(each) for each in sections]
+    tables = [Table.of_frame(each.frame, each.title) if is_whole else page_sized(each) for each in sections]
     top = Table.of_pairs(_facts(analysis, structure), _TITLE if title is None else title)
     return NeuralNetSummary([top, *tables], notes(analysis, structure, has_weights))
 
@@ -53,15 +42,18 @@ def summarise(
 def summarise_in_frames(analysis: Analysis, alpha: float = 0.05, title: str | None = None) -> FrameSummary:
     """The same with frames for tables, of which the second holds the estimates, as in statsmodels' ``summary2``."""
     structure = Structure.of(analysis)
-    variables = analysis.findings["variables"]
-    values, errors = (analysis.params, analysis.bse) if structure.is_linear else (variables.effect, variables.se)
-    names = {"coef": "Coef.", "std err": "Std.Err."}
-    df = None if structure.is_linear else variables.get("df")
-    estimates = _estimates(analysis, "coef", values, errors, alpha, df).rename(columns=names)
+    has_coefficients = structure.is_linear and _lists_weights(analysis, structure)
+    if has_coefficients:
+        estimates = _estimates(analysis, "coef", analysis.params, analysis.bse, alpha)
+        estimates = estimates.drop(list(analysis.family.ancillary_names))
+    else:
+        effects = reported_effects(analysis)
+        estimates = _estimates(analysis, "coef", effects["effect"], effects["se"], alpha, effects.get("df"))
     facts = pd.Series(_facts(analysis, structure), dtype=object).to_frame("value")
-    titles = [_TITLE if title is None else title, "" if structure.is_linear else _effects_heading(analysis)]
-    frames = [facts, estimates, _tests(variables)]
-    return FrameSummary(frames, [*titles, _TESTS_TITLE], notes(analysis, structure, False))
+    tests = tests_section(analysis)
+    titles = [_TITLE if title is None else title, "" if has_coefficients else effects_heading(analysis), tests.title]
+    frames = [facts, estimates.rename(columns={"coef": "Coef.", "std err": "Std.Err."}), tests.frame]
+    return FrameSummary(frames, titles, notes(analysis, structure, False))
 
 
 def describe(analysis: Analysis) -> str:
@@ -81,45 +73,40 @@ def describe(analysis: Analysis) -> str:
     return f"<NeuralNetResults: {markup.one_line(', '.join(facts))}>"
 
 
+def _lists_weights(analysis: Analysis, structure: Structure) -> bool:
+    """Whether the user gave the function's form. Where the data chose it, the effects are the one answer."""
+    is_chosen = analysis.specification.options.hidden is None and analysis.rules.debias
+    return structure.is_given or structure.is_linear and not is_chosen
+
+
 def _sections(
     analysis: Analysis, structure: Structure, alpha: float, has_weights: bool, is_whole: bool
 ) -> list[Section]:
-    variables = analysis.findings["variables"]
     sections = []
     has_coefficients = has_weights and structure.is_linear
-    ancillary = list(analysis.family.ancillary_names)
     dispersion_model = analysis.fit.dispersion_model
-    left_out = [
-        *(dispersion_model.names if dispersion_model else ()),
-        *(ancillary if len(ancillary) > _MOST_ANCILLARY and not is_whole else ()),
-    ]
-    params = analysis.params.drop(left_out)
-    errors = analysis.bse.drop(left_out)
+    names = _weight_names(analysis)
     if has_coefficients:  # a linear model's main result, and the second table as in OLS's summary
-        frame = _estimates(analysis, "coef", params, errors, alpha)
-        sections.append(Section("", frame, "params and bse", _weight_owners(analysis, params.index)))
+        sections.append(_coefficients(analysis, alpha))
+    if len(analysis.findings["variables"]):
+        effects = effects_section(analysis, alpha)
+        if len(effects.frame) and not (has_coefficients and _repeats_weights(analysis)):
+            sections.append(effects)
+        sections.append(tests_section(analysis))
     if not structure.is_linear:
         sections.append(_comparison(analysis))
     if len(analysis.family.responses) > 1:
         columns = {"R-squared": analysis.statistics.rsquareds, "Scale": analysis.statistics.scales}
         sections.append(Section("Responses", pd.DataFrame(columns, analysis.family.responses), "scale"))
-    if len(variables):
-        tests = Section(_TESTS_TITLE, _tests(variables), "wald_test_terms()")
-        if has_coefficients and _repeats_weights(variables, analysis):
-            sections.append(tests)
-        elif _page_sized(effects := _effects(analysis, variables, alpha)).full_width <= PAGE_WIDTH:
-            sections.append(effects)
-        else:
-            sections += [effects._replace(frame=effects.frame.drop(columns=tests.frame.columns)), tests]
     sections += _linearity(analysis) + _random_terms(analysis, alpha)
     weights = pd.DataFrame({"weight": analysis.params, "std err": analysis.bse})  # an interval would be read as a test
     if has_weights and not has_coefficients:
-        sections.append(Section("Weights", weights.loc[params.index], "params and bse"))
-    # Thresholds hold the bias, which means nothing beside curves and hidden units.
-    elif ancillary and not has_weights and not analysis.family.absorbs_bias:
-        sections.append(
-            Section("Parameters of the family", weights.loc[ancillary].rename(columns={"weight": "estimate"}))
-        )
+        sections.append(Section("Weights", weights.loc[names], "params and bse"))
+    # Most must be positive, so none is tested against zero. Thresholds hold the bias, and so go with the weights.
+    ancillary = weights.loc[list(analysis.family.ancillary_names)].rename(columns={"weight": "estimate"})
+    is_short = len(ancillary) <= _MOST_ANCILLARY or is_whole
+    if len(ancillary) and is_short and (has_weights or not analysis.family.absorbs_bias):
+        sections.append(Section("Parameters of the family", ancillary))
     if dispersion_model and dispersion_model.network.predictor.is_linear and analysis.specification.dispersion_design:
         frame = _estimates(
             analysis, "coef", analysis.params[dispersion_model.names], analysis.bse[dispersion_model.names], alpha
@@ -130,34 +117,21 @@ def _sections(
     return sections
 
 
-def _page_sized(section: Section) -> Table:
-    """The table with its long factors folded if it would fill a page, and cut if it still would."""
-    frame = section.frame
-    footers = []
-    may_fold = section.owners is not None and len(frame) > _PAGE_ROWS
-    if may_fold and (folded := _folded(frame, section.owners)) is not None:
-        frame = folded
-        footers.append("Long factors take one row: summary(fold=False) lists their levels.")
-    if (more := len(frame) - MOST_ROWS) > 0:
-        footers.insert(0, f"... and {more:,} more rows: see {section.source}, or summary(fold=False).")
-    return Table.of_frame(frame.iloc[:MOST_ROWS], section.title, " ".join(footers))
+def _weight_names(analysis: Analysis) -> pd.Index:
+    """The names in `params` that are neither the family's own nor a modelled dispersion's."""
+    dispersion_model = analysis.fit.dispersion_model
+    others = [*analysis.family.ancillary_names, *(dispersion_model.names if dispersion_model else ())]
+    return analysis.params.index.drop(others)
 
 
-def _folded(frame: pd.DataFrame, owners: pd.Series) -> pd.DataFrame | None:
-    """One row, with only its tests, for each owner of many rows. `owners` holds the label that the row would have."""
-    outputs = len(frame.index.unique("output")) if "output" in frame.index.names else 1
-    is_long = (owners.map(owners.value_counts()) > _SHORT_FACTOR * outputs).to_numpy()
-    if not is_long.any():
-        return None
-    blanks = ("",) * (frame.index.nlevels - 1)
-    frame = frame.astype(object)
-    frame.loc[is_long, frame.columns.difference(TESTS)] = ""
-    labels = [
-        ((owner, *blanks) if blanks else owner) if folds else label
-        for label, owner, folds in zip(frame.index, owners, is_long)
-    ]
-    frame.index = pd.MultiIndex.from_tuples(labels, names=frame.index.names) if blanks else pd.Index(labels)
-    return frame[~(is_long & owners.duplicated().to_numpy())]
+def _coefficients(analysis: Analysis, alpha: float) -> Section:
+    names = _weight_names(analysis)
+    frame = _estimates(analysis, "coef", analysis.params[names], analysis.bse[names], alpha)
+    title = "Coefficients under a ridge penalty" if analysis.network.penalty.any() else ""
+    if analysis.family.is_censored:  # as statsmodels' PHReg has it: the limits are the ratio's
+        frame = with_ratios(frame)
+        title = title or analysis.family.ratio_name
+    return Section(title, frame, "params and bse", _weight_owners(analysis, names))
 
 
 def _weight_owners(analysis: Analysis, names: pd.Index) -> pd.Series:
@@ -185,7 +159,7 @@ def _facts(analysis: Analysis, structure: Structure) -> dict[str, Any]:
     size = ", ".join(map(str, analysis.hidden)) or "none"
     facts: dict[str, Any] = {
         "Dep. Variable": _response_names(analysis),
-        "Family": family.label.replace("_", " "),
+        "Family": family.label,
         "Link": family.link_name,
         "Hidden units": f"{size} (chosen)" if specification.options.hidden is None else size,
     }
@@ -233,36 +207,22 @@ def _comparison(analysis: Analysis) -> Section:
     measures = _measures(analysis)
     rows = [[fit[name] for name in measures] for fit in (analysis.measures, linear)]
     names = ["network" if analysis.hidden else "additive", "linear (ridge)" if linear["penalised"] else "linear"]
-    return Section("Fit beside the linear model", pd.DataFrame(rows, names, list(measures.values())))
+    frame = pd.DataFrame(rows, names, list(measures))
+    if alone_has_dispersion_model(analysis):
+        frame = frame.set_axis([f"{names[0]} + dispersion", names[1]])
+        if analysis.family.is_normal and not analysis.network.predictor.random:
+            frame.loc[names[0]] = _at_constant_dispersion(analysis, linear)
+            frame = frame.iloc[[0, 2, 1]]
+    return Section("Fit beside the linear model", frame.rename(columns=measures))
 
 
-def _tests(variables: pd.DataFrame) -> pd.DataFrame:
-    return variables.drop_duplicates("variable").set_index("variable")[_asked(variables)].rename_axis(None)
-
-
-def _asked(variables: pd.DataFrame) -> list[str]:
-    """The tests that apply to some variable."""
-    return [name for name in TESTS if name == "matters" or variables[name].notna().any()]
-
-
-def _effects(analysis: Analysis, variables: pd.DataFrame, alpha: float) -> Section:
-    if variables.index.nlevels > 1:  # a variable's outputs stand together
-        order = np.argsort(pd.factorize(variables.index.get_level_values("variable"))[0], kind="stable")
-        variables = variables.iloc[order].reorder_levels(["variable", "output"]).rename_axis([None, "output"])
-    frame = _estimates(analysis, "effect", variables["effect"], variables["se"], alpha, variables.get("df"))
-    tests = _asked(variables)  # the page has no room for these beside each effect's own, whose interval tells as much
-    frame = frame.drop(columns=frame.columns[2 : 4 if len(tests) > 1 else 3])
-    owners = variables["variable"].reset_index(drop=True)
-    frame[tests] = variables[tests].to_numpy(dtype=float)
-    frame.loc[owners.duplicated().to_numpy(), tests] = np.nan
-    outputs = len(variables.index.unique("output")) if variables.index.nlevels > 1 else 1
-    owners += [f" ({rows // outputs + 1:,} levels)" for rows in owners.map(owners.value_counts())]
-    return Section(_effects_heading(analysis), frame, "get_margeff()", owners)
-
-
-def _effects_heading(analysis: Analysis) -> str:
-    per_exposure = " per unit of exposure" if "exposure" in analysis.design.offsets else ""
-    return f"Average effects on {analysis.family.mean_label}{per_exposure}"
+def _at_constant_dispersion(analysis: Analysis, linear: pd.Series) -> pd.Series:
+    """The measures of the fitted mean with normal noise of one variance: log L = constant - n/2 log(RSS)."""
+    measures = analysis.measures
+    edf = analysis.posterior.edf
+    llf = linear["llf"] + analysis.nobs / 2 * np.log((1 - linear["rsquared"]) / (1 - measures["rsquared"]))
+    criteria = {"aic": -2 * llf + 2 * edf, "bic": -2 * llf + edf * np.log(analysis.nobs)}
+    return pd.Series(measures | criteria | {"edf": edf, "llf": llf})
 
 
 def _linearity(analysis: Analysis) -> list[Section]:
@@ -282,10 +242,11 @@ def _random_terms(analysis: Analysis, alpha: float) -> list[Section]:
     return [Section("Random effects, on the scale of the linear predictor", frame, "random_conf_int()")] if rows else []
 
 
-def _repeats_weights(effects: pd.DataFrame, analysis: Analysis) -> bool:
+def _repeats_weights(analysis: Analysis) -> bool:
     """Whether the effects are just the coefficients, as in OLS without transforms."""
+    effects = analysis.findings["variables"]["effect"]
     slopes = np.sort(matrices(analysis.network)[-1].drop(index="Intercept", errors="ignore"), axis=None)
-    return len(slopes) == len(effects) and np.allclose(np.sort(effects["effect"]), slopes, rtol=1e-6, atol=0)
+    return len(slopes) == len(effects) and np.allclose(np.sort(effects), slopes, rtol=1e-6, atol=0)
 
 
 def _estimates(

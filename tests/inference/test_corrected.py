@@ -198,14 +198,20 @@ def test_the_bootstrap_is_corrected_too():
     assert (np.abs(draws.draws.mean() - effects.margeff) < 0.5 * effects.margeff_se).all()
 
 
-def test_serial_residuals_are_noted(fit, plots):
-    drifting = plots.assign(crop=plots.crop + 3 * np.sin(np.arange(len(plots)) / 8))
+def test_serial_correlation_is_noted_where_it_matters(fit, plots):
+    def note(data, how=None):
+        text = " ".join(str(fit("crop ~ rain + heat", data, how, hidden=0).summary()).split())
+        return text.partition("serially correlated")[2].partition(")")[0]
 
-    def is_noted(data, how=None):
-        return "serially" in str(fit("crop ~ rain + heat", data, how, hidden=0).summary())
-
-    assert is_noted(drifting) and not is_noted(drifting, {"cov_type": "HAC", "cov_kwds": {"maxlags": 20}})
-    assert not is_noted(plots) and not is_noted(plots.sort_values("crop"))
+    drifting = plots.sort_values("rain").assign(crop=lambda d: d.crop + 3 * np.sin(np.arange(len(d)) / 8))
+    assert "to the next" in note(drifting) and not note(drifting, {"cov_type": "HAC", "cov_kwds": {"maxlags": 20}})
+    assert (
+        not note(plots)
+        and not note(plots.sort_values("crop"))
+        and not note(plots.iloc[np.argsort(plots.crop > plots.crop.median())])
+    )
+    visits = pd.concat([plots[:40]] * 4, ignore_index=True)
+    assert "40 apart" in note(visits.assign(crop=visits.crop + np.random.default_rng(0).normal(0, 0.1, 160)))
 
 
 @pytest.mark.parametrize(

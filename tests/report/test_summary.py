@@ -29,6 +29,7 @@ def test_the_tables_hold_the_results(any_fit):
     effects = any_fit.get_margeff().summary_frame(alpha=0.1)[["effect", "se", "ci_lower", "ci_upper"]]
     table = next(table for table in summary.tables if table.title.startswith("Average effects"))
     shown = pd.read_csv(io.StringIO(table.as_csv()), skiprows=1, index_col=list(range(effects.index.nlevels)))
+    shown = shown.rename(index=lambda label: str(label).removesuffix(" (per unit)"), level=0)
     shown.index = shown.index.swaplevel() if shown.index.nlevels > 1 else shown.index
     assert_allclose(shown.loc[effects.index, ["effect", "std err", "[0.05", "0.95]"]], effects)
     tests = next(table for table in summary.tables if "matters" in table.data[0])
@@ -93,6 +94,49 @@ def test_the_default_fit_lists_no_weights_but_the_familys_own(fit):
     assert_allclose(numbers(results.summary(), "Parameters of the family"), [[results.alpha, results.bse["alpha"]]])
 
 
+def table_of(summary, title):
+    table = next(table for table in summary.tables if table.title.startswith(title))
+    return pd.read_csv(io.StringIO(table.as_csv()), skiprows=1, index_col=0)
+
+
+def test_a_default_fit_that_ends_linear_gives_one_answer(fit):
+    results = fit("growth ~ area + soil", hidden="auto", penalty="auto")
+    assert results.analysis.network.predictor.is_linear and "growth:" not in words(results)
+    effects = table_of(results.summary(), "Average effects")
+    assert_allclose(effects["effect"], results.get_margeff().margeff)
+    assert_allclose(effects["linear"], results.linear.get_margeff().margeff)
+    assert_allclose(results.summary2().tables[1]["Coef."], effects["effect"])
+    assert "matters" not in effects and set(table_of(results.summary(), "P-values").index) == {"area", "soil"}
+    assert "Levels are compared with soil = clay" in words(results)
+
+
+@pytest.mark.parametrize("hidden", [0, "auto"])
+def test_survival_leads_with_hazard_ratios(fit, hidden):
+    results = fit("cost + flowers ~ heat + soil", family="survival", hidden=hidden, penalty="auto")
+    expected = results.get_margeff(which="linear").summary_frame(exp=True)[["ratio", "ci_lower", "ci_upper"]]
+    assert results.summary().tables[1].title.startswith("Hazard ratios") and "restricted" not in words(results)
+    shown = table_of(results.summary(), "Hazard ratios").rename(index=lambda name: name.removeprefix("cost:"))
+    assert_allclose(shown.loc[expected.index, ["ratio", "[0.025", "0.975]"]], expected, rtol=1e-6)
+
+
+def test_a_positive_parameter_is_not_tested_against_zero(fit):
+    results = fit("weeds ~ dose", hidden=0, family="negative_binomial")
+    assert "alpha" not in results.summary().tables[1].as_text() and "alpha" not in results.summary2().tables[1].index
+    assert table_of(results.summary(), "Parameters of").columns.tolist() == ["estimate", "std err"]
+    assert "Family: negative_binomial" in words(results)
+
+
+def test_labels_say_what_an_effect_is(fit, data):
+    bands = pd.cut(data.dose, 3, labels=["<=20", "20-50", ">50"]).astype(str)
+    rows = data.assign(grade=data.copies.astype(float), band=bands, hour=np.arange(240) % 24)
+    results = fit("growth ~ np.log(area) + C(grade) + band + curve(hour, period=24)", rows, hidden=0)
+    labels = table_of(results.summary(), "Average effects").index
+    assert {"area (per unit)", "grade[T.2]"} <= set(labels) and "hour" not in labels
+    assert "hour" in table_of(results.summary(), "P-values").index and "not of np.log(area)" in words(results)
+    assert results.partial_dependence("band").index.tolist() == ["<=20", "20-50", ">50"]
+    assert results.get_margeff(variables="area", by="grade").pairwise().index[0] == ("area", "1 - 0")
+
+
 def test_ratio_tables_have_the_main_headings(fit):
     results = fit("flowers ~ dose + soil", hidden=0)
     ratios = results.get_margeff(which="linear").summary(alpha=0.1, exp=True).tables[0].data[0]
@@ -109,6 +153,14 @@ def test_a_modelled_spread_stands_apart(fit, data):
     chosen = fit("growth ~ heat + area", noisy, hidden="auto", penalty="auto")
     assert "Dispersion: modelled" in words(chosen) and "dispersion:" not in words(chosen)
     assert "dispersion:" in words(chosen, weights=True)
+
+
+def test_a_modelled_dispersion_is_also_set_aside_for_the_comparison(fit, data):
+    noise = np.exp(2 * data.heat / data.heat.std() / 3) * np.random.default_rng(0).normal(0, 0.3, 240)
+    results = fit("growth ~ heat", data.assign(growth=data.heat**2 + noise), hidden="auto", penalty="auto")
+    both, constant, _ = table_of(results.summary(), "Fit beside")["Log-Likelihood"]
+    assert both == pytest.approx(results.llf)
+    assert constant == pytest.approx(-120 * (np.log(2 * np.pi * results.ssr / 240) + 1))
 
 
 def test_a_long_baseline_hazard_is_listed_on_request(fit):

@@ -49,6 +49,8 @@ _PART_OF_DATE = re.compile(
     re.IGNORECASE,
 )
 _NUMBER = re.compile(r"[-+−$€£¥ ]*[.,]?\d[\d.,' ]*[%€]?")  # 1,5 and 1,000 and $3 and 20% too
+_BOUND = re.compile(r"([<>≤≥]?)[=(\[ $€£]*(-?[0-9]+(?:\.[0-9]+)?)(?![0-9.]|,[0-9]{3})")
+_SIDES = {"<": -1, "≤": -1, ">": 1, "≥": 1}
 _NUMERAL = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?(e\+[0-9]{2})?")
 _NO_UNIT = re.compile("th.*|[abeijnopqruxz]")  # 4th and 101A are labels
 _MEASUREMENT = re.compile(
@@ -83,6 +85,23 @@ def meaning(label: Any) -> Any:
         label = str(label).removesuffix(" 00:00:00")
     spelt = tidy(label.decode(errors="replace") if isinstance(label, bytes) else label)
     return Decimal(spelt) if _NUMERAL.fullmatch(spelt) else spelt
+
+
+def level_label(level: Any) -> str:
+    """A level as text. A whole number has no decimals, though a column with gaps holds it as a float."""
+    return str(int(level)) if isinstance(level, float) and level.is_integer() else str(level)
+
+
+def in_natural_order(levels: Sequence[Any]) -> list[Any]:
+    """Labels that each begin with a number or a bound, such as "<20", "20-50" and ">50", in the order of those.
+
+    Any other labels stay as they are, as do those that are not in the order of their text, which someone has chosen.
+    """
+    found = [_BOUND.match(level) if isinstance(level, str) else None for level in levels]
+    keys = [(float(match[2]), _SIDES.get(match[1], 0)) for match in found if match]
+    if len(keys) < len(levels) or list(levels[1:]) != sorted(levels[1:]):
+        return list(levels)
+    return [level for _, level in sorted(zip(keys, levels))]
 
 
 def are_few_codes(labels: Sequence[Any], n_rows: float) -> bool:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from nnstat._util.arrays import Floats
 from nnstat.design.frames.columns import Coded, Column
+from nnstat.design.frames.text import in_natural_order, level_label
 from nnstat.inference.averages import counterfactuals, windows
 from nnstat.inference.averages.counterfactuals import Counterfactual
 from nnstat.inference.averages.population import Population, labels_index
@@ -55,7 +56,8 @@ def effects(
 
     def changes(name: str, found: Floats) -> Floats:
         if not population.levels(name):
-            return found
+            is_date = isinstance(population.variable(name).origin, pd.Timestamp)
+            return np.nan * found if relative and is_date else found  # a date has no natural zero
         return np.nan * found[1:] if relative else found[1:] - found[0]  # a change of level is no percentage
 
     def numbers(average: Average) -> Floats:
@@ -103,7 +105,7 @@ def effect_labels(population: Population, name: str) -> list[str]:
     """The names of a variable's effects."""
     variable = population.variable(name)
     if variable.categorical:
-        return [f"{name}[T.{level}]" for level in population.levels(name)[1:]]
+        return [f"{name}[T.{level_label(level)}]" for level in population.levels(name)[1:]]
     if variable.levels is None and population.levels(name):
         return [f"{name}[T.{label}]" for label in population.steps[name].labels[1:]]
     return [name]
@@ -139,7 +141,11 @@ def curve(
         grid = list(values) if pd.api.types.is_list_like(values) else [values]
     if pd.api.types.is_list_like(reference):
         raise ValueError(f"reference must be one value of {name!r}, not {reference!r}.")
-    population.read(name, grid)
+    column = population.read(name, grid)
+    if name in population.design.times:  # however they were spelt
+        shown = population.variable(name).shown
+        grid = shown(column)
+        reference = None if reference is None else shown(population.read(name, [reference]))[0]
     asked = [
         counterfactuals.predictions(name, population.read(name, grid if reference is None else [*grid, reference]))
     ]
@@ -172,18 +178,19 @@ def average(population: Population, outputs: Sequence[Any], by: Any) -> Estimand
 
 def _grid(population: Population, name: str) -> list[Any]:
     if levels := population.variable(name).levels:
-        return list(levels)
+        return in_natural_order(levels)
+    shown = population.variable(name).shown
     values, cdf = population.observed(name)
     steps = population.steps[name]
     if len(values) <= _FEW_VALUES:
-        return values.tolist()
+        return shown(values.tolist())
     low, high = values[np.searchsorted(cdf, [0.01 + 1e-12, 0.99 - 1e-12])]
     if low == high:
         low, high = values[[0, -1]]
     grid = np.linspace(low, high, _POINTS)
     if steps.has_steps:  # between the observed values, a factor may have no level
         grid = np.append(population.nearest(name, grid), steps.values)
-    return np.unique(grid.round() + 0.0 if steps.is_whole else grid).tolist()
+    return shown(np.unique(grid.round() + 0.0 if steps.is_whole else grid).tolist())
 
 
 def _settings(population: Population, settings: Any) -> dict[str, Column]:
