@@ -35,8 +35,9 @@ from nnstat.fitting.noise import Dispersion, dispersion, pearson_sums
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING, START_DAMPING
 from nnstat.inference.averages.estimands import Estimand
+from nnstat.inference.averages.sampling import unit_influences
 from nnstat.inference.covariance.delta import critical_value
-from nnstat.inference.covariance.dependence import Dependence
+from nnstat.inference.covariance.dependence import Dependence, Survey
 from nnstat.inference.covariance.laplace import curvature
 from nnstat.inference.effects import effects_heading
 from nnstat.inference.prediction import MEAN_COLUMNS
@@ -192,6 +193,11 @@ class Bootstrap:
             times = map(_draws(analysis, distinct), self.seeds)
             own = own + step(analysis.network, 1.0)
             draws = draws + list(map(step, self.networks, times))
+        if isinstance(survey := analysis.rules.dependence, Survey) and len(values):  # the inputs were sampled too
+            distinct = _distinct(analysis)
+            units, firsts = np.unique(survey.codes[0][distinct.order], return_index=True)
+            influences = unit_influences(estimand, analysis.network, readout, len(survey.strata))[:, units]
+            draws = draws + [influences @ (each[firsts] - 1) for each in map(_draws(analysis, distinct), self.seeds)]
         return values, draws + (values - own)
 
     def get_prediction(

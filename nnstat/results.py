@@ -832,7 +832,10 @@ class NeuralNetResults(GenericLikelihoodModelResults):
     @classmethod
     def load(cls, path: Any) -> Self:
         """Read a fit that `save` wrote. As with any pickle, load only files that you trust."""
-        return cls(saving.load(path))
+        found = saving.load(path)
+        if isinstance(found, list):
+            raise ValueError("The file holds pooled fits, which nnstat.load reads.")
+        return cls(found)
 
     def __reduce__(self) -> Any:
         return saving.reduced(self.analysis, "results")

@@ -149,10 +149,22 @@ class NeuralNetRegressor(MultiOutputMixin, RegressorMixin, _NeuralNet):
         self._is_column = values.shape[1:] == (1,)
         return self._fit(X, endog, sample_weight)
 
-    def predict(self, X: Any) -> Floats:
-        """The mean of each response. That of survival times is restricted to the longest one."""
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The mean of each response. That of survival times is restricted to the longest one.
+
+        Parameters
+        ----------
+        X : array_like or DataFrame
+        return_std : bool
+            Whether to return too the standard deviation of a new observation, which allows for the noise and for the
+            error of the mean. scikit-learn's ``IterativeImputer(sample_posterior=True)`` draws from it.
+        """
         mean = self._mean(X)
-        return mean[:, 0] if mean.shape[1] == 1 and not self._is_column else mean
+        shape = (len(mean),) if mean.shape[1] == 1 and not self._is_column else mean.shape
+        if not return_std:
+            return mean.reshape(shape)
+        deviations = self.results_.get_distribution(self._inputs(X, reset=False)).std()
+        return mean.reshape(shape), np.array(deviations).reshape(shape)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R-squared; or for survival times, which have none, the mean predictive log-likelihood."""

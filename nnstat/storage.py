@@ -4,10 +4,11 @@ from typing import Any
 
 from nnstat import saving
 from nnstat.model import NeuralNetRegression
+from nnstat.pooling import PooledResults
 from nnstat.results import NeuralNetResults
 
 
-def load(path: Any) -> NeuralNetResults:
+def load(path: Any) -> Any:
     """Read a fit that `NeuralNetResults.save` wrote, in this release or an earlier one.
 
     Loading runs code, as any pickle does: load only files that you trust.
@@ -18,17 +19,23 @@ def load(path: Any) -> NeuralNetResults:
 
     Returns
     -------
-    NeuralNetResults
+    NeuralNetResults, or PooledResults if those were saved
 
     Raises
     ------
     ValueError
         If the file is damaged, of another kind or of a later format, or holds code from another version of Python.
     """
-    return NeuralNetResults.load(path)
+    return _results(saving.load(path))
 
 
-def restore(stored: Any) -> NeuralNetResults | NeuralNetRegression:
+def restore(stored: Any) -> NeuralNetResults | PooledResults | NeuralNetRegression:
     """The results or the model that a pickle holds."""
     kind, content = saving.read(stored)
-    return NeuralNetResults(content) if kind == "results" else NeuralNetRegression.around(content)
+    return NeuralNetRegression.around(content) if kind == "model" else _results(content)
+
+
+def _results(content: Any) -> NeuralNetResults | PooledResults:
+    return (
+        PooledResults(list(map(NeuralNetResults, content))) if isinstance(content, list) else NeuralNetResults(content)
+    )

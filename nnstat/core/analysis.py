@@ -29,7 +29,8 @@ from nnstat.inference import curves
 from nnstat.inference.averages import estimands
 from nnstat.inference.averages.estimands import Estimand
 from nnstat.inference.averages.population import Population
-from nnstat.inference.covariance.dependence import Dependence
+from nnstat.inference.averages.sampling import unit_influences
+from nnstat.inference.covariance.dependence import Dependence, Survey
 from nnstat.inference.covariance.dependence.groups import clustered_by_groups
 from nnstat.inference.covariance.estimates import Estimates
 from nnstat.inference.covariance.posterior import Posterior
@@ -194,7 +195,9 @@ class Analysis:
         """The rows over which effects are averaged."""
         specification = self.specification
         order = self.specification.standardiser.order
-        return Population.of(self.design, specification.sample, self.pilot, order, specification.observations)
+        dependence = self.rules.dependence
+        source = partial(specification.observations, dependence=dependence) if dependence.is_design_based else None
+        return Population.of(self.design, specification.sample, self.pilot, order, source or specification.observations)
 
     # Uncertainty
 
@@ -229,7 +232,8 @@ class Analysis:
     @_Kept
     def nobs(self) -> float:
         """The number of observations."""
-        return self.data.nobs
+        nobs = self.data.nobs
+        return float(round(nobs)) if self.rules.dependence.is_design_based else nobs  # the weights' mean is 1
 
     @property
     def edf(self) -> float:
@@ -371,6 +375,8 @@ class Analysis:
         """How much each row that has weight moves the fit."""
         index = self.specification.sample.index
         rows = self.data.whole("get_influence")
+        if self.rules.dependence.is_design_based:  # a row is one observation, whatever it stands for
+            rows = replace(rows, counts=np.sign(rows.counts))
         return influence(self.posterior, rows, self.rules, self.df_resid, index).of_rows(rows.counts > 0)
 
     # Effects and tests
@@ -418,7 +424,16 @@ class Analysis:
         else:
             found = self.estimator.plain(estimand, readout, self.posteriors, self.df)
             start = found.values
-        return self._with_dispersion_error(found, estimand, readout) if readout.given else found, start
+        if readout.given:
+            found = self._with_dispersion_error(found, estimand, readout)
+        if isinstance(survey := self.rules.dependence, Survey) and len(found.values):
+            of_inputs = survey.covariance_of_units(unit_influences(estimand, self.network, readout, len(survey.strata)))
+            found = replace(found, covariance=found.covariance + of_inputs)
+        return found, start
+
+    def plain_values(self, estimand: Estimand, readout: Readout) -> Floats:
+        """The fitted function's own numbers, without errors."""
+        return self.estimator.values(estimand, readout, self.network)
 
     def _with_dispersion_error(self, found: Estimates, estimand: Estimand, readout: Readout) -> Estimates:
         """Numbers on the scale of a retransformed response, which moves with the dispersion as with the predictor.
@@ -512,7 +527,7 @@ class Analysis:
     def bare_curve(self, variable: str, by: Any, values: Any, at: Any, which: Any, reference: Any) -> pd.DataFrame:
         """The column "mean" of the fitted function's own curve, which costs far less than its errors."""
         estimand, readout = self.curve_estimand(variable, by, values, at, which, reference)
-        means = self.estimator.values(estimand, readout, self.network).reshape(len(estimand.index), -1)
+        means = self.plain_values(estimand, readout).reshape(len(estimand.index), -1)
         return pd.DataFrame(means, estimand.index, readout.columns(["mean"]))
 
     @computing()

@@ -17,12 +17,13 @@ from nnstat.core.specification import Specification
 from nnstat.saving import container, format_1
 from nnstat.saving.values import Reader, Writer
 
-Kind = Literal["results", "model"]
+Kind = Literal["results", "pooled", "model"]
+Fits = Analysis | list[Analysis]  # one, or one for each imputation
 
 
-def save(analysis: Analysis, path: Any) -> None:
+def save(fits: Fits, path: Any) -> None:
     """Write a fit to a path or a binary file. A file that is already at the path is replaced whole or not at all."""
-    content = container.as_file(_sealed(analysis, "results"))
+    content = container.as_file(_sealed(fits, "pooled" if isinstance(fits, list) else "results"))
     if hasattr(path, "write"):
         _write_all(path, content)
         return
@@ -47,12 +48,12 @@ def save(analysis: Analysis, path: Any) -> None:
             partial.unlink()
 
 
-def load(path: Any) -> Analysis:
+def load(path: Any) -> Fits:
     """Read a fit from a path or a binary file."""
     content = _read_all(path) if hasattr(path, "read") else Path(path).expanduser().read_bytes()
     try:
         kind, found = read(container.from_file(content))
-        if kind != "results":
+        if kind == "model":
             raise ValueError("It is not a fit: it holds a NeuralNetRegression, which pickle.load opens.")
     except ValueError as error:
         name = repr(str(getattr(path, "name", "the file"))) if hasattr(path, "read") else repr(os.fspath(path))
@@ -80,7 +81,7 @@ def _read_all(file: Any) -> Any:
     return content
 
 
-def reduced(content: Analysis | Specification, kind: Kind) -> tuple[Any, ...]:
+def reduced(content: Fits | Specification, kind: Kind) -> tuple[Any, ...]:
     """What `pickle` stores for results or for a model."""
     return operator.call, (_Restore(), np.frombuffer(_sealed(content, kind), np.uint8))
 
@@ -100,8 +101,9 @@ def read(stored: Any) -> tuple[Kind, Any]:
     return record["kind"], Reader().read(record["content"])
 
 
-def _sealed(content: Analysis | Specification, kind: Kind) -> bytes:
-    specification = content.specification if isinstance(content, Analysis) else content
+def _sealed(content: Fits | Specification, kind: Kind) -> bytes:
+    first = content[0] if isinstance(content, list) else content
+    specification = first.specification if isinstance(first, Analysis) else first
     if specification.is_partitioned:  # the rows stay where they are, and the pilot must not pass for them
         if not isinstance(content, Analysis):
             raise ValueError("A model of rows on Dask cannot be pickled before it is fitted: pickle its results.")

@@ -17,9 +17,12 @@ COVARIANCES = {
     "cluster": {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}},
     "two-way": {"cov_type": "cluster", "cov_kwds": {"groups": ["firm", "year"]}},
     "HAC": {"cov_type": "HAC", "cov_kwds": {"maxlags": 3}},
+    "survey": {"cov_type": "survey"},
+    "stratified": {"cov_type": "survey", "cov_kwds": {"groups": "firm", "strata": "year"}},
 }
+SURVEYS = ("survey", "stratified")
 CONTAINERS = ("pandas", "nullable", "arrow", "dict", "polars", "dask")
-WEIGHTS = {"freq_weights": "repeats", "var_weights": "precision"}
+WEIGHTS = {"freq_weights": "repeats", "var_weights": "precision", "sampling_weights": "precision"}
 OFFSETS = {"offset": "shift", "exposure": "years"}
 # The ways in which an input enters without a mark. The first is the commonest.
 UNMARKED = {
@@ -177,15 +180,25 @@ def draw(seed):
 
     links = [link for link in registry.links() if registry.accepts(family, response, link=link)]
     link = choose("link", {None: 6 * len(links) + 1} | dict.fromkeys(links, 1))
-    weights = choose("weights", {(): 10, ("freq_weights",): 5, ("var_weights",): 4, tuple(WEIGHTS): 1})
+    weights = choose("weights", {(): 10, ("freq_weights",): 5, ("var_weights",): 4, ("freq_weights", "var_weights"): 1})
     offsets = choose("offsets", {(): 12, ("offset",): 4, ("exposure",): 4, tuple(OFFSETS): 1})
     container = choose("container", dict.fromkeys(CONTAINERS, 1) | {"pandas": 5, "polars": 2, "dask": 2})
 
-    covariances = dict.fromkeys(COVARIANCES, 1) | {"nonrobust": 9, "cluster": 4, "two-way": 2, "HAC": 2}
+    covariances = {name: 1 for name in COVARIANCES if name not in SURVEYS} | {
+        "nonrobust": 9,
+        "cluster": 4,
+        "two-way": 2,
+        "HAC": 2,
+    }
     if "freq_weights" in weights or container == "dask":
         del covariances["HAC"]
     if container == "dask":
         del covariances["two-way"]
+    covariance = choose("covariance", covariances)
+    terms = _terms(stream(seed, "terms"), family, response)
+    if "freq_weights" not in weights and container != "dask" and choose("is a survey", {False: 6, True: 1}):
+        covariance = choose("design", dict.fromkeys(SURVEYS, 1))
+        weights += ("sampling_weights",) * ("random" not in _marks(terms))
 
     hidden = choose("hidden", {"auto": 9, 0: 6, 1: 1, 3: 3, (3, 2): 1})
     has_units = hidden not in ("auto", 0)
@@ -198,7 +211,7 @@ def draw(seed):
         seed=seed,
         family=family,
         response=response,
-        terms=_terms(stream(seed, "terms"), family, response),
+        terms=terms,
         rows=choose("rows", {60: 2, 100: 4, 150: 4, 300: 1}),
         truth=choose("truth", dict.fromkeys(TRUTHS, 3) | {"null": 1}),
         flaws=tuple(map(str, flaws)),
@@ -213,7 +226,7 @@ def draw(seed):
         weights=accepted_columns(weights, WEIGHTS),
         offsets=accepted_columns(offsets, OFFSETS, link=link),
         has_entry=has_entry and registry.accepts(family, response, entry="entry"),
-        covariance=choose("covariance", covariances),
+        covariance=covariance,
         scale=if_accepted("scale", scale, None),
         container=container,
     )

@@ -287,11 +287,12 @@ def an_effect_is_its_contrast_and_its_curve(case):
 
 
 def _average_prediction(case, which, **values):
-    """Averages count frequency weights and trials, are per unit of exposure, and are those of a new group."""
+    """Averages count weights and trials, are per unit of exposure, and are those of a new group."""
     rows = case.used.assign(years=1.0, **values)
     if any(term.startswith("random(") for term in case.crossing.terms):
         rows["school"] = -1
     counts = rows.repeats if "freq_weights" in case.crossing.weights else np.ones(len(rows))
+    counts = rows.precision if "sampling_weights" in case.crossing.weights else counts
     has_times = any(not isinstance(each, str) for each in case.quantities)
     if "y2" in rows and case.fit.fittedvalues.ndim == 1 and not has_times:  # successes and failures
         counts = counts * (rows.y + rows.y2)

@@ -1,5 +1,6 @@
 """Invariants of what is built on a fit, and of the fit beside statsmodels'."""
 
+import pickle
 import warnings
 
 import numpy as np
@@ -8,7 +9,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from matplotlib import pyplot
 
-from nnstat import compare
+from nnstat import compare, pool
 from nnstat.sklearn import NeuralNetClassifier, NeuralNetRegressor
 
 from .case import by_output
@@ -33,6 +34,8 @@ def _statsmodels_fit(case):
     rows = case.used
     formula = crossing.formula.replace("linear(", "(")
     columns = {name: rows[case.options[name]].to_numpy(float) for name in (*crossing.weights, *crossing.offsets)}
+    if "sampling_weights" in columns:  # the estimates are those of frequencies
+        columns["freq_weights"] = columns.pop("sampling_weights")
     if crossing.family in GLM_FAMILIES:
         only_if(crossing.response != "yes/no" and rows.y.dtype.kind in "fi" and case.fit.fittedvalues.ndim == 1)
         model = smf.glm(formula, rows, family=GLM_FAMILIES[crossing.family](), **columns)
@@ -102,6 +105,18 @@ def compare_reports_the_fits(case):
     only_if(np.isfinite(losses).all())
     difference = losses["fit"] - losses["linear"]
     require_close(table.cv_diff["fit"], difference, "cv_diff is the losses' difference", unit=losses.abs().max())
+
+
+@invariant(0.1)
+def pooling_equal_imputations_gives_the_fit(case):
+    fit = case.fit
+    pooled = pool([fit, pickle.loads(pickle.dumps(fit))])
+    expected = case.answers["effects"][["effect", "se"]]
+    found = pooled.get_margeff().summary_frame()[["effect", "se"]]
+    require_close(found, expected, "pooling equal fits keeps the effects")
+    require_close(pooled.predict(case.new_rows), fit.predict(case.new_rows), "pooling equal fits keeps the predictions")
+    require_close(pooled.shape_tests(), case.answers["shape tests"], "pooling equal fits keeps the tests", SAME_FIT, 1)
+    require("imputations" in str(pooled.summary()), "the pooled summary names the imputations")
 
 
 @invariant(0.1)

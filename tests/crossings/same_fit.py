@@ -25,7 +25,7 @@ from .checks import (
     require_similar_fit,
 )
 from .data import RESPONSES, stream
-from .draw import COVARIANCES, WEIGHTS
+from .draw import COVARIANCES, SURVEYS, WEIGHTS
 from .registry import accepts
 
 
@@ -106,6 +106,7 @@ def frequency_weights_are_repeated_rows(case):
 @invariant(0.15)
 def rows_of_no_weight_are_absent(case):
     only_if(case.crossing.weights and case.crossing.covariance != "HAC")  # there a row also keeps its place in time
+    only_if(case.crossing.covariance not in SURVEYS)  # and there it is still among the sampled units
     extra = case.data.sample(7, random_state=0).set_axis(range(7))
     extra = extra.assign(x=3 * extra.x, **{WEIGHTS[case.crossing.weights[0]]: 0})
     other = case.varied(pd.concat([extra, case.data]))
@@ -114,8 +115,15 @@ def rows_of_no_weight_are_absent(case):
 
 @invariant(0.15)
 def incomplete_rows_are_absent(case):
-    only_if(case.crossing.missing == "drop")
+    only_if(case.crossing.missing == "drop" and case.crossing.covariance not in SURVEYS)  # surveys.md: a domain
     _require_same_case(case.varied(case.data[case.is_complete & case.data.y.notna()]), case, "gaps dropped by hand")
+
+
+@invariant(0.5)
+def sampling_weights_have_no_units(case):
+    only_if("sampling_weights" in case.crossing.weights)
+    other = Case(case.crossing, case.data, sampling_weights=1000 * case.data.precision)
+    _require_same_case(other, case, "sampling weights in other units")
 
 
 @invariant(0.3)
@@ -229,6 +237,7 @@ def use_t_is_followed_whenever_it_is_set(case):
 @invariant(0.08)
 def a_robust_covariance_leaves_the_fit_alone(case):
     only_if(case.crossing.covariance == "nonrobust" or case.is_plain)  # clusters may change what is chosen
+    only_if("sampling_weights" not in case.crossing.weights)
     names = ["HC0", "HC3"] + ["cluster"] * case.is_plain
     name = str(stream(case.crossing.seed, "other covariance").choice(names))
     keywords = {key: case.data[column] for key, column in COVARIANCES[name].get("cov_kwds", {}).items()}

@@ -10,6 +10,19 @@ glm <- function(...) {
   eval.parent(call)
 }
 
+options(survey.lonely.psu = "adjust")
+
+svyglm <- function(formula, design, family = gaussian) {
+  settings <- list(formula, design, family = family, control = glm.control(epsilon = 1e-14, maxit = 200))
+  do.call(survey::svyglm, c(settings, list(start = coef(do.call(survey::svyglm, settings)))))
+}
+
+# mice's table for the fits to each copy in `d`.
+pooled <- function(fitter) {
+  fits <- lapply(split(d, d$copy), fitter)
+  structure(list(first = fits[[1]], table = mice::pool(fits)$pooled), class = "pooled")
+}
+
 glm.nb <- function(...) MASS::glm.nb(..., control = glm.control(epsilon = 1e-12, maxit = 200))
 
 multinom <- function(...) {

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nnstat import NeuralNetResults
+from nnstat.pooling import PooledResults
 
 from .declaration import Analysis
 
@@ -25,6 +26,8 @@ def effect_figures(results: NeuralNetResults) -> Figures:
 
 
 def all_figures(analysis: Analysis, frame: pd.DataFrame, results: NeuralNetResults, has_inputs: bool) -> Figures:
+    if isinstance(results, PooledResults):
+        return _pooled_figures(results) | effect_figures(results)
     table = results.get_prediction(frame.iloc[predicted_rows(frame)], which=_predicted(analysis, frame)).summary_frame()
     figures = {
         "coefficients": _without_response(results.params),
@@ -37,6 +40,20 @@ def all_figures(analysis: Analysis, frame: pd.DataFrame, results: NeuralNetResul
         "variances": results.random_variances,
     }
     return figures | effect_figures(results) if has_inputs else figures
+
+
+def _pooled_figures(pooled: PooledResults) -> Figures:
+    """The parameters are each coefficient's degrees of freedom and fraction of missing information."""
+    parameters = {
+        f"{name}:{label}": value
+        for name in ("df", "fmi")
+        for label, value in _without_response(getattr(pooled, name)).items()
+    }
+    return {
+        "coefficients": _without_response(pooled.params),
+        "errors": _without_response(pooled.bse),
+        "parameters": parameters,
+    }
 
 
 def _predicted(analysis: Analysis, frame: pd.DataFrame) -> str | tuple[str, float]:

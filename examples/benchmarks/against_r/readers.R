@@ -10,7 +10,8 @@
 
 read_model <- function(fit, rows) UseMethod("read_model")
 
-linear_model <- function(fit, model_terms = terms(fit), coefficients = coef(fit), covariance = vcov(fit)) {
+linear_model <- function(fit, model_terms = terms(fit), coefficients = coef(fit), covariance = vcov(fit),
+                         has_likelihood = !inherits(fit, "mlm")) {
   right_side <- delete.response(model_terms)
   model_frame <- function(frame) {
     # A step beyond the boundary knots draws a warning from bs().
@@ -24,7 +25,7 @@ linear_model <- function(fit, model_terms = terms(fit), coefficients = coef(fit)
     design = function(frame) model.matrix(right_side, model_frame(frame)),
     offset = function(frame) model.offset(model_frame(frame)),
     inputs = all.vars(reformulate(c("1", labels(right_side)))),
-    log_likelihood = if (!inherits(fit, "mlm")) as.numeric(logLik(fit))
+    log_likelihood = if (has_likelihood) as.numeric(logLik(fit))
   )
 }
 
@@ -53,6 +54,24 @@ read_model.glm <- function(fit, rows) {
     model$log_likelihood <- NULL
   }
   model
+}
+
+survey_model <- function(fit) {
+  design <- fit$survey.design
+  c(linear_model(fit, has_likelihood = FALSE), list(counts = weights(design), frame = design$variables))
+}
+
+read_model.svyglm <- function(fit, rows) c(survey_model(fit), list(link = family(fit)))
+
+read_model.svycoxph <- function(fit, rows) c(survey_model(fit), list(predictions = list()))
+
+read_model.pooled <- function(fit, rows) {
+  table <- fit$table
+  model <- linear_model(fit$first, coefficients = setNames(table$estimate, table$term), covariance = diag(table$t))
+  dimnames(model$covariance) <- list(table$term, table$term)
+  model$parameters <- setNames(c(table$df, table$fmi), paste0(rep(c("df:", "fmi:"), each = nrow(table)), table$term))
+  model$predictions <- list()
+  modifyList(model, list(log_likelihood = NULL))
 }
 
 read_model.negbin <- function(fit, rows) {

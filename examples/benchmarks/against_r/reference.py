@@ -15,8 +15,10 @@ def read_reference() -> dict[str, Any]:
 
 def write_reference(reference: dict[str, Any]) -> None:
     """Keep the stored figures of analyses that were not run. Each has one line, so that a diff shows which changed."""
-    known = (read_reference()["analyses"] if PATH.exists() else {}) | reference["analyses"]
+    stored = read_reference() if PATH.exists() else {"versions": {}, "analyses": {}}
+    versions = stored["versions"] | reference["versions"]
+    known = stored["analyses"] | reference["analyses"]
     names = [analysis.name for analysis in ANALYSES if analysis.name in known]
     lines = [f"{json.dumps(name)}: {json.dumps(known[name])}" for name in names]
     analyses = ",\n".join(lines)
-    PATH.write_text(f'{{"versions": {json.dumps(reference["versions"])},\n"analyses": {{\n{analyses}\n}}}}\n', "utf-8")
+    PATH.write_text(f'{{"versions": {json.dumps(versions)},\n"analyses": {{\n{analyses}\n}}}}\n', "utf-8")

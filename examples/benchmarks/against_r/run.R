@@ -1,9 +1,12 @@
 # Fit each requested analysis, and write its figures. Usage: Rscript run.R requests.json figures.json
 
 PACKAGES <- c(
-  "MASS", "nnet", "ordinal", "pscl", "survival", "lme4", "mgcv", "glmmTMB", "sandwich", "statmod", "numDeriv"
+  "MASS", "nnet", "ordinal", "pscl", "survival", "lme4", "mgcv", "glmmTMB", "sandwich", "statmod", "numDeriv",
+  "survey"
 )
-for (package in c("splines", PACKAGES)) {
+# An analysis whose package is absent fails by itself, so that the others can be run without it.
+installed <- function(packages) intersect(packages, .packages(all.available = TRUE))
+for (package in installed(c("splines", PACKAGES))) {
   suppressMessages(suppressWarnings(library(package, character.only = TRUE)))
 }
 source("readers.R")
@@ -29,7 +32,9 @@ fitted_model <- function(request, rows) {
   }
   estimated <- names(model$coefficients)
   model$covariance <- model$covariance[estimated, estimated, drop = FALSE]
-  model$frame <- d[setdiff(seq_len(nrow(d)), na.action(fit)), ]
+  if (is.null(model$frame)) {
+    model$frame <- d[setdiff(seq_len(nrow(d)), na.action(fit)), ]
+  }
   model
 }
 
@@ -82,5 +87,6 @@ for (request in jsonlite::read_json(paths[1])) {
     }
   )
 }
-versions <- c(R = format(getRversion()), sapply(PACKAGES, packageDescription, fields = "Version", simplify = FALSE))
+versions <- sapply(installed(c(PACKAGES, "mice")), packageDescription, fields = "Version", simplify = FALSE)
+versions <- c(R = format(getRversion()), versions)
 jsonlite::write_json(list(versions = versions, analyses = analyses), paths[2], auto_unbox = TRUE, digits = I(11))

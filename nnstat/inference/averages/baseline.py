@@ -24,7 +24,7 @@ from nnstat.predictor.features import Features
 from nnstat.predictor.forward import times, unit_slopes
 
 _BATCH = 32  # sums whose seeds meet the features in one product
-_CENTRAL_STEP = 1e-5  # of a standardised input
+CENTRAL_STEP = 1e-5  # of a standardised input
 
 
 class Outputs(NamedTuple):
@@ -99,7 +99,7 @@ class Baseline:
         They are (q, k, 1), or (q, k, 1 + P) with the gradient by the weights, ancillary parameters and random effects.
         """
         found = []
-        waiting = ((len(changes[0].weights), self._sum(rows, changes, gradients)) for rows, changes in items)
+        waiting = ((changes[0].weights.shape[0], self._sum(rows, changes, gradients)) for rows, changes in items)
         while batch := list(islice(waiting, _BATCH)):
             if seeded := [each for _, each in batch if each.seeds is not None]:
                 rest = self._by_seeds(np.concatenate([each.seeds for each in seeded]))
@@ -110,8 +110,13 @@ class Baseline:
                 found.append(table.reshape(count, -1, table.shape[1]))
         return found
 
+    def values_at(self, rows: Integers, values: Floats) -> Floats:
+        """The readout (k, n) of each row, with some rows of x changed."""
+        one_at_a_time = Change(values, sparse.eye_array(self.x.shape[1], format="csr"))
+        return self.sums([(rows, [one_at_a_time])], gradients=False)[0][..., 0].T
+
     def _sum(self, rows: Integers, changes: Sequence[Change], gradients: bool) -> _Sum:
-        count = len(changes[0].weights) * self._seeds.shape[0]
+        count = changes[0].weights.shape[0] * self._seeds.shape[0]
         width = self.network.n_estimates + len(self.network.intercepts)
         total = _Sum(np.zeros(count), np.zeros((count, width if gradients else 0)))
         for change in changes:
@@ -239,7 +244,7 @@ class Baseline:
         direction = change.values * change.weights
         sides = []
         lengths = np.linalg.norm(direction, axis=0)
-        steps = _CENTRAL_STEP / np.where(lengths > 0, lengths, 1)
+        steps = CENTRAL_STEP / np.where(lengths > 0, lengths, 1)
         for step in (steps, -steps):
             self._scratch[rows] = self.x[rows] + step * direction
             sides.append(method(self.readout.on_rows(self._scratch))(self.outputs + step * tangent))

@@ -134,9 +134,7 @@ class Averager:
         if not asked:
             return []
         inputs = [Inputs.holding(each.names, population.design, network.scaling) for each in asked]
-        # A long factor that became a random term stands for fixed effects, and so each row keeps its level.
-        marked = [term.columns[0] for term in population.design.terms if term.kind.groups_rows and not term.automatic]
-        averaged = network.scaling.rows_of(marked)
+        averaged = averaged_rows(network, population)
         sums = _Sums(network, self.readout, population.scenario, list(zip(asked, inputs)), gradients, averaged)
         if population.pooled:
             return sums.at_average(population.data.sum(sums.of_inputs, sums.width), population.fair[:1])
@@ -168,7 +166,7 @@ class _Sums:
         x = self.network.scaling.standardise(rows.exog)
         x[self.averaged] = -1
         baseline = self._baseline(x, rows.offset)
-        weights, terms = zip(*(_weights_and_terms(*each, rows) for each in self.asked))
+        weights, terms = zip(*(weights_and_terms(*each, rows) for each in self.asked))
         found = self._evaluate(baseline, weights, terms)
         return tuple(part for sums, own in zip(found, weights) for part in (sums, own.sum()))
 
@@ -192,7 +190,7 @@ class _Sums:
         offset = np.zeros(len(rows)) if rows.offset is None else rows.offset
         found = [np.vstack([self.network.scaling.standardise(rows.exog), offset, 1 + 0 * offset]) @ sizes(rows)]
         for each in self.asked:
-            weights, terms = _weights_and_terms(*each, rows)
+            weights, terms = weights_and_terms(*each, rows)
             for change in chain.from_iterable(terms):
                 total = np.sum(change.values * weights, axis=1)
                 found.append(np.r_[total, np.sum(change.weights * weights), weights.sum()])
@@ -206,7 +204,7 @@ class _Sums:
         terms = [
             [
                 [change._replace(values=mean[:-1, None], weights=mean[-1]) for change, mean in zip(changes, means)]
-                for changes in _weights_and_terms(*each, example)[1]
+                for changes in weights_and_terms(*each, example)[1]
             ]
             for each in self.asked
         ]
@@ -222,9 +220,19 @@ class _Sums:
         return Baseline(self.network, self.readout, x, self.network.family.encode_offset(offset))
 
 
-def _weights_and_terms(
+def averaged_rows(network: Network, population: Population) -> Integers:
+    """The rows of x that hold the levels of the random terms over which averages are taken.
+
+    A long factor that became a random term stands for fixed effects, and so each row keeps its level.
+    """
+    marked = [term.columns[0] for term in population.design.terms if term.kind.groups_rows and not term.automatic]
+    return network.scaling.rows_of(marked)
+
+
+def weights_and_terms(
     counterfactual: Counterfactual, inputs: Inputs, rows: Observations
 ) -> tuple[Floats, Iterator[list[Change]]]:
+    """The weight of each row, which is 0 where a changed variable is missing, and the terms of each average."""
     weights = sizes(rows)
     columns = {name: rows.columns[name] for name in (*inputs.design.variables, *counterfactual.names)}
     for name in counterfactual.names:

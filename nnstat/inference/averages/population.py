@@ -85,6 +85,8 @@ class Population:
         A random subsample in memory: the first distinct rows of `order`, with their variables.
     pooled
         Whether the rows are replaced by their average.
+    grouping
+        What gives a sample's rows the codes of the groups of `by`, if there are any.
     """
 
     scenario: Scenario
@@ -96,6 +98,7 @@ class Population:
     data: Data[Observations]
     fair: Observations
     pooled: bool = False
+    grouping: Callable[[Sample], Integers] | None = None
 
     @classmethod
     def of(cls, design: Design, sample: Sample, known: Observations, order: RowOrder, source: Source) -> "Population":
@@ -138,6 +141,11 @@ class Population:
         """At most this many of the members, chosen without regard to the order of the rows."""
         rows = self.fair_members[:size]
         return replace(self, data=rows, fair=rows)
+
+    def like(self, other: "Population") -> "Population":
+        """These rows, grouped and set as those of a population on another copy of the data."""
+        grouped = self if other.grouping is None else self._grouped(other.grouping)
+        return replace(grouped, scenario=replace(other.scenario, design=self.design), pooled=other.pooled)
 
     def variable(self, name: str) -> Variable:
         """The variable of this name."""
@@ -277,15 +285,18 @@ class Population:
         elif self.sample.partitions is not None:  # the pilot may lack a small group
             values = self.sample.partitions.fold(partial(_distinct, by), _united, None)
         groups = pd.factorize(values, sort=True)[1]
-        carried = partial(_carried, self.design, partial(_group_codes, by, groups, edges))
-        distinct = self.order.distinct(replace(self.known, columns=carried(self.sample)))
-        fair = distinct.head(_FAIR_ROWS)
-        is_whole = self.data is self.fair and len(fair) == len(distinct.order)
-        grouped = replace(self, fair=fair, data=fair if is_whole else self.source(carried))
+        grouped = self._grouped(partial(_group_codes, by, groups, edges))
         if is_time:
             shown = self.variable(by).shown
             groups = shown(groups) if edges is None else pd.IntervalIndex.from_breaks(shown(edges))[groups.codes]
         return [((group,), replace(grouped, scenario=Scenario(self.design, code))) for code, group in enumerate(groups)]
+
+    def _grouped(self, grouping: Callable[[Sample], Integers]) -> "Population":
+        carried = partial(_carried, self.design, grouping)
+        distinct = self.order.distinct(replace(self.known, columns=carried(self.sample)))
+        fair = distinct.head(_FAIR_ROWS)
+        is_whole = self.data is self.fair and len(fair) == len(distinct.order)
+        return replace(self, fair=fair, data=fair if is_whole else self.source(carried), grouping=grouping)
 
 
 def _carried(design: Design, grouping: Callable[[Sample], Integers] | None, sample: Sample) -> dict[Any, Any]:

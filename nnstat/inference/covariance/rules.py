@@ -77,7 +77,7 @@ class InferenceRules:
             predictor.hidden or predictor.random or family.is_canonical
         )
         is_least_squares = family.is_quadratic and not dependence.is_robust and isinstance(dispersion, str)
-        has_few_parts = bool(dependence.n_clusters) and not is_linear_model
+        has_few_parts = dependence.is_design_based or bool(dependence.n_clusters) and not is_linear_model
         is_mixed = bool(predictor.random) and not dependence.is_robust
         return cls(
             dependence,

@@ -1,0 +1,60 @@
+"""The summary of fits to imputed copies."""
+
+import numpy as np
+import pandas as pd
+
+from nnstat._util.blocks import computing
+from nnstat.inference.covariance.delta import critical_value, two_sided
+from nnstat.pooling.analysis import PooledAnalysis
+from nnstat.pooling.rubin import PooledEstimates
+from nnstat.report.tables import NeuralNetSummary, Table, estimate_headings
+
+
+@computing()
+def summarise(analysis: PooledAnalysis, alpha: float) -> NeuralNetSummary:
+    """The model, the coefficients of a linear one, and each variable's effect and tests."""
+    critical_value(alpha, np.inf)  # refuses a bad alpha before the slow part
+    family = analysis.family
+    dependence = analysis.rules.dependence
+    count = len(analysis.analyses)
+    facts = {
+        "Dep. Variable": ", ".join(map(str, family.responses)),
+        "Family": family.label.replace("_", " "),
+        "Link": family.link_name,
+        "Covariance Type": dependence.label,
+        "No. Observations": analysis.nobs,
+        "Imputations": count,
+        **dependence.facts,
+    }
+    tables = [Table.of_pairs(facts, "Pooled Neural Net Regression Results")]
+    tests = analysis.term_tests().table[["pvalue"]].set_axis(["matters"], axis=1)
+    if analysis.rules.debias:
+        tests = tests.join(analysis.shape_table().dropna(axis=1, how="all"))
+    else:
+        frame = _frame("coef", analysis.coefficients, analysis.params.index, alpha)
+        tables.append(Table.of_frame(frame, "Coefficients"))
+    effects = analysis.effects()
+    assert isinstance(effects.estimates, PooledEstimates)
+    if len(effects.index):
+        title = f"Average effects on {family.mean_label} {effects.note}".strip()
+        tables.append(Table.of_frame(_frame("effect", effects.estimates, effects.index, alpha), title))
+        tables.append(Table.of_frame(tests, "p-values of each variable"))
+    notes = [
+        f"Estimates are pooled over {count} imputations by Rubin's rules. fmi is the fraction of missing information.",
+        dependence.note,
+    ]
+    # The rule of White, Royston and Wood (2011).
+    if (needed := np.floor(100 * np.nanmax(effects.estimates.fmi, initial=0))) > count:
+        notes.append(f"For errors and p-values that other imputations would repeat, use about {needed:.0f} of them.")
+    if unreliable := sum(each.fit.separated or not each.fit.converged for each in analysis.analyses):
+        notes.append(f"{unreliable} of the fits did not converge or have infinite weights, so these are not reliable.")
+    return NeuralNetSummary(tables, [note for note in notes if note])
+
+
+def _frame(name: str, estimates: PooledEstimates, index: pd.Index, alpha: float) -> pd.DataFrame:
+    values = estimates.values
+    errors = estimates.errors
+    margin = critical_value(alpha, estimates.df) * errors
+    error, _, pvalue, lower, upper = estimate_headings(alpha, 1)
+    columns = {name: values, error: errors, pvalue: two_sided(values / errors, estimates.df)}
+    return pd.DataFrame(columns | {lower: values - margin, upper: values + margin, "fmi": estimates.fmi}, index)
