@@ -10,7 +10,7 @@ Integers = NDArray[Any]
 Flags = NDArray[Any]
 
 TIE_DECIMALS = 7  # statistics that agree this far are ties, so that rounding never decides an order
-_ROUNDING = 1e-12
+ROUNDING = 1e-12  # of a number near 1, after sums over many rows
 _FENCE = 100
 
 
@@ -57,7 +57,7 @@ def winsorised(values: Floats, weights: Floats) -> Floats:
     if np.convolve(np.bincount(bins, weights), [1, 1]).max() < 0.8 * weights.sum():  # which spares a sort
         return values
     low, high = weighted_quantiles(values, weights, [0.1, 0.9])
-    if high - low <= _ROUNDING * min(np.ptp(values), 1):  # most share a value, as in a factor with a rare level
+    if high - low <= ROUNDING * min(np.ptp(values), 1):  # most share a value, as in a factor with a rare level
         return values
     reach = _FENCE * (high - low)
     others = values[(values >= low - reach) & (values <= high + reach)]

@@ -245,3 +245,23 @@ def test_a_heap_has_the_slope_that_the_data_show(fit, plots):
     assert effects.margeff["pay"] == pytest.approx(0.3, abs=0.08) and (effects.margeff_se < 0.06).all()
     secants = np.gradient(curve, curve.index)[np.searchsorted(curve.index, data.mix)]
     assert effects.margeff["mix"] == pytest.approx(secants.mean(), rel=0.02)
+
+
+def test_one_more_does_not_hang_on_a_rare_value():
+    rng = np.random.default_rng(0)
+    months = np.r_[1, 1, np.where(rng.random(598) < 0.8, 0, rng.integers(4, 9, 598))]
+    y = np.minimum(months, 6) / 2 + rng.normal(size=600) + 5 * (months == 1)
+    result = formula("y ~ curve(months)", {"months": months, "y": y}).fit()
+    assert result.get_margeff().margeff["months"] == pytest.approx(0.45, abs=0.1)
+
+
+def test_networks_do_not_read_the_fixed_effects_of_clusters():
+    rng, unit = np.random.default_rng(4), np.arange(320) // 8
+    level = rng.normal(size=(40, 1))
+    x = level + 0.3 * rng.normal(size=(40, 8)).cumsum(axis=1)
+    y = x + level + 0.3 * rng.normal(size=(40, 8)).cumsum(axis=1)
+    data = pd.DataFrame({"x": x.ravel(), "y": (y + 0.3 * x * np.sin(np.arange(8))).ravel(), "unit": unit})
+    data["t"] = np.arange(320) % 8
+    result = formula("y ~ x + C(unit) + t", data).fit(cov_type="cluster", cov_kwds={"groups": "unit"})
+    shifts = result.predict(data.assign(unit=0)) - result.predict(data.assign(unit=1))
+    assert result.hidden and np.ptp(shifts) < 1e-8

@@ -95,7 +95,7 @@ def effect_counterfactual(
         return counterfactuals.central_difference(name)
     if is_nonlinear and steps.has_slope and len((observed := population.observed(name))[0]) > 1:
         if steps.is_whole and windows.is_count(observed[0]):
-            return counterfactuals.secants(name, windows.to_next(observed[0]), steps.span, relative)
+            return counterfactuals.secants(name, windows.upwards(*observed), steps.span, relative)
         if not steps.has_steps and (masses := windows.around_masses(*observed, population.fair.nobs)):
             return counterfactuals.secants(name, masses, steps.span, relative)
     return counterfactuals.slope(name, steps.span, relative)

@@ -1,20 +1,18 @@
-"""The ranges over which a flexible fit's slope is measured, at values that many rows share.
+"""The secants that stand for a flexible fit's slope at values that many rows share.
 
-A fit may bend freely between observed values, so the data say nothing of its derivative at a whole number, a dose, or
-a heap such as zero earnings. They do show the secant to other observed values.
+A fit may curve freely between observed values, so the data say nothing of its derivative at a whole number, a dose, or
+a point mass such as zero earnings. They do show the secant to another observed value, if enough rows lie near that one.
+So a secant passes over a third as many rows as its own value holds, or a third of all on that side if those are fewer.
+Among values that are about equally common it ends at the next, and it never hangs on a rare neighbour of a common one.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from nnstat._util.arrays import Floats
+from nnstat._util.arrays import ROUNDING, Floats
 
-_MOST_STEPS = 100  # over a longer range, one more is as fine as a derivative
-# Of a heap.
-_LEAST_SHARE = 0.01
-_LEAST_ROWS = 3
-_FARTHEST = 0.5  # standard deviations
+_MOST_STEPS = 100  # a step of a hundredth, of the range or of the rows, is as fine as a derivative
 
 
 class Windows(NamedTuple):
@@ -29,9 +27,9 @@ class Windows(NamedTuple):
         """The lower and upper end for each of some values."""
         places = np.minimum(np.searchsorted(self.values, values), len(self.values) - 1)
         is_listed = self.values[places] == values
-        return np.where(is_listed, self.lower[places], values), np.where(
-            is_listed, self.upper[places], values + self.otherwise
-        )
+        lower = np.where(is_listed, self.lower[places], values)
+        upper = np.where(is_listed, self.upper[places], values + self.otherwise)
+        return lower, upper
 
 
 def is_count(values: Floats) -> bool:
@@ -39,22 +37,23 @@ def is_count(values: Floats) -> bool:
     return bool(values[-1] - values[0] <= _MOST_STEPS)
 
 
-def to_next(values: Floats) -> Windows:
-    """From each of some whole numbers to the next that is observed, and to the greatest from the one before."""
-    return Windows(values, np.append(values[:-1], values[-2]), np.append(values[1:], values[-1]), 1.0)
+def upwards(values: Floats, cdf: Floats) -> Windows:
+    """From each of some whole numbers up, and to the greatest from below, given their distribution function."""
+    lower, upper = _neighbours(values, cdf)
+    return Windows(values, np.append(values[:-1], lower[-1]), upper, 1.0)
 
 
-def around_masses(values: Floats, below: Floats, nobs: float) -> Windows | None:
-    """From each heap to as many rows on either side as it holds, given the share at or below each value.
+def around_masses(values: Floats, cdf: Floats, nobs: float) -> Windows | None:
+    """Across each point mass, which is a value of at least three rows; None if there is none."""
+    is_mass = np.diff(cdf, prepend=0) >= max(1 / _MOST_STEPS, 3 / nobs) - ROUNDING
+    lower, upper = _neighbours(values, cdf)
+    return Windows(values[is_mass], lower[is_mass], upper[is_mass], 0.0) if is_mass.any() else None
 
-    A window reaches the neighbouring values, and beyond those no further than keeps the secant near the slope.
-    """
-    shares = np.diff(below, prepend=0)
-    masses = np.flatnonzero(shares >= max(_LEAST_SHARE, _LEAST_ROWS / nobs) - 1e-12)
-    reach = _FARTHEST * np.sqrt((values - values @ shares) ** 2 @ shares)
-    lower = np.searchsorted(below, (below - 2 * shares)[masses] + 1e-9)
-    upper = np.searchsorted(below, (below + shares)[masses] - 1e-9)
-    lower = np.maximum(lower, np.searchsorted(values, values[masses] - reach))
-    upper = np.minimum(upper, np.searchsorted(values, values[masses] + reach) - 1)
-    ends = np.clip([np.minimum(lower, masses - 1), np.maximum(upper, masses + 1)], 0, len(values) - 1)
-    return Windows(values[masses], values[ends[0]], values[ends[1]], 0.0) if len(masses) else None
+
+def _neighbours(values: Floats, cdf: Floats) -> tuple[Floats, Floats]:
+    """Where each value's secants end, below it and above. The least and the greatest end at themselves."""
+    masses = np.diff(cdf, prepend=0)
+    below = cdf - masses
+    lower = np.searchsorted(cdf, below - np.minimum(masses, below) / 3 + ROUNDING)
+    upper = np.searchsorted(cdf, cdf + np.minimum(masses, 1 - cdf) / 3 - ROUNDING)
+    return values[lower], values[upper]

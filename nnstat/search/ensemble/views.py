@@ -10,7 +10,8 @@ raw       the inputs                                      the trends of long tai
 tamed     the tamed inputs                                the trends of long tails
 ========  ==============================================  =========================
 
-A factor with many levels enters by its fitted effect. Marked terms are always left to the additive model.
+A factor with many levels enters by its fitted effect. Marked terms are always left to the additive model, and so are
+the fixed effects of clusters: a network that read them would fit each cluster's path, which was declared to be noise.
 """
 
 from dataclasses import replace
@@ -20,7 +21,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from nnstat._util.arrays import Flags, Floats, Integers, orientation
+from nnstat._util.arrays import Flags, Floats, Integers, is_nested, orientation
 from nnstat._util.effort import SMALL_SAMPLE
 from nnstat.predictor.curve_basis import spaced_units
 from nnstat.predictor.features import Columns, Curves, Features, Mixtures, Stacked
@@ -47,6 +48,7 @@ class Views:
         self._x = sample.x
         self._weights = sample.weights / sample.weights.sum()
         self._groups = self._plan.predictor.components[0].features.groups
+        self._is_fixed = self._fixed_effects(None if self._plan.lags else sample.clusters)
         rows = np.array(numbers(self._x, self._plan), int)
         kurtosis = (self._x[rows] ** 2) ** 2 @ self._weights
         self._is_number = self._flags(rows[np.argsort(-kurtosis, kind="stable")[:_MOST_TAMED]])
@@ -54,7 +56,7 @@ class Views:
 
     def features(self, view: View, read: Integers | None = None) -> Features:
         """The inputs of a member's first layer: from every term, or from those of some rows of x."""
-        is_read = np.isin(self._groups, self._groups if read is None else self._groups[read - 1])
+        is_read = np.isin(self._groups, self._groups if read is None else self._groups[read - 1]) & ~self._is_fixed
         is_tamed = is_read & (self._is_long if view == "residual" else self._is_number) & (view != "raw")
         is_wide = is_read & wide_factors(self._plan) & (view != "raw")
         has_curve = is_read & self._flags(self._terms.curved_rows) & (view == "residual")
@@ -76,7 +78,7 @@ class Views:
         if view == "residual":
             return total.params
         linear, marked, curves = self._terms
-        trends = linear._replace(layers=[self._trends])
+        trends = linear._replace(layers=[np.where(self._is_fixed[:, None], linear.layers[0], self._trends)])
         parts = AdditiveTerms(trends, marked, curves._replace(layers=[0 * curves.layers[0]])).parts
         return total._replace(bias=0 * total.bias, parts=parts).params
 
@@ -96,6 +98,17 @@ class Views:
         fitted = moments @ linear.layers[0] + weighted @ (bends.T @ curved.layers[0])
         most = np.abs(np.linalg.solve(moments + RIDGE * np.eye(len(inputs)), fitted)) * self._is_long[:, None]
         return np.clip(linear.layers[0], -most, most)
+
+    def _fixed_effects(self, clusters: Integers | None) -> Flags:
+        """The inputs of the wide factors whose levels each lie within one cluster, unless there are no others."""
+        is_fixed = np.zeros(len(self._groups), bool)
+        if clusters is None:
+            return is_fixed
+        for group in np.unique(self._groups[wide_factors(self._plan)]):
+            is_own = self._groups == group
+            levels = np.unique(self._x[1 + np.flatnonzero(is_own)], axis=1, return_inverse=True)[1]
+            is_fixed[is_own] = is_nested(levels.ravel(), clusters)
+        return is_fixed & ~is_fixed.all()
 
     def _flags(self, rows: Integers) -> Flags:
         return np.isin(1 + np.arange(len(self._groups)), rows)
