@@ -35,11 +35,14 @@ from nnstat.inference.distribution import Distribution
 from nnstat.inference.effects import MarginalEffects
 from nnstat.inference.hypotheses import wald
 from nnstat.inference.hypotheses.overall import likelihood_ratio_pvalue
+from nnstat.inference.hypotheses.proportional_hazards import proportional_hazards_test
 from nnstat.inference.influence import Influence
 from nnstat.inference.prediction import Prediction
 from nnstat.report.equation import equation
 from nnstat.report.summary import describe, summarise, summarise_in_frames
 from nnstat.report.tables import FrameSummary, NeuralNetSummary
+from nnstat.validation.held_out import validate
+from nnstat.validation.result import Validation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -540,6 +543,26 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         return self.analysis.linearity_test()
 
     @computing()
+    def proportional_hazards_test(self) -> pd.DataFrame:
+        """Test whether each variable's effect on the hazard changes with time: a score test, as R's ``cox.zph`` is.
+
+        The hypothesis keeps the fit's curves and interactions, and holds them constant over time. The alternative
+        lets one variable's slope drift with the rank of the time. It follows `cov_type`.
+
+        Returns
+        -------
+        DataFrame
+            statistic (a chi-square), pvalue and df_constraint, by variable and then for all inputs together; with
+            competing risks, for each cause. Under a robust covariance the statistic is an F, with df_denom.
+        """
+        analysis = self.analysis
+        rows = analysis.data.whole("proportional_hazards_test")
+        names = analysis.population.names
+        return proportional_hazards_test(
+            analysis.network, analysis.design, names, rows, analysis.settings.dependence, analysis.edf
+        )
+
+    @computing()
     def variance_shares(self) -> pd.DataFrame:
         """Where the fit comes from: each variable's straight, curved and interacting share of its variation.
 
@@ -569,6 +592,43 @@ class NeuralNetResults(GenericLikelihoodModelResults):
             Its get_prediction, get_margeff and partial_dependence give percentile intervals.
         """
         return bootstrap(self.analysis, nrep, random_state, n_jobs, disp)
+
+    def validate(
+        self,
+        data: Any = None,
+        cv: Any = 10,
+        at: float | None = None,
+        *,
+        groups: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        disp: bool | None = None,
+    ) -> Validation:
+        """Measure discrimination and calibration on rows that the fit has not seen, beside the linear model's.
+
+        Parameters
+        ----------
+        data : DataFrame, polars DataFrame or dict, optional
+            New rows, with the response and any columns that the model's options named. By default the model's own
+            rows are cross-validated.
+        cv : int, column name, array_like or scikit-learn splitter
+            The folds, as for `nnstat.compare`. Each repeats the whole search. It is not used with `data`.
+        at : float, optional
+            For survival times, when probabilities are judged. By default at the median time of the events.
+        groups : column name, Series or array_like, optional
+            Rows that the folds and the intervals keep together. For folds, the default is the fit's clusters.
+        random_state : int or numpy.random.Generator
+        n_jobs : int, optional
+            As in joblib. The results do not depend on it.
+        disp : bool, optional
+            Whether to show a progress bar.
+
+        Returns
+        -------
+        nnstat.validation.result.Validation
+            With metrics, conf_int, summary and plot.
+        """
+        return validate(self.analysis, data, cv, at, groups, random_state, n_jobs, disp)
 
     def get_robustcov_results(self, cov_type: str = "HC1", use_t: bool | None = None, **cov_kwds: Any) -> Self:
         """The same fit under another covariance, with the keywords of `cov_kwds`.
@@ -801,7 +861,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         return _plots().plot_margeff(self, variables, by, **options)
 
     def plot_survival(self, variable: str | None = None, by: Any = None, **options: Any) -> "Figure":
-        """Draw survival curves. `nnstat.report.plots.plot_survival` lists the options."""
+        """Draw survival or incidence curves. `nnstat.report.plots.plot_survival` lists the options."""
         return _plots().plot_survival(self._local, variable, by, **options)
 
     def plot_network(self, **options: Any) -> "Figure":

@@ -172,6 +172,8 @@ class NeuralNetRegressor(MultiOutputMixin, RegressorMixin, _NeuralNet):
         if not self.results_.analysis.family.is_censored:
             return super().score(X, y, sample_weight)
         time, event = np.asarray(y, float).T
+        if not np.isin(event, [0, 1]).all() or getattr(self.family, "censored", None) not in (None, 0):
+            raise ValueError("score needs events that are 1 where they were seen, and 0 where the time is censored.")
         distribution = self.results_.get_distribution(self._inputs(X, reset=False))
         return float(
             np.average(np.where(event > 0, distribution.logpdf(time), distribution.logsf(time)), weights=sample_weight)

@@ -20,7 +20,7 @@ from statsmodels.othermod.betareg import BetaModel
 from statsmodels.tools.sm_exceptions import ValueWarning
 
 from nnstat import NeuralNetRegression, compare
-from nnstat.comparison.folds import draw_folds
+from nnstat.validation.folds import draw_folds
 
 N = 160
 LOG = sm.families.links.Log()

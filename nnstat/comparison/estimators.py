@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from nnstat._util.arrays import Floats
-from nnstat.comparison.entries import Entry, Job
-from nnstat.comparison.folds import Fold
+from nnstat.validation.entries import Entry, Job
+from nnstat.validation.folds import Fold
 
 _MOST_DUMMIES = 2000
 

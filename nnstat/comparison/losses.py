@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import xlogy
 
 from nnstat._util.arrays import Floats
-from nnstat.comparison.entries import Entry
 from nnstat.families import Family
+from nnstat.validation.entries import Entry
 
 Loss = Callable[[Floats, Floats], Floats]
 

@@ -14,7 +14,6 @@ import patsy
 
 from nnstat import design as door
 from nnstat._util.arrays import Floats
-from nnstat.comparison.entries import Entry
 from nnstat.comparison.twins import TWINS, Twin, Unmatched
 from nnstat.core.analysis import Analysis
 from nnstat.core.options import FitOptions, ModelOptions
@@ -22,6 +21,7 @@ from nnstat.core.specification import Specification
 from nnstat.design import Design, Sample
 from nnstat.design.frames.tables import RowIndex, named_table, unlabelled
 from nnstat.inference.covariance.dependence import Clustered, Dependence, Independent, Serial
+from nnstat.validation.entries import Entry
 
 _LINEAR = ModelOptions(hidden=(), penalty=0.0, scale_responses=True, skip=False)
 

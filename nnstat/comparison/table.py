@@ -10,15 +10,14 @@ from statsmodels.tools.sm_exceptions import ValueWarning
 
 from nnstat._util.arrays import Floats, Integers
 from nnstat._util.parallel import generator, run_jobs
-from nnstat.comparison.entries import Entry, in_order, matched
 from nnstat.comparison.estimators import Estimator, is_estimator
-from nnstat.comparison.folds import Fold, draw_folds, given_folds, keep_every_class, splitter_folds
 from nnstat.comparison.losses import Loss, choose_loss
 from nnstat.comparison.peers import peer_entry
-from nnstat.core.options import whole_number
 from nnstat.inference.covariance.dependence import Survey
-from nnstat.inference.covariance.dependence.clustered import common_groups
 from nnstat.results import NeuralNetResults
+from nnstat.validation.entries import Entry, in_order, matched
+from nnstat.validation.folds import Fold
+from nnstat.validation.splits import split
 
 
 def compare(
@@ -81,14 +80,7 @@ def compare(
     name, function = choose_loss(loss, entries[0], len(everyone) > len(entries))
     if function is not None:
         function(entries[0].observed, entries[0].observed)  # a loss of the wrong shape fails before the refits
-    has_groups = groups is not None
-    groups = _codes(groups, "groups", entries) if has_groups else common_groups([entry.dependence for entry in entries])
-    surveys = [entry.dependence for entry in entries if isinstance(entry.dependence, Survey) and not has_groups]
-    survey = next(iter(surveys), None)
-    folds = _folds(cv, entries, groups, survey.fold_strata() if survey else None, generator(random_state))
-    if not has_groups:
-        for entry in entries:
-            entry.dependence.check_folds([fold.rows for fold in folds], entry.data.counts, entry.name)
+    folds, groups, survey = split(entries, cv, groups, generator(random_state))
     losses = _held_out_losses(everyone, entries[0], folds, function, n_jobs, disp)
     table = table.reindex(pd.Index(list(models), tupleize_cols=False)).assign(nobs=fits[0].nobs)
     data = entries[0].data  # a row's distribution has allowed for its weight and its trials
@@ -121,47 +113,6 @@ def _entries(models: Mapping[Any, Any], has_folds: bool) -> list[Entry]:
     labelled = next((entry for entry in entries if entry.sample.rows.indexed), entries[0])
     entries = [in_order(entry, labelled) for entry in entries]
     return [matched(entry, entries[0]) for entry in entries]
-
-
-def _codes(values: Any, option: str, entries: list[Entry]) -> Integers:
-    """Codes for a column, Series or array, from the first model that can match it to its rows."""
-    errors = []
-    for entry in entries:
-        try:
-            return pd.factorize(entry.sample.align(values, option))[0]
-        except ValueError as error:
-            errors.append(error)
-    raise errors[0]
-
-
-def _folds(
-    cv: Any, entries: list[Entry], groups: Integers | None, strata: Integers | None, rng: np.random.Generator
-) -> list[Fold]:
-    counts = entries[0].data.counts
-    classes = next((entry.codes for entry in entries if entry.codes is not None), None)
-    if hasattr(cv, "get_n_splits"):
-        y = entries[0].observed[0] if classes is None else classes
-        folds = splitter_folds(cv, entries[0].data.exog, y, counts, groups)
-    elif isinstance(cv, str) or np.ndim(cv):
-        labels = _codes(cv, "cv", entries)
-        folds = given_folds(labels, counts)
-        if len(folds) < 2:
-            raise ValueError("cv must name at least two folds.")
-        if groups is not None and pd.Series(labels).groupby(groups).nunique().max() > 1:
-            raise ValueError("cv puts the rows of one group or cluster in different folds. Keep each in one.")
-    else:
-        kinds = [codes for codes in (strata, classes) if codes is not None]
-        balanced = np.unique(np.transpose(kinds), axis=0, return_inverse=True)[1].ravel() if kinds else None
-        folds = draw_folds(whole_number(cv, "cv", 2), counts, balanced, groups, rng)
-    if classes is None:
-        return folds
-    kept = keep_every_class(folds, counts, classes, groups)
-    if not kept:
-        raise ValueError("Each fold of cv holds the whole of a class, which the other folds cannot predict.")
-    if unscored := sum(fold.counts.sum() for fold in folds) - sum(fold.counts.sum() for fold in kept):
-        message = f"Some class lies wholly in one fold, so cv never scores {unscored:g} of the rows."
-        warnings.warn(message, ValueWarning, 3)
-    return kept
 
 
 def _held_out_losses(

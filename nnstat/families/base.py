@@ -315,11 +315,6 @@ class Family(ABC):
         """The least and the greatest `ancillary`."""
         return -np.inf, np.inf
 
-    @property
-    def extras(self) -> Floats:
-        """`ancillary`."""
-        return self.ancillary
-
     def with_ancillary(self, ancillary: Floats) -> Self:
         """The family at other ancillary parameters."""
         return replace(self, ancillary=ancillary)

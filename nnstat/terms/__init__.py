@@ -5,6 +5,7 @@ from nnstat.terms.curve_by_level import CurveByLevel
 from nnstat.terms.kind import Kind
 from nnstat.terms.linear import Linear
 from nnstat.terms.random import Random, RandomSlope
+from nnstat.terms.strata import Stratum
 from nnstat.terms.surface import Surface
 from nnstat.terms.unmarked import Unmarked
 
@@ -16,6 +17,7 @@ KINDS: dict[str, type[Kind]] = {
     "surface": Surface,
     "random slope": RandomSlope,
     "random": Random,
+    "strata": Stratum,
 }
 # What each mark means with one argument.
 MARKS = {kind.mark: kind for kind in KINDS.values() if kind.mark and not kind.arguments}

@@ -41,6 +41,7 @@ def covariates(rng, rows):
             "precision": rng.uniform(0.5, 2, rows),
             "shift": rng.uniform(0, 0.4, rows),
             "years": rng.uniform(0.6, 1.8, rows),
+            "ward": np.digitize(correlated(), [-0.5, 0.3]),
         }
     )
 
@@ -65,6 +66,7 @@ class Response:
     left_side: str = "y"
     has_units: bool = False
     is_whole: bool = False
+    censored: str | None = None
 
 
 def _counts(signal, noise, rng):
@@ -91,6 +93,11 @@ def _lifetimes(signal, noise, rng):
     death = np.exp(1 - 0.7 * signal + noise)
     censoring = rng.uniform(1, 15, len(signal))
     return np.minimum(death, censoring), (death <= censoring).astype(int)
+
+
+def _competing_risks(signal, noise, rng):
+    time, is_seen = _lifetimes(signal, noise, rng)
+    return time, np.where(is_seen, np.where(rng.random(len(signal)) < expit(signal), "relapse", "death"), "none")
 
 
 def _amounts(signal, noise, rng):
@@ -121,6 +128,7 @@ RESPONSES = {
     "classes": Response(_classes),
     "grades": Response(_grades),
     "time and event": Response(_lifetimes, "y + y2", has_units=True),
+    "time and cause": Response(_competing_risks, "y + y2", has_units=True, censored="none"),
     "two responses": Response(_pair, "y + y2", has_units=True),
 }
 

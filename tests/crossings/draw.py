@@ -57,6 +57,7 @@ class Crossing:
     weights: tuple = ()
     offsets: tuple = ()
     has_entry: bool = False
+    has_strata: bool = False
     covariance: str = "nonrobust"
     scale: object = None
     container: str = "pandas"
@@ -89,6 +90,10 @@ class Crossing:
         options |= {name: OFFSETS[name] for name in self.offsets}
         if self.has_entry:
             options["entry"] = "entry"
+        if self.has_strata:
+            options["strata"] = "ward"
+        if censored := RESPONSES[self.response].censored:
+            options["censored"] = censored
         return {"family": self.family} | options
 
     @property
@@ -206,7 +211,7 @@ def draw(seed):
     variance = if_accepted("variance", variance, "auto")
     scale = None if variance.startswith("~") else choose("scale", {None: 17, "X2": 1, "dev": 1, 1.5: 1})
     flaws = stream(seed, "flaws").choice(FLAWS, choose("number of flaws", {0: 11, 1: 7, 2: 2}), replace=False)
-    has_entry = response == "time and event" and choose("entry", {False: 3, True: 2})
+    has_entry = response.startswith("time and") and choose("entry", {False: 3, True: 2})
     return Crossing(
         seed=seed,
         family=family,
@@ -226,6 +231,7 @@ def draw(seed):
         weights=accepted_columns(weights, WEIGHTS),
         offsets=accepted_columns(offsets, OFFSETS, link=link),
         has_entry=has_entry and registry.accepts(family, response, entry="entry"),
+        has_strata=choose("strata", {False: 1, True: 1}) and registry.accepts(family, response, strata="ward"),
         covariance=covariance,
         scale=if_accepted("scale", scale, None),
         container=container,

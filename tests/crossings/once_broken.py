@@ -6,6 +6,10 @@ They are records and not seeds, since what a seed draws changes when a family or
 from .draw import Crossing
 
 ONCE_BROKEN = {
+    "a network of a given size read the strata": (
+        "predictions_agree",
+        Crossing(1, "survival", "time and event", rows=60, hidden=1, has_strata=True),
+    ),
     "score beside random intercepts": (
         "the_model_has_the_fits_likelihood",
         Crossing(81, "poisson", "count", ("random(school)",), hidden=0),

@@ -187,7 +187,7 @@ def chances_are_chances(case):
     rows = case.new_rows
     variable = _pick(case, "curve", [name for name in case.crossing.variables if name != "school"] or ["school"])
     classes = _classes(case)
-    chances = [which for which in case.quantities if str(which).startswith(("prob", "('survival'"))]
+    chances = [which for which in case.quantities if str(which).startswith(("prob", "('survival'", "('incidence'"))]
     if classes or case.crossing.response == "yes/no":
         chances.append("mean")
     only_if(chances)

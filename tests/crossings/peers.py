@@ -107,6 +107,19 @@ def compare_reports_the_fits(case):
     require_close(table.cv_diff["fit"], difference, "cv_diff is the losses' difference", unit=losses.abs().max())
 
 
+@invariant(0.15)
+def validation_on_the_fits_own_rows_is_sound(case):
+    only_if(not case.is_unreliable)
+    checked = case.fit.validate(case.used, groups=np.arange(len(case.used)))
+    table = checked.summary_frame()
+    require(np.isfinite(table.value) | bool(case.crossing.flaws), "a metric is not finite", table.value.to_dict())
+    slack = 1e-9 * table.value.abs()
+    require(~((table.ci_lower > table.value + slack) | (table.ci_upper < table.value - slack)), "an interval misses")
+    if "mae" in checked.metrics and not case.crossing.weights:
+        errors = pd.DataFrame(case.fit.resid).loc[case.used.index].abs().mean()
+        require_close(np.atleast_1d(checked.metrics["mae"]), errors, "mae is that of the residuals")
+
+
 @invariant(0.1)
 def pooling_equal_imputations_gives_the_fit(case):
     fit = case.fit
@@ -156,7 +169,7 @@ def variance_shares_add_up(case):
 def scikit_learn_estimators_are_the_fit(case):
     """The estimators take columns and no formula, so the crossing is stripped to what they can say."""
     crossing = case.crossing
-    only_if(crossing.response != "logged")
+    only_if(crossing.response not in ("logged", "time and cause"))
     marks = {
         mark: [name for name in crossing.variables if f"{mark}({name})" in crossing.terms] for mark in crossing.marks
     }
@@ -168,6 +181,7 @@ def scikit_learn_estimators_are_the_fit(case):
         weights=tuple(name for name in crossing.weights if name == "freq_weights"),
         offsets=(),
         has_entry=False,
+        has_strata=False,
         variance="auto",
         covariance="nonrobust",
         scale=None,

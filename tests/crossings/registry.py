@@ -32,7 +32,7 @@ def families():
 
 
 def marks():
-    return list(MARKS)
+    return [mark for mark, kind in MARKS.items() if not kind.stratifies]  # strata are drawn as an option
 
 
 def links():
@@ -47,6 +47,7 @@ def _ordinary_data(response):
 def _ask(family, response, right_side="x", scale=None, fits=False, **options):
     """The model, or its fit, on ordinary data; None if the product refuses it."""
     formula = f"{RESPONSES[response].left_side} ~ {right_side}"
+    options["censored"] = RESPONSES[response].censored
     with warnings.catch_warnings(action="ignore"):
         try:
             model = NeuralNetRegression.from_formula(

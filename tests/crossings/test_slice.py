@@ -19,6 +19,7 @@ STAPLES = (
     Crossing(1, "gaussian", "positive", ("x", "treated", "linear(z)"), hidden=0, missing="drop", container="dask"),
     Crossing(2, "poisson", "count", hidden=0, weights=("freq_weights",), offsets=("exposure",), container="polars"),
     Crossing(3, "multinomial", "classes", ("x", "treated"), rows=100, hidden=1),
+    Crossing(4, "survival", "time and cause", ("x", "treated"), hidden=0, has_strata=True),
 )
 
 

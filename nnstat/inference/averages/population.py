@@ -119,13 +119,18 @@ class Population:
 
     @property
     def names(self) -> list[str]:
-        """The variables that have effects: all but those that are only in random terms."""
+        """The variables that have effects: all but those that are only in random terms, or name strata."""
         terms = self.design.terms
         slopes = {
             name for term in terms if term.kind.is_random and not term.kind.groups_rows for name in term.variables
         }
         slopes -= {name for term in terms if not term.kind.is_random for name in term.variables}
-        return [name for name, variable in self.design.variables.items() if not (variable.grouping or name in slopes)]
+        without = slopes | self._strata
+        return [name for name, variable in self.design.variables.items() if not (variable.grouping or name in without)]
+
+    @property
+    def _strata(self) -> set[str]:
+        return {name for term in self.design.terms if term.kind.stratifies for name in term.variables}
 
     @property
     def note(self) -> str:
@@ -161,6 +166,8 @@ class Population:
         for name in names:
             if self.variable(name).grouping:
                 raise ValueError(f"{name!r} names the groups of a random term: see random_effects, or use contrast.")
+            if name in self._strata:
+                raise ValueError(f"{name!r} names the strata, which have no one effect. Use contrast at some time.")
             if name not in self.names:
                 raise ValueError(f"{name!r} has only a random slope, whose mean is 0. Give it a term of its own too.")
         return names

@@ -9,7 +9,6 @@ import numpy as np
 
 from nnstat._util.arrays import Floats, Integers
 from nnstat._util.blocks import computing
-from nnstat.comparison.folds import Fold
 from nnstat.core.analysis import Analysis
 from nnstat.core.options import FitOptions
 from nnstat.core.specification import Specification, observe
@@ -17,6 +16,7 @@ from nnstat.data.observations import Observations
 from nnstat.design import Design, Sample, relearn
 from nnstat.families import Family
 from nnstat.inference.covariance.dependence import Dependence
+from nnstat.validation.folds import Fold
 
 Job = tuple[Callable[..., Floats], tuple[Any, ...]]
 
@@ -63,7 +63,7 @@ class Entry:
     def observed(self) -> Floats:
         """The response (k, n), laid out as `arranged` lays out predictions. Times come with their events."""
         if self.family.is_censored:
-            return self.data.endog
+            return self.data.endog[:3]  # without any strata, in which models may differ
         return self.arranged(self.family.observed(self.data.endog))
 
     def arranged(self, mean: Floats) -> Floats:
@@ -86,12 +86,24 @@ class Entry:
 
     def job(self, fold: Fold, scores: bool) -> Job:
         """The function and the arguments that predict a fold's means, or if `scores` give its log scores."""
+        return _held_out, (*self.refit_arguments(fold), scores)
+
+    def refit_arguments(self, fold: Fold) -> tuple[Any, Specification, FitOptions, Observations]:
+        """The arguments of `refitted` without a fold, and then the fold's own rows."""
         kept, design, sample, exog = self.split(fold)
         settings = self.analysis.settings
         settings = replace(settings, dependence=self.dependence.on(kept, self.data.counts[kept]))
         # The formula's code has done its work, so it need not reach another process.
         specification = replace(self.analysis.specification.on(sample), design=replace(design, factors=()))
-        return _held_out, (self.name, specification, settings, replace(self.data[fold.rows], exog=exog), scores)
+        return self.name, specification, settings, replace(self.data[fold.rows], exog=exog)
+
+
+def refitted(name: Any, specification: Specification, settings: FitOptions) -> Analysis:
+    """Fit a model from nothing, to the rows that a fold leaves."""
+    try:
+        return Analysis.of(specification.checked(), settings)
+    except ValueError as error:
+        raise ValueError(f"{name!r} cannot be fitted without one of the folds; more folds may help. {error}") from None
 
 
 def _held_out(name: Any, specification: Specification, settings: FitOptions, new: Observations, scores: bool) -> Floats:
@@ -99,10 +111,7 @@ def _held_out(name: Any, specification: Specification, settings: FitOptions, new
 
     If `scores`, give instead (2, n) their log scores, and whether those are of probabilities and not of densities.
     """
-    try:
-        analysis = Analysis.of(specification.checked(), settings)
-    except ValueError as error:
-        raise ValueError(f"{name!r} cannot be fitted without one of the folds; more folds may help. {error}") from None
+    analysis = refitted(name, specification, settings)
     with computing():
         if not scores:
             return analysis.network.predict(new.exog, new.offset, analysis.readout("mean"))

@@ -1,0 +1,105 @@
+"""The score test of proportional hazards (Grambsch and Therneau, 1994), with the baseline's pieces as risk sets.
+
+The alternative adds ``g(t) x' gamma`` to a cause's log hazard, where g is the rank of t among the events. With E[i, p]
+the events that row i is expected to have in piece p, M the observed less the expected, and m[p] the mean of x under E,
+
+    U(h) = sum of h[p] M[i, p] (x[i] - m[p]),    I(h) = sum of h[p] E[i, p] (x[i] - m[p]) (x[i] - m[p])'.
+
+Allowing for the constant effects, the score of gamma is U(g) - B U(1), with B = I(g) I(1)^-1 and variance
+I(g^2) - B I(g).
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import ndtr
+
+from nnstat._util.arrays import Floats, Integers
+from nnstat.data.observations import Observations
+from nnstat.design import Design
+from nnstat.fitting.network import Network
+from nnstat.inference.covariance.dependence import Dependence
+from nnstat.inference.covariance.dependence.influence_values import InfluenceValues, RowInfluence
+from nnstat.inference.covariance.estimates import Estimates
+from nnstat.inference.covariance.inverses import RANK_TOLERANCE
+
+ALL_INPUTS = "(all inputs)"
+
+
+def proportional_hazards_test(
+    network: Network, design: Design, names: list[str], rows: Observations, dependence: Dependence, edf: float
+) -> pd.DataFrame:
+    """A test for each of some variables, and one for all together. Competing risks each have their own."""
+    family: Any = network.family  # a censored one has a baseline
+    if not family.is_censored:
+        raise ValueError(f"proportional_hazards_test needs family='survival', not {family.label!r}.")
+    terms = [term for term in design.terms if not (term.kind.is_random or term.kind.stratifies)]
+    inputs = network.scaling.rows_of([column for term in terms for column in term.columns])
+    if not len(inputs):
+        raise ValueError("proportional_hazards_test needs an input that varies.")
+    columns = {name: [column for term in terms if name in term.variables for column in term.columns] for name in names}
+    places = {name: np.flatnonzero(np.isin(inputs, network.scaling.rows_of(own))) for name, own in columns.items()}
+    places[ALL_INPUTS] = np.arange(len(inputs))
+
+    part = network.evaluate(rows)
+    counts = family.proportional_counts(part.outputs, part.rows.y)
+    ranks = ndtr(family.baseline.trends)
+    df = dependence.score_df(rows.nobs, edf, 1) if dependence.is_robust else np.inf
+    tables = {}
+    for cause, pieces, events, expected in zip(family.cause_names, *counts):
+        scores, variance = _efficient_scores(part.rows.x[inputs], rows.weights, ranks, pieces, events, expected)
+        is_constant = np.diag(variance) < RANK_TOLERANCE * np.sum(events @ rows.weights)  # as within strata
+        if dependence.is_robust:
+            variance = _robust_variance(scores, rows, dependence, df)
+        found = Estimates(scores.sum(axis=1), variance, np.full(len(inputs), df))
+        tests = {name: found[own[~is_constant[own]]].test() for name, own in places.items()}
+        tables[cause] = pd.DataFrame(tests.values(), pd.Index(tests, name="variable"))
+    table = pd.concat(tables, names=["output"]) if len(tables) > 1 else next(iter(tables.values()))
+    if dependence.is_robust:
+        return table
+    return table.drop(columns="df_denom").assign(statistic=table.statistic * table.df_constraint)
+
+
+def _efficient_scores(
+    x: Floats, weights: Floats, ranks: Floats, pieces: Integers, events: Floats, expected: Floats
+) -> tuple[Floats, Floats]:
+    """Each row's score (q, n) for gamma, and their sum's variance. The last three arguments are (intervals, n)."""
+
+    def by_piece(values: Floats) -> sparse.csr_array:
+        rows = np.broadcast_to(np.arange(len(weights)), pieces.shape)
+        return sparse.csr_array(
+            ((values * weights).ravel(), (rows.ravel(), pieces.ravel())), (len(weights), len(ranks))
+        )
+
+    observed = by_piece(1.0 * events)
+    totals = observed.sum(axis=0)
+    fitted = by_piece(expected)
+    proportions = fitted * (1 / np.maximum(fitted.sum(axis=0), np.finfo(float).tiny))
+    means = x @ proportions
+    fitted = proportions * totals  # the baseline at its maximum under the hypothesis
+    residuals = observed - fitted
+
+    def scores(h: Floats) -> Floats:
+        return x * (residuals @ h) - (means * h) @ residuals.T
+
+    def information(h: Floats) -> Floats:
+        return x * (fitted @ h) @ x.T - means * (totals * h) @ means.T
+
+    ones = np.ones(len(ranks))
+    regression = information(ranks) @ np.linalg.pinv(information(ones), RANK_TOLERANCE, hermitian=True)
+    return scores(ranks) - regression @ scores(ones), information(ranks**2) - regression @ information(ranks)
+
+
+def _robust_variance(scores: Floats, rows: Observations, dependence: Dependence, df: float) -> Floats:
+    """The variance of the sum of the rows' scores (q, n), from those scores."""
+
+    def influence(block: Observations) -> RowInfluence:
+        seen = scores[:, block.columns["place"]]
+        return RowInfluence(seen, np.zeros((len(seen), 1, len(block))), np.zeros(seen.shape))
+
+    values = InfluenceValues(lambda block: iter([influence(block)]), [influence], len(scores), 1, False, None)
+    placed = replace(rows, columns={"place": np.arange(len(rows))})
+    return dependence.influence_meats(values, placed, df)[0].covariance
