@@ -63,8 +63,8 @@ class Arrow:
         """The Schur complement, given the effects' ridge. That changes far less often than the weights' does."""
         if self._last is None or np.abs(self._last[0] / ridge - 1).max() > _SAME_RIDGE:
             inverse = self.own.inverse(ridge)
-            coupling = inverse.solve(self.cross)
-            self._last = ridge, self.gram - self.cross.T @ coupling, Elimination(coupling, inverse)
+            coupling, absorbed = inverse.project(self.cross)
+            self._last = ridge, self.gram - absorbed, Elimination(coupling, inverse)
         return self._last[1:]
 
     def times(self, changes: Sequence[Floats]) -> "Arrow":
@@ -92,7 +92,8 @@ class Schur:
 
     def solve(self, vectors: Floats) -> Floats:
         moves = self.weights.solve(self.elimination.reduced(vectors[0])[None])[0]
-        return self.elimination.completed(moves, vectors[0])[None]
+        own = self.elimination.inverse.project(vectors[:, self._size :].T)[0][:, 0]  # a step need not be exact
+        return np.concatenate([moves, own - self.elimination.coupling @ moves])[None]
 
     @cached_property
     def _variances(self) -> Floats:

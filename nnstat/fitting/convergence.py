@@ -13,7 +13,6 @@ from nnstat.fitting.variance_components import update_variances
 
 _JOINT_STEPS = 25
 _FIRST_STEPS = 25
-_VARIANCE_GAIN = 1e-4  # a step of a hundredth of a standard error
 
 
 def rebalanced(evaluation: Evaluation) -> Evaluation:
@@ -54,6 +53,9 @@ def converge(
             taken += 1
         is_last = 0 < gain <= tolerance
     has_variances = bool(predictor.random) and dispersion is not None
+    enough = tolerance
+    if has_variances:  # a hundredth of a standard error, or a tenth where that is the noise of probes
+        enough = max(tolerance, 1e-4 if evaluation.arrow.own.is_factorised else 1e-2)
     while True:
         # Until the covariances are at rest the weights need not be.
         is_rough = has_variances and not is_last and taken < steps - 1
@@ -68,7 +70,7 @@ def converge(
         is_last = True
         if len(family.ancillary):
             evaluation, gain = ancillary.improved(evaluation, penalty, evaluation.factorise(penalty))
-            is_last = gain <= (max(tolerance, _VARIANCE_GAIN) if has_variances else tolerance)
+            is_last = gain <= enough
         elif balance:
             evaluation = rebalanced(evaluation)
             is_last = np.allclose(evaluation.objective.family.precision, family.precision, rtol=1e-5, atol=1e-6)
@@ -76,5 +78,5 @@ def converge(
                 break
         if has_variances and dispersion is not None:
             evaluation, gain = update_variances(evaluation, penalty, dispersion, spent)
-            is_last &= gain <= max(tolerance, _VARIANCE_GAIN)
+            is_last &= gain <= enough
     return replace(descent, steps=taken)

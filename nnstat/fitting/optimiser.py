@@ -26,6 +26,7 @@ LINEAR_DAMPING = 1e-12  # a linear model's loss is convex, so full steps are tri
 _LEAST_DAMPING = 1e-15
 _MOST_DAMPING = 1e10
 _OUTPUT_DAMPING = 0.01  # of the hidden weights' damping
+_SLIGHT_DAMPING = 0.1  # of the penalty
 _MOST_BENDING = 4.0  # the largest squared ratio of acceleration to velocity that is trusted
 _QUICK = 0.9  # polishing goes on while each fall is at most this share of the last
 _ROUNDING = 1e-15
@@ -111,6 +112,8 @@ def minimise(
         if report:
             report(predictor.hidden)
         shifts = damping[:, None] * metric
+        if predictor.random:  # a slight damping is not worth eliminating the random effects anew
+            shifts[:, predictor.n_weights :] *= (shifts > _SLIGHT_DAMPING * penalty)[:, predictor.n_weights :]
         downhill = evaluation.gradient - penalty * evaluation.params
         velocity = solver.feasible(evaluation, penalty + shifts, downhill)
         fall = _dot(velocity, downhill)

@@ -8,7 +8,7 @@ solver (Hutchinson, 1990; Ubaru, Chen and Saad, 2017), as Kuendig and Sigrist (2
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,7 +22,9 @@ _ALWAYS_FACTORISED = 500  # columns of S
 _ITERATION_COST = 5e4  # for each product between terms, in operations of a factorisation
 _ROUNDING = 1e-13  # of the diagonal, which may dwarf the ridge
 _PROBES = 32  # their noise in a variance's estimate is under a fifth of its standard error
-_TOLERANCE = 1e-7  # of a residual's length
+_TOLERANCE = 1e-6  # of a residual's length
+_ROUGH_TOLERANCE = 1e-3
+_PROBE_TOLERANCE = 1e-2
 _MOST_ITERATIONS = 1000
 
 
@@ -54,6 +56,14 @@ class RandomGram(NamedTuple):
             return cls(tuple(shapes), first, None, None)
         return cls(tuple(shapes), first, matrix[:size, size:], matrix[size:, size:])
 
+    @property
+    def is_factorised(self) -> bool:
+        """Whether factorising all of S costs less than iterating would, so that its inverse is exact."""
+        if self.between is None:
+            return True
+        size = self.between.shape[1]
+        return size <= _ALWAYS_FACTORISED or size**3 < _ITERATION_COST * self.between.nnz
+
     def blocks(self) -> list[Floats]:
         """Each term's diagonal blocks (levels, d, d)."""
         starts = np.cumsum([0, *(levels * width for levels, width in self.shapes[1:])])
@@ -83,9 +93,8 @@ class RandomGram(NamedTuple):
         rest = (self.rest + sparse.diags_array(ridge[size:] + _ROUNDING * self.rest.diagonal())).tocsr()
         roots = []
         start = 0
-        most = max(_ALWAYS_FACTORISED, (_ITERATION_COST * self.between.nnz) ** (1 / 3))
         for levels, width in self.shapes[1:]:
-            if rest.shape[0] - start <= most:
+            if self.is_factorised or rest.shape[0] - start <= _ALWAYS_FACTORISED:
                 break
             own = slice(start, start + levels * width)
             blocks = _diagonal_blocks(rest, start, levels, width)
@@ -97,6 +106,19 @@ class RandomGram(NamedTuple):
         if not roots:
             return RandomInverse(self.shapes, first, follow, root)
         return RandomInverse(self.shapes, first, follow, root, _block_diagonal(roots), self.between, rest)
+
+
+class _Probed(NamedTuple):
+    """Estimates of what S^-1 and log det S have beyond the preconditioner's.
+
+    The first is ``left @ right.T``. With the whitened S = I + E it is -E + E S^-1 E, and E is zero in S's own diagonal
+    blocks. For those, ``left @ own_right.T`` leaves that term out, whose noise would drown a small variance.
+    """
+
+    left: Floats
+    right: Floats
+    own_right: Floats
+    log_determinant: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,14 +156,42 @@ class RandomInverse:
 
     def solve(self, columns: Floats) -> Floats:
         """D^-1 times a vector or columns."""
-        matrix = columns.reshape(len(columns), -1)
-        top = matrix[: self._size]
+        return self._solve(columns.reshape(len(columns), -1), _TOLERANCE)[0].reshape(columns.shape)
+
+    def project(self, columns: Floats) -> tuple[Floats, Floats]:
+        """X = D^-1 B for many columns B, and B'D^-1 B.
+
+        Iterations stop early, and leave residuals R. The error of B'X + X'R is only of the second order in those.
+        """
+        solved, shortfall = self._solve(columns, _ROUGH_TOLERANCE)
+        return solved, columns.T @ solved + shortfall
+
+    def _solve(self, columns: Floats, tolerance: float) -> tuple[Floats, Floats | float]:
+        """X and X'R."""
+        top = columns[: self._size]
         solved = (self.first @ top.reshape(*self.first.shape[:2], -1)).reshape(top.shape)
         if self.follow is None:
-            return solved.reshape(columns.shape)
-        whitened = self._whiten(matrix[self._size :] - self.follow.T @ top)
-        others = self._unwhiten(self._iterate(whitened)[0] if self._n_large else whitened)
-        return np.vstack([solved - self.follow @ others, others]).reshape(columns.shape)
+            return solved, 0.0
+        whitened = self._whiten(columns[self._size :] - self.follow.T @ top)
+        shortfall: Floats | float = 0.0
+        if self._n_large:
+            found = (self._single if tolerance > _TOLERANCE else self)._iterate(whitened, tolerance)[0].astype(float)
+            shortfall = found.T @ (whitened - self._times(found))
+            whitened = found
+        others = self._unwhiten(whitened)
+        return np.vstack([solved - self.follow @ others, others]), shortfall
+
+    @cached_property
+    def _single(self) -> "RandomInverse":
+        """The same in single precision, which is enough for a rough solve, and halves the memory that it reads."""
+        matrices = {name: getattr(self, name) for name in ("follow", "root", "large_root", "between", "rest")}
+        return replace(self, **{name: matrix.astype(np.float32) for name, matrix in matrices.items()})
+
+    def _times(self, columns: Floats) -> Floats:
+        """The whitened S times columns."""
+        assert self.between is not None
+        moves = self._unwhiten(columns)
+        return self._whiten(self.rest @ moves - self.between.T @ (self.follow @ moves))
 
     def quadratic(self, columns: sparse.sparray) -> Floats:
         """The diagonal of Z' D^-1 Z for sparse columns Z."""
@@ -160,7 +210,8 @@ class RandomInverse:
         found = [self.first + self._products(self.follow.T, self.shapes[0][1])]
         start = 0
         for levels, width in self.shapes[1:]:
-            found.append(self._products(sparse.eye_array(self.follow.shape[1], levels * width, k=-start), width))
+            units = sparse.eye_array(self.follow.shape[1], levels * width, k=-start)
+            found.append(self._products(units, width, is_own=True))
             start += levels * width
         return found
 
@@ -175,7 +226,7 @@ class RandomInverse:
         total = -np.linalg.slogdet(self.first)[1].sum()
         for root in (self.root, self.large_root):
             total -= 0 if root is None else 2 * np.log(root.diagonal()).sum()
-        return float(total + (self._probed[2] if self._n_large else 0))
+        return float(total + (self._probed.log_determinant if self._n_large else 0))
 
     def _whiten(self, columns: Floats) -> Floats:
         small = self.root @ columns[self._n_large :]
@@ -186,8 +237,8 @@ class RandomInverse:
         small = self.root.T @ columns[self._n_large :]
         return small if self.large_root is None else np.vstack([self.large_root.T @ columns[: self._n_large], small])
 
-    def _products(self, columns: sparse.sparray, width: int) -> Floats:
-        """The diagonal blocks of C' S^-1 C, for sparse columns C in runs of `width`."""
+    def _products(self, columns: sparse.sparray, width: int, is_own: bool = False) -> Floats:
+        """The diagonal blocks of C' S^-1 C, for sparse columns C in runs of `width`, which may be S's own."""
         assert self.root is not None
         rows = columns.T.tocsr()
         total = np.zeros((rows.shape[0] // width, width, width))
@@ -199,35 +250,36 @@ class RandomInverse:
         if self.large_root is not None:
             large = rows[:, : self._n_large] @ self.large_root.T
             total += _block_products(large.T, large.T, width)
-            left, right = ((rows @ each).reshape(len(total), width, -1) for each in self._probed[:2])
+            probed = self._probed
+            factors = probed.left, probed.own_right if is_own else probed.right
+            left, right = ((rows @ each).reshape(len(total), width, -1) for each in factors)
             excess = np.einsum("lik,ljk->lij", left, right)
             total += (excess + excess.swapaxes(1, 2)) / 2
         return total
 
     @cached_property
-    def _probed(self) -> tuple[Floats, Floats, float]:
-        """L and R, for which L R' estimates what S^-1 has beyond the preconditioner; and the same of log det S."""
+    def _probed(self) -> _Probed:
         assert self.rest is not None
         size = self.rest.shape[0]
         probes = np.random.default_rng(0).choice([-1.0, 1.0], (size, _PROBES))
-        solved, lengths, ratios = self._iterate(probes)
+        solved, lengths, ratios = self._single._iterate(probes, _PROBE_TOLERANCE)
         logs = [_lanczos_log(own[own > 0], ratio[own > 0]) for own, ratio in zip(lengths.T, ratios.T)]
-        return self._unwhiten(solved - probes) / _PROBES, self._unwhiten(probes), size * float(np.mean(logs))
+        factors = (solved - probes) / _PROBES, probes, probes - self._times(probes)
+        left, right, own_right = map(self._unwhiten, factors)
+        return _Probed(left, right, own_right, size * float(np.mean(logs)))
 
-    def _iterate(self, targets: Floats) -> tuple[Floats, Floats, Floats]:
+    def _iterate(self, targets: Floats, tolerance: float) -> tuple[Floats, Floats, Floats]:
         """Conjugate gradients on the whitened S, for all columns at once. Also gives each step's two coefficients."""
-        assert self.between is not None
-        between = self.between.T
-        solved = np.zeros(targets.shape)
-        residuals = targets.copy()
-        directions = targets.copy()
+        assert self.root is not None
+        residuals = targets.astype(self.root.dtype)
+        solved = np.zeros_like(residuals)
+        directions = residuals.copy()
         squares = np.einsum("ik,ik->k", residuals, residuals)
-        enough = _TOLERANCE**2 * squares
+        enough = tolerance**2 * squares
         lengths: list[Floats] = []
         ratios = []
         while (is_open := squares > enough).any() and len(lengths) < _MOST_ITERATIONS:
-            moves = self._unwhiten(directions)
-            images = self._whiten(self.rest @ moves - between @ (self.follow @ moves))
+            images = self._times(directions)
             lengths.append(np.where(is_open, squares / np.einsum("ik,ik->k", directions, images), 0))
             solved += lengths[-1] * directions
             residuals -= lengths[-1] * images

@@ -25,9 +25,11 @@ from nnstat.predictor.layout import Predictor
 _MOST_STEPS = 100
 _MOST_CHANGE = 10.0  # of a standard deviation, in one step
 _LONGEST_STEP = 1e4  # an axis whose variance is near zero may take up much of another
+_NEAR = 0.1  # of the effects' penalty
 _LEAST_EDF = 1e-5  # of an effect over all its levels, at which its variance counts as zero
 _BOUNDARY = 0.98  # of its expectation, which u'u equals at an interior maximum
 _EXACT_GAIN = 1e-9
+_ROUGH_GAIN = 1e-2  # a step of a tenth of a standard error, which is not taken
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +139,7 @@ class VarianceScore:
         moved = np.hstack([np.einsum("eij,ljm->elim", *pair).reshape(len(self.entries), -1) for pair in pairs]).T
         roots = np.sqrt(self.ridge)[:, None]
         whitened = self.root.T @ (self.elimination.coupling.T @ (roots * moved))
-        information = moved.T @ (moved - roots * self.elimination.inverse.solve(roots * moved)) - whitened.T @ whitened
+        information = moved.T @ moved - self.elimination.inverse.project(roots * moved)[1] - whitened.T @ whitened
         ratios = [np.maximum(np.diag(squares) / np.abs(np.diag(hat)), 1e-12) for squares, hat in self._moments]
         sizes = np.sqrt([(ratios[place][i] + ratios[place][j]) / 2 for place, i, j in self.entries])
         if not self.spare:
@@ -186,27 +188,26 @@ def update_variances(
     ridge = evaluation.ridge(penalty)
     if objective.family.is_quadratic:
         return _by_reml(evaluation, ridge, rule, spent)
+    factor = evaluation.arrow.factorise(ridge[None])
     scale = rule
     if isinstance(scale, str):
-        edf = evaluation.arrow.factorise(ridge[None]).data_shares().sum() + spent
-        scale = noise.dispersion(
-            scale, evaluation.total(noise.pearson_sums), objective.cells, min(edf, objective.most_edf)
-        )
-    precisions = ridge[[where.start for where in predictor.random_slices]] / scale
-    predictor = replace(predictor, random=Posteriors(evaluation, precisions, scale).terms())
-    evaluation = Evaluation(objective, predictor, evaluation.params)
-    arrow = evaluation.arrow
-    factor = arrow.factorise(ridge[None])
+        edf = min(factor.data_shares().sum() + spent, objective.most_edf)
+        scale = noise.dispersion(scale, evaluation.total(noise.pearson_sums), objective.cells, edf)
     downhill = evaluation.gradient - ridge * evaluation.params
     step = factor.solve(downhill)
-    params = (evaluation.params + step)[0]
-    # Maximum likelihood takes the weights that have no prior for known.
-    held = arrow.factorise((ridge + (penalty == 0) * PINNED * objective.information)[None])
-    roots = factor.weights.inverse.T, held.weights.inverse.T
-    changes, gain = VarianceScore(predictor, params[size:], ridge[size:], scale, factor.elimination, *roots, 0).step()
-    return _changed(evaluation, changes, arrow.times(_for_outputs(predictor, changes))), gain + np.vdot(
-        step, downhill
-    ) / scale
+    effects = (evaluation.params + step)[0, size:]
+    gain = float(np.vdot(step, downhill)) / scale
+    # Far from the minimum Newton's step overshoots, and would make the effects look larger than they are.
+    if gain < 1 + _NEAR * evaluation.params[0, size:] ** 2 @ ridge[size:] / scale:
+        # Maximum likelihood takes the weights that have no prior for known.
+        held = evaluation.arrow.factorise((ridge + (penalty == 0) * PINNED * objective.information)[None])
+        roots = factor.weights.inverse.T, held.weights.inverse.T
+        changes, own = VarianceScore(predictor, effects, ridge[size:], scale, factor.elimination, *roots, 0).step()
+        evaluation = _changed(evaluation, changes, evaluation.arrow.times(_for_outputs(predictor, changes)))
+        gain += own
+    precisions = ridge[[where.start for where in predictor.random_slices]] / scale
+    averaged = replace(predictor, random=Posteriors(evaluation, precisions, scale).terms())
+    return Evaluation(objective, averaged, evaluation.params), gain if predictor.random[0].has_posterior else np.inf
 
 
 def _by_reml(evaluation: Evaluation, ridge: Floats, rule: noise.Dispersion, spent: float) -> tuple[Evaluation, float]:
@@ -220,7 +221,7 @@ def _by_reml(evaluation: Evaluation, ridge: Floats, rule: noise.Dispersion, spen
     deviance = evaluation.deviance[0]
     totals = [np.eye(term.width) for term in predictor.random]
     gains: list[float] = []
-    enough = _EXACT_GAIN if predictor.is_linear and not objective.is_single else 1e-2
+    wants_digits = predictor.is_linear and not objective.is_single
     for _ in range(_MOST_STEPS):
         factor = arrow.factorise(ridge[None])
         step = factor.solve((gradient - ridge * params)[None])[0]
@@ -236,15 +237,16 @@ def _by_reml(evaluation: Evaluation, ridge: Floats, rule: noise.Dispersion, spen
         score = VarianceScore(predictor, params[size:], ridge[size:], scale, factor.elimination, root, root, spare)
         changes, gain = score.step()
         gains.append(gain)
-        if gain < enough:
+        if gain < (_EXACT_GAIN if wants_digits and arrow.own.is_factorised else _ROUGH_GAIN):
             break
         totals = [total @ change for total, change in zip(totals, changes)]
         changes = _for_outputs(predictor, changes)
         params = _by_level(predictor, arrow, list(map(np.linalg.inv, changes)), params)
         gradient = _by_level(predictor, arrow, [change.T for change in changes], gradient)
         arrow = arrow.times(changes)
-    # Without hidden layers the weights are at their minimum too, whatever the covariances have become.
-    return _changed(evaluation, totals, arrow), gains[0] if predictor.hidden or predictor.signs is not None else gain
+    # Without hidden layers or signs the weights followed exactly, and nothing is left to move.
+    is_held = bool(predictor.hidden) or predictor.signs is not None
+    return _changed(evaluation, totals, arrow), gains[0] * (len(gains) > 1) * is_held
 
 
 def _changed(evaluation: Evaluation, changes: list[Floats], arrow: Arrow) -> Evaluation:

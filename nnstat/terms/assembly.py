@@ -41,7 +41,8 @@ def with_marks(
             continue
         inputs = TermInputs(term.columns, scaling, x, weights, rising, term.margins)
         components += term.kind.components(inputs)
-    random = (grouping.start() for grouping in groupings(terms, scaling))
+    found = groupings(terms, scaling)
+    random = (grouping.start(1 / len(found)) for grouping in found)
     return replace(predictor, components=(*predictor.components, *components), random=tuple(random))
 
 

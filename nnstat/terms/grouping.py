@@ -51,12 +51,12 @@ class Grouping(NamedTuple):
         matrix[0, 1:] = -self.centres * self.gains
         return matrix[not self.has_intercept :]
 
-    def start(self) -> RandomTerm:
-        """The term with uncorrelated effects, each as large as the noise. Within a block no origin or unit matters."""
+    def start(self, variance: float) -> RandomTerm:
+        """The term with uncorrelated effects, of this variance over the noise's. In a block no origin or unit matters."""
         factor = np.linalg.inv(self._replace(has_intercept=True).to_raw)[:, not self.has_intercept :]
         for block in np.unique(self.blocks):
             factor[:, self.blocks == block] = np.linalg.qr(factor[:, self.blocks == block])[0]
-        return RandomTerm(self.row, len(self.term.levels or ()), self.inputs, factor, self.blocks)
+        return RandomTerm(self.row, len(self.term.levels or ()), self.inputs, np.sqrt(variance) * factor, self.blocks)
 
 
 def groupings(terms: Sequence[Term], scaling: Scaling) -> list[Grouping]:

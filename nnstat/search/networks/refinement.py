@@ -149,6 +149,8 @@ def carry(candidate: Candidate, subsamples: Subsamples, size: int) -> Candidate:
 def _is_exactly_solved(candidate: Candidate) -> bool:
     """Whether Newton's steps are exact and cheap, so that every digit comes almost free."""
     evaluation = candidate.evaluation
+    if len(evaluation.predictor.random) > 1 and not evaluation.arrow.own.is_factorised:
+        return False
     return not candidate.hidden and evaluation.is_exact and evaluation.work < _CHEAP_NEWTON
 
 
