@@ -96,7 +96,9 @@ class Analysis:
         """Fit a specification. A choice of the linear model stands only if the linearity test allows it."""
         found = cls(specification, specification.fit(settings, start, disp), settings)
         is_chosen = specification.options.hidden is None and start is None and settings.maxiter != 0
-        if is_chosen and found.network.predictor.is_linear and found.linearity_test().pvalue < _REJECTED:
+        free = [term for term in found.design.terms if term.kind.may_be_nonlinear]
+        is_open = is_chosen and not (len(free) == 1 and free[0].categorical)  # one factor's linear model misses nothing
+        if is_open and found.network.predictor.is_linear and found.linearity_test().pvalue < _REJECTED:
             return cls(specification, specification.fit(settings, None, disp, must_be_nonlinear=True), settings)
         return found._simplest() if is_chosen and found.network.predictor.is_linear else found
 

@@ -13,6 +13,9 @@ from nnstat.fitting.variance_components import update_variances
 
 _JOINT_STEPS = 25
 _FIRST_STEPS = 25
+# The least and the greatest gain at which covariances are at rest. Its root is their step in standard errors.
+_EXACT_GAINS = (1e-4, 1e-2)
+_PROBED_GAINS = (1e-2, 1.0)
 
 
 def rebalanced(evaluation: Evaluation) -> Evaluation:
@@ -54,8 +57,8 @@ def converge(
         is_last = 0 < gain <= tolerance
     has_variances = bool(predictor.random) and dispersion is not None
     enough = tolerance
-    if has_variances:  # a hundredth of a standard error, or a tenth where that is the noise of probes
-        enough = max(tolerance, 1e-4 if evaluation.arrow.own.is_factorised else 1e-2)
+    if has_variances:
+        enough = float(np.clip(tolerance, *_EXACT_GAINS if evaluation.arrow.own.is_factorised else _PROBED_GAINS))
     while True:
         # Until the covariances are at rest the weights need not be.
         is_rough = has_variances and not is_last and taken < steps - 1

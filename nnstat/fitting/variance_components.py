@@ -25,6 +25,7 @@ from nnstat.predictor.layout import Predictor
 _MOST_STEPS = 100
 _MOST_CHANGE = 10.0  # of a standard deviation, in one step
 _LONGEST_STEP = 1e4  # an axis whose variance is near zero may take up much of another
+_DAMPING = 0.01  # keeps two terms that are nearly alike from trading their variances back and forth
 _NEAR = 0.1  # of the effects' penalty
 _LEAST_EDF = 1e-5  # of an effect over all its levels, at which its variance counts as zero
 _BOUNDARY = 0.98  # of its expectation, which u'u equals at an interior maximum
@@ -158,12 +159,19 @@ class VarianceScore:
         information = information + np.diag([max(-scores[place][i, i], 0) for place, i, _ in self.entries])
         free = np.array([not self._is_zero[place][j] for place, _, j in self.entries])
         step = np.zeros(len(score))
-        root = inverse_root(information[np.ix_(free, free)])
-        step[free] = root @ (score[free] @ root)
+        information = information * (1 + _DAMPING * np.eye(len(score)))
+        most = np.array([(_MOST_CHANGE**2 - 1) / 2 if i == j else _LONGEST_STEP for _, i, j in self.entries])
+        while free.any():  # an entry that would go too far stops at its bound, and the others allow for that
+            root = inverse_root(information[np.ix_(free, free)])
+            step[free] = root @ ((score - information[:, ~free] @ step[~free])[free] @ root)
+            if not (is_far := free & ~(np.abs(step) <= most)).any():
+                break
+            step = np.clip(np.nan_to_num(step), -most, most)
+            free &= ~is_far
         changes = [np.eye(term.width) for term in self.predictor.random]
-        for (place, i, j), value in zip(self.entries, np.clip(np.nan_to_num(step), -_LONGEST_STEP, _LONGEST_STEP)):
+        for (place, i, j), value in zip(self.entries, step):
             ratio = np.sqrt(1 + 2 * value) if value > 0 else 1 + value  # scoring is exact for a variance that grows
-            changes[place][i, j] = np.clip(ratio, 1 / _MOST_CHANGE, _MOST_CHANGE) if i == j else value
+            changes[place][i, j] = max(ratio, 1 / _MOST_CHANGE) if i == j else value
         return [axes @ change for axes, change in zip(self.axes, changes)], float(step @ score)
 
 

@@ -28,6 +28,7 @@ from nnstat.search.canonical import rounded
 from nnstat.search.criteria import are_clearly_curved
 from nnstat.search.dependence import with_dependence
 from nnstat.search.mixed import without_random_effects
+from nnstat.search.networks.refinement import descend
 from nnstat.search.numerics import RIDGE, TINY
 from nnstat.search.parts import Part, put_together, taken_apart
 from nnstat.search.plan import Plan
@@ -67,7 +68,8 @@ class AdditiveTerms(NamedTuple):
 def fit_additive(family: Family, rows: Rows, plan: Plan) -> Candidate:
     """The additive model. It has no curves unless together they are clear."""
     rows = rounded(family, rows, "float64")
-    sample = rows[:MEDIUM_SAMPLE]
+    has_effects = bool(plan.linear_predictor.random)
+    sample = rows if has_effects else rows[:MEDIUM_SAMPLE]  # a sample would leave the levels with too few rows
     basis = replace(curve_basis(sample.x, sample.weights, numbers(sample.x, plan)), suffix="c")
     predictor = plan.linear_predictor
     modelled = rows
@@ -77,7 +79,8 @@ def fit_additive(family: Family, rows: Rows, plan: Plan) -> Candidate:
         modelled = replace(rows, x=np.vstack([rows.x, rows.clusters]))
     start = null_evaluation(Objective(family, modelled[: len(sample)]), predictor)
     candidate = replace(Candidate.first(plan, start), damping=LINEAR_DAMPING).optimise(ROUND_STEPS)
-    selection = _Selection(basis, newton_step(update_smoothing(candidate)))
+    candidate = newton_step(update_smoothing(candidate))
+    selection = _Selection(basis, descend(candidate)[0] if has_effects else candidate)
     if len(sample) > SMALL_SAMPLE:
         selection.move(modelled[: len(sample)])
     selection.admit(-np.inf)

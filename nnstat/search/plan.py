@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 from nnstat._util.arrays import Floats
 from nnstat.fitting.fit import Fit
 from nnstat.fitting.network import Network
@@ -68,6 +70,12 @@ class Plan:
     lags: int = 0
     must_be_nonlinear: bool = False
     splines: tuple[int, ...] = ()
+
+    @property
+    def is_saturated(self) -> bool:
+        """Whether the unmarked inputs are one factor, so that a network could add nothing to the linear model."""
+        size = self.predictor.n_inputs
+        return bool(self.shape.scaling.factors[:size].all() and not np.ptp(self.shape.scaling.groups[:size]))
 
     @property
     def is_default(self) -> bool:

@@ -52,7 +52,7 @@ class Grouping(NamedTuple):
         return matrix[not self.has_intercept :]
 
     def start(self, variance: float) -> RandomTerm:
-        """The term with uncorrelated effects, of this variance over the noise's. In a block no origin or unit matters."""
+        """Uncorrelated effects, of this variance over the noise's. Within a block no origin or unit matters."""
         factor = np.linalg.inv(self._replace(has_intercept=True).to_raw)[:, not self.has_intercept :]
         for block in np.unique(self.blocks):
             factor[:, self.blocks == block] = np.linalg.qr(factor[:, self.blocks == block])[0]

@@ -165,6 +165,8 @@ def _holding(additive: Candidate, mixed: Candidate, fitted: Candidate) -> Candid
 
 def _with_members(objective: Objective, additive: Candidate) -> Average:
     plan = additive.plan
+    if plan.is_saturated:
+        return Average(objective, additive, [], np.ones(1), [])
     views = Views(additive)
     members = list[Member]()
     is_wanted = plan.must_be_nonlinear or _is_noisy(additive)
