@@ -75,6 +75,21 @@ def units_of_inputs_change_nothing(case):
     require_same_fit(found, case.answers, "inputs in other units", case, without=["weights"])
 
 
+@invariant(0.1)
+def times_are_their_days(case):
+    name = "hour" if "hour" in case.crossing.variables else "visits"
+    only_if(name in case.crossing.variables and case.data[name].nunique() > 2)
+    # Sixty-fourths of a day are whole seconds, so both fits read the very same numbers.
+    days = case.data.assign(**{name: (64 * case.data[name]).round() / 64})
+    durations = pd.to_timedelta(days[name], unit="D")
+    origins = [pd.Timedelta(0), pd.Timestamp(0), pd.Timestamp(0, tz="UTC").tz_convert("Asia/Tokyo")]
+    origin = origins[case.crossing.seed % len(origins)]
+    timed, counted = (case.varied(data) for data in (days.assign(**{name: origin + durations}), days))
+    require_same_fit(timed.answers, counted.answers, "times in place of days", case)
+    labels = timed.fit.partial_dependence(name, debias=False).index
+    require(isinstance(labels[0], type(origin)), "a curve along a time is labelled by times", labels[0])
+
+
 @invariant(0.3)
 def units_of_the_response_change_nothing(case):
     crossing = case.crossing

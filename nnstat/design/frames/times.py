@@ -5,6 +5,7 @@ so that days are elapsed time; and no time at all for durations, among which a t
 """
 
 import datetime
+import re
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,7 +16,8 @@ from nnstat.design.frames.tables import some
 
 Origin: TypeAlias = pd.Timestamp | pd.Timedelta
 
-_MICROSECONDS = 86_400_000_000  # in a day. A double holds today's dates to a third of one
+_SECONDS = 86_400  # in a day
+_MICROSECONDS = 10**6 * _SECONDS  # a double holds today's dates to a third of one
 _DATES = (datetime.date, np.datetime64, pd.Period)
 _DURATIONS = (datetime.timedelta, np.timedelta64, datetime.time)
 
@@ -61,6 +63,12 @@ def from_days(days: Any, origin: Origin) -> pd.Index:
     return dates if origin.tz is None else dates.tz_localize("UTC").tz_convert(origin.tz)
 
 
+def whole_seconds(days: Floats) -> Floats:
+    """A grid of days rounded to the second, unless its steps are finer."""
+    seconds = days * _SECONDS
+    return np.round(seconds) / _SECONDS if np.diff(seconds).min() >= 1 else days
+
+
 def describe_days(origin: Origin) -> str:
     """What the number is that stands for a time."""
     if isinstance(origin, pd.Timedelta):
@@ -71,7 +79,8 @@ def describe_days(origin: Origin) -> str:
 def label(time: Origin) -> str:
     """A time without the parts that are zero or understood."""
     if isinstance(time, pd.Timedelta):
-        return str(time.round("s")).removesuffix(" 00:00:00").removeprefix("0 days ")
+        text = str(time.round("s")).removesuffix(" 00:00:00").removeprefix("0 days ")
+        return re.sub(r"^1 days", "1 day", text)
     return str(time.tz_localize(None).round("s")).removesuffix(" 00:00:00")
 
 

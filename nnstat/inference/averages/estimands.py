@@ -9,6 +9,7 @@ import pandas as pd
 from nnstat._util.arrays import Floats
 from nnstat.design.frames.columns import Coded, Column
 from nnstat.design.frames.text import in_natural_order, level_label
+from nnstat.design.frames.times import whole_seconds
 from nnstat.inference.averages import counterfactuals, windows
 from nnstat.inference.averages.counterfactuals import Counterfactual
 from nnstat.inference.averages.population import Population, labels_index
@@ -188,6 +189,8 @@ def _grid(population: Population, name: str) -> list[Any]:
     if low == high:
         low, high = values[[0, -1]]
     grid = np.linspace(low, high, _POINTS)
+    if name in population.design.times:
+        grid = whole_seconds(grid)
     if steps.has_steps:  # between the observed values, a factor may have no level
         grid = np.append(population.nearest(name, grid), steps.values)
     return shown(np.unique(grid.round() + 0.0 if steps.is_whole else grid).tolist())
