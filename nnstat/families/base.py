@@ -41,7 +41,7 @@ class Canonical(NamedTuple):
     permutation: Floats
 
 
-class Searched(Protocol):
+class ChosenNetwork(Protocol):
     """A network whose form a search has chosen."""
 
     @property
@@ -56,7 +56,7 @@ class Searched(Protocol):
         """The same form, fitted within another family's `ancillary_bounds`."""
 
 
-Found = TypeVar("Found", bound=Searched)
+Found = TypeVar("Found", bound=ChosenNetwork)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -58,7 +58,7 @@ from nnstat.saving import format_2, packing
 from nnstat.terms import KINDS
 
 
-class Entry(NamedTuple):
+class StoredClass(NamedTuple):
     """How a class is stored.
 
     Attributes
@@ -127,10 +127,10 @@ def _dependence(
     return Independent() if kind == "nonrobust" else Heteroskedastic(kind)
 
 
-def _family_entry(kind: type) -> Entry:
+def _family_entry(kind: type) -> StoredClass:
     """A family is stored as all the fields of its dataclass."""
     names = [_RENAMED_FAMILY_FIELDS.get(field.name, field.name) for field in fields(kind)]
-    return Entry(kind, " ".join(names), unpack=_with_baseline if kind is Survival else dict)
+    return StoredClass(kind, " ".join(names), unpack=_with_baseline if kind is Survival else dict)
 
 
 _RENAMED_FAMILY_FIELDS = {"output_scale": "spread=output_scale", "ancillary": "extras=ancillary"}
@@ -151,42 +151,44 @@ _FAMILY_NAMES = {kind: name for name, kind in FAMILIES.items()} | {
 }
 
 SCHEMA = {
-    "analysis": Entry(Analysis, "specification fit settings use_t=wants_t known", unpack=_with_known),
-    "specification": Entry(
+    "analysis": StoredClass(Analysis, "specification fit settings use_t=wants_t known", unpack=_with_known),
+    "specification": StoredClass(
         Specification,
         "design family options sample=kept_sample n_dropped spread_design=dispersion_design",
         omitted="source",
     ),
-    "model options": Entry(ModelOptions, "hidden penalty scale_responses skip average variance"),
-    "fit options": Entry(FitOptions, "start maxiter robust=dependence dispersion has_start_params"),
+    "model options": StoredClass(ModelOptions, "hidden penalty scale_responses skip average variance"),
+    "fit options": StoredClass(FitOptions, "start maxiter robust=dependence dispersion has_start_params"),
     # The dependence between rows
-    "independent": Entry(Independent, ""),
-    "heteroskedastic": Entry(Heteroskedastic, "kind"),
-    "clustered": Entry(Clustered, "codes count correction column"),
-    "two-way": Entry(TwoWay, "codes count correction column"),
-    "survey": Entry(Survey, "codes count correction column strata sizes n_strata n_lonely"),
-    "serial": Entry(Serial, "maxlags correction"),
-    "robust": Entry(_dependence, "kind clusters maxlags correction count crossed"),
+    "independent": StoredClass(Independent, ""),
+    "heteroskedastic": StoredClass(Heteroskedastic, "kind"),
+    "clustered": StoredClass(Clustered, "codes count correction column"),
+    "two-way": StoredClass(TwoWay, "codes count correction column"),
+    "survey": StoredClass(Survey, "codes count correction column strata sizes n_strata n_lonely"),
+    "serial": StoredClass(Serial, "maxlags correction"),
+    "robust": StoredClass(_dependence, "kind clusters maxlags correction count crossed"),
     # The design and the rows
-    "design": Entry(
+    "design": StoredClass(
         Design,
         "formula columns terms variables response intercept "
         "named_extras=named_row_data offsets factors blocks row_counts layout "
         "named spans_constant keeps_missing ones",
     ),
-    "term": Entry(
+    "term": StoredClass(
         Term,
         "name columns variables categorical kind levels automatic indicator margins",
         pack=packing.pack_term,
         unpack=packing.unpack_term,
     ),
-    "variable": Entry(Variable, "name levels categorical order fill has_gaps grouping origin"),
-    "factor": Entry(Factor, "name variables expression levels role"),
-    "part": Entry(CodedFactor, "factor width coding"),
-    "expression": Entry(Expression, "name code variables constants states", pack=packing.with_submodules),
-    "response": Entry(Response, "names levels ordered transform is_plain last_levels", omitted="factors variables"),
-    "transform": Entry(Transform, "variable increasing function shift expression span"),
-    "sample": Entry(
+    "variable": StoredClass(Variable, "name levels categorical order fill has_gaps grouping origin"),
+    "factor": StoredClass(Factor, "name variables expression levels role"),
+    "part": StoredClass(CodedFactor, "factor width coding"),
+    "expression": StoredClass(Expression, "name code variables constants states", pack=packing.with_submodules),
+    "response": StoredClass(
+        Response, "names levels ordered transform is_plain last_levels", omitted="factors variables"
+    ),
+    "transform": StoredClass(Transform, "variable increasing function shift expression span"),
+    "sample": StoredClass(
         Sample,
         "exog endog variables labelled n_dropped rows shared freq_weights var_weights offset exposure entry dropped "
         "spread_exog=dispersion_exog sampling_weights",
@@ -194,46 +196,52 @@ SCHEMA = {
         pack=packing.pack_sample,
         unpack=packing.unpack_sample,
     ),
-    "rows": Entry(RowIndex, "index positions total indexed"),
+    "rows": StoredClass(RowIndex, "index positions total indexed"),
     # The fitted function
-    "fit": Entry(
+    "fit": StoredClass(
         Fit, "networks decay path converged steps separated spread=dispersion_model", unpack=format_2.with_shares
     ),
-    "trial": Entry(Trial, "hidden rows edf deviance criterion member share"),
-    "network": Entry(Network, "predictor scaling family columns params penalty inflation intercepts intercept_penalty"),
-    "spread": Entry(DispersionModel, "network columns reads_fit limits factor edf weighs"),
-    "scaling": Entry(Scaling, "centre matrix groups"),
-    "predictor": Entry(Predictor, "components n_outputs origin random"),
-    "component": Entry(Component, "features hidden prior signs share"),
-    "random term": Entry(RandomTerm, "row n_levels inputs factor blocks variances nodes", unpack=format_2.with_width),
-    "nodes": Entry(Nodes, "offsets weights"),
+    "trial": StoredClass(Trial, "hidden rows edf deviance criterion member share"),
+    "network": StoredClass(
+        Network, "predictor scaling family columns params penalty inflation intercepts intercept_penalty"
+    ),
+    "spread": StoredClass(DispersionModel, "network columns reads_fit limits factor edf weighs"),
+    "scaling": StoredClass(Scaling, "centre matrix groups"),
+    "predictor": StoredClass(Predictor, "components n_outputs origin random"),
+    "component": StoredClass(Component, "features hidden prior signs share"),
+    "random term": StoredClass(
+        RandomTerm, "row n_levels inputs factor blocks variances nodes", unpack=format_2.with_width
+    ),
+    "nodes": StoredClass(Nodes, "offsets weights"),
     # Features
-    "columns": Entry(Columns, "rows groups columns"),
-    "curves": Entry(Curves, "rows slopes centres periods groups suffix"),
-    "stacked": Entry(Stacked, "parts"),
-    "mixtures": Entry(Mixtures, "inner matrix groups rows suffix"),
+    "columns": StoredClass(Columns, "rows groups columns"),
+    "curves": StoredClass(Curves, "rows slopes centres periods groups suffix"),
+    "stacked": StoredClass(Stacked, "parts"),
+    "mixtures": StoredClass(Mixtures, "inner matrix groups rows suffix"),
     **{
-        name: Entry(features, " ".join(field.name for field in fields(features)))
+        name: StoredClass(features, " ".join(field.name for field in fields(features)))
         for kind in KINDS.values()
         for name, features in kind.stored_features.items()
     },
     # Families
     **{name: _family_entry(kind) for kind, name in _FAMILY_NAMES.items()},
-    "events": Entry(Events, "causes values"),
-    "strata": Entry(Strata, "name labels columns column_names patterns rows decoder"),
-    "baseline hazard": Entry(BaselineHazard, "clock pieces log_factors trends"),
-    "clock": Entry(Clock, "nodes sizes leads intervals"),
+    "events": StoredClass(Events, "causes values"),
+    "strata": StoredClass(Strata, "name labels columns column_names patterns rows decoder"),
+    "baseline hazard": StoredClass(BaselineHazard, "clock pieces log_factors trends"),
+    "clock": StoredClass(Clock, "nodes sizes leads intervals"),
     # What is inferred
-    "posterior": Entry(
+    "posterior": StoredClass(
         Posterior,
         "network factor null_space lengths edf scale residual_covariance dispersion_line deviance intercepts "
         "is_uneven=is_heteroskedastic is_scale_estimated variance_errors random_edf",
         unpack=_with_source_of_scale,
     ),
-    "variance errors": Entry(VarianceErrors, "changes log_scale moves"),
-    "intercepts": Entry(Elimination, "coupling inverse"),
-    "intercept inverse": Entry(
+    "variance errors": StoredClass(VarianceErrors, "changes log_scale moves"),
+    "intercepts": StoredClass(Elimination, "coupling inverse"),
+    "intercept inverse": StoredClass(
         RandomInverse, "shapes first follow root large_root between rest", unpack=format_2.with_first_blocks
     ),
-    "statistics": Entry(Statistics, "llf llnull deviance null_deviance ssr rmse rsquared prsquared rsquareds scales"),
+    "statistics": StoredClass(
+        Statistics, "llf llnull deviance null_deviance ssr rmse rsquared prsquared rsquareds scales"
+    ),
 }

@@ -11,7 +11,7 @@ from nnstat._util.arrays import Floats
 from nnstat.data.rows import Rows
 from nnstat.families import Family
 from nnstat.fitting.fit import Fit
-from nnstat.fitting.linear import has_diverged, is_separated
+from nnstat.fitting.linear_model import has_diverged, is_separated
 from nnstat.fitting.network import Network
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.start import null_evaluation

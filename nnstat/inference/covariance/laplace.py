@@ -176,7 +176,7 @@ def observed_gram(part: BlockEvaluation, scales: Floats | float = 1.0) -> Floats
     return part.jacobian(each_output(part.outputs)) @ part.jacobian(weights).T
 
 
-class Curvature(NamedTuple):
+class ReducedCurvature(NamedTuple):
     """A without the weights' decay, how any random intercepts were eliminated from it, and the estimates' score."""
 
     matrix: Floats
@@ -186,7 +186,7 @@ class Curvature(NamedTuple):
 
 def curvature(
     network: Network, data: Data[Observations], observed: bool = False, moving: Integers | None = None
-) -> Curvature:
+) -> ReducedCurvature:
     """Pass over the rows. If only some weights are `moving`, the others' entries mean nothing."""
     family = network.family
     size = len(network.params)
@@ -207,10 +207,10 @@ def curvature(
         score = np.concatenate([score, by_ancillary])
         matrix = np.block([[matrix, border[:, :size].T], [border[:, :size], corner]])
     if not network.predictor.random:
-        return Curvature(matrix, None, score)
+        return ReducedCurvature(matrix, None, score)
     cross, own = by_level
     arrow = Arrow.of(network.predictor, matrix, np.hstack([cross, border[:, size:].T]), own, single=False)
-    return Curvature(*arrow.eliminate(network.intercept_penalty), score)
+    return ReducedCurvature(*arrow.eliminate(network.intercept_penalty), score)
 
 
 def linearise(network: Network, data: Data[Observations], observed: bool = False) -> tuple[Laplace, Inverse]:

@@ -24,7 +24,7 @@ from nnstat.inference.covariance.laplace import Laplace, curvature, widened
 from nnstat.inference.covariance.posterior import Posterior, assumed_meat
 from nnstat.inference.debiasing.bases import LOW_ORDER, gram_schmidt
 from nnstat.inference.debiasing.candidates import Candidates
-from nnstat.inference.hypotheses.sample import MOST_COLUMNS, tested_rows
+from nnstat.inference.hypotheses.tested_rows import MOST_COLUMNS, tested_rows
 
 _PARTS_PER_CONSTRAINT = 4  # rows or clusters; also the most batches
 _MOST_PRODUCTS = 45  # those of ten inputs

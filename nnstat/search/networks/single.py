@@ -9,7 +9,7 @@ from nnstat._util.effort import CHEAP_WORK
 from nnstat.families import Family
 from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.fit import Trial
-from nnstat.fitting.linear import needs_penalty
+from nnstat.fitting.linear_model import needs_penalty
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import COLD_DAMPING, LINEAR_DAMPING, START_DAMPING
 from nnstat.fitting.start import maxr_start, null_evaluation
