@@ -38,6 +38,7 @@ from nnstat.inference.hypotheses.overall import likelihood_ratio_pvalue
 from nnstat.inference.hypotheses.proportional_hazards import proportional_hazards_test
 from nnstat.inference.influence import Influence
 from nnstat.inference.prediction import Prediction
+from nnstat.kriging import Kriging
 from nnstat.report.equation import equation
 from nnstat.report.summary import describe, summarise, summarise_in_frames
 from nnstat.report.tables import FrameSummary, NeuralNetSummary
@@ -384,6 +385,21 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         if is_lazy(self.analysis, data):
             raise ValueError("get_distribution needs rows in memory: give it a partition, as map_partitions does.")
         return rowwise.distribution(self.analysis, data, which, offset, exposure, weights, trials)
+
+    def kriging(self, on: str | Sequence[str] | None = None) -> Kriging:
+        """A predictor that adds what the residuals of nearby rows say. The fit and its inference do not change.
+
+        Parameters
+        ----------
+        on : str or list of str, optional
+            The model's variables in which distance is measured, such as longitude and latitude. By default all of them.
+
+        Returns
+        -------
+        Kriging
+            With `predict`, `get_prediction` and `get_distribution`.
+        """
+        return Kriging.of(self.analysis, on)
 
     def get_margeff(
         self,

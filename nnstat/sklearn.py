@@ -41,13 +41,14 @@ class _NeuralNet(BaseEstimator):
     """What the two estimators share."""
 
     missing: str
+    kriging: bool
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """An estimator that an earlier release pickled gets the defaults of the options that it did not have."""
         if "_is_vector" in state:
             state = state | {"_is_column": not state["_is_vector"]}
         defaults = {name: option.default for name, option in inspect.signature(type(self)).parameters.items()}
-        super().__setstate__(defaults | state)
+        super().__setstate__(defaults | {"_kriging": None} | state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -69,8 +70,15 @@ class _NeuralNet(BaseEstimator):
         weights = None if sample_weight is None else _frequencies(sample_weight)
         options = self.get_params() | options
         settings = {name: options.pop(name) for name in ("start", "maxiter")}
+        if not isinstance(options.pop("kriging"), bool | np.bool_):
+            raise ValueError(f"kriging must be True or False, not {self.kriging!r}.")
         self.results_ = NeuralNetRegression(endog, inputs, freq_weights=weights, **options).fit(**settings, disp=False)
+        self._kriging = self.results_.kriging() if self.kriging else None
         return self
+
+    @property
+    def _predictor(self) -> Any:
+        return self._kriging or self.results_
 
     def _mean(self, X: Any) -> Floats:
         """The fitted means (n, k)."""
@@ -78,7 +86,7 @@ class _NeuralNet(BaseEstimator):
         inputs = self._inputs(X, reset=False)
         used = list(self.results_.analysis.design.variables)  # all but columns of ones
         rows = inputs.to_numpy() if len(used) == inputs.shape[1] and (inputs.dtypes == np.float64).all() else inputs
-        mean = np.array(self.results_.predict(rows)).reshape(len(inputs), -1)
+        mean = np.array(self._predictor.predict(rows)).reshape(len(inputs), -1)
         if self.missing == "raise" and np.isnan(mean).any():
             raise ValueError("X has missing values. Impute them, or set missing='keep'.")
         return mean
@@ -96,6 +104,8 @@ class NeuralNetRegressor(MultiOutputMixin, RegressorMixin, _NeuralNet):
         Whether X may have missing values.
     start, maxiter
         As for `nnstat.NeuralNetRegression.fit`.
+    kriging : bool
+        Whether predictions add what the residuals of nearby rows say: see `nnstat.NeuralNetResults.kriging`.
 
     Attributes
     ----------
@@ -123,6 +133,7 @@ class NeuralNetRegressor(MultiOutputMixin, RegressorMixin, _NeuralNet):
         missing: str = "raise",
         start: str = "search",
         maxiter: int | None = None,
+        kriging: bool = False,
     ) -> None:
         self.hidden = hidden
         self.penalty = penalty
@@ -138,6 +149,7 @@ class NeuralNetRegressor(MultiOutputMixin, RegressorMixin, _NeuralNet):
         self.curve = curve
         self.random = random
         self.missing = missing
+        self.kriging = kriging
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the network. Sample weights count as repeats of their rows if all are whole, and otherwise as shares."""
@@ -163,7 +175,7 @@ class NeuralNetRegressor(MultiOutputMixin, RegressorMixin, _NeuralNet):
         shape = (len(mean),) if mean.shape[1] == 1 and not self._is_column else mean.shape
         if not return_std:
             return mean.reshape(shape)
-        deviations = self.results_.get_distribution(self._inputs(X, reset=False)).std()
+        deviations = self._predictor.get_distribution(self._inputs(X, reset=False)).std()
         return mean.reshape(shape), np.array(deviations).reshape(shape)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -174,7 +186,7 @@ class NeuralNetRegressor(MultiOutputMixin, RegressorMixin, _NeuralNet):
         time, event = np.asarray(y, float).T
         if not np.isin(event, [0, 1]).all() or getattr(self.family, "censored", None) not in (None, 0):
             raise ValueError("score needs events that are 1 where they were seen, and 0 where the time is censored.")
-        distribution = self.results_.get_distribution(self._inputs(X, reset=False))
+        distribution = self._predictor.get_distribution(self._inputs(X, reset=False))
         return float(
             np.average(np.where(event > 0, distribution.logpdf(time), distribution.logsf(time)), weights=sample_weight)
         )
@@ -192,6 +204,8 @@ class NeuralNetClassifier(ClassifierMixin, _NeuralNet):
         Whether X may have missing values.
     start, maxiter
         As for `nnstat.NeuralNetRegression.fit`.
+    kriging : bool
+        Whether predictions add what the residuals of nearby rows say: see `nnstat.NeuralNetResults.kriging`.
 
     Attributes
     ----------
@@ -218,6 +232,7 @@ class NeuralNetClassifier(ClassifierMixin, _NeuralNet):
         missing: str = "raise",
         start: str = "search",
         maxiter: int | None = None,
+        kriging: bool = False,
     ) -> None:
         self.hidden = hidden
         self.penalty = penalty
@@ -231,6 +246,7 @@ class NeuralNetClassifier(ClassifierMixin, _NeuralNet):
         self.curve = curve
         self.random = random
         self.missing = missing
+        self.kriging = kriging
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the network. Sample weights count as repeats of their rows if all are whole, and otherwise as shares."""

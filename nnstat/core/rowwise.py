@@ -41,7 +41,7 @@ def prediction(
     """Predictions with their uncertainty."""
     readout = analysis.readout(which)
     rows = analysis.specification.rows(data, offset, exposure)
-    new = _new_observations(analysis, data, rows, weights, trials)
+    new = new_observations(analysis, data, rows, weights, trials)
     transform = analysis.transform(which)
     linked = linked_predictions(analysis.posteriors, readout, rows.exog, rows.offset)
     if transform:
@@ -67,7 +67,7 @@ def distribution(
         raise ValueError(f"which must be 'mean', for the response as it is modelled, or 'response', not {which!r}.")
     rows = analysis.specification.rows(data, offset, exposure)
     predictive = analysis.predictive
-    moments = predictive.moments(*_new_observations(analysis, data, rows, weights, trials))
+    moments = predictive.moments(*new_observations(analysis, data, rows, weights, trials))
     return Distribution(predictive.distribution(moments, analysis.transform(which)), rows, analysis.family)
 
 
@@ -90,7 +90,7 @@ def _labelled(rows: NewRows, values: Floats, names: Sequence[Any]) -> Any:
     return rows.restore(values[0]) if len(values) == 1 else rows.restore(values.T, names)
 
 
-def _new_observations(analysis: Analysis, data: Any, rows: NewRows, weights: Any, trials: Any) -> tuple[Any, ...]:
+def new_observations(analysis: Analysis, data: Any, rows: NewRows, weights: Any, trials: Any) -> tuple[Any, ...]:
     """The arguments of `Predictive.moments` for some rows."""
     source = analysis.specification.sample if data is None else data
     sizes = observation_sizes(analysis.design, analysis.family, source, rows, weights, trials)

@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 
 from nnstat._util.arrays import Floats
-from nnstat.fitting.fit import Fit
 from nnstat.fitting.network import Network
 from nnstat.fitting.noise import Dispersion
 from nnstat.predictor.layout import Component, Predictor
@@ -39,8 +38,6 @@ class Plan:
     average
         Whether the default fit averages its members, or keeps the best.
     recipe
-    reweigh
-        Called with the finished fit. While it returns a multiplier for each row's precision, the fit goes on.
     lags
         How far apart in time errors may be correlated.
     must_be_nonlinear
@@ -64,7 +61,6 @@ class Plan:
     report: Callable[[tuple[int, ...]], None]
     average: bool = True
     recipe: Recipe = Recipe()
-    reweigh: Callable[[Fit], Floats | None] | None = None
     offset_edf: float = 0.0
     pooling: float = 0.0
     lags: int = 0

@@ -137,6 +137,19 @@ def predictions_agree(case):
         require(is_missing == lacks_input, "predict is NaN for the incomplete rows alone")
 
 
+@invariant()
+def kriged_predictions_agree(case):
+    kriging = case.fit.kriging()
+    rows = case.new_rows
+    which = _pick(case, "kriging", [each for each in case.quantities if each != "response"])
+    values = kriging.predict(rows, which)
+    prediction = kriging.get_prediction(rows, which)
+    require(values.notna(), "a kriged prediction is NaN", which)
+    require_close(prediction.predicted_mean, values, "kriging's get_prediction is its predict")
+    require_close(kriging.predict(rows.iloc[[-1]], which), values.iloc[[-1]], "a row is kriged alike alone")
+    _require_sound(case, by_output(prediction.summary_frame()), "kriging", may_be_exact=not isinstance(which, str))
+
+
 def _require_residuals(case, name):
     values = getattr(case.fit, name)
     require(values.index.equals(case.fit.fittedvalues.index), f"{name} has the rows of fittedvalues")
