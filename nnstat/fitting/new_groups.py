@@ -15,6 +15,7 @@ from nnstat.predictor.random import RandomTerm
 
 _REACH = 6  # in standard deviations
 _MOST_NODES = 256
+_COLUMNS_AT_ONCE = 2048  # few rows are evaluated at several nodes side by side, which saves the cost of the calls
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +69,14 @@ class MarginalReadout(Readout):
     groups
     sds
         Those of `groups`, once the rows are known.
+    tiled
+        The conditional readout for `copies` of those rows side by side.
     """
 
     groups: NewGroups | None = None
     sds: Floats | None = None
+    tiled: Readout | None = None
+    copies: int = 1
 
     @cached_property
     def _conditional(self) -> Readout:
@@ -81,27 +86,36 @@ class MarginalReadout(Readout):
         assert self.groups is not None
         readout = super().on_rows(x)
         assert isinstance(readout, MarginalReadout)
-        return readout if (sds := self.groups.sds(x)) is None else replace(readout, sds=sds)
+        if (sds := self.groups.sds(x)) is None:
+            return readout
+        count = len(averaging_rule(self.family.n_outputs)[1])
+        copies = max(k for k in range(1, count + 1) if k == 1 or count % k == 0 and k * len(sds) <= _COLUMNS_AT_ONCE)
+        return replace(readout, sds=sds, tiled=self._conditional.on_rows(np.tile(x, copies)), copies=copies)
 
-    def _average(self, function: Callable[[Floats], Floats], outputs: Floats) -> Floats:
-        if self.sds is None:
-            return function(outputs)
-        nodes = zip(*averaging_rule(len(outputs)))
-        first, *others = (weight * function(outputs + node[:, None] * self.sds) for node, weight in nodes)
-        return sum(others, first)
+    def _average(self, method: Callable[[Readout, Floats], Floats], outputs: Floats) -> Floats:
+        if self.sds is None or self.tiled is None:
+            return method(self._conditional, outputs)
+        nodes, weights = averaging_rule(len(outputs))
+        parts = []
+        for start in range(0, len(nodes), self.copies):
+            batch = slice(start, start + self.copies)
+            moved = outputs[:, None] + nodes[batch].T[:, :, None] * self.sds
+            found = method(self.tiled, moved.reshape(len(outputs), -1))
+            parts.append(weights[batch] @ found.reshape(*found.shape[:-1], self.copies, outputs.shape[-1]))
+        return sum(parts[1:], parts[0])
 
     def _divisor(self, outputs: Floats) -> Floats | float:
-        return self._average(self._conditional.values, outputs) if self.logarithm else 1.0
+        return self._average(Readout.values, outputs) if self.logarithm else 1.0
 
     def values(self, outputs: Floats) -> Floats:
-        values = self._average(self._conditional.values, outputs)
+        values = self._average(Readout.values, outputs)
         return np.log(np.abs(values)) if self.logarithm else values
 
     def slopes(self, outputs: Floats) -> Floats:
-        return self._average(self._conditional.slopes, outputs) / self._divisor(outputs)
+        return self._average(Readout.slopes, outputs) / self._divisor(outputs)
 
     def ancillary_slopes(self, outputs: Floats) -> Floats:
-        return self._average(self._conditional.ancillary_slopes, outputs) / self._divisor(outputs)
+        return self._average(Readout.ancillary_slopes, outputs) / self._divisor(outputs)
 
     def linked(self, outputs: Floats) -> tuple[Floats, Floats, Floats]:
         return self._conditional.linked(outputs)

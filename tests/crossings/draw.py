@@ -212,12 +212,14 @@ def draw(seed):
     scale = None if variance.startswith("~") else choose("scale", {None: 17, "X2": 1, "dev": 1, 1.5: 1})
     flaws = stream(seed, "flaws").choice(FLAWS, choose("number of flaws", {0: 11, 1: 7, 2: 2}), replace=False)
     has_entry = response.startswith("time and") and choose("entry", {False: 3, True: 2})
+    # Averages over the random effects of four predictors take hundreds of evaluations of the curves.
+    is_costly = response == "time and cause" and "random" in _marks(terms)
     return Crossing(
         seed=seed,
         family=family,
         response=response,
         terms=terms,
-        rows=choose("rows", {60: 2, 100: 4, 150: 4, 300: 1}),
+        rows=60 if is_costly else choose("rows", {60: 2, 100: 4, 150: 4, 300: 1}),
         truth=choose("truth", dict.fromkeys(TRUTHS, 3) | {"null": 1}),
         flaws=tuple(map(str, flaws)),
         missing=choose("missing", {None: 6, "drop": 2, "keep": 2}),

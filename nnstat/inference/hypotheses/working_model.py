@@ -179,6 +179,10 @@ def _with_columns(candidates: Candidates, products: list[tuple[int, int]]) -> tu
     present = np.concatenate([[0], *(features.rows for features, _ in predictor.direct)])
     has_bias = predictor.origin is None
     lacking = np.setdiff1d(candidates.linear_rows, present if has_bias else present[1:])
+    # The baselines of strata already hold all that their rows could add.
+    lacking = np.setdiff1d(
+        lacking, [row for term, rows in candidates.term_rows if term.kind.stratifies for row in rows]
+    )
     table = np.array([*((atom, 0) for atom in (*lacking, *candidates.curve_atoms)), *products], int).reshape(-1, 2)
     network = widened(replace(candidates.network, inflation=1.0), candidates.columns(table))
     table = np.vstack([np.column_stack([present, 0 * present]), table]).repeat(predictor.n_outputs, axis=0)
