@@ -566,9 +566,12 @@ class Analysis:
     def linearity_test(self) -> ContrastResults:
         """Whether the linear model misses anything."""
         order = self.specification.standardiser.order
-        return linearity_test(
-            self.linear.posterior, self.design.terms, self.linear.pilot, order, self.settings.dependence
-        )
+        rows = self.linear.pilot
+        dependence = self.settings.dependence
+        if self.grouping_columns:
+            dependence = clustered_by_groups(self.grouping_columns, rows, rows)[0]
+            rows = dependence.coded(rows)
+        return linearity_test(self.linear.posterior, self.design.terms, rows, order, dependence)
 
     @_Kept
     @computing()

@@ -12,7 +12,7 @@ from nnstat.fitting.optimiser import Descent, minimise
 from nnstat.fitting.variance_components import update_variances
 
 _JOINT_STEPS = 25
-_FIRST_STEPS = 25
+_ROUGH_GAIN = 1.0
 # The least and the greatest gain at which covariances are at rest. Its root is their step in standard errors.
 _EXACT_GAINS = (1e-4, 1e-2)
 _PROBED_GAINS = (1e-2, 1.0)
@@ -61,9 +61,11 @@ def converge(
         enough = float(np.clip(tolerance, *_EXACT_GAINS if evaluation.arrow.own.is_factorised else _PROBED_GAINS))
     while True:
         # Until the covariances are at rest the weights need not be.
-        is_rough = has_variances and not is_last and taken < steps - 1
-        most = min(1 if taken else _FIRST_STEPS, steps - taken) if is_rough else steps - taken
-        descent = minimise(evaluation, penalty, most, tolerance, damping, polish=polish and not is_rough, report=report)
+        is_rough = has_variances and not is_last
+        limit = max(tolerance, _ROUGH_GAIN) if is_rough else tolerance
+        descent = minimise(
+            evaluation, penalty, steps - taken, limit, damping, polish=polish and not is_rough, report=report
+        )
         evaluation = descent.evaluation
         damping = descent.damping
         taken += descent.steps

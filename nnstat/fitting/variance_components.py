@@ -21,11 +21,13 @@ from nnstat.fitting.arrow import Arrow, Elimination, by_level
 from nnstat.fitting.evaluation import PINNED, Evaluation
 from nnstat.fitting.quadrature import Posteriors
 from nnstat.predictor.layout import Predictor
+from nnstat.predictor.random import RandomTerm
 
 _MOST_STEPS = 100
 _MOST_CHANGE = 10.0  # of a standard deviation, in one step
 _LONGEST_STEP = 1e4  # an axis whose variance is near zero may take up much of another
 _DAMPING = 0.01  # keeps two terms that are nearly alike from trading their variances back and forth
+_JITTER = 1e-9
 _NEAR = 0.1  # of the effects' penalty
 _LEAST_EDF = 1e-5  # of an effect over all its levels, at which its variance counts as zero
 _BOUNDARY = 0.98  # of its expectation, which u'u equals at an interior maximum
@@ -133,20 +135,21 @@ class VarianceScore:
     def information(self) -> Floats:
         """About the entries, and last the log dispersion if that is estimated.
 
-        The average information is quadratic in u. Dividing it by the ratio of u'u to its expectation, which is 1 at an
-        interior maximum, makes it Fisher's in a balanced design. That is right far from the maximum, and at zero.
+        The average information is quadratic in u. So u is first given the sum of squares and products that it should
+        have, as it does at an interior maximum. In a balanced design the information is then Fisher's, which is right
+        far from the maximum too, and at zero.
         """
-        pairs = zip(self.directions, self._standardised)
+        typical = [_rescaling(*each) for each in zip(self.predictor.random, self.axes, self._moments)]
+        typical = [np.einsum("ij,ljm->lim", matrix, effects) for matrix, effects in zip(typical, self._standardised)]
+        pairs = zip(self.directions, typical)
         moved = np.hstack([np.einsum("eij,ljm->elim", *pair).reshape(len(self.entries), -1) for pair in pairs]).T
         roots = np.sqrt(self.ridge)[:, None]
         whitened = self.root.T @ (self.elimination.coupling.T @ (roots * moved))
         information = moved.T @ moved - self.elimination.inverse.project(roots * moved)[1] - whitened.T @ whitened
-        ratios = [np.maximum(np.diag(squares) / np.abs(np.diag(hat)), 1e-12) for squares, hat in self._moments]
-        sizes = np.sqrt([(ratios[place][i] + ratios[place][j]) / 2 for place, i, j in self.entries])
         if not self.spare:
-            return information / np.outer(sizes, sizes) / 2
-        shared = np.concatenate([effects.ravel() for effects in self._standardised]) @ moved / sizes
-        return np.block([[information / np.outer(sizes, sizes), shared[:, None]], [shared, self.spare]]) / 2
+            return information / 2
+        shared = np.concatenate([effects.ravel() for effects in typical]) @ moved
+        return np.block([[information, shared[:, None]], [shared, self.spare]]) / 2
 
     def step(self) -> tuple[list[Floats], float]:
         """The change (q, q) of each term's factor, and its gain in the log-likelihood ratio."""
@@ -173,6 +176,14 @@ class VarianceScore:
             ratio = np.sqrt(1 + 2 * value) if value > 0 else 1 + value  # scoring is exact for a variance that grows
             changes[place][i, j] = max(ratio, 1 / _MOST_CHANGE) if i == j else value
         return [axes @ change for axes, change in zip(self.axes, changes)], float(step @ score)
+
+
+def _rescaling(term: RandomTerm, axes: Floats, moments: tuple[Floats, Floats]) -> Floats:
+    """The matrix (q, q) that takes effects with the first of these sums of squares to some with the second."""
+    squares, hat = moments
+    squares = np.nan_to_num(squares) * (term.blocks == term.blocks[:, None])
+    lower = np.linalg.cholesky(squares + np.diag(_JITTER * np.diag(squares) + 1e-300))
+    return axes @ (np.sqrt(np.abs(np.diag(hat)))[:, None] * np.linalg.inv(lower)) @ axes.T
 
 
 def inverse_root(information: Floats) -> Floats:

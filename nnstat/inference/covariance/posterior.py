@@ -171,6 +171,8 @@ def find_posterior(
     spare = data.nobs * network.predictor.n_outputs - local.weights_edf if is_profiled else 0
     errors = variance_errors(local, data, noise.scale * network.inflation, spare)
     factor = np.hstack([found.factor, errors.moves])
+    if not (network.family.is_quadratic or network.penalty.any() or dependence.is_robust):
+        factor = np.hstack([factor, errors.likelihood_bias(local, noise.scale)])
     return replace(found, factor=factor, variance_errors=errors, random_edf=edf - local.weights_edf)
 
 

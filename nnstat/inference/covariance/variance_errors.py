@@ -14,6 +14,7 @@ from nnstat.data.observations import Observations
 from nnstat.fitting.network import Network
 from nnstat.fitting.new_groups import NewGroups
 from nnstat.fitting.variance_components import VarianceScore, inverse_root
+from nnstat.inference.covariance.inverses import square_root
 from nnstat.inference.covariance.laplace import Laplace
 
 
@@ -44,6 +45,27 @@ class VarianceErrors:
             variance = scale * network.inflation / network.all_penalty[where.start]
             found.append(variance * term.factor @ relative @ term.factor.T)
         return found
+
+    def likelihood_bias(self, local: Laplace, scale: float) -> Floats:
+        """A factor of the covariance that the estimates lose because maximum likelihood understates the variances.
+
+        It takes the weights for known. REML would add the weights' share of Var(u | y) to the score, and one step of
+        scoring turns that into a rise in the covariances. With G groups and p terms between them it is p / G.
+        """
+        network = local.network
+        assert local.intercepts is not None
+        whitened = (local.intercepts.coupling @ local.root).T * np.sqrt(network.intercept_penalty)
+        parts = network.predictor.random_parts(whitened)
+        pairs = list(zip(self.changes, parts))
+        steps = (
+            sum(np.einsum("kij,ij->k", changes, np.einsum("elim,eljm->ij", part, part)) for changes, part in pairs) / 2
+        )
+        rise = np.zeros((len(whitened), len(whitened)))
+        for changes, part in pairs:
+            values, vectors = np.linalg.eigh(np.einsum("k,kij->ij", steps, changes))
+            scaled = np.einsum("elim,ij->eljm", part, vectors * np.sqrt(np.maximum(values, 0))).reshape(len(part), -1)
+            rise += scaled @ scaled.T
+        return np.sqrt(scale) * local.root @ square_root(rise)
 
     def shifted(self, network: Network, scale: float, length: float) -> list[NewGroups]:
         """The covariances after this share of each change."""

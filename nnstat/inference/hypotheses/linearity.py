@@ -72,11 +72,13 @@ def _efficient_score(
     inverse = invert((matrix + np.diag(local.penalty))[np.ix_(kept, kept)]).root
     root = np.zeros((len(matrix), inverse.shape[1]))
     root[kept] = inverse
-    local = replace(local, root=root)
+    local = dependence.marginal(replace(local, root=root), data)
     efficient = np.eye(len(matrix))[added] - matrix[added] @ root @ root.T
     if dependence.is_robust:
         bread = invert(matrix + np.diag(local.penalty)).root
         meat = dependence.score_covariance(local, data, bread) + linear.scale * local.prior
+        if dependence.n_clusters and intercepts is not None:
+            meat += linear.scale * local.unseen_by_clusters(intercepts.coupling)
     elif linear.has_plain_noise:
         meat = linear.scale * (matrix + np.diag(local.penalty))
     else:
