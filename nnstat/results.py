@@ -880,6 +880,14 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         """Draw survival or incidence curves. `nnstat.report.plots.plot_survival` lists the options."""
         return _plots().plot_survival(self._local, variable, by, **options)
 
+    def plot_random_effects(self, groups: str | None = None, **options: Any) -> "Figure":
+        """Draw each group's random effects. `nnstat.report.plots.plot_random_effects` lists the options."""
+        return _plots().plot_random_effects(self, groups, **options)
+
+    def plot_groups(self, variable: str, groups: str | None = None, **options: Any) -> "Figure":
+        """Draw each group's fitted curve. `nnstat.report.plots.plot_groups` lists the options."""
+        return _plots().plot_groups(self._local, variable, groups, **options)
+
     def plot_network(self, **options: Any) -> "Figure":
         """Draw the units and their weights. `nnstat.report.plots.plot_network` lists the options."""
         return _plots().plot_network(self._local, **options)
