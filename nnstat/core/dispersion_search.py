@@ -157,7 +157,7 @@ class DispersionSearch:
         terms = []
         columns = list[int]()
         for term in main.terms:
-            if not term.kind.groups_rows and is_suspect[list(term.columns)].any():
+            if not term.kind.is_random and is_suspect[list(term.columns)].any():
                 own = tuple(range(len(columns), len(columns) + len(term.columns)))
                 terms.append(Term(term.name, own, term.variables, term.categorical))
                 columns += term.columns

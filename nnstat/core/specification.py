@@ -30,6 +30,7 @@ from nnstat.inference.covariance.dependence import Clustered, Dependence, Indepe
 from nnstat.inference.covariance.rules import ScaleRule
 from nnstat.search.finish import finished
 from nnstat.search.recipe import Recipe
+from nnstat.terms.grouping import groupings
 
 _INDEPENDENT = Independent()
 _RECIPE = Recipe()
@@ -126,12 +127,18 @@ class Specification:
         """An intercept for each observation shows only in counts, as more variance than the family allows."""
         if self.family.may_be_overdispersed or len(self.data) > len(self.pilot):
             return
-        for term in self.design.terms:
-            codes = self.pilot.exog[:, term.columns[0]].astype(np.intp) if term.kind.groups_rows else None
-            if codes is not None and np.bincount(codes + 1, self.pilot.counts)[1:].max() <= 1:
+        for grouping in groupings(self.design.terms, self.standardiser.scaling):
+            term = grouping.term
+            most = np.bincount(self.pilot.exog[:, term.columns[0]].astype(np.intp) + 1, self.pilot.counts)[1:].max()
+            if most <= 1:
                 raise ValueError(
                     f"random({term.name}) has one observation in each group, so under family={self.family.label!r} its "
                     "intercepts cannot be told from the noise. Leave it out, or name groups that have several rows."
+                )
+            if most <= len(grouping.blocks):
+                raise ValueError(
+                    f"In {term.name} no group has more rows than its {len(grouping.blocks)} random effects, so they "
+                    "cannot be told from the noise. Leave out a slope."
                 )
 
     @cached_property

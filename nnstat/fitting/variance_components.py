@@ -213,6 +213,8 @@ def update_variances(
         edf = min(factor.data_shares().sum() + spent, objective.most_edf)
         scale = noise.dispersion(scale, evaluation.total(noise.pearson_sums), objective.cells, edf)
     downhill = evaluation.gradient - ridge * evaluation.params
+    if predictor.hidden:  # Newton's step is too long for a network, so the effects alone take it
+        downhill[0, :size] = downhill[0, size:] @ factor.elimination.coupling
     step = factor.solve(downhill)
     effects = (evaluation.params + step)[0, size:]
     gain = float(np.vdot(step, downhill)) / scale

@@ -143,7 +143,9 @@ def _errors(analysis: Analysis) -> Iterator[str]:
         yield dependence.note
     if dependence.is_design_based:
         yield "Effects and statistics of fit are the population's. AIC and BIC ignore the design."
-    if analysis.network.all_penalty.any():
+    if analysis.network.predictor.random:
+        yield _mixed(analysis)
+    if analysis.network.penalty.any():
         yield "The fit is penalised, so degrees of freedom count effective parameters."
     if not analysis.df_resid > 1e-6:
         yield "No degrees of freedom are left from which to estimate the errors."
@@ -160,3 +162,18 @@ def _weights(analysis: Analysis, structure: Structure) -> Iterator[str]:
             f"The standard error is nan for {unknown:,} of the weights, which the data do not identify: a constant or "
             f"collinear input{units} lets them change without changing the fit."
         )
+
+
+def _mixed(analysis: Analysis) -> str:
+    method = "REML" if analysis.family.is_quadratic else "maximum likelihood"
+    note = (
+        f"The random effects' variances are by {method}. The log-likelihood, AIC and BIC are marginal; the other "
+        "statistics take the effects as fitted."
+    )
+    if analysis.rules.debias and analysis.grouping_columns:
+        return (
+            f"{note} The errors of effects and tests are clustered by the groups, so they allow for slopes that vary."
+        )
+    return note + " Degrees of freedom are Satterthwaite's." * (
+        analysis.rules.satterthwaite and not analysis.rules.debias
+    )

@@ -1,8 +1,8 @@
-"""Time nnstat beside LightGBM, CatBoost, mgcv, MixedLM, scikit-learn's MLP and nnet, and print a table of ratios.
+"""Time nnstat beside LightGBM, CatBoost, mgcv, lme4, scikit-learn's MLP and nnet, and print a table of ratios.
 
 Usage: python examples/benchmarks/speed [--data FOLDER] [--only PART ...]
 
-Some parts need a folder of data, whose layout docs/accuracy.md gives, and R with mgcv and nnet.
+Some parts need a folder of data, whose layout docs/accuracy.md gives, and R with mgcv, lme4 and nnet.
 Run it on an idle machine.
 """
 
@@ -13,6 +13,7 @@ from pathlib import Path
 import after_fit
 import against_peers
 import large_tables
+import mixed
 import scaling
 
 WITH_DATA = {
@@ -24,7 +25,7 @@ WITH_DATA = {
 GENERATED = {
     "boosting": large_tables.boosting,
     "summaries": large_tables.summaries,
-    "mixed": large_tables.mixed,
+    "mixed": mixed.beside_lme4,
     "large": against_peers.large,
     "wide": against_peers.wide,
     "kernel": scaling.kernel,

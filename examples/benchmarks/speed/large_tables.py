@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
-import statsmodels.formula.api as smf
 from catboost import CatBoostRegressor
 from lightgbm import LGBMRegressor
 from measure import rmse, row, timed
@@ -58,16 +57,6 @@ def summaries(rows: int = 20_000) -> Iterator[str]:
     for case, frame in [("a 500-level factor", factor), ("500 inputs", ridge_and_kink(rows, 500)[0])]:
         seconds, result = timed(partial(fit, "y ~ .", frame))
         yield row(f"`summary`, {case}", timed(result.summary)[0], seconds, "the fit", 1)
-
-
-def mixed(rows: int = 50_000, levels: int = 2000) -> Iterator[str]:
-    """A random intercept, with the standard errors."""
-    rng, data = np.random.default_rng(3), ridge_and_kink(rows, 3)[0]
-    group = rng.integers(levels, size=rows)
-    data = data.assign(g=group, y=data.y + rng.normal(size=levels)[group])
-    ours = timed(lambda: fit("y ~ x0 + x1 + x2 + random(g)", data, hidden=0).bse, 3)[0]
-    theirs = timed(lambda: smf.mixedlm("y ~ x0 + x1 + x2", data, groups="g").fit().bse)[0]
-    yield row(f"`random(g)`, {levels:,} levels", ours, theirs, "MixedLM", 0.25)
 
 
 def claims(folder: Path) -> Iterator[str]:

@@ -56,6 +56,8 @@ class Dictionary:
         The total `evidence` of all the curves and products against the linear model.
     size
         The number of observations that each output can draw on.
+    varying
+        The variables that have random slopes.
     """
 
     products: Products
@@ -67,16 +69,18 @@ class Dictionary:
     by_variable: dict[str, Floats]
     nonlinearity: float
     size: float
+    varying: tuple[str, ...]
 
     def narrow_variances(self, roles: Roles) -> Floats:
         """The prior variances, in squared standard errors, of the columns that an estimand cannot do without.
 
         They are flat for the variable's plain product with each that it is asked by, or its parabola if it is asked by
-        itself. The first harmonic is to a periodic curve what the linear term is to any other.
+        itself. The first harmonic is to a periodic curve what the linear term is to any other. A random slope would
+        absorb its product with a variable that is constant within groups, so each counts as asked by.
         """
         is_own = self._reads(roles.changed)
         variances = np.where(self.is_periodic & (self.orders == 1), self._affordable(1), 0)
-        for name in roles.given:
+        for name in {*roles.given, *(set(self.varying) - set(roles.changed))}:
             is_lowest = self.is_curve & (self.orders == 1) if name in roles.changed else self.orders == 0
             variances[is_own & self.holds[name] & is_lowest] = 1 / FLAT
         return variances
@@ -122,7 +126,10 @@ def choose_dictionary(
     candidates = Candidates(network, terms, fair[:SCREENED_ROWS], _MOST_CURVES)
     unexplained = _unexplained(candidates)
     curves = _curves(candidates, unexplained)
-    products = _products(candidates, unexplained, asked)
+    slopes = [term for term in terms if term.kind.is_random and not term.kind.groups_rows]
+    varying = tuple(dict.fromkeys(name for term in slopes for name in term.variables))
+    crossed = [(name, slope) for name in design.variables for slope in varying if name != slope and mixes]
+    products = _products(candidates, unexplained, [*asked, *crossed])
     table, by_response, by_row = (np.concatenate(parts) for parts in zip(curves, products))
     rows = candidates.atoms.rows[table]
     is_curve = table[:, 1] == 0
@@ -137,6 +144,7 @@ def choose_dictionary(
         {name: by_row[:, holds].max(axis=1, initial=0) for name, holds in candidates.holds.items()},
         float(against_the_line.sum() + by_response.sum()),
         effective_share(network, fair) * nobs,
+        varying,
     )
 
 

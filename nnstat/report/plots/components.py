@@ -119,7 +119,7 @@ def _blocks(analysis: Analysis) -> list[_Block]:
     names = [
         ("own effect\nof each input", "linear"),
         (f"{count}\n{units}", "through hidden units"),
-        ("random\nintercepts", "random"),
+        ("random\neffects", "random"),
     ]
     blocks = [_Block(*name, read, size) for name, read, size in zip(names, reads, deviation(fitted))]
     is_present = [any(rows.stop > rows.start for rows in direct), bool(stacks), bool(predictor.random)]

@@ -59,7 +59,13 @@ def plot_random_effects(results: Results, groups: str | None = None, *, alpha: f
 
 @computing()
 def plot_groups(
-    results: Results, variable: str, groups: str | None = None, *, levels: Any = None, output: Any = None, ax: Any = None
+    results: Results,
+    variable: str,
+    groups: str | None = None,
+    *,
+    levels: Any = None,
+    output: Any = None,
+    ax: Any = None,
 ) -> Figure:
     """Draw each group's fitted curve through its data, beside the curve that a new group with its inputs would have.
 
