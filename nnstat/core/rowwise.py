@@ -16,7 +16,7 @@ from nnstat.core.analysis import Analysis
 from nnstat.data.base import joined
 from nnstat.design import NewRows
 from nnstat.inference.distribution import Distribution
-from nnstat.inference.observations import observation_sizes
+from nnstat.inference.new_observations import observation_sizes
 from nnstat.inference.prediction import Prediction, linked_predictions, with_new_groups
 from nnstat.inference.residuals import Kind, likeliest, residuals
 

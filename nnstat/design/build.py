@@ -248,7 +248,7 @@ def _build(
     design = Design(
         columns=columns,
         terms=terms,
-        variables=right.variables,
+        variables=_with_unseen(right.variables, table) if fields["keeps_missing"] else right.variables,
         response=response,
         intercept=intercept,
         offsets=tuple(option for option in ("offset", "exposure") if option in data.row_data),
@@ -267,6 +267,17 @@ def _build(
     frame = design.frame(unshared, exog)
     sample = Sample(exog, endog, frame, labelled, data.n_dropped, data.rows, design.shared, table, **row_data)
     return design, replace(sample, dropped=data.dropped)
+
+
+def _with_unseen(variables: dict[str, Variable], table: DataTable) -> dict[str, Variable]:
+    """Note the categories that a factor's dtype declares and its rows lack. In new data such a one is no mistake."""
+    found = dict(variables)
+    for name, variable in variables.items():
+        if variable.categorical and not variable.grouping and is_category(table[name]):
+            declared = factorise(table[name], name).levels
+            seen = set(variable.levels or ())
+            found[name] = replace(variable, unseen=tuple(level for level in declared if level not in seen))
+    return found
 
 
 def _with_implicit_constant(design: Design, exog: Floats, hidden: Hidden) -> Design:

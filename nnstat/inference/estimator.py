@@ -24,7 +24,7 @@ from nnstat.inference.covariance.estimates import Estimates
 from nnstat.inference.covariance.laplace import jacobian_width
 from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.covariance.rules import InferenceRules
-from nnstat.inference.covariance.serial import serial_correlation
+from nnstat.inference.covariance.serial_correlation import serial_correlation
 from nnstat.inference.debiasing.candidates import Pair
 from nnstat.inference.debiasing.dictionary import Roles, choose_dictionary
 from nnstat.inference.debiasing.one_step import Correction, Functionals, correct

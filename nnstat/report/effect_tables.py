@@ -29,9 +29,11 @@ def effects_section(analysis: Analysis, alpha: float) -> Section:
     if _are_log_ratios(analysis):
         frame = with_ratios(frame).drop(columns=["effect", "std err"])
         title = f"{analysis.family.ratio_name}, averaged over the rows"
-        linear = None if linear is None else np.exp(linear)
+        with np.errstate(over="ignore"):
+            linear = None if linear is None else np.exp(linear)
     if linear is not None:
-        frame["ridge" if analysis.findings["linear"]["penalised"].iloc[0] else "linear"] = linear
+        heading = "ridge" if analysis.findings["linear"]["penalised"].iloc[0] else "linear"
+        frame[heading] = linear.astype(object).where(np.isfinite(linear), "")
     per_unit = {name: f"{name} (per unit)" for name in transformed_variables(analysis.design)}
     owners = effects["variable"].reset_index(drop=True)
     outputs = len(effects.index.unique("output")) if effects.index.nlevels > 1 else 1

@@ -180,7 +180,7 @@ SCHEMA = {
         pack=packing.pack_term,
         unpack=packing.unpack_term,
     ),
-    "variable": StoredClass(Variable, "name levels categorical order fill has_gaps grouping origin"),
+    "variable": StoredClass(Variable, "name levels categorical order fill has_gaps grouping origin unseen"),
     "factor": StoredClass(Factor, "name variables expression levels role"),
     "part": StoredClass(CodedFactor, "factor width coding"),
     "expression": StoredClass(Expression, "name code variables constants states", pack=packing.with_submodules),

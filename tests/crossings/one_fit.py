@@ -457,7 +457,10 @@ def the_summary_prints_the_fit(case):
     cells = pd.Series([cell for line in csv.reader(io.StringIO(summary.as_csv())) for cell in line])
     printed = pd.to_numeric(cells, errors="coerce").dropna().to_numpy()
     if "Average effects" in text:
+        effects = case.answers["effects"]
+        # The hour enters only by periodic curves, which have no average slope.
+        effects = effects[effects.index.get_level_values("variable") != "hour"]
         for column in ("effect", "se"):
-            for value in case.answers["effects"][column].dropna():
+            for value in effects[column].dropna():
                 is_printed = np.isclose(printed, value, rtol=ROUNDING, atol=0).any()
                 require(is_printed, f"the summary prints get_margeff's {column}", value)

@@ -210,3 +210,14 @@ def test_kept_rows_are_read_as_they_were_fitted(build, make_data, terms, seed):
     assert len(sample.exog) == 60 and np.isfinite(sample.exog).all()
     for matrix in design.read(data).exog, design.matrix(sample.variables), relearn(design, sample)[1].exog:
         assert_allclose(matrix, sample.exog, atol=1e-12)
+
+
+def test_a_declared_category_without_rows_counts_as_missing(build, data):
+    data["g"] = pd.Categorical(data.g, ["a", "rare", "b", "c"])
+    design, _ = build("y ~ g + x", data, missing="keep")
+    rare, absent = design.read({"g": ["rare", None], "x": 1.0}).exog
+    assert_array_equal(rare, absent)
+    with pytest.raises(ValueError, match="'typo'"):
+        design.read({"g": ["typo"], "x": 1.0})
+    with pytest.raises(ValueError, match="'rare'"):
+        build("y ~ g + x", data)[0].read({"g": ["rare"], "x": 1.0})

@@ -34,6 +34,8 @@ class Variable:
         Whether it only names the groups of random terms, so that a level may be new or missing.
     origin : Timestamp, Timedelta or None
         If it is a date or a duration, that from which its days are counted.
+    unseen : tuple
+        With ``missing="keep"``, the categories that its dtype declared but no training row had. They count as missing.
     """
 
     name: str
@@ -44,6 +46,7 @@ class Variable:
     has_gaps: bool = False
     grouping: bool = False
     origin: times.Origin | None = None
+    unseen: tuple[Any, ...] = ()
 
     @classmethod
     def describe(cls, name: str, column: Column, counts: Floats | None = None) -> "Variable":
@@ -78,7 +81,10 @@ class Variable:
             return numbers(values, self.name)
         levels = self.levels or ()
         column = factorise(values, self.name)
-        return Coded((group_codes if self.grouping else known_codes)(column, levels, self.name), levels)
+        if self.grouping:
+            return Coded(group_codes(column, levels, self.name), levels)
+        codes = known_codes(column, (*levels, *self.unseen), self.name)
+        return Coded(np.where(codes < len(levels), codes, -1) if self.unseen else codes, levels)
 
     def shown(self, values: Iterable[Any]) -> list[Any]:
         """Values as the user gives them, and as `read` takes them: days become dates or durations again."""
