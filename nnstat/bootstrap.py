@@ -38,7 +38,7 @@ from nnstat.inference.averages.estimands import Estimand
 from nnstat.inference.averages.sampling import unit_influences
 from nnstat.inference.covariance.delta import critical_value
 from nnstat.inference.covariance.dependence import Dependence, Survey
-from nnstat.inference.covariance.laplace import curvature
+from nnstat.inference.covariance.laplace import Laplace
 from nnstat.inference.effects import effects_heading
 from nnstat.inference.prediction import MEAN_COLUMNS
 from nnstat.predictor.layout import FIRST_INPUT
@@ -61,7 +61,7 @@ def bootstrap(analysis: Analysis, nrep: int, random_state: Any, n_jobs: int | No
         rows = replace(specification.standardiser, family=analysis.family).rows(distinct)
         networks = list(analysis.fit.networks)
         if specification.options.penalty is None:
-            networks = [_opened(each, np.diag(curvature(each, data)[0])) for each in networks]
+            networks = [_opened(each, np.diag(Laplace.at(each, data).information)) for each in networks]
     seeds = generator(random_state).integers(2**63, size=nrep)
     draw = _draws(analysis, distinct)
     arguments = ((network, rows, draw(seed)) for network, seed in zip(cycle(networks), seeds))
@@ -131,7 +131,7 @@ def _refit(network: Network, rows: Rows, times: Floats) -> tuple[Network, float]
     predictor = network.predictor
     rows = resampled(rows, times)
     haste = np.clip(len(rows) * predictor.n_params / _CHEAP_CELLS, 1, predictor.n_params)
-    penalty = np.concatenate([_DECAY_SHARE * network.penalty, network.intercept_penalty])
+    penalty = np.concatenate([_DECAY_SHARE * network.penalty, network.effect_penalty])
     damping = START_DAMPING if predictor.hidden else LINEAR_DAMPING
     with computing():
         start = Evaluation(Objective(network.family, rows), predictor, network.all_params[None])

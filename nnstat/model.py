@@ -82,7 +82,7 @@ class NeuralNetRegression(GenericLikelihoodModel):
         strata : column name, optional
             For survival times, a column whose levels each have a baseline hazard. With arrays it is one of `exog`.
         linear, curve, random : column name or position, or a list of them
-            The columns of `exog` that enter linear, by a curve of their own, or as random intercepts. A formula
+            The columns of `exog` that enter linear, by a curve of their own, or as random effects. A formula
             says this with ``linear()``, ``curve()`` and ``random()``.
 
     See Also
@@ -324,7 +324,7 @@ class NeuralNetRegression(GenericLikelihoodModel):
         network = self._network(params)
         forward, outputs = network.forward(*self._design_rows(exog, offset, exposure))
         mean = Readout(network.family, "mean").on_rows(forward.x)
-        local = Laplace(network, np.zeros((network.n_estimates, 0)))
+        local = Laplace(network)
         jacobian = network.by_reported(local.jacobian(forward, mean.slopes(outputs), mean.ancillary_slopes(outputs))).T
         return np.pad(jacobian, [(0, 0), (0, self.nparams - jacobian.shape[1])])  # the dispersion leaves the mean alone
 

@@ -24,7 +24,7 @@ from nnstat.fitting.fit import Fit
 from nnstat.fitting.network import Network
 from nnstat.inference.covariance.dependence import Independent
 from nnstat.inference.covariance.inverses import RANK_TOLERANCE
-from nnstat.inference.covariance.laplace import jacobian_width, linearise
+from nnstat.inference.covariance.laplace import Laplace, jacobian_width
 from nnstat.inference.covariance.posterior import Posterior, find_posterior
 from nnstat.inference.covariance.rules import InferenceRules, ScaleRule
 from nnstat.inference.hypotheses.wald import raw_factor
@@ -173,7 +173,7 @@ class DispersionSearch:
         if len(used) > MEDIUM_SAMPLE or len(used) * len(network.params) ** 2 > _MOST_WORK:
             return 0.0
         rows = self.distinct.head(len(used)).with_precisions(network.family, 1 / used)
-        laplace = linearise(network, rows)[0]
+        laplace = Laplace.at(network, rows).inverted()
         width = jacobian_width(network)
         hats = joined(rows, lambda block: laplace.leverages(network.evaluate(block))[:, 0, 0], width)
         return np.minimum(hats, MOST_LEVERAGE)

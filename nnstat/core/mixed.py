@@ -52,16 +52,16 @@ class FittedGrouping:
     def effects(self) -> pd.DataFrame:
         """The posterior mean of each level's effects: in the gaussian family, the best linear unbiased predictor."""
         network = self.analysis.network
-        values = network.predictor.random_parts(network.intercepts)[self.place]
+        values = network.predictor.random_parts(network.effects)[self.place]
         return self._by_level(values.reshape(len(values), -1) @ self._to_raw.T)
 
     @property
     def errors(self) -> pd.DataFrame:
         """The standard errors of `effects`, which allow for those of the weights."""
         posterior = self.analysis.posterior
-        assert posterior.intercepts is not None
-        blocks = posterior.scale * posterior.intercepts.inverse.blocks[self.place]
-        moves = posterior.network.predictor.random_parts((posterior.intercepts.coupling @ posterior.factor).T)[
+        assert posterior.elimination is not None
+        blocks = posterior.scale * posterior.elimination.inverse.blocks[self.place]
+        moves = posterior.network.predictor.random_parts((posterior.elimination.coupling @ posterior.factor).T)[
             self.place
         ]
         variances = np.einsum("ai,lij,aj->la", self._to_raw, blocks, self._to_raw)

@@ -36,7 +36,7 @@ class Network:
         The decay on each weight, in units of the deviance.
     inflation : float
         How much noisier than the family assumes the data were taken to be when the decay was estimated.
-    intercepts, intercept_penalty : (random intercepts,)
+    effects, effect_penalty : (random effects,)
     """
 
     predictor: Predictor
@@ -46,25 +46,25 @@ class Network:
     params: Floats
     penalty: Floats
     inflation: float = 1.0
-    intercepts: Floats = field(default_factory=lambda: np.zeros(0))
-    intercept_penalty: Floats = field(default_factory=lambda: np.zeros(0))
+    effects: Floats = field(default_factory=lambda: np.zeros(0))
+    effect_penalty: Floats = field(default_factory=lambda: np.zeros(0))
 
     def with_all(self, params: Floats, penalty: Floats | None = None) -> "Network":
-        """The network at another vector of weights and random intercepts, as the optimiser holds them."""
+        """The network at another vector of weights and random effects, as the optimiser holds them."""
         size = self.predictor.n_weights
         penalty = self.all_penalty if penalty is None else penalty
         network = replace(self, params=params[:size], penalty=penalty[:size])
-        return replace(network, intercepts=params[size:], intercept_penalty=penalty[size:])
+        return replace(network, effects=params[size:], effect_penalty=penalty[size:])
 
     @cached_property
     def all_params(self) -> Floats:
-        """The weights, then the random intercepts."""
-        return np.concatenate([self.params, self.intercepts])
+        """The weights, then the random effects."""
+        return np.concatenate([self.params, self.effects])
 
     @property
     def all_penalty(self) -> Floats:
         """The decay on each of `all_params`."""
-        return np.concatenate([self.penalty, self.intercept_penalty])
+        return np.concatenate([self.penalty, self.effect_penalty])
 
     @property
     def n_estimates(self) -> int:

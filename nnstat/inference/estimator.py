@@ -175,9 +175,9 @@ class EffectEstimator:
         """The changes (k, E) that errors in the random effects' covariances make: in all, and by the weights."""
         network = posterior.network
         errors = posterior.variance_errors
-        if errors is None or posterior.intercepts is None:
+        if errors is None or posterior.elimination is None:
             return None
-        through_weights = errors.moves.T @ posterior.intercepts.reduced(gradients)
+        through_weights = errors.moves.T @ posterior.elimination.reduced(gradients)
         if not isinstance(readout, MarginalReadout):
             return through_weights, through_weights
         here = self.values(estimand, readout, network)
@@ -212,10 +212,10 @@ class EffectEstimator:
 
 
 def _covariance(posterior: Posterior, gradients: Floats) -> tuple[Floats, Floats]:
-    """The covariance of functions of the estimates and random intercepts, and which of them the data determine."""
-    intercepts = posterior.intercepts
+    """The covariance of functions of the estimates and random effects, and which of them the data determine."""
+    elimination = posterior.elimination
     own = gradients[posterior.network.n_estimates :]
-    reduced = gradients if intercepts is None else intercepts.reduced(gradients)
+    reduced = gradients if elimination is None else elimination.reduced(gradients)
     whitened = posterior.factor.T @ reduced
-    given = 0 if intercepts is None else posterior.scale * own.T @ intercepts.inverse.solve(own)
+    given = 0 if elimination is None else posterior.scale * own.T @ elimination.inverse.solve(own)
     return whitened.T @ whitened + given, posterior.identified(reduced)

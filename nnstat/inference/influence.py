@@ -9,7 +9,7 @@ from scipy import special
 from nnstat._util.arrays import Flags, Floats
 from nnstat.data.base import Data, joined
 from nnstat.data.observations import Observations
-from nnstat.inference.covariance.laplace import jacobian_width, linearise
+from nnstat.inference.covariance.laplace import Laplace, jacobian_width
 from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.covariance.rules import InferenceRules
 
@@ -78,7 +78,11 @@ def influence(
     """Measure every row, a block at a time."""
     network = posterior.network
     is_observed = rules.bread != rules.information
-    local = linearise(network, data, observed=True)[0] if is_observed else posterior.laplace(data, rules.dependence)
+    local = (
+        Laplace.at(network, data, observed=True).inverted()
+        if is_observed
+        else posterior.laplace(data, rules.dependence)
+    )
 
     def on_block(block: Observations) -> Floats:
         part = network.evaluate(block)

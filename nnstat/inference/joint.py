@@ -14,7 +14,7 @@ from nnstat.fitting.dispersion_model import DispersionModel
 from nnstat.fitting.network import Network
 from nnstat.fitting.predictors import Predictors
 from nnstat.inference.covariance.inverses import invert
-from nnstat.inference.covariance.laplace import Laplace, jacobian_width, linearise
+from nnstat.inference.covariance.laplace import Laplace, jacobian_width
 from nnstat.inference.covariance.posterior import Posterior, find_posterior
 from nnstat.inference.covariance.rules import InferenceRules
 from nnstat.inference.hypotheses.wald import raw_factor
@@ -37,7 +37,7 @@ def location_posterior(predictors: Predictors, data: Data[Observations], rules: 
 
 def _passed_on(network: Network, data: Data[Observations], dispersion: DispersionModel) -> Floats:
     """The factor of A^-1 B (D - B' A^-1 B)^-1 B' A^-1, which the joint information [[A, B], [B', D]] adds to A^-1."""
-    laplace = linearise(network, data)[0]
+    laplace = Laplace.at(network, data).inverted()
 
     def on_block(block: Observations) -> tuple[Floats, Floats]:
         part = network.evaluate(block)
@@ -157,7 +157,7 @@ class JointLikelihood:
         logs = log_multiples(0)
         by_log = (likelihoods(logs + _STEP) - likelihoods(logs - _STEP)) / (2 * _STEP)
         by_outputs = by_log * (log_multiples(_STEP) - log_multiples(-_STEP)) / (2 * _STEP)
-        location = Laplace(network, np.zeros((network.n_estimates, 0))).jacobian(forward, by_outputs[None, None])
+        location = Laplace(network).jacobian(forward, by_outputs[None, None])
         is_free = ~np.isclose(logs[:, None], dispersion.limits, rtol=0, atol=_STEP**2).any(axis=1)
         own = dispersion.jacobian(family.linear(outputs), block.exog, block.dispersion_exog) * (by_log * is_free)
         return np.vstack([network.by_reported(location), dispersion.by_reported(own)])

@@ -14,7 +14,7 @@ from nnstat.inference.covariance.laplace import Laplace, jacobian_width, observe
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """A network on its data. Any random intercepts are taken as they were fitted.
+    """A network on its data. Any random effects are taken as they were fitted.
 
     Attributes
     ----------
@@ -62,7 +62,7 @@ class Likelihood:
         """The derivative (P, n) of each row's log-likelihood. Their sum is exact for profiled variances too."""
         network = self.network
         scales = self.scales[:, None]
-        local = Laplace(network, np.zeros((network.n_estimates, 0)))
+        local = Laplace(network)
 
         def on_block(block: Observations) -> Floats:
             part = network.evaluate(block)

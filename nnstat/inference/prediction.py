@@ -114,14 +114,14 @@ def linked_predictions(
 
     def at_rows(block: slice, posterior: Posterior) -> tuple[Floats, Floats]:
         network = posterior.network
-        intercepts = posterior.intercepts
+        elimination = posterior.elimination
         forward, outputs = network.forward(exog[block], None if offset is None else offset[block])
         values, seeds, by_ancillary = readout.on_rows(forward.x).linked(outputs)
-        gradients = Laplace(network, posterior.factor, intercepts).jacobian(forward, seeds, by_ancillary)
+        gradients = Laplace(network, posterior.factor, elimination).jacobian(forward, seeds, by_ancillary)
         whitened = whiteners[posterior](gradients)
         variances = np.einsum("kn,kn->n", whitened, whitened)
-        if intercepts:
-            variances += posterior.scale * intercepts.inverse.quadratic(forward.random_jacobian(seeds))
+        if elimination:
+            variances += posterior.scale * elimination.inverse.quadratic(forward.random_jacobian(seeds))
         return values.ravel(), np.where(posterior.identified(gradients), variances, np.nan)
 
     def fill(block: slice) -> None:

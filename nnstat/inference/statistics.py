@@ -89,13 +89,13 @@ def _integration(posterior: Posterior, data: Data[Observations], given: Likeliho
     """
     network = posterior.network
     family = network.family
-    penalty = network.intercept_penalty
+    penalty = network.effect_penalty
     deviance = given.deviances.sum()
     if family.is_quadratic:
-        assert posterior.intercepts is not None
-        determinant = posterior.intercepts.inverse.log_determinant - np.log(penalty).sum()
+        assert posterior.elimination is not None
+        determinant = posterior.elimination.inverse.log_determinant - np.log(penalty).sum()
         cells = data.nobs * len(family.responses)
-        return -float(cells * np.log1p(network.intercepts**2 @ penalty / deviance) + determinant) / 2
+        return -float(cells * np.log1p(network.effects**2 @ penalty / deviance) + determinant) / 2
     objective = Objective(family, data.transformed(lambda block: block.standardised(network.scaling, family)))
     evaluation = Evaluation(objective, network.predictor, network.all_params[None])
     starts = [where.start for where in network.predictor.random_slices]

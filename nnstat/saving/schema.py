@@ -203,7 +203,8 @@ SCHEMA = {
     ),
     "trial": StoredClass(Trial, "hidden rows edf deviance criterion member share"),
     "network": StoredClass(
-        Network, "predictor scaling family columns params penalty inflation intercepts intercept_penalty"
+        Network,
+        "predictor scaling family columns params penalty inflation intercepts=effects intercept_penalty=effect_penalty",
     ),
     "spread": StoredClass(DispersionModel, "network columns reads_fit limits factor edf weighs"),
     "scaling": StoredClass(Scaling, "centre matrix groups"),
@@ -232,8 +233,8 @@ SCHEMA = {
     # What is inferred
     "posterior": StoredClass(
         Posterior,
-        "network factor null_space lengths edf scale residual_covariance dispersion_line deviance intercepts "
-        "is_uneven=is_heteroskedastic is_scale_estimated variance_errors random_edf",
+        "network factor null_space lengths edf scale residual_covariance dispersion_line deviance "
+        "intercepts=elimination is_uneven=is_heteroskedastic is_scale_estimated variance_errors random_edf",
         unpack=_with_source_of_scale,
     ),
     "variance errors": StoredClass(VarianceErrors, "changes log_scale moves"),

@@ -52,7 +52,7 @@ def working_rows(mixed: Candidate, rows: Rows) -> Rows:
 def without_random_effects(mixed: Candidate, rows: Rows) -> Candidate:
     """The other terms of a fit, on other rows."""
     total = taken_apart(mixed)
-    total = total._replace(frame=replace(total.frame, random=()), intercepts=np.zeros(0), intercept_priors=np.zeros(0))
+    total = total._replace(frame=replace(total.frame, random=()), effects=np.zeros(0), effect_priors=np.zeros(0))
     inflation = (mixed.group_inflation * np.ones(len(mixed.precisions)))[: len(total.priors)]
     objective = Objective(mixed.evaluation.objective.family, rows)
     return put_together(replace(mixed, group_inflation=inflation), total, objective)

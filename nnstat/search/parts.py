@@ -33,15 +33,15 @@ class Sum(NamedTuple):
     frame: Predictor
     bias: Floats
     parts: Sequence[Part]
-    intercepts: Floats
-    intercept_priors: Floats
+    effects: Floats
+    effect_priors: Floats
 
     @classmethod
     def of(cls, predictor: Predictor, params: Floats, priors: Floats) -> "Sum":
         """Cut the vectors of a predictor's parameters and groups."""
-        bias, owned, intercepts = predictor.parts(params)
+        bias, owned, effects = predictor.parts(params)
         parts = map(Part, predictor.components, owned, (priors[where] for where in predictor.group_slices))
-        return cls(predictor, bias, list(parts), intercepts, priors[predictor.group_slices[-1].stop :])
+        return cls(predictor, bias, list(parts), effects, priors[predictor.group_slices[-1].stop :])
 
     @property
     def predictor(self) -> Predictor:
@@ -50,13 +50,13 @@ class Sum(NamedTuple):
 
     @property
     def params(self) -> Floats:
-        """The weights, then the random intercepts."""
-        return assemble(self.bias, [part.layers for part in self.parts], self.intercepts)
+        """The weights, then the random effects."""
+        return assemble(self.bias, [part.layers for part in self.parts], self.effects)
 
     @property
     def priors(self) -> Floats:
         """The value of each group."""
-        return np.concatenate([[0.0], *(part.priors for part in self.parts), self.intercept_priors])
+        return np.concatenate([[0.0], *(part.priors for part in self.parts), self.effect_priors])
 
 
 def taken_apart(candidate: Candidate) -> Sum:

@@ -27,7 +27,7 @@ class Plan:
     penalty
         None to estimate it. The linear model is then penalised only if the data cannot do without.
     start
-        A method, or the weights and random intercepts of `shape`.
+        A method, or the weights and random effects of `shape`.
     maxiter
         The most steps in the final refinement; None for the default.
     dispersion

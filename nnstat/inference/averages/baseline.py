@@ -91,7 +91,7 @@ class Baseline:
             bias = bias - predictor.output_zero @ predictor.split(network.params)[-1]
         self._levels = [term.matrix(x) for term in predictor.random]
         self.outputs = bias[:, None] + np.zeros(x.shape[1]) + sum(each.state[1] for each in self._components)
-        self.outputs += self._intercepts(self._levels) + (0 if offset is None else offset)
+        self.outputs += self._effects(self._levels) + (0 if offset is None else offset)
 
     def sums(self, items: Iterable[tuple[Integers, Sequence[Change]]], gradients: bool) -> list[Floats]:
         """The q sums of each item, which is some rows of x and the changes to them that are added up.
@@ -117,7 +117,7 @@ class Baseline:
 
     def _sum(self, rows: Integers, changes: Sequence[Change], gradients: bool) -> _Sum:
         count = changes[0].weights.shape[0] * self._seeds.shape[0]
-        width = self.network.n_estimates + len(self.network.intercepts)
+        width = self.network.n_estimates + len(self.network.effects)
         total = _Sum(np.zeros(count), np.zeros((count, width if gradients else 0)))
         for change in changes:
             seeds = (self._add_slope if change.is_slope else self._add_change)(total, rows, change)
@@ -181,7 +181,7 @@ class Baseline:
             term.matrix(x) - before if np.isin(term.rows, rows).any() else None
             for term, before in zip(self.network.predictor.random, self._levels)
         ]
-        outputs += self._intercepts(levels)
+        outputs += self._effects(levels)
         readout = self.readout.on_rows(x)
         total.values += (change.weights @ readout.values(outputs).T).ravel()
         x[rows] = self.x[rows]
@@ -251,7 +251,7 @@ class Baseline:
         self._scratch[rows] = self.x[rows]
         return (sides[0] - sides[1]) / (2 * steps)
 
-    def _intercepts(self, levels: Sequence[sparse.csr_array | None]) -> Floats | int:
+    def _effects(self, levels: Sequence[sparse.csr_array | None]) -> Floats | int:
         """What the random terms add to the outputs, given each one's design matrix or their change."""
         params = self.network.all_params
         pairs = zip(levels, self.network.predictor.random_slices)
@@ -271,9 +271,9 @@ class Baseline:
             total.gradient[:, len(self.network.params) : self.network.n_estimates] += by_ancillary
 
     def _by_seeds(self, seeds: Floats) -> Floats:
-        """The gradient by the bias, the random intercepts and the features that feed the outputs, as they stand."""
+        """The gradient by the bias, the random effects and the features that feed the outputs, as they stand."""
         predictor = self.network.predictor
-        gradient = np.zeros((len(seeds), self.network.n_estimates + len(self.network.intercepts)))
+        gradient = np.zeros((len(seeds), self.network.n_estimates + len(self.network.effects)))
         output = predictor.split(gradient)[-1]
         by_bias = seeds.sum(axis=2)
         output[:, 0] = by_bias

@@ -109,7 +109,7 @@ def secants(name: str, windows: Windows, span: Span, relative: bool) -> Counterf
 class Averager:
     """Averages of k quantities of one network over a population.
 
-    Each is (k, 1 + P): the value, then the gradient by the weights, ancillary parameters and random intercepts.
+    Each is (k, 1 + P): the value, then the gradient by the weights, ancillary parameters and random effects.
     """
 
     network: Network

@@ -33,7 +33,7 @@ class Inputs:
 
     @classmethod
     def holding(cls, names: Collection[str], design: Design, scaling: Scaling) -> "Inputs":
-        """The inputs that hold any of the variables. A row keeps its random intercepts, unless a name is a group's."""
+        """The inputs that hold any of the variables. A row keeps its random effects, unless a name is a group's."""
         moved = set(names)
         groups = {name for name in names if design.variables[name].grouping}
         terms = [t for t in design.terms if not (groups if t.kind.groups_rows else moved).isdisjoint(t.variables)]

@@ -1,12 +1,12 @@
-"""A fitted network as a linear model in its estimates: the Jacobian, the curvature A and its inverse.
+"""Laplace's approximation: a fitted network as a linear model in its estimates, with the curvature A = J'WJ + prior.
 
-The estimates are the weights and the family's ancillary parameters. Random intercepts are eliminated: they
-follow the estimates.
+The estimates are the weights and the family's ancillary parameters. Random effects are eliminated, as they are in the
+fit (`nnstat.fitting.arrow`): they follow the estimates. The posterior, the debiasing step, the tests of shape and the
+leverages all take A from here.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -26,24 +26,92 @@ from nnstat.predictor.layout import Component
 _LEAST_INFORMATION = 0.01  # a standard error of 10 on an ancillary parameter's unconstrained scale
 
 
+def _empty() -> Floats:
+    return np.zeros((0, 0))
+
+
 @dataclass(frozen=True, eq=False)
 class Laplace:
-    """A network with `root` (P, k), for which ``root @ root.T`` is A^-1.
+    """A network with its curvature. `at` passes over the rows, and `inverted` then finds the root.
 
     Attributes
     ----------
-    network, root
-    intercepts
+    network
+    root : (P, k)
+        ``root @ root.T`` is A^-1.
+    elimination
         How any random effects follow the estimates.
+    information : (P, P)
+        A without the weights' penalty.
+    score : (P,)
+    inverse
+        A's null space.
     within : (effects,), optional
         Which random effects lie within clusters. Those count as part of a cluster's noise, as in the marginal model,
         so that a sandwich takes their variance from the clusters' scores and not from their prior.
     """
 
     network: Network
-    root: Floats
-    intercepts: Elimination | None = None
+    root: Floats = field(default_factory=_empty)
+    elimination: Elimination | None = None
+    information: Floats = field(default_factory=_empty)
+    score: Floats = field(default_factory=_empty)
+    inverse: Inverse | None = None
     within: Flags | None = None
+
+    @classmethod
+    def at(
+        cls, network: Network, data: Data[Observations], observed: bool = False, moving: Integers | None = None
+    ) -> "Laplace":
+        """With Fisher's information, unless `observed`. If only some weights are `moving`, the rest have zeros."""
+        family = network.family
+        size = len(network.params)
+        if observed and not network.predictor.random:
+            score, matrix = data.sum(
+                lambda block: ((part := network.evaluate(block)).gradient(), observed_gram(part)),
+                jacobian_width(network),
+            )
+        else:
+            score, matrix, *by_level = gram_sums(network, data, moving)
+        border = np.zeros((0, network.predictor.n_params))
+        if len(family.ancillary):
+            is_joint = observed and not family.has_glm_errors
+            by_ancillary, corner, border = data.sum(
+                lambda block: network.evaluate(block).ancillary_derivatives(is_joint)
+            )
+            # One that is at a bound, or so near that the likelihood is flat, has no error, and adds none to the others.
+            free = is_free(family, by_ancillary) & (np.diag(corner) > _LEAST_INFORMATION)
+            border = border * free[:, None]
+            corner = corner * np.outer(free, free)
+            score = np.concatenate([score, by_ancillary])
+            matrix = np.block([[matrix, border[:, :size].T], [border[:, :size], corner]])
+        if not network.predictor.random:
+            return cls(network, information=matrix, score=score)
+        cross, own = by_level
+        arrow = Arrow.of(network.predictor, matrix, np.hstack([cross, border[:, size:].T]), own, single=False)
+        matrix, elimination = arrow.eliminate(network.effect_penalty)
+        return cls(network, elimination=elimination, information=matrix, score=score)
+
+    def inverted(self, free: Integers | None = None, ridge: Floats | None = None) -> "Laplace":
+        """With the root of A^-1: of the block of the `free` estimates, and under another `ridge` than the penalty."""
+        ridge = self.penalty if ridge is None else ridge
+        own = slice(None) if free is None else free
+        matrix = self.information.copy() if free is None else self.information[np.ix_(free, free)]
+        matrix[np.diag_indices(len(matrix))] += ridge[own]
+        inverse = invert(matrix)
+        root = np.zeros((len(ridge), inverse.root.shape[1]))
+        root[own] = inverse.root
+        return replace(self, root=root, inverse=inverse)
+
+    def overlap(self, held: Integers) -> Floats:
+        """O (held, k) for estimates that were not free. Once the free ones follow them, their curvature loses O O'."""
+        return self.information[held] @ self.root
+
+    def solve(self, gradients: Floats) -> Floats:
+        """A^-1 times gradients by the estimates and any random effects."""
+        if self.elimination is None:
+            return self.root @ (self.root.T @ gradients)
+        return self.elimination.completed(self.root @ (self.root.T @ self.elimination.reduced(gradients)), gradients)
 
     def for_clusters(self, rows: Observations) -> "Laplace":
         """With the random terms that are nested in the clusters of these rows marked as `within` them."""
@@ -61,10 +129,12 @@ class Laplace:
     @cached_property
     def marginal(self) -> "Laplace":
         """The same, but the effects that are `within` clusters do not follow the estimates."""
-        if self.intercepts is None or self.within is None:
+        if self.elimination is None or self.within is None:
             return self
         return Laplace(
-            self.network, self.root, replace(self.intercepts, coupling=self.intercepts.coupling * ~self.within[:, None])
+            self.network,
+            self.root,
+            replace(self.elimination, coupling=self.elimination.coupling * ~self.within[:, None]),
         )
 
     def unseen_by_clusters(self, representers: Floats) -> Floats:
@@ -72,9 +142,9 @@ class Laplace:
 
         With rho the effects' part (effects, E) of A^-1 g and L their penalty, it is rho' L D^-1 L rho.
         """
-        assert self.intercepts is not None
-        pulls = representers * (self.network.intercept_penalty * (1 if self.within is None else ~self.within))[:, None]
-        return pulls.T @ self.intercepts.inverse.solve(pulls)
+        assert self.elimination is not None
+        pulls = representers * (self.network.effect_penalty * (1 if self.within is None else ~self.within))[:, None]
+        return pulls.T @ self.elimination.inverse.solve(pulls)
 
     @property
     def penalty(self) -> Floats:
@@ -84,11 +154,11 @@ class Laplace:
     @property
     def prior(self) -> Floats:
         """The part (P, P) of A that is not the Jacobian's own."""
-        if self.intercepts is None:
+        if self.elimination is None:
             return np.diag(self.penalty)
-        assert self.marginal.intercepts is not None
-        coupling = self.marginal.intercepts.coupling
-        return np.diag(self.penalty) + (coupling.T * self.network.intercept_penalty) @ coupling
+        assert self.marginal.elimination is not None
+        coupling = self.marginal.elimination.coupling
+        return np.diag(self.penalty) + (coupling.T * self.network.effect_penalty) @ coupling
 
     @property
     def edf(self) -> float:
@@ -97,15 +167,15 @@ class Laplace:
         root = self.root
         at_bounds = np.count_nonzero(~root[len(network.params) :].any(axis=1))
         edf = root.shape[1] + at_bounds - self.penalty @ np.einsum("pk,pk->p", root, root)
-        if self.intercepts is not None:
-            variances = self.intercepts.variances(root)
-            edf += len(variances) - network.intercept_penalty @ variances
+        if self.elimination is not None:
+            variances = self.elimination.variances(root)
+            edf += len(variances) - network.effect_penalty @ variances
         return float(edf)
 
     @property
     def weights_edf(self) -> float:
         """`edf` without the random effects'."""
-        return replace(self, intercepts=None).edf
+        return replace(self, elimination=None).edf
 
     def jacobian(self, forward: Forward, seeds: Floats, by_ancillary: Floats | None = None) -> Floats:
         """Derivatives (P, r * n) of combinations (m, r, n) of the outputs, given any (e, r, n) by `ancillary`."""
@@ -114,8 +184,8 @@ class Laplace:
         if ancillary:
             shape = ancillary, jacobian.shape[1]
             jacobian = np.vstack([jacobian, np.zeros(shape) if by_ancillary is None else by_ancillary.reshape(shape)])
-        if self.intercepts is not None:
-            jacobian -= (forward.random_jacobian(seeds).T @ self.intercepts.coupling).T
+        if self.elimination is not None:
+            jacobian -= (forward.random_jacobian(seeds).T @ self.elimination.coupling).T
         return jacobian
 
     @cached_property
@@ -137,8 +207,8 @@ class Laplace:
         root = part.root
         whitened = self.whitened(part.forward, root).reshape(self.root.shape[1], -1, len(counts))
         hats = np.einsum("kin,kjn->nij", whitened, whitened)
-        if self.intercepts is not None:
-            own = self.intercepts.inverse.quadratic(part.forward.random_jacobian(root)).reshape(-1, len(counts))
+        if self.elimination is not None:
+            own = self.elimination.inverse.quadratic(part.forward.random_jacobian(root)).reshape(-1, len(counts))
             hats += own.T[:, :, None] * np.eye(len(own))
         return hats / np.where(counts > 0, counts, 1)[:, None, None]
 
@@ -174,48 +244,3 @@ def observed_gram(part: BlockEvaluation, scales: Floats | float = 1.0) -> Floats
     """J'WJ with the deviance's own second derivative by the outputs for W, in place of its expectation."""
     weights = part.family.observed_information(part.outputs, part.rows.y) * part.rows.weights / scales
     return part.jacobian(each_output(part.outputs)) @ part.jacobian(weights).T
-
-
-class ReducedCurvature(NamedTuple):
-    """A without the weights' decay, how any random intercepts were eliminated from it, and the estimates' score."""
-
-    matrix: Floats
-    intercepts: Elimination | None
-    score: Floats
-
-
-def curvature(
-    network: Network, data: Data[Observations], observed: bool = False, moving: Integers | None = None
-) -> ReducedCurvature:
-    """Pass over the rows. If only some weights are `moving`, the others' entries mean nothing."""
-    family = network.family
-    size = len(network.params)
-    if observed and not network.predictor.random:
-        score, matrix = data.sum(
-            lambda block: ((part := network.evaluate(block)).gradient(), observed_gram(part)), jacobian_width(network)
-        )
-    else:
-        score, matrix, *by_level = gram_sums(network, data, moving)
-    border = np.zeros((0, network.predictor.n_params))
-    if len(family.ancillary):
-        is_joint = observed and not family.has_glm_errors
-        by_ancillary, corner, border = data.sum(lambda block: network.evaluate(block).ancillary_derivatives(is_joint))
-        # One that is at a bound, or so near that the likelihood is flat, has no error, and adds none to the others.
-        free = is_free(family, by_ancillary) & (np.diag(corner) > _LEAST_INFORMATION)
-        border = border * free[:, None]
-        corner = corner * np.outer(free, free)
-        score = np.concatenate([score, by_ancillary])
-        matrix = np.block([[matrix, border[:, :size].T], [border[:, :size], corner]])
-    if not network.predictor.random:
-        return ReducedCurvature(matrix, None, score)
-    cross, own = by_level
-    arrow = Arrow.of(network.predictor, matrix, np.hstack([cross, border[:, size:].T]), own, single=False)
-    return ReducedCurvature(*arrow.eliminate(network.intercept_penalty), score)
-
-
-def linearise(network: Network, data: Data[Observations], observed: bool = False) -> tuple[Laplace, Inverse]:
-    """Invert A, which holds Fisher's information unless `observed`."""
-    matrix, intercepts, _ = curvature(network, data, observed)
-    matrix[np.diag_indices(len(network.penalty))] += network.penalty
-    inverse = invert(matrix)
-    return Laplace(network, inverse.root, intercepts), inverse

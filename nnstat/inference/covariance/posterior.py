@@ -18,11 +18,7 @@ from nnstat.fitting.network import Network
 from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.dispersion import estimate_dispersion, row_dispersions
 from nnstat.inference.covariance.inverses import invert, square_root
-from nnstat.inference.covariance.laplace import (
-    Laplace,
-    jacobian_width,
-    linearise,
-)
+from nnstat.inference.covariance.laplace import Laplace, jacobian_width
 from nnstat.inference.covariance.rules import InferenceRules
 from nnstat.inference.covariance.rules import ScaleRule as ScaleRule
 from nnstat.inference.covariance.thinning import enough_rows, thinned
@@ -57,8 +53,8 @@ class Posterior:
         Standardised.
     is_scale_estimated
         Whether the dispersion comes from the residuals, and not from the family or the user.
-    intercepts
-        How any random intercepts follow the estimates, and their variance given those.
+    elimination
+        How any random effects follow the estimates, and their variance given those.
     is_heteroskedastic
         Whether the errors allow for a dispersion that the rows' weights do not hold.
     variance_errors
@@ -77,7 +73,7 @@ class Posterior:
     dispersion_line: Floats
     deviance: float
     is_scale_estimated: bool
-    intercepts: Elimination | None = None
+    elimination: Elimination | None = None
     is_heteroskedastic: bool = False
     variance_errors: VarianceErrors | None = None
     random_edf: float = 0.0
@@ -106,13 +102,13 @@ class Posterior:
         They are 2 V^2 / Var(V) for an estimated variance V (Giesbrecht and Burns, 1985). If `is_joint`, one number
         serves the F test of all, and V is the sum of the variances of their uncorrelated, standardised combinations.
         """
-        assert self.intercepts is not None and self.variance_errors is not None
+        assert self.elimination is not None and self.variance_errors is not None
         size = len(self.factor)
-        gradients = np.pad(gradients, [(0, size + len(self.network.intercepts) - len(gradients)), (0, 0)])
-        reduced = self.intercepts.reduced(gradients)
+        gradients = np.pad(gradients, [(0, size + len(self.network.effects) - len(gradients)), (0, 0)])
+        reduced = self.elimination.reduced(gradients)
         moves = self.variance_errors.moves
         representers = (self.factor @ (self.factor.T @ reduced) - moves @ (moves.T @ reduced)) / self.scale
-        representers = self.intercepts.completed(representers, gradients)
+        representers = self.elimination.completed(representers, gradients)
         if is_joint:
             root = invert(np.nan_to_num(gradients.T @ representers)).root
             gradients = gradients @ root
@@ -136,8 +132,8 @@ class Posterior:
         """The network with the root of A^-1, which a plain covariance already holds."""
         is_plain = not dependence.is_robust and self.has_plain_noise and not len(self.network.family.ancillary)
         if is_plain and self.scale > 0 and self.variance_errors is None:
-            return Laplace(self.network, self.factor / np.sqrt(self.scale), self.intercepts)
-        return linearise(self.network, data)[0]
+            return Laplace(self.network, self.factor / np.sqrt(self.scale), self.elimination)
+        return Laplace.at(self.network, data).inverted()
 
 
 def find_posterior(
@@ -149,16 +145,17 @@ def find_posterior(
     if network.predictor.hidden and network.penalty.any() and not (network.predictor.random or dependence.links_rows):
         size = enough_rows(network.n_estimates, network.predictor.n_outputs, _GRAM_OPERATIONS)
         rows = thinned(network, data, size) if len(data) > 2 * size else data
-    local, inverse = linearise(network, rows, observed=rules.information == "observed")
+    local = Laplace.at(network, rows, observed=rules.information == "observed").inverted()
+    assert local.inverse is not None
     edf = local.edf
     noise = estimate_dispersion(network, data, rules.dispersion, edf - len(network.family.ancillary))
     found = Posterior(
         network,
         local.root,
-        inverse.null_space,
-        inverse.lengths,
+        local.inverse.null_space,
+        local.inverse.lengths,
         edf,
-        intercepts=local.intercepts,
+        elimination=local.elimination,
         is_heteroskedastic=dispersion_model is not None,
         **noise._asdict(),
     )
@@ -195,10 +192,10 @@ def _factor(
         local = dependence.marginal(local, rows)
         edf = local.weights_edf if dependence.n_clusters else noise.edf
         meat = dependence.meat(local, rows, edf / len(network.family.responses), rules.jackknife)
-        if dependence.n_clusters and local.intercepts is not None:
-            meat += noise.scale * local.unseen_by_clusters(local.intercepts.coupling)
+        if dependence.n_clusters and local.elimination is not None:
+            meat += noise.scale * local.unseen_by_clusters(local.elimination.coupling)
         if rules.bread != rules.information:
-            local = linearise(network, data, observed=True)[0]
+            local = Laplace.at(network, data, observed=True).inverted()
     meat += noise.scale * network.inflation * local.prior
     return local.root @ square_root(local.root.T @ meat @ local.root)
 

@@ -53,8 +53,8 @@ class VarianceErrors:
         scoring turns that into a rise in the covariances. With G groups and p terms between them it is p / G.
         """
         network = local.network
-        assert local.intercepts is not None
-        whitened = (local.intercepts.coupling @ local.root).T * np.sqrt(network.intercept_penalty)
+        assert local.elimination is not None
+        whitened = (local.elimination.coupling @ local.root).T * np.sqrt(network.effect_penalty)
         parts = network.predictor.random_parts(whitened)
         pairs = list(zip(self.changes, parts))
         steps = (
@@ -80,7 +80,7 @@ class VarianceErrors:
     def of_variances(self, network: Network, scale: float, variances: Floats, representers: Floats) -> Floats:
         """The changes (k, E) in the variances ``scale * g'A^-1 g``, given the effects' part (effects, E) of A^-1 g."""
         found = np.outer(self.log_scale, variances)
-        parts = network.predictor.random_parts(representers.T * np.sqrt(scale * network.intercept_penalty))
+        parts = network.predictor.random_parts(representers.T * np.sqrt(scale * network.effect_penalty))
         for changes, part in zip(self.changes, parts):
             found += np.einsum("kij,eij->ke", changes, np.einsum("elim,eljm->eij", part, part))
         return found
@@ -89,8 +89,8 @@ class VarianceErrors:
 def variance_errors(local: Laplace, data: Data[Observations], scale: float, spare: float) -> VarianceErrors:
     """Invert the information about the covariances. `spare` is as `VarianceScore` has it."""
     network = local.network
-    assert local.intercepts is not None
-    parts = network.intercepts, network.intercept_penalty, scale, local.intercepts
+    assert local.elimination is not None
+    parts = network.effects, network.effect_penalty, scale, local.elimination
     score = VarianceScore(network.predictor, *parts, local.root, local.root, spare)
     information = score.information.copy()
     slopes = np.zeros((network.n_estimates, len(information)))
@@ -118,10 +118,10 @@ def _by_louis(local: Laplace, data: Data[Observations], scale: float, directions
     network = local.network
     predictor = network.predictor
     term = predictor.random[0]
-    assert term.nodes is not None and local.intercepts is not None
+    assert term.nodes is not None and local.elimination is not None
     offsets, weights = term.nodes
-    effects = (predictor.random_parts(network.intercepts)[0][:, None] + offsets) * np.sqrt(
-        network.intercept_penalty[0] / scale
+    effects = (predictor.random_parts(network.effects)[0][:, None] + offsets) * np.sqrt(
+        network.effect_penalty[0] / scale
     )
     moved = np.einsum("eij,lkjm->elkim", directions, effects)
     scores = np.einsum("elkim,lkim->elk", moved, effects) / 2
@@ -143,5 +143,5 @@ def _by_louis(local: Laplace, data: Data[Observations], scale: float, directions
 
     gradients = np.column_stack([covariance_with(each) for each in scores])
     gradients[network.n_estimates :][: effects[:, 0].size] = 0  # the first term's effects are integrated out
-    moves = local.root @ (local.root.T @ local.intercepts.reduced(gradients))
-    return complete - missing - gradients.T @ local.intercepts.completed(moves, gradients) / scale, moves
+    moves = local.solve(gradients)
+    return complete - missing - gradients.T @ moves / scale, moves[: network.n_estimates]

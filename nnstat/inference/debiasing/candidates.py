@@ -241,7 +241,7 @@ class Candidates:
         network = self.network
         part = network.evaluate(self.rows)
         weights = np.sum(part.root**2, axis=(0, 1)) / len(part.outputs)
-        fixed = network.with_all(np.r_[network.params, 0 * network.intercepts]).forward(self.rows.exog)[0].outputs
+        fixed = network.with_all(np.r_[network.params, 0 * network.effects]).forward(self.rows.exog)[0].outputs
         return (fixed - fixed.mean(axis=1, keepdims=True)) * weights + part.score, weights
 
     @cached_property

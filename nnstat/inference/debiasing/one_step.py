@@ -31,8 +31,7 @@ from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING, minimise
 from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.estimates import Estimates
-from nnstat.inference.covariance.inverses import invert
-from nnstat.inference.covariance.laplace import Laplace, curvature, forward_width, widened
+from nnstat.inference.covariance.laplace import Laplace, forward_width, widened
 from nnstat.inference.covariance.posterior import ScaleRule
 from nnstat.inference.covariance.thinning import enough_rows, thinned
 from nnstat.inference.debiasing.bases import LOW_ORDER
@@ -74,8 +73,8 @@ class Step(NamedTuple):
     rho
     assumed, prior, unidentified : (E, E)
         At unit dispersion: the wider model's own covariance, the prior's part of that, and the flat prior's.
-    by_level : (intercepts, E)
-        Each random intercept's share in the prior's variances.
+    by_level : (effects, E)
+        Each random effect's share in the prior's variances.
     """
 
     values: Floats
@@ -102,7 +101,7 @@ class Correction:
     Attributes
     ----------
     network
-        The wider model where the step starts. Gradients are by its weights, ancillary parameters and random intercepts.
+        The wider model where the step starts. Gradients are by its weights, ancillary parameters and random effects.
     dictionary
     core, added
         The places among its estimates of the dictionary's weights, and of the others.
@@ -114,7 +113,7 @@ class Correction:
         The added columns' curvature, once the core is eliminated.
     information : (added,)
         The same diagonal before it is.
-    intercepts
+    elimination
     gradient
         Of the log posterior, like any other gradient.
     prior, flat
@@ -130,7 +129,7 @@ class Correction:
     overlap: Floats
     remainder: Floats
     information: Floats
-    intercepts: Elimination | None
+    elimination: Elimination | None
     gradient: Floats
     prior: Floats
     flat: Flags
@@ -156,8 +155,8 @@ class Correction:
         rho = np.zeros(gradients.shape)
         rho[self.added] = wide
         rho[self.core] = self.root @ (whitened - self.overlap.T @ wide)
-        if self.intercepts is not None:
-            rho = self.intercepts.completed(rho[:size], gradients)
+        if self.elimination is not None:
+            rho = self.elimination.completed(rho[:size], gradients)
         by_rho, by_whitened = self._returns
         values = asked.values + self.gradient @ rho + by_rho @ wide + by_whitened @ whitened
         values -= self.network.params[self.added] @ reduced[self.added]
@@ -192,7 +191,7 @@ class Correction:
         return 1 - 0.5 / (1 + self.dictionary.nonlinearity + evidence(statistics, len(statistics)).sum()) ** 2
 
     def _reduced(self, gradients: Floats) -> Floats:
-        return gradients if self.intercepts is None else self.intercepts.reduced(gradients)
+        return gradients if self.elimination is None else self.elimination.reduced(gradients)
 
     def _solved(self, ridge: Floats, right: Floats) -> Floats:
         """(remainder + ridge)^-1 right, where an infinite ridge holds a weight at zero."""
@@ -261,31 +260,30 @@ def correct(
     columns = slice(len(wider.params) - outputs * len(dictionary.orders), len(wider.params))
     added = np.arange(columns.start, columns.stop)
     prior = np.concatenate(
-        [decays * np.where(stand_ins, stand_ins, 1), np.zeros(len(wider.family.ancillary)), wider.intercept_penalty]
+        [decays * np.where(stand_ins, stand_ins, 1), np.zeros(len(wider.family.ancillary)), wider.effect_penalty]
     )
     prior[size:] *= ~_fixed_effects(fitted, design)
     gradient, information = data.sum(partial(score_and_information, network), forward_width(network))
     gradient[: len(wider.params)] -= decays * wider.params
-    gradient[size:] -= prior[size:] * wider.intercepts
+    gradient[size:] -= prior[size:] * wider.effects
     if (signs := fitted.predictor.signs) is not None:  # a weight that its sign holds at zero is in balance there
         gradient[np.flatnonzero((signs != 0)[: len(fitted.params)] & (fitted.params == 0))] = 0
     flat = prior == 0
     flat[added] = False
     prior[flat] = _FLAT * information
-    network = replace(network, penalty=prior[: len(wider.params)], intercept_penalty=prior[size:])
+    network = replace(network, penalty=prior[: len(wider.params)], effect_penalty=prior[size:])
 
-    matrix, intercepts, _ = curvature(network, rows, moving=np.flatnonzero(stand_ins))
-    is_free = np.diag(matrix)[len(stand_ins) :] != 0  # an ancillary parameter at its bound is not
+    local = Laplace.at(network, rows, moving=np.flatnonzero(stand_ins))
+    is_free = np.diag(local.information)[len(stand_ins) :] != 0  # an ancillary parameter at its bound is not
     core = np.setdiff1d(np.flatnonzero(np.append(stand_ins, is_free)), added)
-    root = invert(matrix[np.ix_(core, core)] + np.diag(prior[core])).root
-    overlap = matrix[added[:, None], core] @ root
-    own = matrix[columns, columns]
-    local = Laplace(network, np.zeros((size, root.shape[1])), intercepts)
-    local.root[core] = root
+    local = local.inverted(core, prior[:size])
+    overlap = local.overlap(added)
+    own = local.information[columns, columns]
+    local = Laplace(network, local.root, local.elimination)  # without the matrix, which is large
     if not is_small and dependence.links_rows:
         rows = data
     noise = find_noise(local, gradient, rows, dependence, rule, in_memory=is_small or rows is not data)
-    parts = root, overlap, own - overlap @ overlap.T, np.diag(own).copy(), intercepts
+    parts = local.root[core], overlap, own - overlap @ overlap.T, np.diag(own).copy(), local.elimination
     return Correction(network, dictionary, core, added, *parts, gradient, prior, flat, noise)
 
 
@@ -354,7 +352,7 @@ def _approached(wider: Network, linear_terms: dict[int, int], dictionary: Dictio
 
 
 def _fixed_effects(network: Network, design: Design) -> Flags:
-    """Which random intercepts stand for the dummies of a large factor, and so may be tied to any other input."""
+    """Which random effects stand for the dummies of a large factor, and so may be tied to any other input."""
     rows = [row for term in design.terms if term.automatic for row in network.scaling.rows_of(term.columns)]
     predictor = network.predictor
     sizes = [where.stop - where.start for where in predictor.random_slices]
@@ -362,7 +360,7 @@ def _fixed_effects(network: Network, design: Design) -> Flags:
 
 
 def score_and_information(network: Network, block: Observations) -> tuple[Floats, float]:
-    """The score by the weights, ancillary parameters and intercepts, and the information about a bias."""
+    """The score by the weights, ancillary parameters and effects, and the information about a bias."""
     part = network.evaluate(block)
     size = len(network.params)
     by_ancillary = network.family.ancillary_scores(part.outputs, part.rows.y) @ block.weights

@@ -30,23 +30,23 @@ _UNSEEN = ("unseen",)
 
 
 class Representers(NamedTuple):
-    """Some estimates' rho: (E, places) by the weights that it moves, (E, e) by `ancillary`, and by the intercepts."""
+    """Some estimates' rho: (E, places) by the weights that it moves, (E, e) by `ancillary`, and by the effects."""
 
     places: Integers
     weights: Floats
     ancillary: Floats
-    intercepts: Floats
+    effects: Floats
 
     @classmethod
     def of(cls, network: Network, rho: Floats, precision: type = np.float64) -> "Representers":
         """From rho (P, E), with the precision of its product with the Jacobian."""
-        weights, ancillary, intercepts = np.split(rho, [len(network.params), network.n_estimates])
+        weights, ancillary, effects = np.split(rho, [len(network.params), network.n_estimates])
         places = np.flatnonzero(weights.any(axis=1))
-        return cls(places, weights[places].T.astype(precision), ancillary.T.copy(), intercepts.copy())
+        return cls(places, weights[places].T.astype(precision), ancillary.T.copy(), effects.copy())
 
     def marginal(self, within: Flags | None) -> "Representers":
         """Without the random effects that are `within` clusters, and so part of their noise."""
-        return self if within is None else self._replace(intercepts=self.intercepts * ~within[:, None])
+        return self if within is None else self._replace(effects=self.effects * ~within[:, None])
 
 
 def on_outputs(batches: Sequence[Representers], part: BlockEvaluation) -> Iterator[Floats]:
@@ -59,7 +59,7 @@ def on_outputs(batches: Sequence[Representers], part: BlockEvaluation) -> Iterat
         own = jacobians[rho.weights.dtype]
         changes = (rho.weights @ (own if len(rho.places) == len(own) else own[rho.places])).astype(float, copy=False)
         if by_level is not None:
-            changes += (by_level @ rho.intercepts).T
+            changes += (by_level @ rho.effects).T
         yield changes.reshape(-1, *part.outputs.shape)
 
 
@@ -133,10 +133,10 @@ class Noise:
         if not (self.dependence.n_clusters and len(by_level)):
             return prior, by_level
         if (within := self.residuals.within) is not None:
-            doubts = rho.intercepts[within] * np.sqrt(self.residuals.network.intercept_penalty[within])[:, None]
+            doubts = rho.effects[within] * np.sqrt(self.residuals.network.effect_penalty[within])[:, None]
             prior = prior - doubts.T @ doubts
             by_level = by_level[~within]
-        return prior + self.laplace.unseen_by_clusters(rho.intercepts), by_level
+        return prior + self.laplace.unseen_by_clusters(rho.effects), by_level
 
     def meats(self, batches: Sequence[Representers]) -> list[Meat]:
         """The meat of each batch of estimates."""
@@ -173,9 +173,7 @@ def find_noise(
     """The noise left by the core's step. Leverages are found only for rows that are few, and so `in_memory`."""
     network = local.network
     local = dependence.marginal(local, data)
-    intercepts = local.intercepts
-    step = local.root @ (local.root.T @ (gradient if intercepts is None else intercepts.reduced(gradient)))
-    step = step if intercepts is None else intercepts.completed(step, gradient)
+    step = local.solve(gradient)
     residuals = _Residuals(network, np.delete(step, np.s_[len(network.params) : network.n_estimates]), local.within)
     edf = local.edf
     outputs = network.predictor.n_outputs

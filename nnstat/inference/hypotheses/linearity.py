@@ -5,7 +5,6 @@ too few rows or clusters to test them at once, they are tested in batches, which
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy import stats
@@ -20,7 +19,7 @@ from nnstat.fitting.network import Network
 from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.estimates import Estimates, Test, simes
 from nnstat.inference.covariance.inverses import RANK_TOLERANCE, invert
-from nnstat.inference.covariance.laplace import Laplace, curvature, widened
+from nnstat.inference.covariance.laplace import Laplace, widened
 from nnstat.inference.covariance.posterior import Posterior, assumed_meat
 from nnstat.inference.debiasing.bases import LOW_ORDER, gram_schmidt
 from nnstat.inference.debiasing.candidates import Candidates
@@ -65,25 +64,20 @@ def _efficient_score(
     linear: Posterior, network: Network, data: Observations, dependence: Dependence
 ) -> tuple[Floats, Floats]:
     """The added inputs' score, less what the estimated weights take from it, and its covariance."""
-    matrix, intercepts, score = curvature(network, data)
+    whole = Laplace.at(network, data)
+    matrix = whole.information
     added = np.arange(len(linear.network.params), len(network.params))
-    kept = np.setdiff1d(np.arange(len(matrix)), added)
-    local = Laplace(network, np.zeros((len(matrix), 0)), intercepts)
-    inverse = invert((matrix + np.diag(local.penalty))[np.ix_(kept, kept)]).root
-    root = np.zeros((len(matrix), inverse.shape[1]))
-    root[kept] = inverse
-    local = dependence.marginal(replace(local, root=root), data)
-    efficient = np.eye(len(matrix))[added] - matrix[added] @ root @ root.T
+    local = dependence.marginal(whole.inverted(np.setdiff1d(np.arange(len(matrix)), added)), data)
+    efficient = np.eye(len(matrix))[added] - local.overlap(added) @ local.root.T
     if dependence.is_robust:
-        bread = invert(matrix + np.diag(local.penalty)).root
-        meat = dependence.score_covariance(local, data, bread) + linear.scale * local.prior
-        if dependence.n_clusters and intercepts is not None:
-            meat += linear.scale * local.unseen_by_clusters(intercepts.coupling)
+        meat = dependence.score_covariance(local, data, whole.inverted().root) + linear.scale * local.prior
+        if dependence.n_clusters and local.elimination is not None:
+            meat += linear.scale * local.unseen_by_clusters(local.elimination.coupling)
     elif linear.has_plain_noise:
         meat = linear.scale * (matrix + np.diag(local.penalty))
     else:
         meat = assumed_meat(local, data, linear) + linear.scale * local.prior
-    total = score - local.penalty * np.pad(network.params, (0, len(network.family.ancillary)))
+    total = local.score - local.penalty * np.pad(network.params, (0, len(network.family.ancillary)))
     return efficient @ total, efficient @ meat @ efficient.T
 
 

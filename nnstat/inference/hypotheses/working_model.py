@@ -13,8 +13,7 @@ from nnstat._util.arrays import Flags, Floats, Integers
 from nnstat.data.observations import Observations
 from nnstat.fitting.network import Network
 from nnstat.inference.covariance.dependence import Dependence
-from nnstat.inference.covariance.inverses import invert
-from nnstat.inference.covariance.laplace import Laplace, curvature, forward_width, widened
+from nnstat.inference.covariance.laplace import Laplace, forward_width, widened
 from nnstat.inference.covariance.rules import ScaleRule
 from nnstat.inference.debiasing.bases import MOST_ORDER, gram_schmidt
 from nnstat.inference.debiasing.candidates import FLAT, Candidates, Pair, evidence
@@ -108,36 +107,30 @@ class WorkingModel:
         given = network.penalty * (orders == 0)
         blocks = None
         for count in range(1, _MOST_STEPS + 1):
-            matrix, intercepts, _ = curvature(network, rows)
+            laplace = Laplace.at(network, rows)
+            matrix = laplace.information.copy()
+            elimination = laplace.elimination
             score, information = rows.sum(partial(score_and_information, network), forward_width(network))
-            score[network.n_estimates :] -= network.intercept_penalty * network.intercepts
+            score[network.n_estimates :] -= network.effect_penalty * network.effects
             matrix[np.diag_indices(size)] += FLAT * information  # a damping, which does not move the mode
-            at_zero = (score if intercepts is None else intercepts.reduced(score)) + matrix[:, :size] @ network.params
+            at_zero = (score if elimination is None else elimination.reduced(score)) + matrix[:, :size] @ network.params
             blocks = blocks or _blocks(network, inputs, orders, np.diag(matrix))
             matrix[np.diag_indices(size)] += given
             blocks = blocks.estimated(matrix, at_zero, dispersion)
             # A clear curve is undersmoothed, since what its penalty left would pass for a correlated input's shape.
             penalty = blocks.penalty / (1 + blocks.variances[blocks.codes] * (inputs[places, 1] == 0))
-            matrix[places, places] += penalty
             network = replace(network, penalty=given + np.bincount(places, penalty, size))
             score[:size] -= network.penalty * network.params
-            laplace = Laplace(network, invert(matrix).root, intercepts)
+            ridge = np.pad(network.penalty + FLAT * information, (0, len(matrix) - size))
+            laplace = replace(laplace, network=network).inverted(ridge=ridge)
             model = cls(laplace, score, information, inputs, orders, rows, dependence, rule)
-            step = model.solved(score)
+            step = laplace.solve(score)
             if count == _MOST_STEPS or count > 1 and not step @ score > dispersion:
                 break
             estimate = find_noise(laplace, score, rows, dependence, rule, in_memory=False).scale
             dispersion = estimate if estimate > 0 else dispersion  # it is NaN if no degree of freedom is left
             network = _moved(network, step, rows)
         return model
-
-    def solved(self, gradients: Floats) -> Floats:
-        """A^-1 times gradients by the estimates and then the random effects."""
-        root = self.laplace.root
-        intercepts = self.laplace.intercepts
-        if intercepts is None:
-            return root @ (root.T @ gradients)
-        return intercepts.completed(root @ (root.T @ intercepts.reduced(gradients)), gradients)
 
     def efficient_scores(self, is_tested: Flags, is_free: Flags) -> tuple[Step, Integers]:
         """The scores of some weights in the model that lacks them, and the order of each.
@@ -150,7 +143,7 @@ class WorkingModel:
         dropped = np.append(np.flatnonzero(is_free), tested[np.argsort(self.orders[tested], kind="stable")])
         picked = np.zeros((len(self.gradient), len(dropped)))
         picked[dropped, np.arange(len(dropped))] = 1
-        columns = self.solved(picked)
+        columns = self.laplace.solve(picked)
         precision = np.linalg.inv(columns[dropped])
         covariance = precision - np.diag(network.penalty[dropped])
         vectors, kept = gram_schmidt(covariance, np.full(len(dropped), self.information))
@@ -158,7 +151,7 @@ class WorkingModel:
         vectors = vectors[is_kept]
         rho = columns @ precision @ vectors.T
         values = self.gradient @ rho + vectors @ precision @ network.params[dropped]
-        prior = np.concatenate([self.laplace.penalty, network.intercept_penalty])
+        prior = np.concatenate([self.laplace.penalty, network.effect_penalty])
         prior[dropped] = 0
         is_flat = np.zeros(len(prior), bool)
         step = Step.of(network, values, rho, np.eye(len(vectors)), np.sqrt(prior)[:, None] * rho, is_flat)

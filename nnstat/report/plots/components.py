@@ -1,4 +1,4 @@
-"""The diagram of a fit that is a sum of parts: each input's own effect, networks, and random intercepts."""
+"""The diagram of a fit that is a sum of parts: each input's own effect, networks, and random effects."""
 
 from typing import Any, NamedTuple
 
@@ -87,7 +87,7 @@ def _draw_flows(axis: Axes, lines: list[Any]) -> None:
 
 
 def _blocks(analysis: Analysis) -> list[_Block]:
-    """The direct components, the networks and the random intercepts. Those of a kind can cancel, so they are summed."""
+    """The direct components, the networks and the random effects. Those of a kind can cancel, so they are summed."""
     network = analysis.network
     terms = analysis.design.terms
     predictor = network.predictor

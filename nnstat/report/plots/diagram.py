@@ -26,7 +26,7 @@ _NODE: dict[str, Any] = {"facecolor": "white", "edgecolor": "0.2", "zorder": 3}
 def plot_network(results: Results, *, ax: Any = None) -> Figure:
     """Draw how the fitted function is built.
 
-    A fit with curves, chosen networks or random intercepts is drawn as those parts. A line's width is the standard
+    A fit with curves, chosen networks or random effects is drawn as those parts. A line's width is the standard
     deviation that it carries, and those under 1% of the widest are left out.
 
     A linear model, or a network of a given size, is drawn as its units, with a line for each weight but the biases.

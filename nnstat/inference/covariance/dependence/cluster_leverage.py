@@ -128,13 +128,13 @@ def _owners(local: Laplace, rows: Observations) -> Integers:
 
 def _prior_rows(local: Laplace, owners: Integers, clusters: Integers) -> Floats:
     """The whitened Jacobian (g, k, effects) of the priors within some clusters, which are sorted. Zeros pad it."""
-    assert local.intercepts is not None
+    assert local.elimination is not None
     effects = np.flatnonzero(np.isin(owners, clusters))
     places = np.searchsorted(clusters, owners[effects])
     ranks = pd.Series(places).groupby(places).cumcount().to_numpy()
     found = np.zeros((len(clusters), local.root.shape[1], ranks.max(initial=-1) + 1))
-    roots = np.sqrt(local.network.intercept_penalty[effects])
-    found[places, :, ranks] = -roots[:, None] * (local.intercepts.coupling[effects] @ local.root)
+    roots = np.sqrt(local.network.effect_penalty[effects])
+    found[places, :, ranks] = -roots[:, None] * (local.elimination.coupling[effects] @ local.root)
     return found
 
 

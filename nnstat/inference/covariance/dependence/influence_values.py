@@ -76,7 +76,7 @@ class Meat(NamedTuple):
     most: float
 
     def df(self, prior: Floats, by_level: Floats) -> Floats:
-        """The degrees of freedom, given the prior's variances and each random intercept's estimated share in them."""
+        """The degrees of freedom, given the prior's variances and each random effect's estimated share in them."""
         df = (self.total + prior) ** 2 / (self.squares + np.sum(by_level**2, axis=0) + 1e-300)
         return np.clip(np.nan_to_num(df, nan=self.most), 1, max(self.most, 1))
 
