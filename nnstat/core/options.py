@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -77,7 +78,11 @@ class FitOptions:
 def read_options(given: Mapping[str, Any]) -> tuple[ModelOptions, Any, Any, dict[str, Any]]:
     """Split a model's keywords into its options, the family, the link, and the row data, such as weights."""
     if unknown := [name for name in given if name not in (*_DEFAULTS, *ROW_DATA, *MARKS)]:
-        advice = _ADVICE.get(unknown[0], f"The options are {', '.join([*_DEFAULTS, *ROW_DATA, *MARKS])}.")
+        known = [*_DEFAULTS, *ROW_DATA, *MARKS]
+        close = get_close_matches(unknown[0], known, n=1)
+        advice = _ADVICE.get(
+            unknown[0], f"Did you mean {close[0]!r}?" if close else f"The options are {', '.join(known)}."
+        )
         raise TypeError(f"Unknown option {unknown[0]!r}. {advice}")
     values = _DEFAULTS | dict(given)
     for name in _SWITCHES:

@@ -14,7 +14,7 @@ from nnstat.families.outcome import Outcome
 class InverseGaussian(GLM):
     """statsmodels' inverse gaussian family."""
 
-    name = "inversegaussian"
+    name = "inverse_gaussian"
     statsmodels = sm.InverseGaussian
 
     def check_range(self, response: Outcome) -> None:

@@ -19,7 +19,7 @@ def summarise(analysis: PooledAnalysis, alpha: float) -> NeuralNetSummary:
     count = len(analysis.analyses)
     facts = {
         "Dep. Variable": ", ".join(map(str, family.responses)),
-        "Family": family.label.replace("_", " "),
+        "Family": family.label,
         "Link": family.link_name,
         "Covariance Type": dependence.label,
         "No. Observations": analysis.nobs,
