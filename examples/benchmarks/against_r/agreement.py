@@ -64,7 +64,7 @@ def differences(analysis: Analysis, reference: dict[str, Any]) -> list[Differenc
         units = theirs.get(ERRORS_OF.get(kind, ""), values)
         for label, value in values.items():
             own = ours[kind].get(label, np.nan)
-            size = abs(own - value) / (abs(units[label]) or 1)
+            size = abs(own - value) / (1 if kind == "tests" else abs(units[label]) or 1)
             found.append(Difference(kind, label, own, value, size, tolerance))
     return found
 

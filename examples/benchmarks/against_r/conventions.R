@@ -100,3 +100,13 @@ tweedie_glm <- function(fit) {
   power <- unname(family_params(fit))
   glm(formula(fit), statmod::tweedie(power, 0), d)
 }
+
+# cuminc() without groups, with the time at which it is read.
+incidence_of <- function(time, end, censored) {
+  structure(cuminc(time, end, cencode = censored), time = median(time[end != censored]))
+}
+
+zph_roots <- function(fit) {
+  table <- cox.zph(fit)$table
+  setNames(sqrt(table[, "chisq"]), sub("GLOBAL", "(all inputs)", rownames(table)))
+}

@@ -12,7 +12,7 @@ from nnstat import NeuralNetRegression, NeuralNetResults, pool
 
 TOLERANCE = 1e-6
 ERRORS_OF = {"coefficients": "errors", "effects": "errors of effects", "predictions": "errors of predictions"}
-KINDS = {*ERRORS_OF, *ERRORS_OF.values(), "log-likelihood", "dispersion", "parameters", "variances"}
+KINDS = {*ERRORS_OF, *ERRORS_OF.values(), "log-likelihood", "dispersion", "parameters", "variances", "tests"}
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,8 @@ def all_figures(analysis: Analysis, frame: pd.DataFrame, results: NeuralNetResul
         "parameters": results.params.to_dict(),
         "variances": results.random_variances,
     }
+    if "tests" in analysis.conventions:
+        figures["tests"] = np.sqrt(results.proportional_hazards_test().statistic).to_dict()
     return figures | effect_figures(results) if has_inputs else figures
 
 
@@ -57,11 +59,12 @@ def _pooled_figures(pooled: PooledResults) -> Figures:
 
 
 def _predicted(analysis: Analysis, frame: pd.DataFrame) -> str | tuple[str, float]:
-    """The mean; or the chance of surviving past the median time of an event."""
+    """The mean; or at the median time of an event, the survival or the incidence of competing risks."""
     if analysis.options.get("family") != "survival":
         return "mean"
     time, event = analysis.formula.partition("~")[0].replace(" ", "").split("+")
-    return "survival", frame[time][frame[event] == 1].median()
+    is_event = frame[event] != analysis.options.get("censored", 0)
+    return "survival" if frame[event].nunique() <= 2 else "incidence", frame[time][is_event].median()
 
 
 def _without_response(values: pd.Series) -> dict[str, float]:

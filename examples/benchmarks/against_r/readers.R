@@ -7,6 +7,7 @@
 #   offset, link               with which predicted_means() gives predictions
 #   predictions                or else R's own, of the frame `rows`: estimates, and perhaps errors
 #   log_likelihood, dispersion, parameters (the family's), variances (of random terms)
+#   tests                      the roots of chi-squares
 
 read_model <- function(fit, rows) UseMethod("read_model")
 
@@ -124,11 +125,33 @@ read_model.glmmTMB <- function(fit, rows) {
 read_model.coxph <- function(fit, rows) {
   model <- linear_model(fit)
   model$log_likelihood <- NULL # a partial likelihood is not comparable with a full one
+  strata <- untangle.specials(terms(fit), "strata")$vars
+  model$inputs <- setdiff(model$inputs, all.vars(reformulate(c("1", strata))))
   times <- fit$y[, ncol(fit$y) - 1]
   events <- fit$y[, ncol(fit$y)] == 1
   curves <- summary(survfit(fit, rows), times = median(times[events]))
   model$predictions <- list(estimates = curves$surv, errors = curves$std.err)
   model
+}
+
+# Competing risks. Every cause has the same terms, and the predictions are the causes' cumulative incidence.
+read_model.coxphms <- function(fit, rows) {
+  causes <- fit$states[-1]
+  labels <- paste0(rep(causes, each = nrow(fit$cmap)), ":", rownames(fit$cmap))
+  covariance <- structure(vcov(fit), dimnames = list(labels, labels))
+  model <- linear_model(fit, coefficients = setNames(coef(fit), labels), covariance = covariance)
+  model$log_likelihood <- NULL
+  model$outputs <- paste0(causes, ":")
+  curves <- summary(survfit(fit, rows), times = median(fit$y[fit$y[, 2] > 0, 1]))
+  model$predictions <- list(estimates = curves$pstate[1, , -1])
+  model
+}
+
+# Made by incidence_of() in conventions.R.
+read_model.cuminc <- function(fit, rows) {
+  found <- timepoints(fit, attr(fit, "time"))
+  by_row <- function(values) rep(values, each = nrow(rows))
+  list(covariance = matrix(0, 0, 0), predictions = list(estimates = by_row(found$est), errors = by_row(sqrt(found$var))))
 }
 
 read_model.lmerMod <- function(fit, rows) {

@@ -2,7 +2,7 @@
 
 PACKAGES <- c(
   "MASS", "nnet", "ordinal", "pscl", "survival", "lme4", "mgcv", "glmmTMB", "sandwich", "statmod", "numDeriv",
-  "survey"
+  "survey", "cmprsk"
 )
 # An analysis whose package is absent fails by itself, so that the others can be run without it.
 installed <- function(packages) intersect(packages, .packages(all.available = TRUE))
@@ -53,7 +53,8 @@ all_figures <- function(model, rows) {
     "log-likelihood" = c(llf = model$log_likelihood),
     "dispersion" = by_place(model$dispersion),
     "parameters" = model$parameters,
-    "variances" = model$variances
+    "variances" = model$variances,
+    "tests" = model$tests
   )
   c(effect_figures(model), others)
 }

@@ -1,7 +1,8 @@
 """The score test of proportional hazards (Grambsch and Therneau, 1994), with the baseline's pieces as risk sets.
 
-The alternative adds ``g(t) x' gamma`` to a cause's log hazard, where g is the rank of t among the events. With E[i, p]
-the events that row i is expected to have in piece p, M the observed less the expected, and m[p] the mean of x under E,
+The alternative adds ``g(t) x' gamma`` to a cause's log hazard. As in R's ``cox.zph``, g is Kaplan and Meier's
+probability of an event before t; here it is averaged over each piece's events. With E[i, p] the events that row i is
+expected to have in piece p, M the observed less the expected, and m[p] the mean of x under E,
 
     U(h) = sum of h[p] M[i, p] (x[i] - m[p]),    I(h) = sum of h[p] E[i, p] (x[i] - m[p]) (x[i] - m[p])'.
 
@@ -15,11 +16,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import ndtr
 
-from nnstat._util.arrays import Floats, Integers
+from nnstat._util.arrays import Flags, Floats, Integers
 from nnstat.data.observations import Observations
 from nnstat.design import Design
+from nnstat.families.clock import RiskTable
 from nnstat.fitting.network import Network
 from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.dependence.influence_values import InfluenceValues, RowInfluence
@@ -46,11 +47,11 @@ def proportional_hazards_test(
 
     part = network.evaluate(rows)
     counts = family.proportional_counts(part.outputs, part.rows.y)
-    ranks = ndtr(family.baseline.trends)
     df = dependence.score_df(rows.nobs, edf, 1) if dependence.is_robust else np.inf
     tables = {}
     for cause, pieces, events, expected in zip(family.cause_names, *counts):
-        scores, variance = _efficient_scores(part.rows.x[inputs], rows.weights, ranks, pieces, events, expected)
+        failed = _failed_before(rows, events.any(axis=0))
+        scores, variance = _efficient_scores(part.rows.x[inputs], rows.weights, failed, pieces, events, expected)
         is_constant = np.diag(variance) < RANK_TOLERANCE * np.sum(events @ rows.weights)  # as within strata
         if dependence.is_robust:
             variance = _robust_variance(scores, rows, dependence, df)
@@ -63,19 +64,29 @@ def proportional_hazards_test(
     return table.drop(columns="df_denom").assign(statistic=table.statistic * table.df_constraint)
 
 
+def _failed_before(rows: Observations, is_event: Flags) -> Floats:
+    """One less Kaplan and Meier's curve of one cause, just before each row's time."""
+    time, _, entry = rows.endog[:3]
+    table = RiskTable(time, is_event, entry, rows.weights)
+    # The table has rounded tied times down to the least of them.
+    own = np.searchsorted(table.times, time, side="right") - 1
+    return 1 - np.append(1, table.survival)[np.maximum(own, 0)]
+
+
 def _efficient_scores(
-    x: Floats, weights: Floats, ranks: Floats, pieces: Integers, events: Floats, expected: Floats
+    x: Floats, weights: Floats, failed: Floats, pieces: Integers, events: Floats, expected: Floats
 ) -> tuple[Floats, Floats]:
     """Each row's score (q, n) for gamma, and their sum's variance. The last three arguments are (intervals, n)."""
 
     def by_piece(values: Floats) -> sparse.csr_array:
         rows = np.broadcast_to(np.arange(len(weights)), pieces.shape)
         return sparse.csr_array(
-            ((values * weights).ravel(), (rows.ravel(), pieces.ravel())), (len(weights), len(ranks))
+            ((values * weights).ravel(), (rows.ravel(), pieces.ravel())), (len(weights), pieces.max() + 1)
         )
 
     observed = by_piece(1.0 * events)
     totals = observed.sum(axis=0)
+    g = failed @ observed / np.where(totals > 0, totals, 1)
     fitted = by_piece(expected)
     proportions = fitted * (1 / np.maximum(fitted.sum(axis=0), np.finfo(float).tiny))
     means = x @ proportions
@@ -88,9 +99,9 @@ def _efficient_scores(
     def information(h: Floats) -> Floats:
         return x * (fitted @ h) @ x.T - means * (totals * h) @ means.T
 
-    ones = np.ones(len(ranks))
-    regression = information(ranks) @ np.linalg.pinv(information(ones), RANK_TOLERANCE, hermitian=True)
-    return scores(ranks) - regression @ scores(ones), information(ranks**2) - regression @ information(ranks)
+    ones = np.ones(len(g))
+    regression = information(g) @ np.linalg.pinv(information(ones), RANK_TOLERANCE, hermitian=True)
+    return scores(g) - regression @ scores(ones), information(g**2) - regression @ information(g)
 
 
 def _robust_variance(scores: Floats, rows: Observations, dependence: Dependence, df: float) -> Floats:

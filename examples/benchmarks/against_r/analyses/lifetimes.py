@@ -1,4 +1,6 @@
-"""Censored times, beside Cox's model with Efron's rule for ties."""
+"""Censored times, beside Cox's model with Efron's rule for ties, and beside cmprsk's cumulative incidence."""
+
+import numpy as np
 
 from ..declaration import Allowance, Analysis, Departure
 
@@ -11,8 +13,14 @@ COX = Allowance(
         "errors of effects": 0.03,
         "predictions": 0.5,
         "errors of predictions": 0.2,
+        "tests": 0.5,
     },
 )
+ZPH = {"tests": "zph_roots(fit)"}
+MGUS = {
+    "time": lambda d: d.ptime.where(d.pstat == 1, d.futime),
+    "end": lambda d: np.select([d.pstat == 1, d.death == 1], ["cancer", "death"], "alive"),
+}
 
 ANALYSES = [
     Analysis(
@@ -89,6 +97,62 @@ ANALYSES = [
         options={"family": "survival", "entry": "tstart"},
         fit_options={"cov_type": "cluster", "cov_kwds": {"groups": "id", "use_correction": False}},
         r="coxph(Surv(tstart, tstop, status) ~ treat + inherit + steroids + age, d, cluster = id)",
+        allowance=COX,
+    ),
+    Analysis(
+        name="veteran",
+        source="Therneau and Grambsch",
+        data="survival/veteran",
+        formula="time + status ~ trt + karno + age",
+        options={"family": "survival", "strata": "celltype"},
+        r="coxph(Surv(time, status) ~ trt + karno + age + strata(celltype), d)",
+        conventions=ZPH,
+        allowance=COX,
+    ),
+    Analysis(
+        name="lung",
+        source="Therneau and Grambsch",
+        data="survival/cancer",
+        columns={"ecog": lambda d: d["ph.ecog"]},
+        formula="time + status ~ age + ecog",
+        options={"family": "survival", "censored": 1, "strata": "sex"},
+        r="coxph(Surv(time, status) ~ age + ecog + strata(sex), d)",
+        conventions=ZPH,
+        allowance=COX,
+    ),
+    Analysis(
+        name="gbsg",
+        source="?gbsg",
+        data="survival/gbsg",
+        formula="rfstime + status ~ hormon + age + size + grade",
+        options={"family": "survival"},
+        r="coxph(Surv(rfstime, status) ~ hormon + age + size + grade, d)",
+        conventions=ZPH,
+        allowance=COX,
+        departure=Departure(
+            "Age and grade are curved.", "coxph(Surv(rfstime, status) ~ hormon + ns(age, 4) + size + ns(grade, 2), d)"
+        ),
+    ),
+    Analysis(
+        name="mgus2",
+        source="?mgus2",
+        data="survival/mgus2",
+        columns=MGUS,
+        formula="time + end ~ age + sex",
+        options={"family": "survival", "censored": "alive"},
+        r="coxph(Surv(time, end) ~ age + sex, d, id = id, ties = 'efron', robust = FALSE)",
+        allowance=Allowance(
+            f"{COX.reason} R gives these incidences no errors, so their difference is relative.",
+            {**COX.tolerances, "predictions": 0.1},
+        ),
+    ),
+    Analysis(
+        name="Melanoma",
+        source="?Melanoma",
+        data="MASS/Melanoma",
+        formula="time + status ~ 1",
+        options={"family": "survival", "censored": 2},
+        r="incidence_of(d$time, d$status, 2)",
         allowance=COX,
     ),
 ]
