@@ -19,6 +19,7 @@ from nnstat.core import mixed, parameters, rowwise
 from nnstat.core.analysis import Analysis
 from nnstat.core.cov_types import read_dependence
 from nnstat.core.lazy import is_lazy, per_row, prediction
+from nnstat.core.row_effects import effects_by_row
 from nnstat.core.statsmodels_compat import (
     NotForNetworks,
     Unwrapped,
@@ -38,6 +39,7 @@ from nnstat.inference.hypotheses.overall import likelihood_ratio_pvalue
 from nnstat.inference.hypotheses.proportional_hazards import proportional_hazards_test
 from nnstat.inference.influence import Influence
 from nnstat.inference.prediction import Prediction
+from nnstat.inference.row_effects import RowEffects
 from nnstat.kriging import Kriging
 from nnstat.report.equation import equation
 from nnstat.report.summary import describe, summarise, summarise_in_frames
@@ -413,7 +415,8 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         atexog: Mapping[Any, Any] | None = None,
         dummy: bool | None = None,
         count: bool = False,
-    ) -> MarginalEffects:
+        data: Any = None,
+    ) -> MarginalEffects | RowEffects:
         """The average effect of each data variable, through whatever transforms hold it.
 
         A number has a slope. A categorical, or a number with two values, has the change from its first level. In
@@ -421,14 +424,15 @@ class NeuralNetResults(GenericLikelihoodModelResults):
 
         Parameters
         ----------
-        at : {"overall", "mean", "median", "zero"} or dict
+        at : {"overall", "mean", "median", "zero", "all"} or dict
             Average over the rows; or evaluate at such a point; or set ``{variable: value or values}`` in every row.
+            "all" gives each row its own effect.
         method : {"dydx", "eyex", "dyex", "eydx"}
             "e" takes the logarithm of the prediction or of the variable, so "eyex" is the elasticity.
         which : {"mean", "linear"}
             With "linear", ``summary_frame(exp=True)`` gives odds and rate ratios.
-        by : column name, Series or array_like, optional
-            Average within these groups. A continuous variable is cut at its quartiles.
+        by : column name, Series, array_like or list of columns, optional
+            Average within these groups, crossed if there are several. A continuous variable is cut at its quartiles.
         variables : str or list of str, optional
             By default all.
         debias : bool
@@ -437,12 +441,23 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         atexog, dummy, count
             As in statsmodels: values by name or by position in ``model.exog``, which replace those of `at`; a dummy's
             effect, which is always its change from 0 to 1; half a whole number's change from one less to one more.
+        data : DataFrame, dict, Series or array_like, optional
+            With ``at="all"``, the rows. By default those that were fitted.
 
         Returns
         -------
         MarginalEffects
             Indexed by output (if there are several), variable, the listed values of `at`, and group.
+        RowEffects
+            With ``at="all"``. The index ends with the row's label.
         """
+        if isinstance(at, str) and at == "all":
+            if by is not None or atexog is not None:
+                raise ValueError("at='all' gives each row its own effect, so it takes neither by nor atexog.")
+            chosen_point(self.analysis.design, at, None, dummy)  # which refuses dummy=False
+            return effects_by_row(self.analysis, data, method, which, variables, debias, count)
+        if data is not None:
+            raise ValueError("data goes with at='all'. Average effects are over the rows that were fitted.")
         at = chosen_point(self.analysis.design, at, atexog, dummy)
         return self.analysis.effects(at, method, which, by, variables, debias, count)
 
@@ -482,13 +497,14 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         alpha: float = 0.05,
         reference: Any = None,
         debias: bool = True,
+        simultaneous: bool = False,
     ) -> pd.DataFrame:
         """The average prediction when one variable is set to each of some values in every row.
 
         Parameters
         ----------
         variable : str
-        by : column name, Series or array_like, optional
+        by : column name, Series, array_like or list of columns, optional
             A curve for each group, averaged over its own rows. A continuous variable is cut at its quartiles.
         values : array_like, optional
             By default the levels, or up to 30 values from the 1st to the 99th percentile.
@@ -500,6 +516,8 @@ class NeuralNetResults(GenericLikelihoodModelResults):
             A value of the variable. The curve is then less its value there, with the interval of that difference.
         debias : bool
             As for `get_margeff`.
+        simultaneous : bool
+            Whether the limits hold at all the values of each curve together, and not at each by itself.
 
         Returns
         -------
@@ -507,7 +525,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
             mean, mean_se, mean_ci_lower and mean_ci_upper, under each output if there are several. The index is the
             listed values of `at`, the group, and the variable.
         """
-        return self.analysis.curve(variable, by, values, at, which, alpha, reference, debias)
+        return self.analysis.curve(variable, by, values, at, which, alpha, reference, debias, simultaneous)
 
     def wald_test_terms(self) -> WaldTestResults:
         """Test whether each data variable matters at all.
@@ -875,6 +893,10 @@ class NeuralNetResults(GenericLikelihoodModelResults):
     def plot_margeff(self, variables: Any = None, by: Any = None, **options: Any) -> "Figure":
         """Draw `get_margeff` as a forest plot. `nnstat.report.plots.plot_margeff` lists the options."""
         return _plots().plot_margeff(self, variables, by, **options)
+
+    def plot_row_effects(self, variable: str, against: Any = None, **options: Any) -> "Figure":
+        """Draw how an effect varies over the rows. `nnstat.report.plots.plot_row_effects` lists the options."""
+        return _plots().plot_row_effects(self._local, variable, against, **options)
 
     def plot_survival(self, variable: str | None = None, by: Any = None, **options: Any) -> "Figure":
         """Draw survival or incidence curves. `nnstat.report.plots.plot_survival` lists the options."""

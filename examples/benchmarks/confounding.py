@@ -173,9 +173,9 @@ def replicate(folder: Path, design: Callable[..., Study], response: str, number:
 
 
 def confounding_table(folder: Path, replications: int, jobs: int, only: str) -> None:
-    """Print each cell's rates. Widths are medians, since the right model's is infinite where classes separate."""
-    print("| design | response | coverage | size | bias | width | right model's coverage | its size |")
-    print("|---|---|" + "--:|" * 6)
+    """Print each cell's rates. Errors and widths are medians, since classes may separate in the right model."""
+    print("| design | response | coverage | size | bias | error | width | right model's coverage | its size |")
+    print("|---|---|" + "--:|" * 7)
     for design, response in CELLS:
         if only not in f"{design.__name__} {response}":
             continue
@@ -183,7 +183,8 @@ def confounding_table(folder: Path, replications: int, jobs: int, only: str) -> 
         table = pd.DataFrame(runs, dtype=float)
         rates, width = table.mean(), table["width"].median() / table["right width"].median()
         cells = [f"{rates['coverage']:.3f}", f"{rates['size']:.3f}", f"{rates['error'] / table['error'].std():.2f}"]
-        cells += [f"{width:.2f}", f"{rates['right coverage']:.3f}", f"{rates['right size']:.3f}"]
+        error = table["error"].abs().median() / table["right error"].abs().median()
+        cells += [f"{error:.2f}", f"{width:.2f}", f"{rates['right coverage']:.3f}", f"{rates['right size']:.3f}"]
         print(f"| {design.__name__.replace('_', ' ')} | {response} | {' | '.join(cells)} |", flush=True)
 
 

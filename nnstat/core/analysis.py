@@ -517,11 +517,12 @@ class Analysis:
         alpha: float,
         reference: Any = None,
         debias: bool = True,
+        simultaneous: bool = False,
     ) -> pd.DataFrame:
         """The average prediction at each of some values of a variable, less any at a reference."""
         estimand, readout = self.curve_estimand(variable, by, values, at, which, reference)
         found, start = self.answer(estimand, readout, debias)
-        frame = curves.curve_frame(readout, found, start, estimand.index, alpha, reference is not None)
+        frame = curves.curve_frame(readout, found, start, estimand.index, alpha, reference is not None, simultaneous)
         frame.attrs["note"] = self.population.note
         return frame
 

@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from statsmodels.stats.contrast import ContrastResults
+from statsmodels.stats.multitest import multipletests, multitest_alias
 
+from nnstat._util.arrays import Floats
 from nnstat.design.formulas.constraints import read_constraints
 from nnstat.design.frames.text import level_label
 from nnstat.families.readout import Readout
@@ -40,46 +42,19 @@ def effects_heading(readout: Readout, at: Any, method: str) -> Heading:
     return Heading(f"Effects on {readout.label}: {_METHODS[method]}", ratios, where)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class MarginalEffects:
-    """Average effects, as `NeuralNetResults.get_margeff` and `contrast` return them.
+class Effects:
+    """What follows from some labelled effects and their standard errors."""
 
-    Attributes
-    ----------
-    estimates : Estimates
-    index : Index
-    nobs : float
-    heading : Heading
-    note : str
-        "per unit of exposure", if the model has one.
-    response : str or list of str
-    """
-
-    estimates: Estimates
-    index: pd.Index
-    nobs: float
-    heading: Heading
-    note: str
-    response: str | list[str]
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    @cached_property
-    def margeff(self) -> pd.Series:
-        """The effects; NaN where the data do not determine one."""
-        return pd.Series(self.estimates.values, self.index)
-
-    @cached_property
-    def margeff_se(self) -> pd.Series:
-        """Their standard errors."""
-        return pd.Series(self.estimates.errors, self.index)
+    if TYPE_CHECKING:
+        margeff: Any
+        margeff_se: Any
+        heading: Heading
+        note: str
 
     @property
-    def df(self) -> float | pd.Series:
-        """The degrees of freedom of t; infinite for the normal. If corrected or in a mixed model, each has its own."""
-        df = self.estimates.df
-        return float(df.min(initial=np.inf)) if self.estimates.shares_df else pd.Series(df, self.index)
+    def _dfs(self) -> Floats | float:
+        """The degrees of freedom of each, or of all."""
+        raise NotImplementedError
 
     @property
     def tvalues(self) -> pd.Series:
@@ -89,11 +64,11 @@ class MarginalEffects:
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values."""
-        return pd.Series(two_sided(self.tvalues.to_numpy(), self.estimates.df), self.margeff.index)
+        return pd.Series(two_sided(self.tvalues.to_numpy(), self._dfs), self.margeff.index)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Lower (column 0) and upper (column 1) confidence limits."""
-        margin = critical_value(alpha, self.estimates.df) * self.margeff_se
+        margin = critical_value(alpha, self._dfs) * self.margeff_se
         return pd.DataFrame({0: self.margeff - margin, 1: self.margeff + margin})
 
     def summary_frame(self, alpha: float = 0.05, exp: bool = False) -> pd.DataFrame:
@@ -122,10 +97,69 @@ class MarginalEffects:
         frame.attrs["note"] = self.note
         return frame
 
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MarginalEffects(Effects):
+    """Average effects, as `NeuralNetResults.get_margeff` and `contrast` return them.
+
+    Attributes
+    ----------
+    estimates : Estimates
+    index : Index
+    nobs : float
+    heading : Heading
+    note : str
+        "per unit of exposure", if the model has one.
+    response : str or list of str
+    adjust : str or None
+        The method by which `pvalues` are adjusted.
+    """
+
+    estimates: Estimates
+    index: pd.Index
+    nobs: float
+    heading: Heading
+    note: str
+    response: str | list[str]
+    adjust: str | None = None
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    @cached_property
+    def margeff(self) -> pd.Series:
+        """The effects; NaN where the data do not determine one."""
+        return pd.Series(self.estimates.values, self.index)
+
+    @cached_property
+    def margeff_se(self) -> pd.Series:
+        """Their standard errors."""
+        return pd.Series(self.estimates.errors, self.index)
+
+    @property
+    def df(self) -> float | pd.Series:
+        """The degrees of freedom of t; infinite for the normal. If corrected or in a mixed model, each has its own."""
+        df = self.estimates.df
+        return float(df.min(initial=np.inf)) if self.estimates.shares_df else pd.Series(df, self.index)
+
+    @property
+    def _dfs(self) -> Floats:
+        return self.estimates.df
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """Two-sided p-values; adjusted for one another if `pairwise` was given `adjust`."""
+        pvalues = super().pvalues
+        if self.adjust is not None and (exists := pvalues.notna().to_numpy()).any():
+            pvalues[exists] = multipletests(pvalues.to_numpy()[exists], method=self.adjust)[1]
+        return pvalues
+
     def summary(self, alpha: float = 0.05, exp: bool = False) -> Any:
         """`summary_frame` as a titled table."""
         title = f"{self.heading.ratios if exp else self.heading.effects}, {self.heading.where}"
         notes = [f"Effects are {self.note}."] if self.note and not self.heading.ratios else []
+        if self.adjust is not None:
+            notes.append(f"The p-values are adjusted for one another ({self.adjust}). Each interval is for one pair.")
         return estimates_summary(
             self.summary_frame(alpha, exp), title, alpha, np.min(self.estimates.df, initial=np.inf), notes
         )
@@ -169,11 +203,19 @@ class MarginalEffects:
         found = self.estimates.combined(matrix)
         return replace(found, values=found.values - targets).test().results
 
-    def pairwise(self) -> "MarginalEffects":
+    def pairwise(self, adjust: str | None = None) -> "MarginalEffects":
         """Each later group of `by` less each earlier one; without `by`, the same for the last listed variable of `at`.
 
-        The p-values and intervals are for each difference by itself.
+        With several columns in `by`, the groups of the last are compared within those of the others.
+
+        Parameters
+        ----------
+        adjust : str, optional
+            A method of statsmodels' ``multipletests``, such as "holm", by which all the p-values are adjusted together.
+            Each interval is for its own pair.
         """
+        if adjust is not None and not (isinstance(adjust, str) and adjust.lower() in multitest_alias):
+            raise ValueError(f"adjust must be a method of multipletests, such as 'holm' or 'fdr_bh', not {adjust!r}.")
         if self.index.nlevels <= list(self.index.names).index("variable") + 1:
             raise ValueError("pairwise compares the groups of by, or the values of at: give get_margeff one of them.")
         cells: dict[tuple[Any, ...], list[int]] = {}
@@ -190,7 +232,7 @@ class MarginalEffects:
         index = pd.MultiIndex.from_tuples(labels, names=self.index.names)
         heading = self.heading
         heading = heading._replace(where=f"{heading.where}, compared by {self.index.names[-1]}")
-        return replace(self, estimates=self.estimates.combined(matrix), index=index, heading=heading)
+        return replace(self, estimates=self.estimates.combined(matrix), index=index, heading=heading, adjust=adjust)
 
     @property
     def params(self) -> pd.Series:

@@ -163,9 +163,10 @@ class PooledResults:
         alpha: float = 0.05,
         reference: Any = None,
         debias: bool = True,
+        simultaneous: bool = False,
     ) -> pd.DataFrame:
         """The average prediction when one variable is set to each of some values, with its band."""
-        return self.analysis.curve(variable, by, values, at, which, alpha, reference, debias)
+        return self.analysis.curve(variable, by, values, at, which, alpha, reference, debias, simultaneous)
 
     @computing()
     def predict(self, data: Any = None, which: str = "mean", *, offset: Any = None, exposure: Any = None) -> Any:

@@ -132,7 +132,7 @@ def test_units_do_not_cost_digits(fit, plots):
 @pytest.mark.parametrize(
     "call, message",
     [
-        (lambda result: result.get_margeff(at="all"), "at must be"),
+        (lambda result: result.get_margeff(at="each"), "at must be"),
         (lambda result: result.get_margeff(at={"wind": 1}), "wind"),
         (lambda result: result.get_margeff(at={"soil": "peat"}), "peat"),
         (lambda result: result.get_margeff(at={"dose": -1}), "log"),

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nnstat._util.arrays import Floats
+from nnstat._util.arrays import ROUNDING, Floats
 from nnstat.design.frames.columns import Coded, Column
 from nnstat.design.frames.text import in_natural_order, level_label
 from nnstat.design.frames.times import whole_seconds
 from nnstat.inference.averages import counterfactuals, windows
 from nnstat.inference.averages.counterfactuals import Counterfactual
+from nnstat.inference.averages.groups import FEW_VALUES, group_name
 from nnstat.inference.averages.population import Population, labels_index
 from nnstat.inference.debiasing.dictionary import Roles
 
@@ -19,7 +20,7 @@ from nnstat.inference.debiasing.dictionary import Roles
 Average = Callable[[Population, Sequence[Counterfactual]], list[Floats]]
 
 _POINTS = 30
-_FEW_VALUES = 10  # a curve is given at these alone, since no data lie between them
+_TAIL = 0.01  # of the rows, that lie beyond each end of a curve
 
 
 class Estimand(NamedTuple):
@@ -183,9 +184,9 @@ def _grid(population: Population, name: str) -> list[Any]:
     shown = population.variable(name).shown
     values, cdf = population.observed(name)
     steps = population.steps[name]
-    if len(values) <= _FEW_VALUES:
+    if len(values) <= FEW_VALUES:  # no data lie between them
         return shown(values.tolist())
-    low, high = values[np.searchsorted(cdf, [0.01 + 1e-12, 0.99 - 1e-12])]
+    low, high = values[np.searchsorted(cdf, [_TAIL + ROUNDING, 1 - _TAIL - ROUNDING])]
     if low == high:
         low, high = values[[0, -1]]
     grid = np.linspace(low, high, _POINTS)
@@ -209,7 +210,7 @@ def _is_same(first: Column | None, second: Column | None) -> bool:
 
 def _given(population: Population, at: Any, by: Any) -> tuple[str, ...]:
     """The model's variables by whose values a question is asked."""
-    names = [*(at if isinstance(at, Mapping) else ()), by if isinstance(by, str) else getattr(by, "name", None)]
+    names = [*(at if isinstance(at, Mapping) else ()), *map(group_name, population.by_list(by))]
     return tuple(dict.fromkeys(name for name in names if name in population.design.variables))
 
 

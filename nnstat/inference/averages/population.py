@@ -3,27 +3,26 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import product
+from itertools import compress, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nnstat._util.arrays import Floats, Integers
+from nnstat._util.arrays import ROUNDING, Floats, Integers
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.data.order import RowOrder
 from nnstat.design import Design, Sample, Variable
-from nnstat.design.frames.columns import Coded, Column, factorise, gaps, recode, take
-from nnstat.design.frames.contents import stacked_column
+from nnstat.design.frames.columns import Coded, Column, gaps, take
 from nnstat.design.frames.tables import some, unlabelled
+from nnstat.inference.averages.groups import Grouping, crossed_codes, group_name
 from nnstat.inference.averages.steps import Steps, find_steps
 
 # Gives all the rows, carrying the columns that a function makes from their sample.
 Source = Callable[[Callable[[Sample], dict[Any, Any]]], Data[Observations]]
 
 _FAIR_ROWS = 50_000
-_MOST_VALUES = 10  # a variable with more values than this, not all whole, does not name groups
 # Keys that no variable's name can be.
 _OFFSET = ("offset",)
 _GROUP = ("group",)
@@ -230,6 +229,8 @@ class Population:
 
     def scenarios(self, at: Any, by: Any) -> tuple[list["Population"], list[tuple[Any, ...]], list[Any]]:
         """The population for each combination of `at` and `by`, their labels, and the names of the labels' parts."""
+        if isinstance(at, str) and at == "all":
+            raise ValueError("at='all' is only for one fit's get_margeff. To draw it, use plot_row_effects.")
         if not (isinstance(at, Mapping) or isinstance(at, str) and at in ("overall", *CENTRES)):
             raise ValueError(
                 f"at must be 'overall', 'mean', 'median', 'zero' or a dict of variables and their values, not {at!r}."
@@ -249,7 +250,7 @@ class Population:
                 scenario = replace(members.scenario, fixed=members._centre(centre, given) | fixed)
                 populations.append(replace(members, scenario=scenario, pooled=centre is not None))
                 labels.append(label + group)
-        return populations, labels, listed + ([] if by is None else [group_name(by)])
+        return populations, labels, listed + list(map(group_name, self.by_list(by)))
 
     def _centre(self, centre: str | None, given: Mapping[str, Any]) -> dict[str, Column]:
         """The values that a centre gives the variables. "mean" leaves levels and steps at their proportions."""
@@ -272,7 +273,7 @@ class Population:
             proportions = np.bincount(codes[codes >= 0], weights[codes >= 0], 1) / weights.sum()
             return self.levels(name)[proportions.argmax() if proportions.max() > 0.5 else 0]
         values, cdf = self.observed(name)
-        middle = values[np.searchsorted(cdf, [0.5 - 1e-12, 0.5 + 1e-12])]
+        middle = values[np.searchsorted(cdf, [0.5 - ROUNDING, 0.5 + ROUNDING])]
         return self.variable(name).shown([middle[0] if self.levels(name) else middle.mean()])[0]
 
     def _exog_at(self, name: str, values: Column) -> Floats:
@@ -281,22 +282,16 @@ class Population:
         return self.design.evaluate({**columns, name: values}, length(values), strict=self.is_alone(name))
 
     def _groups(self, by: Any) -> list[tuple[tuple[Any, ...], "Population"]]:
+        """The population of each combination of groups that has any rows, with its labels."""
         if by is None:
             return [((), self)]
-        values = _grouped_values(by, self.sample).iloc[self.order.rows]
-        edges = None
-        is_time = isinstance(by, str) and by in self.design.times
-        if values.dtype.kind == "f" and (is_time or (values % 1).any()) and values.nunique() > _MOST_VALUES:
-            edges = _quartiles(values.to_numpy(), self.known.counts[self.order.rows])
-            values = pd.cut(values, edges, include_lowest=True)
-        elif self.sample.partitions is not None:  # the pilot may lack a small group
-            values = self.sample.partitions.fold(partial(_distinct, by), _united, None)
-        groups = pd.factorize(values, sort=True)[1]
-        grouped = self._grouped(partial(_group_codes, by, groups, edges))
-        if is_time:
-            shown = self.variable(by).shown
-            groups = shown(groups) if edges is None else pd.IntervalIndex.from_breaks(shown(edges))[groups.codes]
-        return [((group,), replace(grouped, scenario=Scenario(self.design, code))) for code, group in enumerate(groups)]
+        groupings = [Grouping.of(each, self.design, self.sample, self.known, self.order) for each in self.by_list(by)]
+        grouped = self._grouped(partial(crossed_codes, groupings))
+        cells = list(enumerate(product(*(grouping.labels for grouping in groupings))))
+        if len(groupings) > 1:
+            counts = grouped.data.sum(partial(_group_counts, len(cells)))
+            cells = list(compress(cells, counts))
+        return [(labels, replace(grouped, scenario=Scenario(self.design, code))) for code, labels in cells]
 
     def _grouped(self, grouping: Callable[[Sample], Integers]) -> "Population":
         carried = partial(_carried, self.design, grouping)
@@ -304,6 +299,15 @@ class Population:
         fair = distinct.head(_FAIR_ROWS)
         is_whole = self.data is self.fair and len(fair) == len(distinct.order)
         return replace(self, fair=fair, data=fair if is_whole else self.source(carried), grouping=grouping)
+
+    def by_list(self, by: Any) -> list[Any]:
+        """The columns of `by`. A list as long as the data holds each row's group, and a shorter one names columns."""
+        is_list = isinstance(by, list | tuple) and len(by) < len(self.known)
+        if not (is_list and all(isinstance(each, str | pd.Series) for each in by)):
+            return [] if by is None else [by]
+        if not by or len(set(map(group_name, by))) < len(by):
+            raise ValueError("A list for by needs one or more columns, each with a name of its own.")
+        return list(by)
 
 
 def _carried(design: Design, grouping: Callable[[Sample], Integers] | None, sample: Sample) -> dict[Any, Any]:
@@ -313,32 +317,8 @@ def _carried(design: Design, grouping: Callable[[Sample], Integers] | None, samp
     return columns if grouping is None else columns | {_GROUP: grouping(sample)}
 
 
-def _grouped_values(by: Any, sample: Sample) -> pd.Series:
-    return sample.variables[by] if isinstance(by, str) and by in sample.variables else pd.Series(sample.align(by, "by"))
-
-
-def _quartiles(values: Floats, counts: Floats) -> Floats:
-    """The extremes and quartiles, interpolated as numpy would among rows that were repeated so many times."""
-    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
-    ends = np.cumsum(counts[order] / min(counts.min(), 1))
-    places = np.column_stack([np.append(0, ends[:-1]), ends - 1]).ravel()
-    return np.unique(np.interp(np.linspace(0, places[-1], 5), places, values[order].repeat(2)))
-
-
-def _distinct(by: Any, sample: Sample) -> pd.Series:
-    return _grouped_values(by, sample).drop_duplicates()
-
-
-def _united(parts: list[pd.Series]) -> pd.Series:
-    return stacked_column(parts).drop_duplicates()
-
-
-def _group_codes(by: Any, groups: pd.Index, edges: Floats | None, sample: Sample) -> Integers:
-    values = _grouped_values(by, sample)
-    if edges is None:
-        return recode(factorise(unlabelled(values), "by"), tuple(groups)).astype(np.intp)
-    quarters = np.where(values.isna(), -1, np.searchsorted(edges[1:-1], values))
-    return pd.Index(groups.codes).get_indexer(quarters)
+def _group_counts(size: int, block: Observations) -> Floats:
+    return np.bincount(block.columns[_GROUP] + 1, block.counts, size + 1)[1:]
 
 
 def _totals(scenario: Scenario, names: list[str], block: Observations) -> tuple[Floats, Floats]:
@@ -346,11 +326,6 @@ def _totals(scenario: Scenario, names: list[str], block: Observations) -> tuple[
     columns = [block.columns[name] for name in names]
     weights = sizes(block)
     return np.array([np.nan_to_num(c) @ weights for c in columns]), np.array([~gaps(c) @ weights for c in columns])
-
-
-def group_name(by: Any) -> Any:
-    """What the groups of `by` are called."""
-    return by if isinstance(by, str) else getattr(by, "name", None) or "group"
 
 
 def sizes(block: Observations) -> Floats:

@@ -47,6 +47,8 @@ class Dictionary:
         Whether a column reads the variable.
     orders : (columns,)
         A curve's place among those of its input, from 1. A product has the sum of its atoms' orders.
+    terms : (columns, 2)
+        The terms of its two atoms; -1 for the constant.
     is_curve, is_periodic : (columns,)
     by_response : (columns,)
         The `evidence` that a product predicts the response, beyond the inputs' gentle curves.
@@ -63,6 +65,7 @@ class Dictionary:
     products: Products
     holds: dict[str, Flags]
     orders: Integers
+    terms: Integers
     is_curve: Flags
     is_periodic: Flags
     by_response: Floats
@@ -120,7 +123,8 @@ def choose_dictionary(
     mixes
         Whether the model lets unmarked terms curve and interact.
     asked
-        Pairs of variables whose products must be there.
+        Pairs of variables whose plain products must be there. A variable that is paired with itself gets its products
+        with every other, up to those of parabolas.
     """
     terms = [_in_wider_model(term, mixes) for term in design.terms]
     candidates = Candidates(network, terms, fair[:SCREENED_ROWS], _MOST_CURVES)
@@ -138,6 +142,7 @@ def choose_dictionary(
         candidates.columns(table),
         {name: holds[rows].any(axis=1) for name, holds in candidates.holds.items()},
         candidates.orders[table].sum(axis=1),
+        np.sort(np.append(-1, network.scaling.groups)[rows], axis=1),
         is_curve,
         is_curve & np.isin(rows[:, 0], candidates.harmonics.rows),
         by_response,
@@ -202,7 +207,14 @@ def _products(candidates: Candidates, unexplained: Floats, asked: Collection[Pai
         if candidates.may_interact(first, second)
         for atoms in product(candidates.main_rows[first], candidates.main_rows[second])
     ]
-    table = sorted({*needed, *tied, *plain})
+    modifiers = [
+        atoms
+        for name, _ in filter(lambda pair: pair[0] == pair[1], asked)
+        for other in candidates.margins
+        if candidates.may_interact(name, other)
+        for atoms in candidates.tensor((name, other), 2)
+    ]
+    table = sorted({*needed, *tied, *plain, *modifiers})
     untied = np.zeros(len(candidates.x))
     return _Screened(
         np.array(table, int).reshape(-1, 2),

@@ -32,7 +32,7 @@ from nnstat.fitting.optimiser import LINEAR_DAMPING, minimise
 from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.estimates import Estimates
 from nnstat.inference.covariance.laplace import Laplace, forward_width, widened
-from nnstat.inference.covariance.posterior import ScaleRule
+from nnstat.inference.covariance.rules import ScaleRule
 from nnstat.inference.covariance.thinning import enough_rows, thinned
 from nnstat.inference.debiasing.bases import LOW_ORDER
 from nnstat.inference.debiasing.candidates import FLAT, evidence
@@ -143,7 +143,7 @@ class Correction:
         groups = dict[Roles, list[int]]()
         for place, roles in enumerate(asked.roles):
             groups.setdefault(roles, []).append(place)
-        reduced = self._reduced(gradients)
+        reduced = self.reduced(gradients)
         whitened = self.root.T @ reduced[self.core]
         left = reduced[self.added] - self.overlap @ whitened
         wide, narrow, penalised = np.zeros((3, *left.shape))
@@ -177,7 +177,7 @@ class Correction:
     @cached_property
     def added_score(self) -> Floats:
         """The score of the added weights at zero, once the core is eliminated."""
-        gradient = self._reduced(self.gradient)
+        gradient = self.reduced(self.gradient)
         return gradient[self.added] - self.overlap @ (self.root.T @ gradient[self.core]) + self._returns[0]
 
     @cached_property
@@ -190,7 +190,8 @@ class Correction:
         statistics = np.nan_to_num(self.added_score**2 / variances)
         return 1 - 0.5 / (1 + self.dictionary.nonlinearity + evidence(statistics, len(statistics)).sum()) ** 2
 
-    def _reduced(self, gradients: Floats) -> Floats:
+    def reduced(self, gradients: Floats) -> Floats:
+        """Gradients by the estimates, once any random effects follow them."""
         return gradients if self.elimination is None else self.elimination.reduced(gradients)
 
     def _solved(self, ridge: Floats, right: Floats) -> Floats:

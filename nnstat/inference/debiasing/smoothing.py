@@ -49,7 +49,7 @@ class Blocks(NamedTuple):
         those that it could stand in for, and the answer is a smooth function of the data.
         """
         blocks = self
-        for _ in range(_UPDATES if len(self.places) else 0):
+        for _ in range(_UPDATES if len(self.places) and dispersion > 0 else 0):
             penalised = curvature.copy()
             penalised[self.places, self.places] += blocks.penalty
             root = invert(penalised).root

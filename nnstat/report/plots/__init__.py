@@ -10,6 +10,7 @@ from nnstat.report.plots.diagram import plot_network
 from nnstat.report.plots.effects import plot_effects
 from nnstat.report.plots.forest import plot_forest, plot_margeff
 from nnstat.report.plots.groups import plot_groups, plot_random_effects
+from nnstat.report.plots.row_effects import plot_row_effects
 from nnstat.report.plots.shares import plot_shares
 from nnstat.report.plots.surface import plot_surface
 from nnstat.report.plots.survival import plot_survival
@@ -22,6 +23,7 @@ __all__ = [
     "plot_margeff",
     "plot_network",
     "plot_random_effects",
+    "plot_row_effects",
     "plot_shares",
     "plot_surface",
     "plot_survival",

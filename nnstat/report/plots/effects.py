@@ -41,6 +41,7 @@ def plot_effects(
     residuals: bool = False,
     debias: bool = True,
     alpha: float = 0.05,
+    simultaneous: bool = False,
     linear: bool = True,
     rug: bool = True,
     sharey: bool = True,
@@ -53,7 +54,7 @@ def plot_effects(
     results : NeuralNetResults
     variables : str or list of str, optional
         By default all that vary, but those in `by` and `at`; of more than 36, those with the strongest term tests.
-    by : column name, Series or array_like, optional
+    by : column name, Series, array_like or list of columns, optional
         Up to 12 groups, each of which gets a curve. A continuous variable is cut at its quartiles.
     output : optional
         A response or class, or a list of them. By default each response has its own panels, and up to six classes
@@ -68,7 +69,9 @@ def plot_effects(
     residuals : bool
         Whether to draw each row at the curve plus its residual. With one input, those are the data.
     alpha : float
-        One minus the level of the pointwise intervals.
+        One minus the level of the intervals.
+    simultaneous : bool
+        Whether each band holds along its whole curve, and not at each point by itself.
     linear : bool
         Whether to add the linear model, dashed, to a fit that is not linear.
     rug : bool
@@ -104,7 +107,7 @@ def plot_effects(
     def tables(name: str) -> list[pd.DataFrame]:
         estimand = (name, by, grids.get(name), at, which)
         against = references.get(name)
-        found = [analysis.curve(*estimand, alpha, against, debias)]
+        found = [analysis.curve(*estimand, alpha, against, debias, simultaneous)]
         if found[0].index.nlevels > 1 and (groups := found[0].index.droplevel(-1).nunique()) > _MOST_GROUPS:
             raise ValueError(f"{found[0].index.names[-2]!r} makes {groups} curves, too many to draw. Pool its values.")
         return [*found, analysis.linear.bare_curve(*estimand, against)] if has_linear else found
@@ -137,7 +140,7 @@ def plot_effects(
                 axis.tick_params(labelleft=not sharey)
     if ax is None:
         canvas.make_room_below(figure)
-    _legend(figure if ax is None else axes[0], panels[0], alpha)
+    _legend(figure if ax is None else axes[0], panels[0], alpha, simultaneous)
     if ax is None and len(names) < len(candidates):
         note = f"The {len(names)} of {len(candidates):,} variables with the strongest term tests"
         figure.supxlabel(note, size="medium")
@@ -146,7 +149,10 @@ def plot_effects(
 
 def _candidates(analysis: Analysis, by: Any, at: Any) -> list[str]:
     population = analysis.population
-    held = {*(at if isinstance(at, Mapping) else ()), by if isinstance(by, str) else None}
+    held = {
+        *(at if isinstance(at, Mapping) else ()),
+        *(each for each in population.by_list(by) if isinstance(each, str)),
+    }
     names = [name for name in population.names if name not in held]
     return [name for name in names if population.variable(name).levels or len(population.observed(name)[0]) > 1]
 
@@ -186,7 +192,8 @@ def _clouds(
     shown = np.isin(np.arange(len(column)), canvas.some_rows(len(column)))
     for curve in curves:
         drawn = curve.table["mean"]
-        rows = shown & members(analysis, by, curve.key[-1] if curve.key else None)
+        groups = zip(reversed(analysis.population.by_list(by)), reversed(curve.key))
+        rows = np.all([shown, *(members(analysis, each, group) for each, group in groups)], axis=0)
         if analysis.design.variables[name].levels is None:
             x = column.to_numpy()[rows]
             drawn = drawn.sort_index()
@@ -318,12 +325,13 @@ def _vertical_label(analysis: Analysis, outputs: list[Any], which: Any, is_chang
     )
 
 
-def _legend(where: Figure | Axes, curves: list[EffectCurve], alpha: float) -> None:
+def _legend(where: Figure | Axes, curves: list[EffectCurve], alpha: float, simultaneous: bool) -> None:
     has_linear = curves[0].linear is not None
     if curves[0].key or len(curves) > 1:
         labels = [curve.label for curve in curves]
     else:
-        labels = [f"fit, with {100 * (1 - alpha):g}% intervals"] if has_linear else []
+        kind = "simultaneous band" if simultaneous else "intervals"
+        labels = [f"fit, with {100 * (1 - alpha):g}% {kind}"] if has_linear else []
     handles = [Line2D([], [], color=paint, linewidth=1.6) for paint in canvas.colours(len(labels))]
     if has_linear:
         style: dict[str, Any] = {"linewidth": 0.9, "linestyle": "dashed", "markersize": 4, "fillstyle": "none"}

@@ -66,6 +66,9 @@ def plot_survival(
     matplotlib.figure.Figure
     """
     analysis = results.analysis
+    if len(columns := analysis.population.by_list(by)) > 1:
+        raise ValueError("plot_survival takes one column for by. Join several into one, or use plot_effects.")
+    by = columns[0] if columns else None
     if not analysis.family.is_censored:
         raise ValueError(f"plot_survival needs family='survival', not {analysis.family.label!r}.")
     if variable is None and values is not None:

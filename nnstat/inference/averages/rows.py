@@ -1,0 +1,156 @@
+"""A counterfactual's value in each row with its standard error, a block of rows at a time."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add, sub
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from nnstat._util.arrays import Flags, Floats
+from nnstat._util.blocks import jacobian_blocks, map_blocks, row_blocks
+from nnstat.design import Design
+from nnstat.design.frames.columns import Column, gaps, take
+from nnstat.families.readout import Readout
+from nnstat.fitting.arrow import Elimination
+from nnstat.fitting.network import Network
+from nnstat.inference.averages.baseline import CENTRAL_STEP, Change
+from nnstat.inference.averages.counterfactuals import Counterfactual
+from nnstat.inference.averages.inputs import Inputs
+from nnstat.inference.covariance.laplace import Laplace
+from nnstat.predictor.forward import Forward
+
+
+class Uncertainty(Protocol):
+    """A network with the covariance of its estimates, as `Posterior` holds it."""
+
+    @property
+    def network(self) -> Network: ...
+    @property
+    def elimination(self) -> Elimination | None: ...
+    @property
+    def scale(self) -> float: ...
+    @property
+    def factor(self) -> Floats: ...
+    def identified(self, gradients: Floats) -> Flags: ...
+
+
+class VariableRows(NamedTuple):
+    """Rows without a response: their design matrix, their variables, and any offset at one unit of exposure."""
+
+    exog: Floats
+    columns: Mapping[str, Column]
+    offset: Floats | None
+
+    def cut(self, block: slice) -> "VariableRows":
+        """Some of them."""
+        columns = {name: take(column, block) for name, column in self.columns.items()}
+        return VariableRows(self.exog[block], columns, None if self.offset is None else self.offset[block])
+
+
+@dataclass(frozen=True, eq=False)
+class RowEstimator:
+    """The delta method for one variable's effects in each row.
+
+    Attributes
+    ----------
+    design, readout
+    counterfactual
+        A slope; or if `has_levels` the predictions at each level, of which the effects are changes from the first.
+    has_levels
+    """
+
+    design: Design
+    readout: Readout
+    counterfactual: Counterfactual
+    has_levels: bool
+
+    def values(self, rows: VariableRows, network: Network) -> Floats:
+        """A network's own effects (effects, k, n)."""
+
+        def at_inputs(x: Floats, offset: Floats | float, weights: Floats) -> tuple[Floats]:
+            outputs = Forward(network.predictor, network.all_params, x).outputs + offset
+            return (self.readout.on_rows(x).values(outputs) * weights,)
+
+        def on_block(block: slice) -> Floats:
+            return np.array([values for (values,) in self._effects(rows.cut(block), network, at_inputs)])
+
+        return np.concatenate(list(map_blocks(on_block, row_blocks(len(rows.exog)))), axis=-1)
+
+    def moments(self, rows: VariableRows, posterior: Uncertainty, shift: Floats | None = None) -> tuple[Floats, Floats]:
+        """The effects and their variances (effects, k, n), after any `shift` of the estimates and random effects."""
+        network = posterior.network
+        at_inputs = partial(self._linearised, Laplace(network, posterior.factor, posterior.elimination), shift)
+        [name] = self.counterfactual.names
+
+        def of_effect(values: Floats, gradients: Floats, by_levels: sparse.sparray) -> Floats:
+            exists = np.isfinite(values) & np.isfinite(gradients).all(axis=0)
+            gradients = np.where(exists, gradients, 0)
+            variances = np.sum((posterior.factor.T @ gradients) ** 2, axis=0)
+            if posterior.elimination is not None:
+                variances += posterior.scale * posterior.elimination.inverse.quadratic(by_levels)
+            moments = np.where(exists & posterior.identified(gradients), [values, variances], np.nan)
+            return moments.reshape(2, len(self.readout.names), -1)
+
+        def on_block(block: slice) -> Floats:
+            return np.stack([of_effect(*each) for each in self._effects(rows.cut(block), network, at_inputs)], axis=1)
+
+        blocks = jacobian_blocks(len(rows.exog), len(self.readout.names) * len(posterior.factor))
+        moments = np.concatenate(list(map_blocks(on_block, blocks)), axis=-1)
+        values, variances = np.where(gaps(rows.columns[name]), np.nan, moments)
+        return values, variances
+
+    def _effects(
+        self, rows: VariableRows, network: Network, at_inputs: Callable[[Floats, Any, Floats], tuple[Any, ...]]
+    ) -> Iterator[tuple[Any, ...]]:
+        """Each effect as a sum of what a function gives for changed inputs, the offset, and the change's weights."""
+        [name] = self.counterfactual.names
+        inputs = Inputs.holding([name], self.design, network.scaling)
+        columns = {**rows.columns, name: self.design.variables[name].filled(rows.columns[name])}
+        x = network.scaling.standardise(rows.exog)
+        marked = [term.columns[0] for term in self.design.terms if term.kind.groups_rows and not term.automatic]
+        x[network.scaling.rows_of(marked)] = -1  # the population's effect, and no one group's
+        offset = 0.0 if rows.offset is None else network.family.encode_offset(rows.offset)
+
+        def summed(changes: list[Change]) -> tuple[Any, ...]:
+            terms = []
+            for values, weights in (each for change in changes for each in _differences(change, x[inputs.rows])):
+                moved = x.copy()
+                moved[inputs.rows] = values
+                terms.append(at_inputs(moved, offset, weights))
+            return tuple(reduce(add, parts) for parts in zip(*terms))
+
+        sums = map(summed, self.counterfactual.changes(inputs, columns))
+        if not self.has_levels:
+            return sums
+        reference = next(sums)
+        return (tuple(map(sub, each, reference)) for each in sums)
+
+    def _linearised(
+        self, laplace: Laplace, shift: Floats | None, x: Floats, offset: Floats | float, weights: Floats
+    ) -> tuple[Floats, Floats, sparse.sparray | float]:
+        """Weighted values (k * n,), with their gradients by the estimates and by any random effects."""
+        network = laplace.network
+        forward = Forward(network.predictor, network.all_params, x)
+        outputs = forward.outputs + offset
+        readout = self.readout.on_rows(x)
+        values = readout.values(outputs) * weights
+        seeds = readout.slopes(outputs) * weights
+        by_ancillary = readout.ancillary_slopes(outputs) * weights
+        if shift is not None:
+            ancillary = slice(len(network.params), network.n_estimates)
+            values += np.einsum("mkn,mn->kn", seeds, forward.jvp(np.delete(shift, ancillary)))
+            values += np.tensordot(shift[ancillary], by_ancillary, 1)
+        by_levels = forward.random_jacobian(seeds) if network.predictor.random else 0.0
+        return values.ravel(), laplace.jacobian(forward, seeds, by_ancillary), by_levels
+
+
+def _differences(change: Change, inputs: Floats) -> list[tuple[Floats, Floats]]:
+    """A change as values of the inputs with their weights. A slope is a central difference."""
+    if not change.is_slope:
+        return [(change.values, change.weights)]
+    lengths = np.linalg.norm(change.values, axis=0)
+    steps = CENTRAL_STEP / np.where(lengths > 0, lengths, 1)
+    return [(inputs + step * change.values, change.weights / (2 * step)) for step in (steps, -steps)]
