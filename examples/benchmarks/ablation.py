@@ -76,6 +76,13 @@ def tail(rng):
     return error(data, mean, mean + 0.5 * rng.normal(size=len(data)))
 
 
+def beyond(rng):
+    data = inputs(rng, 400)
+    data.loc[400:, "x0"] += 20
+    mean = np.minimum(data.x0, 0)
+    return error(data, mean, mean + 0.3 * rng.normal(size=len(data)))
+
+
 def heteroskedastic(rng):
     data = inputs(rng, 200)
     noise = np.exp(1.2 * data.x2) * rng.normal(size=len(data))
@@ -152,6 +159,7 @@ CASES = {
     "6 units": (planted(lambda x: np.tanh(x.x0 * x.x1), 200, 6, hidden=6), 5),
     "little noise": (planted(mixed, 3000, 4, 0.02), 2),
     "copies": (planted(line, 100, copies=3), 3),
+    "beyond the data": (beyond, 4),
     "long tail": (tail, 4),
     "unequal variances": (heteroskedastic, 12),
     "curve within clusters": (within, 4),
@@ -194,6 +202,7 @@ RULES = {
     "No interpolation": (patch("candidate._MOST_FITTED", np.inf), "3 units for 10 rows"),
     "Evidence for each block": (recipe(block_evidence=-1.0), "curve"),
     "Screening of blocks": (patch("additive._MOST_WEIGHTS", 3000), "30 inputs"),
+    "No steeper beyond the data": (patch("ensemble.average.with_gentler_trends", constant(None)), "beyond the data"),
     "The selection threshold": (recipe(chance=0.0), "line"),
     "Curves must lower the criterion": (patch("criteria.gain", constant(np.inf)), "unequal variances"),
     "Intercepts for clusters": (patch("additive._takes_intercepts", constant(False)), "curve within clusters"),

@@ -35,11 +35,18 @@ def real_sets(folder):
         yield about, [(data[fold != k], data[fold == k]) for k in range(about.folds)]
 
 
+def timed(function, *arguments):
+    start = time.process_time()
+    return function(*arguments), time.process_time() - start
+
+
+def fitted(train, family):
+    return NeuralNetRegression.from_formula("y ~ .", train, family=family, missing="keep").fit(disp=False)
+
+
 def predicted(train, test, family):
     """The default fit's predictions, and the seconds that it took to make the model and fit it."""
-    start = time.process_time()
-    results = NeuralNetRegression.from_formula("y ~ .", train, family=family).fit(disp=False)
-    seconds = time.process_time() - start
+    results, seconds = timed(fitted, train, family)
     return results.predict(test), seconds
 
 
@@ -84,19 +91,24 @@ def tabarena_sets(folder):
 def tabarena_error(y, mean, family):
     if family == "gaussian":
         return np.sqrt(np.mean((y - mean) ** 2))
-    return 1 - roc_auc_score(y, mean) if family == "binomial" else log_loss(y, mean)
+    return 1 - roc_auc_score(y, mean) if family == "binomial" else log_loss(y, mean, labels=mean.columns)
 
 
 def tabarena(folder, is_timed):
-    print("| Data | Rows | Over CatBoost |\n|---|---|---|")
-    ratios, times = [], []
+    print("| Data | Rows | Default | Kriged |\n|---|---|---|---|")
+    table, times, kriging_times = [], [], []
     for about, train, test, family in tabarena_sets(folder):
-        mean, seconds = predicted(train, test, family)
-        ratios.append(tabarena_error(test.y, mean, family) / about.catboost)
+        results, seconds = timed(fitted, train, family)
+        kriging, kriging_seconds = timed(results.kriging)
+        errors = [tabarena_error(test.y, each.predict(test), family) for each in (results, kriging)]
+        table.append(np.array(errors) / about.catboost)
+        kriging_times.append(kriging_seconds / seconds)
         if is_timed:
             times.append([seconds, catboost_seconds(train, family)])
-        print(f"| {about.name} | {about.rows:,} | {ratios[-1]:.3f} |", flush=True)
-    print(f"| **Geometric mean** | | **{gmean(ratios):.3f}** |\n| **Ahead on** | | **{sum(r <= 1 for r in ratios)}** |")
+        print(f"| {about.name} | {about.rows:,} |", *(f"{ratio:.3f} |" for ratio in table[-1]), flush=True)
+    print("| **Geometric mean** | |", *(f"**{ratio:.3f}** |" for ratio in gmean(table)))
+    print("| **Ahead on** | |", *(f"**{count}** |" for count in np.sum(np.array(table) <= 1, axis=0)))
+    print(f"\nKriging's time over the fit's: {gmean(kriging_times):.2f}, and at worst {max(kriging_times):.1f}.")
     report(times)
 
 

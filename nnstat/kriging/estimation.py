@@ -69,7 +69,7 @@ def estimate(points: Floats, owners: Integers, scores: Floats, information: Floa
 
     outputs = len(scores)
     checks = draw(SMALL_SAMPLE // outputs + 1)
-    batch = int(np.ceil(np.clip(counts.sum() / _STEPS, _BATCH / 4, _BATCH) / outputs))
+    batch = int(np.ceil(np.clip(counts.sum() / _STEPS, _BATCH / 2, _BATCH) / outputs))
     first = process.sites[checks.sites[:_BATCH]]
     near = process.sites[process.neighbours(first)[:, :NEAR]]
     spacing = np.linalg.norm(near - first[:, None], axis=-1).mean() or 1.0

@@ -71,6 +71,15 @@ def test_a_trend_goes_on_beside_an_interaction():
     assert fit.hidden and fit.predict({"a": 1000, "b": 0, "c": 0}).item() == pytest.approx(1000, rel=0.05)
 
 
+@pytest.mark.parametrize("interaction", [0, 1])
+def test_a_curve_goes_on_no_more_steeply_than_at_its_edge(interaction):
+    data = frame(lambda x: 0, noise=0.2).assign(a=np.linspace(-2, 2, 500))
+    data["y"] += np.minimum(data.a, 0) + interaction * np.tanh(data.b * data.c)
+    fit = formula("y ~ .", data).fit()
+    inside, edge, near, far = (fit.predict(data.assign(a=value)).mean() for value in (1.6, 2, 20, 30))
+    assert abs(far - near) / 10 < abs(edge - inside) / 0.4 + 0.03  # the least-squares line has a slope of 0.5
+
+
 def test_collinear_inputs_keep_their_curve():
     data = frame(lambda x: np.sin(2 * x.a)).assign(b=lambda x: 3 * x.a + 1)
     assert np.std(formula("y ~ .", data).fit().fittedvalues - np.sin(2 * data.a)) < 0.15

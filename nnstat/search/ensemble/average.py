@@ -23,11 +23,12 @@ from nnstat.search.candidate import Candidate
 from nnstat.search.criteria import criterion, gain, selection_threshold
 from nnstat.search.ensemble.members import Member, finished, grow_member, moved
 from nnstat.search.ensemble.views import Views, wide_factors
+from nnstat.search.extrapolation import with_gentler_trends
 from nnstat.search.mixed import without_random_effects, working_rows
 from nnstat.search.networks.growth import ROUNDS
 from nnstat.search.networks.refinement import Change, Solution, descend, on_all_rows
 from nnstat.search.networks.sizes import trial
-from nnstat.search.parts import Part, decays_apart, taken_apart
+from nnstat.search.parts import Part, Sum, decays_apart, taken_apart
 from nnstat.search.plan import Plan
 from nnstat.search.smoothing import at_fixed_smoothing, newton_step, update_smoothing
 
@@ -116,9 +117,9 @@ class Average:
         stacks = [_scaled(member, share) for member, share in zip(self.members, self.shares[1:])]
         additive = self._beside_networks() if stacks else self.mixed or self.additive
         additive, is_converged, steps = descend(additive)
-        total = decays_apart(additive)
-        linear, *others = total.parts
-        total = total._replace(parts=[linear, *(part for part in others if len(part.component.features)), *stacks])
+        if steps and (gentler := with_gentler_trends(additive, _with_stacks(additive, stacks))):
+            additive, is_converged, steps = descend(gentler)
+        total = _with_stacks(additive, stacks)
         inflations = [self.additive.inflation, *(member.candidate.inflation for member in self.members)]
         additive = replace(additive, inflation=float(self.shares @ inflations))
         found = Solution(additive, total, is_converged, steps, self.path, self.refit, self.rivals)
@@ -212,6 +213,12 @@ def _shares(additive: Candidate, members: list[Member]) -> Floats:
     weights = np.maximum(weights, is_best * _LEAST_SHARE)
     weights *= is_best | plan.average & (weights >= _LEAST_SHARE)
     return weights / weights.sum()
+
+
+def _with_stacks(additive: Candidate, stacks: list[Part]) -> Sum:
+    total = decays_apart(additive)
+    linear, *others = total.parts
+    return total._replace(parts=[linear, *(part for part in others if len(part.component.features)), *stacks])
 
 
 def _scaled(member: Member, share: float) -> Part:

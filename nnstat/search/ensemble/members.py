@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nnstat._util.arrays import Floats
-from nnstat._util.effort import MEDIUM_SAMPLE
+from nnstat._util.effort import SMALL_SAMPLE
 from nnstat.data.base import joined
 from nnstat.data.rows import Rows
 from nnstat.fitting.fit import Trial
@@ -15,7 +15,7 @@ from nnstat.predictor.forward import Forward
 from nnstat.predictor.layout import FIRST_INPUT, Component, Predictor
 from nnstat.search.candidate import Candidate
 from nnstat.search.canonical import rounded
-from nnstat.search.criteria import gain
+from nnstat.search.criteria import edf_multiplier, gain, minus_two_loglike
 from nnstat.search.ensemble.views import Views, wide_factors
 from nnstat.search.networks.growth import ROUNDS, deepened, linear_candidate, scattered, widened
 from nnstat.search.networks.refinement import carry
@@ -28,6 +28,8 @@ from nnstat.search.recipe import View
 _FIRST_UNITS = 4
 _SCATTERED_UNITS = 16
 _ROWS_PER_WEIGHT = 8
+_MOST_ROUNDS = 10
+_SLIGHT = 0.05  # for each effective parameter
 _FEW_TERMS = 30  # among k terms, chance leaves an irrelevant one up to log(1 + k / this) effective parameters
 
 
@@ -103,7 +105,7 @@ def grow_member(view: View, views: Views, additive: Candidate) -> Member | None:
 def finished(member: Member, views: Views, additive: Candidate) -> Member:
     """Fit without pooling, and drop the terms that are shrunk out, which spares every later step their weights."""
     candidate = replace(member.candidate, plan=replace(member.candidate.plan, pooling=0.0))
-    candidate = candidate.fit(ROUNDS if candidate.n_rows <= MEDIUM_SAMPLE else 1)
+    candidate = _converged(candidate)
     features = member.features
     assert candidate.factor is not None
     weight_edf = candidate.evaluation.predictor.split(np.clip(candidate.factor.data_shares(), 0, 1))[0]
@@ -125,6 +127,17 @@ def finished(member: Member, views: Views, additive: Candidate) -> Member:
     if additive.plan.marked:
         return _with_marks(replace(member, features=kept, candidate=candidate), additive)
     return replace(member, features=kept, candidate=candidate)
+
+
+def _converged(candidate: Candidate) -> Candidate:
+    """Fit until a round changes the criterion's parts by little beside the edf, or beside the round's cost."""
+    for _ in range(_MOST_ROUNDS):
+        before = candidate
+        candidate = candidate.fit(1)
+        change = abs(minus_two_loglike(before) - minus_two_loglike(candidate)) / edf_multiplier(candidate)
+        if change + 2 * abs(before.edf - candidate.edf) < _SLIGHT * candidate.edf + candidate.cells / SMALL_SAMPLE:
+            break
+    return candidate
 
 
 def _inherited_edf(view: View, held: Floats, additive: Candidate) -> float:

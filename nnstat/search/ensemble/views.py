@@ -22,7 +22,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from nnstat._util.arrays import Flags, Floats, Integers, is_nested, orientation
-from nnstat._util.effort import SMALL_SAMPLE
+from nnstat._util.effort import MEDIUM_SAMPLE
 from nnstat.predictor.curve_basis import spaced_units
 from nnstat.predictor.features import Columns, Curves, Features, Mixtures, Stacked
 from nnstat.search.additive import AdditiveTerms, numbers
@@ -44,7 +44,7 @@ class Views:
         self._plan = additive.plan
         self._total = taken_apart(additive)
         self._terms = AdditiveTerms.of(additive)
-        sample = additive.evaluation.objective.rows.head(SMALL_SAMPLE).astype("float64")
+        sample = additive.evaluation.objective.rows.head(MEDIUM_SAMPLE).astype("float64")
         self._x = sample.x
         self._weights = sample.weights / sample.weights.sum()
         self._groups = self._plan.predictor.components[0].features.groups
