@@ -54,8 +54,9 @@ class Prediction:
         """Lower and upper limits (rows, 2) for the mean, or if `obs` for an observation; (rows, outputs, 2) if many."""
         if obs and self._distribution is None:
             raise ValueError("An interval for an observation needs a numeric response, and a binomial's trials.")
-        table = self.summary_frame(alpha).to_numpy().reshape(-1, len(self._linked), 6 if self._distribution else 4)
-        limits = table[..., 4:] if obs else table[..., 2:4]
+        frame = self.summary_frame(alpha)
+        is_wanted = frame.columns.get_level_values(-1).str.startswith("obs_ci" if obs else "mean_ci")
+        limits = frame.loc[:, is_wanted].to_numpy().reshape(-1, len(self._linked), 2)
         return limits[:, 0] if len(self._linked) == 1 else limits
 
     @computing()

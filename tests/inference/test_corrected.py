@@ -31,6 +31,19 @@ def test_a_confounder_does_not_lend_its_effect(by):
     assert sum(fit.wald_test_terms().table.pvalue["t"] < 0.05 for fit in fits) <= 4
 
 
+def test_a_linear_truth_costs_half_a_confounders_noise_and_keeps_the_wide_error():
+    gaps, widths = [], []
+    for seed in range(12):
+        x, u, e = np.random.default_rng(seed).normal(size=(3, 400))
+        data = pd.DataFrame({"t": x**2 + 0.5 * u, "x": x, "y": x + e})
+        effects = formula("y ~ linear(t) + x", data).fit().get_margeff()
+        short, long = (smf.ols(f"y ~ t + x{more}", data).fit() for more in ("", " + I(x**2)"))
+        gaps.append([effects.margeff["t"] - short.params["t"], long.params["t"] - short.params["t"]])
+        widths.append(effects.margeff_se["t"] / long.bse["t"])
+    ours, whole = np.abs(gaps).mean(axis=0)
+    assert ours < 0.75 * whole and np.mean(widths) > 0.97
+
+
 def test_a_ridge_is_undone(fit, plots):
     text = "crop ~ rain + heat + soil"
     ridge, ols = fit(text, hidden=0, penalty=200), smf.ols(text, plots).fit(cov_type="HC2")

@@ -20,11 +20,11 @@ from nnstat.families.readout import Readout
 from nnstat.fitting.network import Network
 from nnstat.inference.averages.layers import Layers, layer_gradient
 from nnstat.inference.covariance.laplace import each_output
+from nnstat.inference.debiasing.bases import CENTRAL_STEP
 from nnstat.predictor.features import Features
 from nnstat.predictor.forward import times, unit_slopes
 
 _BATCH = 32  # sums whose seeds meet the features in one product
-CENTRAL_STEP = 1e-5  # of a standardised input
 
 
 class Outputs(NamedTuple):

@@ -9,9 +9,9 @@ from collections.abc import Collection
 import numpy as np
 
 from nnstat._util.arrays import Floats
+from nnstat._util.effort import SMALL_SAMPLE
 from nnstat.inference.averages.population import Population
 
-_ROWS = 1000
 _LEAST_VALUES = 5  # through fewer, a cubic passes whatever they are
 _UNEXPLAINED = 1e-4  # of what a line leaves, as much as rounding to three digits may
 
@@ -19,7 +19,7 @@ _UNEXPLAINED = 1e-4  # of what a line leaves, as much as rounding to three digit
 def exact_curves(population: Population, nonlinear: Collection[str]) -> list[tuple[str, str]]:
     """Each (variable, other) in which the other is a cubic, the root, the logarithm or the inverse of the variable."""
     names = [name for name, steps in population.steps.items() if steps.has_slope]
-    rows = population.fair[:_ROWS]
+    rows = population.fair[:SMALL_SAMPLE]
     table = np.reshape([rows.columns[name] for name in names], (len(names), len(rows)))
     pairs = []
     for name, values in zip(names, table) if len(names) > 1 else ():

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnstat._util.arrays import Floats, Integers
+from nnstat._util.effort import MEDIUM_SAMPLE
 from nnstat.data.observations import Observations
 from nnstat.design.frames.columns import Column, gaps, take
 from nnstat.families.readout import Readout
@@ -22,7 +23,7 @@ from nnstat.inference.averages.population import Population, Scenario, length, s
 from nnstat.inference.averages.slopes import Span
 from nnstat.inference.averages.windows import Windows
 
-GRADIENT_ROWS = 10_000  # a correction and its error need far fewer rows than the average itself
+GRADIENT_ROWS = MEDIUM_SAMPLE // 2  # a correction and its error need far fewer rows than the average itself
 
 Columns = Mapping[str, Column]
 

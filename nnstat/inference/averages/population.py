@@ -16,7 +16,7 @@ from nnstat.data.order import RowOrder
 from nnstat.design import Design, Sample, Variable
 from nnstat.design.frames.columns import Coded, Column, gaps, take
 from nnstat.design.frames.tables import some, unlabelled
-from nnstat.inference.averages.groups import Grouping, crossed_codes, group_name
+from nnstat.inference.averages.groups import FEW_VALUES, Grouping, crossed_codes, group_name
 from nnstat.inference.averages.steps import Steps, find_steps
 
 # Gives all the rows, carrying the columns that a function makes from their sample.
@@ -154,7 +154,7 @@ class Population:
     def variable(self, name: str) -> Variable:
         """The variable of this name."""
         if not isinstance(name, str) or name not in self.design.variables:
-            raise ValueError(f"{name!r} is not among the model's variables: {some(self.design.variables, 12)}.")
+            raise ValueError(f"{name!r} is not among the model's variables: {some(self.design.variables, FEW_VALUES)}.")
         return self.design.variables[name]
 
     def chosen(self, variables: Any) -> list[str]:

@@ -16,10 +16,11 @@ from nnstat.design.frames.columns import Column, gaps, take
 from nnstat.families.readout import Readout
 from nnstat.fitting.arrow import Elimination
 from nnstat.fitting.network import Network
-from nnstat.inference.averages.baseline import CENTRAL_STEP, Change
+from nnstat.inference.averages.baseline import Change
 from nnstat.inference.averages.counterfactuals import Counterfactual
 from nnstat.inference.averages.inputs import Inputs
 from nnstat.inference.covariance.laplace import Laplace
+from nnstat.inference.debiasing.bases import CENTRAL_STEP
 from nnstat.predictor.forward import Forward
 
 

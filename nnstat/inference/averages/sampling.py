@@ -15,12 +15,13 @@ from nnstat._util.arrays import Floats, Integers
 from nnstat.data.observations import Observations
 from nnstat.families.readout import Readout
 from nnstat.fitting.network import Network
-from nnstat.inference.averages.baseline import CENTRAL_STEP, Baseline, Change
+from nnstat.inference.averages.baseline import Baseline, Change
 from nnstat.inference.averages.counterfactuals import Counterfactual, averaged_rows, weights_and_terms
 from nnstat.inference.averages.estimands import Estimand
 from nnstat.inference.averages.inputs import Inputs
 from nnstat.inference.averages.population import Population, Scenario
 from nnstat.inference.covariance.laplace import forward_width
+from nnstat.inference.debiasing.bases import CENTRAL_STEP
 
 
 def unit_influences(estimand: Estimand, network: Network, readout: Readout, n_units: int) -> Floats:

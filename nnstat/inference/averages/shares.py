@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from nnstat._util.arrays import Floats
+from nnstat._util.arrays import ROUNDING, Floats
 from nnstat.data.observations import Observations
 from nnstat.design.frames.columns import Coded, Column, gaps, take
 from nnstat.fitting.network import Network
@@ -43,7 +43,7 @@ def variance_shares(network: Network, population: Population) -> pd.DataFrame:
             centred = values - values @ probabilities
             linear = np.sum((curve @ (probabilities * centred)) ** 2) / (centred**2 @ probabilities)
         table[place] = linear, own - linear, np.sum(weights @ (crossed - curve[:, None]) ** 2 @ probabilities)
-    table[table < 1e-12 * table.sum()] = 0
+    table[table < ROUNDING * table.sum()] = 0
     index = pd.Index(list(design.variables), name="variable")
     return pd.DataFrame(table / (table.sum() or 1), index, ["straight", "curved", "interacting"])
 

@@ -21,6 +21,7 @@ _FIRST_STEP = 1e-3  # of the variable's range
 _LAST_STEP = 1e-25  # likewise, for a value of zero, which has no precision of its own to end the search
 _SHRINKAGE = 10.37  # not whole, so that the secants of a fine staircase do not agree by chance
 _AGREEMENT = 1e-4
+_ULPS = 256  # a change of fewer units in the last place may be rounding
 _TREAD = 1e-10  # of the variable's range
 
 
@@ -62,7 +63,7 @@ def factor_slopes(design: Design, factor: Factor, columns: Mapping[str, Column],
 
 def _one_side(function: Callable[[Integers, Floats], Floats], values: Floats, here: Floats, reach: float) -> Floats:
     """The limit of the secants from each value towards `reach`, or if it jumps there, of those just beside it."""
-    least = np.where(values == 0, _LAST_STEP * abs(reach), 256 * np.spacing(np.abs(values)))
+    least = np.where(values == 0, _LAST_STEP * abs(reach), _ULPS * np.spacing(np.abs(values)))
     steps = np.sign(reach) * np.maximum(_FIRST_STEP * abs(reach), _SHRINKAGE**2 * least)
     found = np.full(here.shape, np.nan)
     rows = np.arange(len(values))
@@ -92,7 +93,7 @@ def _one_side(function: Callable[[Integers, Floats], Floats], values: Floats, he
         steps /= _SHRINKAGE
     # A staircase as fine as np.round(income) looks like a slope from afar.
     nudged = values + _TREAD * reach
-    is_visible = np.abs(found * (nudged - values)[:, None]) > 256 * np.spacing(np.abs(here))
+    is_visible = np.abs(found * (nudged - values)[:, None]) > _ULPS * np.spacing(np.abs(here))
     return np.where(is_visible & (function(np.arange(len(values)), nudged) == here), 0, found)
 
 

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from nnstat._util.arrays import Floats, Integers
+from nnstat._util.effort import SMALL_SAMPLE
 from nnstat.design import Design, Variable
 from nnstat.design.formulas.factors import Factor
 from nnstat.design.frames.columns import Column, gaps, take
 from nnstat.inference.averages.slopes import Span, factor_slopes
 
-_SCREENED_ROWS = 200
 _PROBES = 16
 _LARGEST_WHOLE = 1e9
 _MOST_STAIRS = 20  # a finer staircase is a rounded number, and not a set of groups
@@ -49,7 +49,7 @@ def find_steps(design: Design, columns: Mapping[str, Column], name: str) -> Step
     span = float(own.min()), float(own.max())
     facts = (
         span,
-        bool(np.abs(span).max() < _LARGEST_WHOLE and (own[:_SCREENED_ROWS] % 1 == 0).all() and (own % 1 == 0).all()),
+        bool(np.abs(span).max() < _LARGEST_WHOLE and (own[:SMALL_SAMPLE] % 1 == 0).all() and (own % 1 == 0).all()),
     )
     is_flat = [_is_flat(design, factor, columns, name, span) for factor in factors]
     if not all(is_flat):
@@ -80,7 +80,7 @@ def _is_flat(design: Design, factor: Factor, columns: Mapping[str, Column], name
         return factor.levels is not None
     return not any(
         factor_slopes(design, factor, {v: take(columns[v], rows) for v in factor.variables}, name, span).any()
-        for rows in (slice(_SCREENED_ROWS), slice(None))
+        for rows in (slice(SMALL_SAMPLE), slice(None))
     )
 
 

@@ -12,6 +12,8 @@ from nnstat._util.arrays import Floats, Integers
 from nnstat.inference.covariance.delta import two_sided
 from nnstat.inference.covariance.inverses import invert
 
+_LEAST_STRENGTH = 1e-10  # of the greatest singular value; a smaller one is rounding
+
 
 class Test(NamedTuple):
     """An F statistic with its degrees of freedom, the last of which may be infinite. NaN where nothing can be asked."""
@@ -72,6 +74,17 @@ class Estimates:
     df: Floats
     is_exact: bool = False
     shares_df: bool = False
+
+    @classmethod
+    def whitened(cls, values: Floats, factor: Floats, df: float) -> "Estimates":
+        """Independent combinations, of unit variance, of values whose exact covariance is ``factor @ factor.T``.
+
+        The factor's singular values keep twice the digits that the covariance would.
+        """
+        vectors, strengths, _ = np.linalg.svd(factor, full_matrices=False)
+        is_kept = strengths > _LEAST_STRENGTH * strengths[0]
+        ratios = values @ vectors[:, is_kept] / strengths[is_kept]
+        return cls(ratios, np.eye(len(ratios)), np.full(len(ratios), df), is_exact=True)
 
     def __getitem__(self, which: Integers) -> "Estimates":
         return Estimates(

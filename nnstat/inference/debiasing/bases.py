@@ -22,7 +22,7 @@ LOW_ORDER = 3  # the curves up to this order are the gentle ones
 
 _DEGREES = np.array([2, 1, *range(3, MOST_ORDER + 1)])  # the first degree is nearly x itself, so the parabola leads
 _LEAST_NEW = 1e-5  # of a column's squared length; if those before it leave less, it adds only rounding
-_STEP = 1e-5  # of a standardised input, for a central difference
+CENTRAL_STEP = 1e-5  # of a standardised input, for a central difference
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,9 @@ class Polynomials(Features):
         return self._shifted(x, 0)
 
     def tangents(self, x: Floats, moves: Floats) -> Floats:
-        return (self._shifted(x, _STEP) - self._shifted(x, -_STEP)) * (moves[self.rows] / (2 * _STEP))
+        return (self._shifted(x, CENTRAL_STEP) - self._shifted(x, -CENTRAL_STEP)) * (
+            moves[self.rows] / (2 * CENTRAL_STEP)
+        )
 
     def _shifted(self, x: Floats, shift: float) -> Floats:
         values = np.empty((len(self), x.shape[1]))

@@ -10,16 +10,16 @@ from nnstat._util.arrays import Flags, Floats, Integers, standard_deviation
 from nnstat.data.observations import Observations
 from nnstat.design import Term
 from nnstat.fitting.network import Network
-from nnstat.inference.debiasing.bases import LOW_ORDER, Harmonics, Polynomials, Products
+from nnstat.inference.debiasing.bases import LOW_ORDER, MOST_ORDER, Harmonics, Polynomials, Products
 from nnstat.predictor.features import Columns, Mixtures, Stacked
 
 SCREENED_ROWS = 5000
+MOST_COLUMNS = 250  # of any one kind: a test's curves or products, or a correction's products on either side
 FLAT = 1e-8  # a prior precision, relative to the data's, that only makes a singular matrix invertible
 
 # A curve follows its input into the tails. The margin of a product is nearly in the ranks, since corners hold few rows.
 _CURVE_REACH = 3
 _MARGIN_REACH = 1
-_MOST_CONTRASTS = 7  # a factor with more enters products by its fitted effect, as in Tukey's test of additivity
 _FEWEST_RIVALS = 20  # with fewer, chance alone would often pass the threshold
 
 Pair = tuple[str, str]
@@ -173,7 +173,8 @@ class Candidates:
 
     @cached_property
     def _wide_factors(self) -> list[Integers]:
-        return list({rows[0]: rows for rows in self.main_rows.values() if len(rows) > _MOST_CONTRASTS}.values())
+        """Those with more columns than a curve. They enter products by their fitted effect, as in Tukey's test."""
+        return list({rows[0]: rows for rows in self.main_rows.values() if len(rows) > MOST_ORDER}.values())
 
     @cached_property
     def atoms(self) -> Stacked:
@@ -201,9 +202,7 @@ class Candidates:
         is_fitted_effect = places >= len(places) - len(self._wide_factors)
         is_margin = ~np.isin(places, self.curve_atoms[: len(self._polynomials)])
         return {
-            name: places[
-                np.isin(self.atoms.rows, rows) & is_margin & (is_fitted_effect == (len(rows) > _MOST_CONTRASTS))
-            ]
+            name: places[np.isin(self.atoms.rows, rows) & is_margin & (is_fitted_effect == (len(rows) > MOST_ORDER))]
             for name, rows in self.main_rows.items()
         }
 

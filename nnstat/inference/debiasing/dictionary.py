@@ -17,11 +17,17 @@ from nnstat.data.observations import Observations
 from nnstat.design import Design, Term
 from nnstat.fitting.network import Network
 from nnstat.inference.debiasing.bases import LOW_ORDER, Products
-from nnstat.inference.debiasing.candidates import FLAT, SCREENED_ROWS, Candidates, Pair, effective_share, evidence
+from nnstat.inference.debiasing.candidates import (
+    FLAT,
+    MOST_COLUMNS,
+    SCREENED_ROWS,
+    Candidates,
+    Pair,
+    effective_share,
+    evidence,
+)
 from nnstat.terms import Linear
 
-_MOST_CURVES = 750
-_MOST_PRODUCTS = 250  # of those that predict the response, and of those that predict an input
 _TIE_WEIGHT = 5  # the evidence of a tie is marginal, so it understates what the other columns leave to tell
 
 
@@ -127,7 +133,7 @@ def choose_dictionary(
         with every other, up to those of parabolas.
     """
     terms = [_in_wider_model(term, mixes) for term in design.terms]
-    candidates = Candidates(network, terms, fair[:SCREENED_ROWS], _MOST_CURVES)
+    candidates = Candidates(network, terms, fair[:SCREENED_ROWS], LOW_ORDER * MOST_COLUMNS)
     unexplained = _unexplained(candidates)
     curves = _curves(candidates, unexplained)
     slopes = [term for term in terms if term.kind.is_random and not term.kind.groups_rows]
@@ -224,13 +230,13 @@ def _products(candidates: Candidates, unexplained: Floats, asked: Collection[Pai
 
 
 def _strongest(evidences: Floats) -> Integers:
-    return np.argsort(-evidences, kind="stable")[: min(np.count_nonzero(evidences), _MOST_PRODUCTS)]
+    return np.argsort(-evidences, kind="stable")[: min(np.count_nonzero(evidences), MOST_COLUMNS)]
 
 
 def _of_important_inputs(candidates: Candidates, pairs: Integers) -> Integers:
     """The pairs among the leads with the largest coefficients, since each is screened against every input."""
     importance = np.abs(candidates.coefficients).max(axis=1)[candidates.atoms.rows[candidates.leads]]
-    leads = candidates.leads[np.argsort(-importance, kind="stable")[: _MOST_PRODUCTS // 2]]
+    leads = candidates.leads[np.argsort(-importance, kind="stable")[: MOST_COLUMNS // 2]]
     return pairs[np.isin(pairs, leads).all(axis=1)]
 
 

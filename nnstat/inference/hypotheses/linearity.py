@@ -22,8 +22,8 @@ from nnstat.inference.covariance.inverses import RANK_TOLERANCE, invert
 from nnstat.inference.covariance.laplace import Laplace, widened
 from nnstat.inference.covariance.posterior import Posterior, assumed_meat
 from nnstat.inference.debiasing.bases import LOW_ORDER, gram_schmidt
-from nnstat.inference.debiasing.candidates import Candidates
-from nnstat.inference.hypotheses.tested_rows import MOST_COLUMNS, tested_rows
+from nnstat.inference.debiasing.candidates import MOST_COLUMNS, Candidates
+from nnstat.inference.hypotheses.tested_rows import tested_rows
 
 _PARTS_PER_CONSTRAINT = 4  # rows or clusters; also the most batches
 _MOST_PRODUCTS = 45  # those of ten inputs

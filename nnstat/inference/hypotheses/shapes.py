@@ -19,9 +19,9 @@ from nnstat.inference.covariance.estimates import Estimates, Test, simes
 from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.covariance.rules import InferenceRules
 from nnstat.inference.debiasing.bases import MOST_ORDER
-from nnstat.inference.debiasing.candidates import SCREENED_ROWS, Candidates, Pair, effective_share
+from nnstat.inference.debiasing.candidates import MOST_COLUMNS, SCREENED_ROWS, Candidates, Pair, effective_share
 from nnstat.inference.debiasing.one_step import Step, with_covariances
-from nnstat.inference.hypotheses.tested_rows import MOST_COLUMNS, MainEffects, tested_rows
+from nnstat.inference.hypotheses.tested_rows import MainEffects, tested_rows
 from nnstat.inference.hypotheses.working_model import WorkingModel, chosen_products
 
 _WEIGHTS = {1: 3, 2: 2, MOST_ORDER // 2: 1, MOST_ORDER: 1}  # of the tests up to each order

@@ -42,9 +42,7 @@ def classical_test(posterior: Posterior, population: Population, name: str, df: 
         return Test()
     if satterthwaite and np.isfinite(df) and posterior.variance_errors:
         [df] = posterior.satterthwaite(gradients, is_joint=True)
-    _, strengths, vectors = np.linalg.svd(whitened, full_matrices=False)
-    ratios = (vectors @ values / strengths)[strengths > 1e-9 * strengths[0]]
-    return Estimates(ratios, np.eye(len(ratios)), np.full(len(ratios), df), is_exact=True).test()
+    return Estimates.whitened(values, whitened.T, df).test()
 
 
 def _changes(scenario: Scenario, inputs: Inputs, held: dict[str, Column], block: Observations) -> Floats:

@@ -16,8 +16,6 @@ from nnstat.fitting.network import Network
 from nnstat.inference.averages.population import Population
 from nnstat.inference.covariance.dependence import Dependence
 
-MOST_COLUMNS = 300  # curves, or products, over all the outputs
-
 _THINNING = 8
 
 

@@ -6,9 +6,8 @@ import numpy as np
 from statsmodels.stats.contrast import ContrastResults
 
 from nnstat._util.arrays import Floats
+from nnstat.inference.covariance.estimates import Estimates, Test
 from nnstat.inference.covariance.posterior import Posterior
-
-_RANK_TOLERANCE = 1e-12
 
 
 def raw_factor(posterior: Posterior, matrix: Floats | None = None) -> Floats:
@@ -40,18 +39,11 @@ def t_test(factor: Floats, params: Floats, matrix: Floats, targets: Floats, df: 
 
 def wald_test(factor: Floats, params: Floats, matrix: Floats, targets: Floats, df: float) -> ContrastResults:
     """Test the constraints together, by F, or by chi-square if `df` is infinite. NaN if any is not identified."""
-    statistic = np.nan
-    rank = len(matrix)
     errors = np.linalg.norm(factor, axis=1)
-    if (errors > 0).all():
-        ratios = (matrix @ params - targets) / errors
-        vectors, strengths, _ = np.linalg.svd(factor / errors[:, None], full_matrices=False)
-        rank = int(np.sum(strengths > _RANK_TOLERANCE))
-        refuse_contradiction(matrix, targets)
-        statistic = np.sum((ratios @ vectors[:, :rank] / strengths[:rank]) ** 2)
-    if df == np.inf:
-        return ContrastResults(statistic=statistic, df_denom=rank, distribution="chi2", dist_args=(rank,))
-    return ContrastResults(F=float(statistic / rank), df_denom=df, df_num=rank)
+    if not (errors > 0).all():
+        return Test(df_constraint=len(matrix), df_denom=df).results
+    refuse_contradiction(matrix, targets)
+    return Estimates.whitened((matrix @ params - targets) / errors, factor / errors[:, None], df).test().results
 
 
 def refuse_contradiction(matrix: Floats, targets: Floats) -> None:
