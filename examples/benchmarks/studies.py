@@ -79,14 +79,14 @@ def two_stage(people, rng):
 
 
 def missing_at_random(people, rng, copies=5):
-    """Body weight is missing in about 30% of the rows, most often where the response is high."""
+    """Body weight is missing in about a third of the rows, most often where the response is high."""
     rows = draw_population(people, rng, ROWS)
     rows["y"] = predictor(rows) + rng.normal(size=ROWS)
     gappy = rows.assign(weight=rows.weight.mask(rng.random(ROWS) < expit(rows.y - 0.5)))
     fits = []
     for seed in rng.integers(2**31, size=copies):
         imputer = IterativeImputer(
-            NeuralNetRegressor(), sample_posterior=True, max_iter=1, skip_complete=True, random_state=seed
+            NeuralNetRegressor(skip=True), sample_posterior=True, max_iter=1, skip_complete=True, random_state=seed
         )
         resample = gappy.sample(frac=1, replace=True, random_state=seed)
         completed = pd.DataFrame(imputer.fit(resample).transform(gappy), columns=gappy.columns)

@@ -32,6 +32,7 @@ _FORMATS: dict[str, Callable[[float], str]] = (
     | dict.fromkeys(["t", "z", "F", "chi2", "statistic", "Log-Likelihood", "AIC", "BIC"], markup.statistic)
     | dict.fromkeys(["df", "edf", "df_constraint", "No. Observations", "Rows dropped"], markup.count)
     | dict.fromkeys(["Df Model", "Df Residuals", "Weights", "Clusters", "levels"], markup.count)
+    | dict.fromkeys(["Strata", "Sampling units", "Imputations"], markup.count)
     | dict.fromkeys(TESTS, markup.pvalue)
     | {"ratio": markup.ratio}
 )

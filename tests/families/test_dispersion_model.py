@@ -130,6 +130,18 @@ def test_new_rows_are_no_quieter_or_noisier_than_any_that_were_seen(data):
     assert far.between(0.9 * seen.min(), 1.5 * seen.max()).all()
 
 
+def test_squares_are_corrected_for_leverage_as_in_reml(data):
+    rows = data[:60].assign(small=np.arange(60) < 10)
+    results = formula("gaussian ~ small * (x + z + w)", rows, hidden=0, variance="~ small").fit()
+    large, small = (formula("gaussian ~ x + z + w", own, hidden=0).fit().scale for _, own in rows.groupby("small"))
+    assert results.params.iloc[-1] == pytest.approx(np.log(small / large), abs=0.2)
+
+
+def test_it_reads_only_the_inputs_that_the_screening_suspects(fit):
+    names = " ".join(name for name in fit.params.index if name.startswith("dispersion"))
+    assert ":z" in names and ":w" not in names
+
+
 def test_a_linear_spread_has_the_maximum_likelihood_and_may_read_other_columns(data):
     gappy = data.assign(z=data.z.mask(data.index < 10))
     results, rows = formula("straight ~ x", gappy, hidden=0, variance="~ z").fit(), data[10:]

@@ -1,6 +1,7 @@
 """The rows on which a model is fitted."""
 
 import contextlib
+import math
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -134,7 +135,7 @@ def row_counts(n_rows: int, freq_weights: Floats | None, sampling_weights: Float
     if sampling_weights is None:
         return np.ones(n_rows) if freq_weights is None else freq_weights
     relative = sampling_weights / sampling_weights.max()
-    return relative * (np.count_nonzero(relative) / relative.sum())
+    return relative * (np.count_nonzero(relative) / math.fsum(relative))  # whatever the order of the rows
 
 
 def total_offset(offset: Floats | None = None, exposure: Floats | None = None) -> Floats | None:

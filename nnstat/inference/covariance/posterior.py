@@ -20,7 +20,6 @@ from nnstat.inference.covariance.dispersion import estimate_dispersion, row_disp
 from nnstat.inference.covariance.inverses import invert, square_root
 from nnstat.inference.covariance.laplace import Laplace, jacobian_width
 from nnstat.inference.covariance.rules import InferenceRules
-from nnstat.inference.covariance.rules import ScaleRule as ScaleRule
 from nnstat.inference.covariance.thinning import enough_rows, thinned
 from nnstat.inference.covariance.variance_errors import VarianceErrors, variance_errors
 

@@ -8,17 +8,17 @@ from zlib import crc32
 import numpy as np
 
 from nnstat._util.arrays import Floats
+from nnstat._util.effort import LARGE_SAMPLE
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.fitting.network import Network
 
-_MOST_ROWS = 200_000
 _ROWS_PER_WEIGHT = 25
 
 
 def enough_rows(weights: int, outputs: int, operations: float) -> int:
     """As many rows as a Gram matrix takes in so many operations, within what is of use and what it needs."""
-    return int(max(min(operations / (outputs * weights**2), _MOST_ROWS), _ROWS_PER_WEIGHT * weights / outputs))
+    return int(max(min(operations / (outputs * weights**2), LARGE_SAMPLE), _ROWS_PER_WEIGHT * weights / outputs))
 
 
 def thinned(network: Network, data: Data[Observations], size: int) -> Observations:
