@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from nnstat import NeuralNetRegression, compare
-from nnstat.comparison import table as comparison
+from nnstat.validation import splits
 
 formula = NeuralNetRegression.from_formula
 DESIGN = {"cov_type": "survey", "cov_kwds": {"groups": "unit", "strata": "stratum"}}
@@ -89,8 +89,8 @@ def test_a_stratum_of_one_unit_is_centred_at_zero_and_named(data):
 
 def test_folds_keep_units_whole_and_share_out_the_strata(data, monkeypatch):
     drawn = []
-    draw = comparison.draw_folds
-    monkeypatch.setattr(comparison, "draw_folds", lambda *given: drawn.extend(draw(*given)) or drawn)
+    draw = splits.draw_folds
+    monkeypatch.setattr(splits, "draw_folds", lambda *given: drawn.extend(draw(*given)) or drawn)
     results = formula("y ~ 1", data, hidden=0, sampling_weights="w").fit(**DESIGN)
     found = compare({"mean": results}, cv=3).iloc[0]
     losses = pd.Series(0.0, data.index)
