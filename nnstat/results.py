@@ -581,7 +581,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         """Test whether each variable's effect on the hazard changes with time: a score test, as R's ``cox.zph`` is.
 
         The hypothesis keeps the fit's curves and interactions, and holds them constant over time. The alternative
-        lets one variable's slope drift with the rank of the time. It follows `cov_type`.
+        lets one variable's slope drift with Kaplan and Meier's curve. It follows `cov_type`.
 
         Returns
         -------
