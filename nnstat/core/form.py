@@ -17,6 +17,7 @@ from nnstat.families import Family
 from nnstat.fitting.network import Network
 from nnstat.inference.covariance.rules import ScaleRule
 from nnstat.predictor.layout import Predictor
+from nnstat.search.canonical import rounded
 from nnstat.search.plan import Plan
 from nnstat.search.procedure import Searched, search_network
 from nnstat.terms.assembly import unmarked_predictor, with_marks
@@ -65,7 +66,7 @@ class Form:
         if not all(term.kind.may_interact for term in terms):
             family = standard.family
             pilot = standard.order.distinct(self.rows).head(MEDIUM_SAMPLE)
-            rows = pilot.standardised(standard.scaling, family)
+            rows = rounded(family, pilot.standardised(standard.scaling, family), "float64")  # which place the knots
             rising = partial(family.rising, rows.y, rows.weights)
             predictor = with_marks(predictor, terms, standard.scaling, rows.x, rows.weights, rising)
         empty = np.zeros(0)

@@ -182,6 +182,11 @@ class Family(ABC):
         scores = [standard_score(row, weights) for row in endog]
         return scores[0] if len(scores) == 1 else standard_score(np.sum(scores, axis=0), weights)
 
+    @property
+    def boundaries(self) -> tuple[float, ...]:
+        """The finite linear predictors at which the mean comes to an end of its range that a response can take."""
+        return ()
+
     def row_kinds(self, endog: Floats) -> Integers | None:
         """Codes of the kinds of row that every subsample must hold."""
         return None if self.is_continuous else (endog[0] > 0).astype(np.int8)

@@ -88,6 +88,15 @@ class GLM(LinkedMean):
         )
         return Canonical(family, permutation @ y, np.zeros(len(y)), permutation)
 
+    @property
+    def boundaries(self) -> tuple[float, ...]:
+        if self.is_continuous:
+            return ()
+        if isinstance(self.link, sm.links.Log):
+            return (0.0,) if self.bounds[1] == 1 else ()
+        is_identity = isinstance(self.link, sm.links.Power) and self.link.power == 1
+        return tuple(filter(np.isfinite, self.bounds)) if is_identity else ()
+
     def null_outputs(self, y: Floats, weights: Floats) -> Floats:
         mean = y @ weights / weights.sum()
         if isinstance(self.link, sm.links.Logit):  # probit and the other links to a probability are its subclasses

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from nnstat.fitting.variance_components import update_variances
 
 _JOINT_STEPS = 25
 _ROUGH_GAIN = 1.0
+_MOST_ROUNDS = 200  # of the covariances beside a predictor without hidden units, where twenty are many
 # The least and the greatest gain at which covariances are at rest. Its root is their step in standard errors.
 _EXACT_GAINS = (1e-4, 1e-2)
 _PROBED_GAINS = (1e-2, 1.0)
@@ -59,7 +61,7 @@ def converge(
     enough = tolerance
     if has_variances:
         enough = float(np.clip(tolerance, *_EXACT_GAINS if evaluation.arrow.own.is_factorised else _PROBED_GAINS))
-    while True:
+    for rounds in count(1):
         # Until the covariances are at rest the weights need not be.
         is_rough = has_variances and not is_last
         limit = max(tolerance, _ROUGH_GAIN) if is_rough else tolerance
@@ -72,6 +74,8 @@ def converge(
         family = evaluation.objective.family
         if taken >= steps or is_last or not (len(family.ancillary) or balance or has_variances):
             break
+        if has_variances and not predictor.hidden and rounds > _MOST_ROUNDS:
+            return replace(descent, steps=taken, converged=np.zeros(1, bool))
         is_last = True
         if len(family.ancillary):
             evaluation, gain = ancillary.improved(evaluation, penalty, evaluation.factorise(penalty))

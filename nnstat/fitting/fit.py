@@ -40,7 +40,8 @@ class Fit:
     converged, steps
         Of the final refinement.
     separated
-        Whether some maximum-likelihood weights are infinite, as where the inputs separate the classes.
+        Whether some maximum-likelihood weights are infinite, as where the inputs separate the classes; or, under a
+        link that lets the mean leave its range, on the boundary.
     dispersion_model
         How the dispersion depends on the inputs, if it does.
     """
@@ -66,6 +67,11 @@ class Fit:
     @property
     def separation(self) -> str:
         """What a user is told if it is `separated`."""
+        if self.network.family.boundaries:
+            return (
+                "The likelihood is highest where some fitted means are at the bound of the family's range, so the "
+                "tests and intervals are not reliable. The family's usual link keeps them inside it."
+            )
         decider = "The penalty" if self.network.penalty.any() else "Where the fit stopped"
         return (
             f"{self.network.family.separation}, so some maximum-likelihood weights are infinite. {decider} decides how "

@@ -20,6 +20,8 @@ _SEPARATION_STEP = 0.1
 _NO_GAIN = 1e-11
 _MOST_STEPS = 100
 _MOST_HALVINGS = 30
+_FARTHEST = 20  # outputs further out have too little information to move a step
+_BOUNDARY_GAP = 1e-4  # of the median row's
 
 
 def is_separated(objective: Objective, predictor: Predictor) -> bool:
@@ -38,20 +40,39 @@ def is_separated(objective: Objective, predictor: Predictor) -> bool:
     return all(_diverges(null_evaluation(Objective(family, sample), predictor)) for sample in samples)
 
 
-def has_diverged(objective: Objective, predictor: Predictor, params: Floats, is_penalised: bool) -> bool:
-    """Whether a fit is on its way to infinity, by `is_separated`'s test. Under a penalty only its biases can be."""
-    rows = objective.pilot
-    outputs = joined(rows, lambda block: BlockEvaluation(predictor, objective.family, block, params).outputs)
-    free = Predictor.plain(0, (), predictor.n_outputs) if is_penalised else predictor
-    held = replace(objective, rows=replace(rows, offset=outputs))
-    return _diverges(Evaluation(held, free, np.zeros((1, free.n_params))))
+def has_diverged(objective: Objective, predictor: Predictor, params: Floats, penalty: Floats) -> bool:
+    """Whether a fit is on its way to infinity, by `is_separated`'s test. Only weights without a penalty can be."""
+    free = predictor
+    if penalty.any():
+        pairs = zip(predictor.components, predictor.parts(penalty)[1])
+        direct = tuple(each for each, layers in pairs if not (each.hidden or layers[-1].any()))
+        free = Predictor(direct, predictor.n_outputs) if direct else Predictor.plain(0, (), predictor.n_outputs)
+    outputs = _outputs(objective, predictor, params)
+    held = replace(objective, rows=replace(objective.pilot, offset=np.clip(outputs, -_FARTHEST, _FARTHEST)))
+    # A fit that has leapt so far out is stranded where the likelihood is flat, unless it is at rest there.
+    steps = 1 if np.abs(outputs).max() > _FARTHEST else _MOST_STEPS
+    return _diverges(Evaluation(held, free, np.zeros((1, free.n_params))), steps)
 
 
-def _diverges(evaluation: Evaluation) -> bool:
+def is_at_boundary(objective: Objective, predictor: Predictor, params: Floats) -> bool:
+    """Whether some row's mean has come to the end of the family's range, where its information is infinite."""
+    family = objective.family
+    if not family.boundaries:
+        return False
+    linear = family.linear(_outputs(objective, predictor, params))[:, objective.pilot.weights > 0]
+    gaps = np.abs(linear[..., None] - np.array(family.boundaries))
+    return bool((gaps.min(axis=1) < _BOUNDARY_GAP * np.median(gaps, axis=1)).any())
+
+
+def _outputs(objective: Objective, predictor: Predictor, params: Floats) -> Floats:
+    return joined(objective.pilot, lambda block: BlockEvaluation(predictor, objective.family, block, params).outputs)
+
+
+def _diverges(evaluation: Evaluation, steps: int = _MOST_STEPS) -> bool:
     """Take Newton steps until they vanish, or until they gain nothing. Much later, rounding would stop them too."""
     information = evaluation.objective.information
     free = np.zeros(evaluation.params.size)
-    for _ in range(_MOST_STEPS):
+    for _ in range(steps):
         step = Solver().velocity(evaluation, free[None] + 1e-14 * information, evaluation.gradient)
         move = max(evaluation.objective.rows.map(partial(_longest_move, evaluation, step)))
         if move < _SEPARATION_STEP:

@@ -103,7 +103,8 @@ class Posteriors:
         slopes = scores / self._scale - self._precisions[0] * self._effects[0]
         weights = np.nan_to_num(softmax(self._logs - np.einsum("lkqm,lqm->lk", self._offsets, slopes), axis=1))
         offsets = self._offsets - np.einsum("lkqm,lk->lqm", self._offsets, weights)[:, None]
-        return replace(self._terms[0], variances=None, nodes=Nodes(offsets, weights)), *self._terms[1:]
+        nodes = Nodes(offsets, weights, float(self._precisions[0]))
+        return replace(self._terms[0], variances=None, nodes=nodes), *self._terms[1:]
 
     def log_integral(self) -> float:
         """The log of the integral of ``exp(-deviance / (2 scale))`` over the effects' prior.

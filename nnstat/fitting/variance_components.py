@@ -82,7 +82,9 @@ class VarianceScore:
             total = blocks.sum(axis=0)
             if term.nodes is not None:  # the first term's posterior is not normal
                 offsets = term.nodes.offsets.reshape(*term.nodes.weights.shape, -1)
-                total = total + np.einsum("lki,lkj,lk->ij", offsets, offsets, term.nodes.weights) / self.scale
+                # In units of its own prior: near a variance of zero, a later dispersion would swamp the difference.
+                variance = np.einsum("lki,lkj,lk->ij", offsets, offsets, term.nodes.weights) * term.nodes.precision
+                total = total + variance / ridge.flat[0]
                 total -= self.elimination.inverse.first.sum(axis=0)
             total = np.einsum("imjm->ij", total.reshape(term.width, outputs, term.width, outputs))
             total = total + np.einsum("klim,kljm->ij", moves, moves)

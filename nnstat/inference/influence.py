@@ -98,7 +98,8 @@ def influence(
         squares = np.einsum("nik,in->nk", vectors, residuals) ** 2 / free
         sign = np.sign(residuals[0]) if len(residuals) == 1 else 1
         lengths = sign * np.sqrt([np.sum(residuals**2, axis=0), squares.sum(axis=1)])
-        return np.array([values.sum(axis=1), *lengths, np.sum(squares * values / free, 1)])
+        # A row's observed information, and so its leverage, can be negative. The distance that it moves the fit cannot.
+        return np.array([values.sum(axis=1), *lengths, np.sum(squares * np.abs(values) / free, 1)])
 
     hat, plain, studentised, moved = joined(data, on_block, jacobian_width(network))
     cooks = moved / posterior.edf

@@ -15,10 +15,14 @@ from nnstat._util.arrays import Floats, Integers
 
 
 class Nodes(NamedTuple):
-    """A discrete distribution about each level's u_j: `offsets` (levels, K, q, m), and `weights` (levels, K)."""
+    """A discrete distribution about each level's u_j: `offsets` (levels, K, q, m), and `weights` (levels, K).
+
+    It is the posterior under a prior of this `precision`.
+    """
 
     offsets: Floats
     weights: Floats
+    precision: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)

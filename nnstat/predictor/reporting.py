@@ -100,8 +100,10 @@ class UnitMap:
         layers = []
         for values, (sources, has_bias, _, right) in zip(self.split(changes), self.layers):
             values = values @ np.linalg.inv(right)
-            lengths = np.abs(sources.slope).max(axis=0, initial=0)  # evened out, since units may differ by any factor
-            weights = (np.linalg.pinv(sources.slope / lengths) / lengths[:, None]) @ values[..., int(has_bias) :, :]
+            # The equations are evened out, since units may differ by any factor.
+            lengths = np.abs(sources.slope).max(axis=1, initial=0, keepdims=True)
+            lengths[lengths == 0] = np.inf
+            weights = np.linalg.pinv(sources.slope / lengths) @ (values[..., int(has_bias) :, :] / lengths)
             biases = sources.zero[None] @ weights
             layers.append(np.concatenate([values[..., :1, :] - biases if has_bias else 0 * biases, weights], axis=-2))
         return join(layers)

@@ -29,8 +29,9 @@ def rounded(family: Family, rows: Rows, dtype: str) -> Rows:
 
     y = family.rounded(rows.y, snap)
     weights = rows.weights if rows.root_weights is None else rows.weights.astype("float32").astype(float)
+    counts = rows.counts.astype("float32").astype(float)  # which under sampling weights are not whole
     offset = None if rows.offset is None else snap(rows.offset)
-    return replace(rows, x=snap(rows.x), y=y.astype(dtype, copy=False), weights=weights, offset=offset)
+    return replace(rows, x=snap(rows.x), y=y.astype(dtype, copy=False), weights=weights, counts=counts, offset=offset)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,4 +92,6 @@ def canonical_problem(family: Family, rows: Rows, plan: Plan) -> tuple[Family, R
     weight = rows.weights.sum() / rows.nobs if family.has_scale and plan.penalty is None else 1.0
     weights = rows.weights if weight == 1 else rows.weights / weight
     rows = replace(rows, y=y, weights=weights, offset=None if offset is None else permutation @ offset)
+    # The ancillary parameters start from sums, whose last digits depend on the order of the rows.
+    turned = turned.with_ancillary(np.rint(turned.ancillary / _GRID) * _GRID) if len(turned.ancillary) else turned
     return turned, rows, Transformation(family, shift, permutation, weight)

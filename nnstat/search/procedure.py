@@ -11,7 +11,7 @@ from nnstat._util.arrays import Floats
 from nnstat.data.rows import Rows
 from nnstat.families import Family
 from nnstat.fitting.fit import Fit
-from nnstat.fitting.linear_model import has_diverged, is_separated
+from nnstat.fitting.linear_model import has_diverged, is_at_boundary, is_separated
 from nnstat.fitting.network import Network
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.start import null_evaluation
@@ -48,7 +48,7 @@ def search_network(family: Family, rows: Rows, plan: Plan) -> Searched:
     has_curves = any(each.prior != "flat" for each in plan.marked)
     is_flexible = isinstance(plan.start, str) and (plan.choose_size or plan.predictor.hidden or has_curves)
     solution = (family.searched(search) if is_flexible else search(family)).solution
-    separated = separated or _has_diverged(solution, objective.pilot)
+    separated = separated or _has_diverged(solution, objective.pilot) or _is_at_boundary(solution, objective.pilot)
 
     def searched(solution: Solution) -> Searched:
         def reweighted(precisions: Floats) -> Searched:
@@ -114,8 +114,13 @@ def _default(objective: Objective, plan: Plan, separated: bool) -> Solution:
 def _has_diverged(solution: Solution, rows: Rows) -> bool:
     total = solution.total
     objective = Objective(solution.family, rows)
-    is_penalised = bool(total.priors.any())
-    return solution.family.may_diverge and has_diverged(objective, total.predictor, total.params, is_penalised)
+    predictor = total.predictor
+    penalty = total.priors[predictor.groups]
+    return solution.family.may_diverge and has_diverged(objective, predictor, total.params, penalty)
+
+
+def _is_at_boundary(solution: Solution, rows: Rows) -> bool:
+    return is_at_boundary(Objective(solution.family, rows), solution.total.predictor, solution.total.params)
 
 
 def _check_start(objective: Objective, plan: Plan) -> None:

@@ -13,6 +13,8 @@ ROUNDING = 1e-6
 SAME_FIT = 1.5e-3
 # Where limits.md lets the search end at "another fit of about the same quality": in standard errors, over the rows.
 SIMILAR_FIT = 1.0
+# A fit that warned has stopped on the way to infinity or against a bound: as a share of the largest prediction.
+WARNED_FIT = 0.02
 
 CHANCE_COLUMNS = ("pvalue", "curved", "interacts")
 
@@ -118,11 +120,13 @@ def require_same_answers(actual, expected, claim, tolerance=SAME_FIT, without=()
 
 def require_same_fit(actual, expected, claim, reference, without=()):
     """Require the same answers; of a fit that warned that its errors are not reliable, only the same predictions."""
+    if reference.crossing.penalty != "auto" and reference.fit.hidden:
+        without = (*without, "weights")  # method.md: under a given penalty the fit ends on rows that are not rounded
     if not reference.is_unreliable:
         require_same_answers(actual, expected, claim, without=without)
         return
     means = [pd.DataFrame(each["predictions"])["mean"] for each in (actual, expected)]
-    require_close(*means, f"{claim}: predictions of a fit that warned", SAME_FIT)
+    require_close(*means, f"{claim}: predictions of a fit that warned", WARNED_FIT)
 
 
 def require_similar_fit(actual, expected, claim):

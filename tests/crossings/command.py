@@ -10,6 +10,8 @@ from .checks import INVARIANTS
 from .draw import draw
 from .run import run, shrink
 
+SLOW = 10  # seconds of CPU, where a crossing usually takes one
+
 
 def read_arguments():
     parser = argparse.ArgumentParser(prog="python tests/crossings", description=__doc__)
@@ -61,8 +63,12 @@ def main():
     tasks = (delayed(run_seed)(seed, invariants) for seed in seeds)
     for outcome in Parallel(arguments.jobs, return_as="generator")(tasks):
         outcomes.append(outcome)
-        if outcome.failures:
+        is_slow = sum(outcome.seconds.values()) > SLOW
+        if outcome.failures or is_slow:
             print(outcome.crossing)
+        if is_slow:
+            slowest = Counter(outcome.seconds).most_common(3)
+            print("    slow:", ", ".join(f"{name} {seconds:.0f} s" for name, seconds in slowest), flush=True)
         for failure in outcome.failures:
             groups[failure.invariant, failure.claim].append((outcome.crossing, failure))
             print(f"    {failure.invariant}: {failure.claim}: {failure.detail}", flush=True)

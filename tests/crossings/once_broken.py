@@ -73,6 +73,32 @@ ONCE_BROKEN = {
         "influence_is_sound",
         Crossing(654, "gamma", "share", ("linear(x)",), hidden=0, link="identity"),
     ),
+    "a covariance that circled about a singular one": (
+        "the_fit_converges",
+        Crossing(
+            2045,
+            "gamma",
+            "share",
+            ("x", "treated", "region", "linear(income)", "random(x | school)"),
+            truth="interacting",
+            hidden=0,
+            weights=("var_weights",),
+        ),
+    ),
+    "knots whose last digits followed the order of rows": (
+        "order_of_rows_changes_nothing",
+        Crossing(
+            2072,
+            "negative_binomial",
+            "count with many zeros",
+            ("treated", "region", "curve(x)"),
+            truth="null",
+            flaws=("single-row level",),
+            missing="keep",
+            hidden=3,
+            skip=True,
+        ),
+    ),
     "two-way errors and the order of rows": (
         "order_of_rows_changes_nothing",
         Crossing(5, "negative_binomial", "count", ("x", "region"), truth="curved", covariance="two-way"),

@@ -8,6 +8,7 @@ import re
 import numpy as np
 import pandas as pd
 from scipy import special
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from .case import by_output
 from .checks import CHANCE_COLUMNS, ROUNDING, invariant, only_if, require, require_close, require_same_answers
@@ -49,6 +50,14 @@ def _require_sound(case, table, name, may_be_exact=False):
         excludes_zero = (lower > 0) | (upper < 0)
         is_clear = (table.pvalue - 0.05).abs() > 1e-6
         require_none(is_clear & (excludes_zero != (table.pvalue < 0.05)), "a p-value contradicts its interval")
+
+
+@invariant()
+def the_fit_converges(case):
+    """On ordinary data under the family's usual link, unless it warns that there is no finite optimum."""
+    only_if(not case.crossing.flaws and case.crossing.link is None)
+    stalled = [str(each.message) for each in case.warnings if issubclass(each.category, ConvergenceWarning)]
+    require(not stalled, "the fit did not converge", stalled)
 
 
 @invariant()
@@ -216,7 +225,9 @@ def chances_are_chances(case):
             require_close(sums, 1, f"{name}: chances sum to one")
     if classes:
         effects = case.answers["effects"].effect.unstack("output").dropna()
-        require_close(effects.sum(axis=1), 0, "effects on chances sum to zero", unit=effects.abs().max(axis=1) + 1e-9)
+        tolerance = 0.01 if case.is_unreliable else ROUNDING  # a nearly singular curvature magnifies rounding
+        unit = effects.abs().max(axis=1) + 1e-9
+        require_close(effects.sum(axis=1), 0, "effects on chances sum to zero", tolerance, unit)
         require(fit.predict(rows, "class") == fit.predict(rows).idxmax(axis=1), "the predicted class is the likeliest")
         require_close(fit.pred_table().to_numpy().sum(), fit.nobs, "pred_table counts every observation")
 

@@ -98,7 +98,8 @@ def compare_reports_the_fits(case):
     fit = case.fit
     groups = "firm" if case.crossing.covariance == "two-way" else None
     table = compare({"linear": fit.linear, "fit": fit}, cv=2, groups=groups, disp=False)
-    expected = [fit.nobs, fit.edf, fit.llf, fit.aic]
+    edf = fit.aic / 2 + fit.llf if fit.random_effects else fit.edf  # whose covariances count, and not the effects
+    expected = [fit.nobs, edf, fit.llf, fit.aic]
     require_close(table.loc["fit", ["nobs", "df", "llf", "aic"]], expected, "compare reports the fit's statistics")
     losses = table.cv_loss.astype(float)
     require(losses.notna(), "a cross-validated loss is NaN", losses.to_dict())

@@ -205,7 +205,7 @@ class Laplace:
         """The hat matrix's block (n, m, m) for one observation of each row."""
         counts = part.rows.counts
         root = part.root
-        whitened = self.whitened(part.forward, root).reshape(self.root.shape[1], -1, len(counts))
+        whitened = self.whitened(part.forward, root).reshape(self.root.shape[1], *root.shape[1:])
         hats = np.einsum("kin,kjn->nij", whitened, whitened)
         if self.elimination is not None:
             own = self.elimination.inverse.quadratic(part.forward.random_jacobian(root)).reshape(-1, len(counts))

@@ -119,7 +119,7 @@ def _by_louis(local: Laplace, data: Data[Observations], scale: float, directions
     predictor = network.predictor
     term = predictor.random[0]
     assert term.nodes is not None and local.elimination is not None
-    offsets, weights = term.nodes
+    offsets, weights, _ = term.nodes
     effects = (predictor.random_parts(network.effects)[0][:, None] + offsets) * np.sqrt(
         network.effect_penalty[0] / scale
     )

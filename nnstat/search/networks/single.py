@@ -14,6 +14,7 @@ from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import COLD_DAMPING, LINEAR_DAMPING, START_DAMPING
 from nnstat.fitting.start import maxr_start, null_evaluation
 from nnstat.search.candidate import Candidate
+from nnstat.search.canonical import rounded
 from nnstat.search.criteria import gain, selection_threshold
 from nnstat.search.networks.exchange import exchanged
 from nnstat.search.networks.growth import ROUNDS, deepened, grow_to, linear_candidate
@@ -52,20 +53,25 @@ def fit_single(objective: Objective, plan: Plan, separated: bool) -> Solution:
     if plan.shape.predictor.n_params == plan.predictor.n_params:
         network, tried = _search(objective, plan)
         return solve(network or linear_start(objective, plan, separated), tried)
-    marked = linear_start(objective, plan, separated)
     if not (plan.choose_size or plan.predictor.hidden):
-        return solve(marked, [])
-    marked = fit_smoothing(marked)
+        return solve(linear_start(objective, plan, separated), [])
+    # The marked terms become the search's offset, so they too must be the same to the last bit.
+    on_grid = replace(objective, rows=rounded(objective.family, objective.pilot, "float64"))
+    marked = fit_smoothing(linear_start(on_grid, plan, separated))
     held = marked.evaluation.params[0].copy()
     bias, owned, _ = marked.evaluation.predictor.parts(held)
     bias[:] = 0
     owned[0][0][:] = 0  # the network takes over the unmarked terms
     rows = hold(marked, held, plan.predictor.components[0].features)
     network, tried = _search(replace(marked.evaluation.objective, rows=rows), plan)
-    if network is None:
-        return solve(marked, tried)
-    joint = rejoin(network, marked, held, taken_apart(network), slice(1))
-    return solve(replace(joint, damping=START_DAMPING, edf=np.nan), tried)
+    joint = marked
+    if network is not None:
+        joint = replace(
+            rejoin(network, marked, held, taken_apart(network), slice(1)), damping=START_DAMPING, edf=np.nan
+        )
+    if plan.penalty is not None:
+        joint = joint.on(replace(objective, family=joint.evaluation.objective.family))
+    return solve(joint, tried)
 
 
 def linear_start(objective: Objective, plan: Plan, separated: bool) -> Candidate:

@@ -46,7 +46,11 @@ class Serial(Dependence):
 
     def for_search(self, rows: Observations) -> Observations:
         # Serial correlation passes for curvature as clustering does.
-        return replace(rows, clusters=np.arange(len(rows)) // (self.maxlags + 1)) if self.maxlags else rows
+        if not self.maxlags:
+            return rows
+        times = np.arange(len(rows)) - (len(rows) - 1) / 2  # from the middle, so that the runs are the same in reverse
+        runs = (np.sign(times) * np.ceil(np.abs(times) / (self.maxlags + 1))).astype(np.intp)
+        return replace(rows, clusters=runs - runs[0])
 
     def score_covariance(self, laplace: Laplace, data: Data[Observations], bread: Floats | None = None) -> Floats:
         return self._newey_west(lambda block: laplace.scores(laplace.network.evaluate(block)), data, len(laplace.root))
