@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from nnstat._util.arrays import Floats, Integers
-from nnstat.design.frames.tables import has_long_integers, named_table, unlabelled
+from nnstat.design.frames.containers import has_long_integers, named_table, unlabelled
 from nnstat.model import NeuralNetRegression
 
 __all__ = ["NeuralNetClassifier", "NeuralNetRegressor"]

@@ -19,7 +19,7 @@ from nnstat.core.analysis import Analysis
 from nnstat.core.options import FitOptions, ModelOptions
 from nnstat.core.specification import Specification
 from nnstat.design import Design, Sample
-from nnstat.design.frames.tables import RowIndex, named_table, unlabelled
+from nnstat.design.frames.containers import RowIndex, named_table, unlabelled
 from nnstat.inference.covariance.dependence import Clustered, Dependence, Independent, Serial
 from nnstat.validation.entries import Entry
 

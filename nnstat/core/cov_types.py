@@ -11,7 +11,7 @@ from nnstat._util.arrays import Floats
 from nnstat.core.options import whole_number
 from nnstat.data.partitioned import count_clusters, refuse_partitions
 from nnstat.design import Sample
-from nnstat.design.frames.tables import RowIndex
+from nnstat.design.frames.containers import RowIndex
 from nnstat.inference.covariance.dependence import Clustered, Dependence, Heteroskedastic, Independent, Serial, Survey
 
 # The keys that each needs, and those that it may have.

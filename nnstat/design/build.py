@@ -20,10 +20,10 @@ from nnstat.design.formulas.factors import learn_factor
 from nnstat.design.formulas.margins import with_margins
 from nnstat.design.formulas.parser import Formula, Product, SizeCheck, parse
 from nnstat.design.frames.columns import Coded, Column, factorise, is_category, recode, refuse_identifier
+from nnstat.design.frames.containers import DataTable, RowIndex, array_table, as_matrix, frame_table, named_table
 from nnstat.design.frames.sample import Sample, explaining
 from nnstat.design.frames.selection import UsedColumns
 from nnstat.design.frames.sentinels import likely_codes
-from nnstat.design.frames.tables import DataTable, RowIndex, array_table, as_matrix, frame_table, named_table
 from nnstat.design.frames.text import to_number
 from nnstat.design.frames.variables import Variable
 from nnstat.design.intake import (

@@ -13,9 +13,9 @@ from nnstat._util.arrays import Floats
 from nnstat.design.formulas.coding import ColumnBlock, assemble
 from nnstat.design.formulas.factors import Factor
 from nnstat.design.frames.columns import Column, all_finite, check_row_data, find_missing, numbers, take
+from nnstat.design.frames.containers import DataTable, RowIndex, array_table, some
 from nnstat.design.frames.newdata import NewRows, match_names, match_positions
 from nnstat.design.frames.sample import explaining, total_offset
-from nnstat.design.frames.tables import DataTable, RowIndex, array_table, some
 from nnstat.design.frames.times import Origin
 from nnstat.design.frames.variables import Variable, variables_frame
 from nnstat.design.response import Response

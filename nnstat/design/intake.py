@@ -20,7 +20,7 @@ from nnstat.design.frames.columns import (
     normalise,
     recode,
 )
-from nnstat.design.frames.tables import DataTable, RowIndex
+from nnstat.design.frames.containers import DataTable, RowIndex
 from nnstat.design.frames.text import refuse_missing_marks
 from nnstat.design.frames.times import Origin, find_origin, to_days
 from nnstat.design.right_side import grouping_variables

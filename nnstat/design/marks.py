@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from nnstat.design.formulas.parser import Product
-from nnstat.design.frames.tables import no_column
+from nnstat.design.frames.containers import no_column
 from nnstat.terms import MARKS, Kind, Random
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from nnstat._util.arrays import Floats
 from nnstat.design.design import Design, read_row_values
 from nnstat.design.frames.columns import Coded, Column, check_row_data, find_missing, take
+from nnstat.design.frames.containers import DataTable, RowIndex, named_table, no_column
 from nnstat.design.frames.sample import Sample
-from nnstat.design.frames.tables import DataTable, RowIndex, named_table, no_column
 from nnstat.design.frames.variables import Variable
 from nnstat.design.response import Response, response_matrix
 

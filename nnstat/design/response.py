@@ -12,7 +12,7 @@ from nnstat._util.arrays import Floats
 from nnstat.design.formulas.expressions import Expression
 from nnstat.design.formulas.factors import Factor, Learnt, is_row_wise
 from nnstat.design.frames.columns import Coded, Column
-from nnstat.design.frames.tables import some
+from nnstat.design.frames.containers import some
 from nnstat.design.frames.variables import Variable
 
 

@@ -5,6 +5,7 @@ units they are ``location + output_map @ outputs``. It may also have e *ancillar
 every row, such as thresholds. Everything is for one row of unit weight, at unit dispersion.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -490,9 +491,10 @@ class Family(ABC):
 
     @property
     def link_name(self) -> str:
-        """The link's name in lower case."""
+        """The link's name as the option `link` spells it, or else its class's in the same style."""
         kind = type(self.link)
-        return next((name for name, link in LINKS.items() if link is kind), kind.__name__.lower())
+        own = re.sub(r"(?<=Inverse)(?=[A-Z])|(?<=Negative)", "_", kind.__name__).lower()
+        return next((name for name, link in LINKS.items() if link is kind), own)
 
     @property
     def mean_names(self) -> tuple[Any, ...]:

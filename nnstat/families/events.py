@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnstat._util.arrays import Floats
-from nnstat.design.frames.tables import some
+from nnstat.design.frames.containers import some
 from nnstat.families.outcome import Outcome
 
 _MOST_CAUSES = 10

@@ -11,7 +11,7 @@ import numpy as np
 from nnstat._util.arrays import Floats
 from nnstat.data.base import Data, joined
 from nnstat.data.observations import Observations
-from nnstat.design.frames.tables import some
+from nnstat.design.frames.containers import some
 from nnstat.families.readout import Readout
 from nnstat.fitting.network import Network
 from nnstat.fitting.new_groups import MarginalReadout

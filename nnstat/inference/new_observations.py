@@ -5,7 +5,7 @@ from typing import Any
 from nnstat._util.arrays import Floats
 from nnstat.design import Design, NewRows, Sample
 from nnstat.design.design import read_row_values
-from nnstat.design.frames.tables import RowIndex, named_table
+from nnstat.design.frames.containers import RowIndex, named_table
 from nnstat.families import Family
 
 

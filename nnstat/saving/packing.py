@@ -3,7 +3,7 @@
 from typing import Any
 
 from nnstat.design.formulas.user_code import submodules
-from nnstat.design.frames.tables import unlabelled
+from nnstat.design.frames.containers import unlabelled
 from nnstat.design.frames.variables import variables_frame
 from nnstat.terms import KINDS, Unmarked
 from nnstat.terms.kind import Margin

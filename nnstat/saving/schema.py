@@ -16,7 +16,7 @@ from nnstat.design import Design, Response, Sample, Term
 from nnstat.design.formulas.coding import CodedFactor
 from nnstat.design.formulas.expressions import Expression
 from nnstat.design.formulas.factors import Factor
-from nnstat.design.frames.tables import RowIndex
+from nnstat.design.frames.containers import RowIndex
 from nnstat.design.frames.variables import Variable
 from nnstat.design.response import Transform
 from nnstat.families import FAMILIES

@@ -11,8 +11,8 @@ from nnstat.design.formulas.expressions import Expression
 from nnstat.design.formulas.factors import as_column
 from nnstat.design.formulas.parser import Formula, Product, Source
 from nnstat.design.frames.columns import Coded, Column, factorise, holds_numbers, numbers
+from nnstat.design.frames.containers import unlabelled
 from nnstat.design.frames.contents import occurrences
-from nnstat.design.frames.tables import unlabelled
 from nnstat.design.frames.times import find_origin, to_days
 
 _MEMBERS = 8  # of each level, so that no column of the design is constant by chance

@@ -14,9 +14,9 @@ from nnstat._util.passes import fold, lazily
 from nnstat.design.design import Design, read_row_values
 from nnstat.design.formulas.parser import Formula, Source, variables_of
 from nnstat.design.frames.columns import check_row_data, find_missing, take
+from nnstat.design.frames.containers import DataTable, RowIndex, frame_table, no_column
 from nnstat.design.frames.contents import Hashes, label_hashes, row_hashes, row_keys, uniforms
 from nnstat.design.frames.sample import ROW_DATA, Sample
-from nnstat.design.frames.tables import DataTable, RowIndex, frame_table, no_column
 from nnstat.design.response import response_matrix
 
 _CHUNK_CELLS = 2**21  # of the design matrix, so that a worker needs little more memory than the partition itself

@@ -20,10 +20,10 @@ from nnstat.design.distributed.coverage import MANY_LEVELS, covering_rows
 from nnstat.design.distributed.partitions import CHANGED, Partitions, RowFilter, Signature
 from nnstat.design.formulas.parser import Formula
 from nnstat.design.frames.columns import holds_numbers
+from nnstat.design.frames.containers import DataTable, unlabelled
 from nnstat.design.frames.contents import Hashes, occurrences, row_hashes, row_keys, stacked, uniforms
 from nnstat.design.frames.sample import Sample
 from nnstat.design.frames.selection import check_missing, describe_dropped
-from nnstat.design.frames.tables import DataTable, unlabelled
 from nnstat.design.frames.times import find_origin
 from nnstat.design.right_side import MOST_DUMMIES
 

@@ -14,7 +14,7 @@ from patsy.redundancy import pick_contrasts_for_term
 from nnstat._util.arrays import Floats
 from nnstat.design.formulas.factors import Learnt
 from nnstat.design.formulas.parser import SizeCheck
-from nnstat.design.frames.tables import some
+from nnstat.design.frames.containers import some
 from nnstat.terms.kind import Kind, Margin
 from nnstat.terms.term import Term
 

@@ -8,7 +8,7 @@ import pandas as pd
 import patsy
 
 from nnstat._util.arrays import Floats
-from nnstat.design.frames.tables import some
+from nnstat.design.frames.containers import some
 
 
 def read_constraints(constraints: Any, names: Sequence[str]) -> tuple[Floats, Floats]:

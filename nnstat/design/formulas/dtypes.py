@@ -17,7 +17,7 @@ import pandas as pd
 from nnstat.design.formulas.expressions import Expression
 from nnstat.design.formulas.factors import as_column
 from nnstat.design.frames.columns import Coded, factorise
-from nnstat.design.frames.tables import EXACT_INTEGERS
+from nnstat.design.frames.containers import EXACT_INTEGERS
 from nnstat.design.frames.times import find_origin, is_time
 
 

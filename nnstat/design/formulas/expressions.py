@@ -19,7 +19,7 @@ import patsy.builtins
 from nnstat.design.formulas import transforms
 from nnstat.design.formulas.overflow import GUARDS, compile_guarded
 from nnstat.design.formulas.user_code import by_value, submodules
-from nnstat.design.frames.tables import EXACT_INTEGERS, DataTable, no_column
+from nnstat.design.frames.containers import EXACT_INTEGERS, DataTable, no_column
 from nnstat.design.frames.times import Origin, from_days
 from nnstat.terms import MARKS
 

@@ -23,7 +23,7 @@ from nnstat.design.frames.columns import (
     recode,
     take,
 )
-from nnstat.design.frames.tables import plain, some, unlabelled
+from nnstat.design.frames.containers import plain, some, unlabelled
 from nnstat.design.frames.times import find_origin, to_days
 from nnstat.design.frames.variables import Variable
 

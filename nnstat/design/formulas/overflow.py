@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnstat.design.frames.tables import EXACT_INTEGERS
+from nnstat.design.frames.containers import EXACT_INTEGERS
 
 _OPERATORS = {ast.Mult: "_multiply", ast.Pow: "_power"}
 

@@ -13,7 +13,7 @@ from patsy.parse_formula import parse_formula
 from patsy.tokens import python_tokenize
 
 from nnstat.design.formulas.expressions import Expression, is_bare, resolve
-from nnstat.design.frames.tables import DataTable
+from nnstat.design.frames.containers import DataTable
 from nnstat.terms import KINDS, MARKS, Kind, Random, Unmarked
 
 Source = str | Expression  # a column's name, or code

@@ -11,7 +11,7 @@ from statsmodels.tools.sm_exceptions import ValueWarning
 
 from nnstat._util.arrays import Flags, Floats, Integers
 from nnstat.design.frames import text
-from nnstat.design.frames.tables import plain, some
+from nnstat.design.frames.containers import plain, some
 from nnstat.design.frames.times import is_time
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nnstat._util.arrays import Floats, Integers
 from nnstat.design.frames.columns import factorise
-from nnstat.design.frames.tables import EXACT_INTEGERS, has_long_integers, unlabelled
+from nnstat.design.frames.containers import EXACT_INTEGERS, has_long_integers, unlabelled
 
 Hashes = NDArray[np.uint64]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nnstat._util.arrays import Flags, Floats
-from nnstat.design.frames.tables import DataTable, array_table, as_matrix, named_table, some, unlabelled
+from nnstat.design.frames.containers import DataTable, array_table, as_matrix, named_table, some, unlabelled
 
 
 @dataclass(frozen=True, eq=False)

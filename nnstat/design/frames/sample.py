@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from nnstat._util.arrays import Floats, Integers
+from nnstat.design.frames.containers import DataTable, RowIndex, unlabelled
 from nnstat.design.frames.contents import Hashes
-from nnstat.design.frames.tables import DataTable, RowIndex, unlabelled
 from nnstat.design.frames.variables import variables_frame
 
 ROW_DATA = ("freq_weights", "var_weights", "sampling_weights", "offset", "exposure", "entry")

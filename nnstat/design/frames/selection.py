@@ -8,8 +8,8 @@ import numpy as np
 
 from nnstat._util.arrays import Flags, Floats, Integers
 from nnstat.design.frames.columns import Coded, Column, check_row_data, drop_unused, find_missing, gaps, take
+from nnstat.design.frames.containers import RowIndex
 from nnstat.design.frames.sample import row_counts
-from nnstat.design.frames.tables import RowIndex
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from nnstat.design.frames.tables import some
+from nnstat.design.frames.containers import some
 
 AS_THEY_ARE = "If these are categories, give the column the dtype 'category' or use C() in the formula."
 

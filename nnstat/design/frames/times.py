@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from nnstat._util.arrays import Floats
-from nnstat.design.frames.tables import some
+from nnstat.design.frames.containers import some
 
 Origin: TypeAlias = pd.Timestamp | pd.Timedelta
 

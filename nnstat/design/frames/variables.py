@@ -11,7 +11,7 @@ import pandas as pd
 from nnstat._util.arrays import Floats, weighted_quantiles
 from nnstat.design.frames import times
 from nnstat.design.frames.columns import Coded, Column, factorise, gaps, group_codes, known_codes, numbers, recode, take
-from nnstat.design.frames.tables import unlabelled
+from nnstat.design.frames.containers import unlabelled
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from nnstat.data.observations import Observations
 from nnstat.data.order import RowOrder
 from nnstat.design import Design, Sample
 from nnstat.design.frames.columns import factorise, recode
+from nnstat.design.frames.containers import unlabelled
 from nnstat.design.frames.contents import stacked_column
-from nnstat.design.frames.tables import unlabelled
 
 FEW_VALUES = 10  # a number with no more is read value by value
 

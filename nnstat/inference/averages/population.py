@@ -15,7 +15,7 @@ from nnstat.data.observations import Observations
 from nnstat.data.order import RowOrder
 from nnstat.design import Design, Sample, Variable
 from nnstat.design.frames.columns import Coded, Column, gaps, take
-from nnstat.design.frames.tables import some, unlabelled
+from nnstat.design.frames.containers import some, unlabelled
 from nnstat.inference.averages.groups import FEW_VALUES, Grouping, crossed_codes, group_name
 from nnstat.inference.averages.steps import Steps, find_steps
 

@@ -8,7 +8,7 @@ from scipy.interpolate import PchipInterpolator
 
 from nnstat.core.analysis import Analysis
 from nnstat.design import Variable
-from nnstat.design.frames.tables import unlabelled
+from nnstat.design.frames.containers import unlabelled
 from nnstat.report.plots.canvas import text
 
 BOUNDS = ["mean_ci_lower", "mean_ci_upper"]

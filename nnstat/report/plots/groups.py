@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from nnstat._util.blocks import computing
 from nnstat.core.analysis import Analysis
 from nnstat.core.mixed import FittedGrouping, fitted_groupings
-from nnstat.design.frames.tables import some
+from nnstat.design.frames.containers import some
 from nnstat.inference.covariance.delta import critical_value
 from nnstat.report.plots import canvas
 from nnstat.report.plots.canvas import COLOURS, GREY, Results, text
