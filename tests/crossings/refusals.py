@@ -19,6 +19,7 @@ DOCUMENTED = (
     r"needs? (the )?rows in memory|With a Dask DataFrame, the terms of variance",  # data.md: Dask
     r"depends on its number of trials",  # inference.md: a binomial with unknown trials
     r"link cannot reach",
+    r"With random terms, at='all'",  # inference.md
 )
 
 

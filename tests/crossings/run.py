@@ -9,7 +9,7 @@ from pathlib import Path
 import matplotlib
 from statsmodels.tools.sm_exceptions import ModelWarning
 
-from . import lifetimes, one_fit, peers, same_fit  # noqa: F401 (they register the invariants)
+from . import lifetimes, one_fit, peers, questions, same_fit  # noqa: F401 (they register the invariants)
 from .case import Case
 from .checks import INVARIANTS, Broken, Inapplicable
 from .data import stream

@@ -51,7 +51,8 @@ def wide_posterior(correction: Correction, name: str) -> WidePosterior:
     core = correction.core
     ridge = _ridge(correction, name)
     used = np.flatnonzero(np.isfinite(ridge))
-    added_root = invert(correction.remainder[used][:, used] + np.diag(ridge[used])).root
+    curvature = correction.remainder[used][:, used] + np.diag(ridge[used])
+    added_root = invert(curvature).root if len(used) else curvature
     rank = correction.root.shape[1]
     root = np.zeros((network.n_estimates, rank + added_root.shape[1]))
     root[core, :rank] = correction.root
