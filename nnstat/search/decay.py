@@ -23,6 +23,8 @@ _RANGE = (1e-3, 1e8)
 _MOST_CHANGE = 10  # in one update
 _LINK_SLOPE_VARIANCE = 4.0  # of a linear model's standardised coefficient
 _ROWS_PER_INPUT = 10
+_LITTLE_NOISE = 0.02  # as a share of the response's variance
+_MOST_TRUST = 20
 
 
 def uniform(predictor: Predictor, value: float) -> Floats:
@@ -109,5 +111,6 @@ def bounded(precisions: Floats, evaluation: Evaluation, unexplained: float) -> F
 
 
 def _output_variance(objective: Objective, unexplained: float) -> float:
-    """The most that the output weights' prior variances may add up to. It grows with the information in the data."""
-    return objective.family.output_variance * max(1, np.sqrt(objective.rows.nobs / unexplained / MEDIUM_SAMPLE) / 2)
+    """The most that the output weights' prior variances may add up to. It grows with many rows or little noise."""
+    trust = max(1, 2 * objective.rows.nobs / MEDIUM_SAMPLE, _LITTLE_NOISE / unexplained)
+    return objective.family.output_variance * min(trust, _MOST_TRUST)

@@ -6,7 +6,7 @@ The other constants stand beside their code. ``examples/benchmarks/ablation.py``
 from dataclasses import dataclass
 from typing import Literal
 
-View = Literal["residual", "raw", "tamed"]
+View = Literal["residual", "raw", "curved", "tamed"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Recipe:
     temperature
         A member's share falls by a factor of e when its criterion is worse by this for each effective parameter.
     pooling
-        `Plan.pooling` while a member grows.
+        `Plan.pooling` while a member other than "raw" grows.
     long_tail
         The kurtosis beyond which an input is tamed for the first member, and keeps a linear trend in all.
     many_levels
@@ -39,7 +39,7 @@ class Recipe:
         Equal rows are copies if equal inputs raise the odds of an equal response this many times.
     """
 
-    members: tuple[View, ...] = ("residual", "raw", "tamed")
+    members: tuple[View, ...] = ("residual", "raw", "curved", "tamed")
     block_evidence: float = 0.5
     chance: float = 1.0
     worth_a_member: float = 0.002

@@ -32,7 +32,7 @@ from nnstat.search.parts import Part, Sum, decays_apart, taken_apart
 from nnstat.search.plan import Plan
 from nnstat.search.smoothing import at_fixed_smoothing, newton_step, update_smoothing
 
-_GROWN_MEMBERS = 2  # so many are tried before networks are given up
+_FIRST_MEMBERS = 2  # so many are tried before networks are given up
 _LEAST_SHARE = 0.05
 
 
@@ -170,13 +170,15 @@ def _with_members(objective: Objective, additive: Candidate) -> Average:
         return Average(objective, additive, [], np.ones(1), [])
     views = Views(additive)
     members = list[Member]()
+    # Once curves have ruled the linear model out, a needless network costs little.
+    threshold = selection_threshold(additive) / (2 if _has_curves(additive) else 1)
     is_wanted = plan.must_be_nonlinear or _is_noisy(additive)
     for turn, view in enumerate(plan.recipe.members):
-        if members and _is_precise(members[0].candidate) or turn >= _GROWN_MEMBERS and not is_wanted:
+        if members and _is_precise(members[0].candidate) or turn >= _FIRST_MEMBERS and not is_wanted:
             break
         if member := grow_member(view, views, additive):
             members.append(member)
-            is_wanted = is_wanted or member.best_gain > selection_threshold(additive)
+            is_wanted = is_wanted or gain(member.candidate, additive) > threshold
     tried = [each for member in members for each in member.trials]
     if not is_wanted:
         return Average(objective, additive, [], np.ones(1), tried, members[-1] if members else None)

@@ -15,7 +15,7 @@ from nnstat.predictor.forward import Forward
 from nnstat.predictor.layout import FIRST_INPUT, Component, Predictor
 from nnstat.search.candidate import Candidate
 from nnstat.search.canonical import rounded
-from nnstat.search.criteria import edf_multiplier, gain, minus_two_loglike
+from nnstat.search.criteria import edf_multiplier, minus_two_loglike
 from nnstat.search.ensemble.views import Views, wide_factors
 from nnstat.search.networks.growth import ROUNDS, deepened, linear_candidate, scattered, widened
 from nnstat.search.networks.refinement import carry
@@ -46,8 +46,6 @@ class Member:
         The network, on rows whose inputs are the features' values.
     trials
         The sizes on its growth path.
-    best_gain
-        How far the criterion of the best of those is below the additive model's.
     """
 
     view: View
@@ -55,7 +53,6 @@ class Member:
     held: Floats
     candidate: Candidate
     trials: list[Trial]
-    best_gain: float
 
     @property
     def unit_outputs(self) -> Floats:
@@ -76,10 +73,11 @@ def grow_member(view: View, views: Views, additive: Candidate) -> Member | None:
     features = views.features(view)
     held = views.held(view)
     predictor = _reading(features, additive)
+    pooling = 0.0 if view == "raw" else additive.plan.recipe.pooling  # one member suits a few strong inputs
     plan = replace(
         additive.plan,
         predictor=predictor,
-        pooling=additive.plan.recipe.pooling,
+        pooling=pooling,
         offset_edf=_inherited_edf(view, held, additive),
     )
     subsamples = Subsamples(hold(additive, held, features))
@@ -92,14 +90,14 @@ def grow_member(view: View, views: Views, additive: Candidate) -> Member | None:
     if not np.isfinite(start.evaluation.deviance[0]):
         return None
     if view == "tamed":
-        return Member(view, features, held, _fitted_at_once(start, subsamples), [], -np.inf)
+        return Member(view, features, held, _fitted_at_once(start, subsamples), [])
     if view == "residual":
         start = subsamples.place(replace(start, scale=additive.scale))
     else:
         start = subsamples.place(deepened(linear_candidate(plan, objective), MOST_UNITS, rng)).fit(1)
     search = SizeSearch(subsamples, view, rng)
     candidate = search.run(widened(start, 0, max(_FIRST_UNITS - 1, family.n_outputs - start.hidden[0]), rng))
-    return Member(view, features, held, candidate, search.trials, gain(search.best, additive))
+    return Member(view, features, held, candidate, search.trials)
 
 
 def finished(member: Member, views: Views, additive: Candidate) -> Member:

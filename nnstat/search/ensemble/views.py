@@ -7,6 +7,7 @@ View      Reads                                           Beside
 ========  ==============================================  =========================
 residual  the inputs, tamed if long-tailed; their curves  the whole additive model
 raw       the inputs                                      the trends of long tails
+curved    the tamed inputs and their curves               the trends of long tails
 tamed     the tamed inputs                                the trends of long tails
 ========  ==============================================  =========================
 
@@ -59,7 +60,7 @@ class Views:
         is_read = np.isin(self._groups, self._groups if read is None else self._groups[read - 1]) & ~self._is_fixed
         is_tamed = is_read & (self._is_long if view == "residual" else self._is_number) & (view != "raw")
         is_wide = is_read & wide_factors(self._plan) & (view != "raw")
-        has_curve = is_read & self._flags(self._terms.curved_rows) & (view == "residual")
+        has_curve = is_read & self._flags(self._terms.curved_rows) & (view in ("residual", "curved"))
         kinds = (
             (self._columns, is_read & ~is_tamed & ~is_wide),
             (self._tamed, is_tamed),

@@ -80,9 +80,7 @@ def deepened(candidate: Candidate, most: int, rng: np.random.Generator) -> Candi
     width = min(most, max(rank, 2)) if hidden else rank
     directions = (learnt @ mixtures)[:, np.arange(width) % rank]
     directions *= np.where(directions.sum(axis=0) < 0, -1, 1)
-    directions += (
-        _SLIGHT * np.abs(directions).max(initial=RIDGE) * rng.normal(size=directions.shape)
-    )  # none may be zero
+    directions += 1e-3 * np.abs(directions).max(initial=RIDGE) * rng.normal(size=directions.shape)  # none may be zero
     shifts = np.linspace(-1, 1, width) if width > rank else np.zeros(width)
     new = unit_weights(directions, mean, covariance, np.full(width, _GENTLE_SLOPE), shifts)
     deeper = candidate.plan.predictor.resized((*predictor.hidden, width))

@@ -9,7 +9,7 @@ import numpy as np
 from nnstat._util.effort import MEDIUM_SAMPLE
 from nnstat.fitting.fit import Trial
 from nnstat.search.candidate import Candidate
-from nnstat.search.criteria import criterion, gain, margin
+from nnstat.search.criteria import criterion, edf_multiplier, gain, margin
 from nnstat.search.networks.growth import deepened, stride, widened
 from nnstat.search.networks.refinement import carry
 from nnstat.search.networks.subsamples import Subsamples
@@ -35,11 +35,8 @@ class SizeSearch:
     ----------
     trials
         Every size tried.
-    best
-        The last size that paid.
     """
 
-    best: Candidate
     _is_done: bool
     _may_deepen: bool
 
@@ -50,12 +47,12 @@ class SizeSearch:
         self._rng = rng
 
     def run(self, start: Candidate) -> Candidate:
-        """The network to keep, on all the rows."""
-        kept = self._grow(start)
+        """The best network, on all the rows."""
+        best = self._grow(start)
         for size in self._subsamples.after(start):
-            kept = self.best = carry(kept, self._subsamples, size)
-            kept = self._record(kept) if self._is_done else self._grow(kept)
-        return kept
+            best = carry(best, self._subsamples, size)
+            best = self._record(best) if self._is_done else self._grow(best)
+        return best
 
     def _record(self, candidate: Candidate) -> Candidate:
         self.trials.append(trial(candidate, self._name))
@@ -69,10 +66,9 @@ class SizeSearch:
             candidate = self._next(self._subsamples.place(best))
             if _earned(candidate, best) > margin(candidate):
                 best = candidate
-        self.best = best
         # A size that a medium sample turned down gains too little to repay steps on four times the rows.
-        self._is_done = candidate is not best and (best.n_rows >= MEDIUM_SAMPLE or not self._subsamples.after(best))
-        return candidate if self._is_done and _may_overshoot(candidate, best) else best
+        self._is_done = candidate is not best and best.n_rows >= MEDIUM_SAMPLE
+        return best
 
     def _is_worth_deepening(self, candidate: Candidate) -> bool:
         return self._may_deepen and candidate.hidden[0] >= _SMALL and candidate.cells >= _DEEP_VALUES * candidate.edf
@@ -88,19 +84,20 @@ class SizeSearch:
             return wider
         deeper = deeper.fit(1)
         deeper = self._record(widened(deeper, 1, max(1, candidate.hidden[0] // 2 - deeper.hidden[1]), self._rng))
-        lead = gain(deeper, wider)
+        lead = _lead(deeper, wider)
         self._may_deepen = lead > 0  # having lost, it waits for more rows
         return deeper if lead > margin(deeper) else wider
 
 
+def _lead(candidate: Candidate, best: Candidate) -> float:
+    """The `gain` of one size over another. A larger one that fits more noise pays for that on all its parameters."""
+    rise = max(1 - edf_multiplier(best) / edf_multiplier(candidate), 0)
+    return gain(candidate, best) - 2 * best.total_edf * rise
+
+
 def _earned(candidate: Candidate, best: Candidate) -> float:
-    """The `gain`, but for any part that comes from a rise in the decay, which is no reason to grow further."""
-    return gain(candidate, best) - 2 * max(best.edf - candidate.edf, 0)
-
-
-def _may_overshoot(candidate: Candidate, best: Candidate) -> bool:
-    """In an average, a network that is somewhat too large does more good than one that is too small."""
-    return candidate.plan.is_default and gain(candidate, best) > -best.edf / 2
+    """The `_lead`, but for any part that comes from a rise in the decay, which is no reason to grow further."""
+    return _lead(candidate, best) - 2 * max(best.edf - candidate.edf, 0)
 
 
 def _may_grow(candidate: Candidate) -> bool:
