@@ -17,6 +17,8 @@ from nnstat.families import Family
 from nnstat.families.information import Diagonal, Full, Information
 from nnstat.predictor.random import RandomTerm
 
+_CACHED_CELLS = 2**15
+
 
 @dataclass(frozen=True, eq=False)
 class VariationalLikelihood:
@@ -43,7 +45,9 @@ class VariationalLikelihood:
 
     def at_nodes(self, function: Callable[[Floats, Floats], Floats], outputs: Floats, y: Floats) -> Floats:
         """A function (K, ..., n) of the outputs (..., m, n) at each node."""
-        return np.array([function(outputs + shift, y) for shift in self.shifts])
+        shifts = self.shifts.reshape(len(self.shifts), *[1] * (outputs.ndim - 2), *outputs.shape[-2:])
+        batches = np.array_split(shifts, min(-(-shifts.size // _CACHED_CELLS), len(shifts)))
+        return np.concatenate([function(outputs + batch, y) for batch in batches])
 
     def _mean(self, function: Callable[[Floats, Floats], Floats], outputs: Floats, y: Floats) -> Floats:
         values = self.at_nodes(function, outputs, y)
@@ -64,6 +68,7 @@ class VariationalLikelihood:
     def information(self, outputs: Floats, y: Floats) -> Information:
         def matrices(outputs: Floats, y: Floats) -> Floats:
             root = self.family.information(outputs, y).root()
+            root = np.broadcast_to(root, (*outputs.shape[:-1], *root.shape[-2:]))
             return np.einsum("...irn,...jrn->...ijn", root, root)
 
         mean = self._mean(matrices, outputs, y)
@@ -73,7 +78,8 @@ class VariationalLikelihood:
         return Full(np.moveaxis(vectors * np.sqrt(np.maximum(values, 0))[..., None, :], -3, -1))
 
     def ancillary_scores(self, outputs: Floats, y: Floats) -> Floats:
-        return self._mean(self.family.ancillary_scores, outputs, y)
+        scores = np.array([self.family.ancillary_scores(outputs + shift, y) for shift in self.shifts])
+        return np.einsum("ken,kn->en", np.where(self.weights[:, None] != 0, scores, 0), self.weights)
 
     def ancillary_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, ...]:
         nodes = zip(self.shifts, self.weights)

@@ -301,7 +301,7 @@ def test_shares_are_those_of_a_known_function(fit):
 
 def test_a_fit_of_several_parts_is_drawn_as_those(fit):
     figure = fit("growth ~ curve(dose) + linear(area) + heat + random(soil)").plot_network()
-    assert {"network\n2 units", "random\nintercepts", "dose"} <= {text.get_text() for text in figure.axes[0].texts}
+    assert {"network\n2 units", "random\neffects", "dose"} <= {text.get_text() for text in figure.axes[0].texts}
     assert {"curved", "random", "through hidden units"} <= {text.get_text() for text in figure.legends[0].texts}
 
 

@@ -157,10 +157,11 @@ read_model.cuminc <- function(fit, rows) {
 read_model.lmerMod <- function(fit, rows) {
   model <- linear_model(fit, coefficients = fixef(fit))
   model$dispersion <- sigma(fit)^2
-  model$variances <- sapply(VarCorr(fit), c)
+  model$variances <- sapply(VarCorr(fit), function(covariance) covariance[1, 1])
   model$predictions <- list(estimates = predict(fit, rows))
-  # nnstat's likelihood is conditional on the intercepts.
-  model$log_likelihood <- gaussian_log_likelihood(residuals(fit))
+  # nnstat's is the marginal likelihood at REML's relative covariances.
+  parts <- getME(fit, "devcomp")$cmp
+  model$log_likelihood <- -(parts[["ldL2"]] + nobs(fit) * (1 + log(2 * pi * parts[["pwrss"]] / nobs(fit)))) / 2
   model
 }
 

@@ -13,6 +13,7 @@ from nnstat._util.arrays import Flags, Floats, Integers
 from nnstat.data.observations import Observations
 from nnstat.fitting.network import Network
 from nnstat.inference.covariance.dependence import Dependence
+from nnstat.inference.covariance.inverses import invert
 from nnstat.inference.covariance.laplace import Laplace, forward_width, widened
 from nnstat.inference.covariance.rules import ScaleRule
 from nnstat.inference.debiasing.bases import MOST_ORDER, gram_schmidt
@@ -144,7 +145,8 @@ class WorkingModel:
         picked = np.zeros((len(self.gradient), len(dropped)))
         picked[dropped, np.arange(len(dropped))] = 1
         columns = self.laplace.solve(picked)
-        precision = np.linalg.inv(columns[dropped])
+        root = invert(columns[dropped]).root  # a wild input can leave a column with no information of its own
+        precision = root @ root.T
         covariance = precision - np.diag(network.penalty[dropped])
         vectors, kept = gram_schmidt(covariance, np.full(len(dropped), self.information))
         is_kept = is_tested[dropped[kept]]

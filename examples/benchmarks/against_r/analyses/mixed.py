@@ -1,6 +1,6 @@
-"""Gaussian responses with random intercepts, by REML."""
+"""Gaussian responses with random intercepts and slopes, by REML."""
 
-from ..declaration import ITERATED, KINDS, Allowance, Analysis
+from ..declaration import ITERATED, Analysis, Departure
 
 ANALYSES = [
     Analysis(
@@ -61,13 +61,31 @@ ANALYSES = [
         allowance=ITERATED,
     ),
     Analysis(
+        name="Oxboys",
+        source="Pinheiro and Bates",
+        data="nlme/Oxboys",
+        formula="height ~ age + random(age | Subject)",
+        r="lmer(height ~ age + (age | Subject), d)",
+        allowance=ITERATED,
+    ),
+    Analysis(
+        name="BodyWeight",
+        source="Pinheiro and Bates",
+        data="nlme/BodyWeight",
+        formula="weight ~ Time + Diet + random(Time | Rat)",
+        r="lmer(weight ~ Time + Diet + (Time | Rat), d)",
+        allowance=ITERATED,
+        departure=Departure(
+            "The rats vary far less on one diet than on another, which errors clustered by rat allow for.",
+            "lm(weight ~ Time + Diet, d)",
+            {"covariance": "vcovCL(fit, cluster = d$Rat, type = 'HC2')"},
+        ),
+    ),
+    Analysis(
         name="Dyestuff2",
         source="?lme4::Dyestuff",
         data="lme4/Dyestuff2",
         formula="Yield ~ random(Batch)",
         r="lmer(Yield ~ (1 | Batch), d)",
-        allowance=Allowance(
-            "lmer reaches a variance of zero, and nnstat stops just short of it.", dict.fromkeys(KINDS, 1e-3)
-        ),
     ),
 ]
