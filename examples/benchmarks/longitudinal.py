@@ -24,8 +24,8 @@ from nnstat import NeuralNetRegression
 FIXED = "y ~ time + hours + schooling + start"
 FITS = {
     "hidden=0, slopes declared": (f"{FIXED} + random(time | group)", {"hidden": 0}),
-    "default, slopes declared": (f"{FIXED} + random(time | group)", {}),
     "default, intercepts only": (f"{FIXED} + random(group)", {}),
+    "default, slopes declared": (f"{FIXED} + random(time | group)", {}),
 }
 # The family, the mean given the linear predictor, and a draw given the mean.
 RESPONSES = {

@@ -227,7 +227,7 @@ def update_variances(
         roots = factor.weights.inverse.T, held.weights.inverse.T
         changes, own = VarianceScore(predictor, effects, ridge[size:], scale, factor.elimination, *roots, 0).step()
         evaluation = _changed(evaluation, changes, evaluation.arrow.times(_for_outputs(predictor, changes)))
-        gain += own
+        gain = own if predictor.hidden else gain + own  # a damped network never quite stops
     precisions = ridge[[where.start for where in predictor.random_slices]] / scale
     averaged = replace(predictor, random=Posteriors(evaluation, precisions, scale).terms())
     return Evaluation(objective, averaged, evaluation.params), gain if predictor.random[0].has_posterior else np.inf
