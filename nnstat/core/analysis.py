@@ -599,16 +599,18 @@ class Analysis:
         if self.rules.debias and names:
             rival = self.estimator.values(estimand, change_readout(linear.readout(which), "dydx"), linear.network)
             variables["linear"] = np.where(np.isnan(estimates.values), np.nan, rival)
+        unused = set(self.network.scaling.unused)
+        constant = {name for term in self.design.terms if unused & set(term.columns) for name in term.variables}
+        undefined = [name for name, value in zip(names, start) if not (np.isfinite(value) or name in constant)]
         empty = self.specification.empty_levels
+        notes = self.estimator.notes(list(dict.fromkeys(inseparable)), list(dict.fromkeys(undefined)), empty)
         linearity = {"statistic": test.statistic, "df_constraint": test.df_num, "pvalue": test.pvalue}
         return {
             "terms": terms,
             "effects": table,
             "scale": pd.DataFrame({"which": [which]}),
             "variables": variables,
-            "notes": pd.DataFrame(
-                {"text": self.estimator.notes(list(dict.fromkeys(inseparable)), empty)}, dtype=object
-            ),
+            "notes": pd.DataFrame({"text": notes}, dtype=object),
             "linearity": pd.DataFrame([linearity]),
             "linear": pd.DataFrame([linear.measures | {"penalised": linear.network.penalty.any()}]),
         }

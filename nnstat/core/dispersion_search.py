@@ -77,7 +77,7 @@ class DispersionSearch:
             used = multiples
             model = self._fitted(searched.fit.network, used, is_screened=False) or model
             multiples = self._multiples(model, searched.fit.network)
-            if np.allclose(multiples, used):
+            if np.allclose(multiples, used) or not searched.fit.converged:
                 break
         return replace(searched.fit, dispersion_model=model)
 

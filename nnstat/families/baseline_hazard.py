@@ -16,6 +16,7 @@ from nnstat._util.arrays import Floats, Integers
 from nnstat.families.clock import LEAST_EVENTS, MOST_INTERVALS, Clock, RiskTable, interval_count
 
 _NO_HAZARD = 1e-9  # a factor that stands for zero, and still has a logarithm
+_DECIMALS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +86,8 @@ class BaselineHazard:
                 pieces[stratum, cause] = len(trends) + runs
                 factors[stratum, cause] = _factors(own, exposures[stratum], runs)
                 trends += list(np.bincount(runs, own * scores) / np.bincount(runs, own) - centre)
-        return cls(clock, pieces, np.log(factors), np.array(trends))
+        # Without the last digits, which depend on the order of the rows.
+        return cls(clock, pieces, np.log(factors).round(_DECIMALS), np.round(trends, _DECIMALS))
 
     @cached_property
     def _trends_by_cause(self) -> list[Floats]:

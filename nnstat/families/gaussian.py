@@ -12,6 +12,8 @@ from nnstat.families.distributions.base import PredictiveMoments, RowDistributio
 from nnstat.families.glm import GLM
 from nnstat.families.outcome import Outcome
 
+_MOST_ACROSS = 0.2  # of the rows, which noise may take past a zero that their mean cannot pass
+
 
 class Gaussian(GLM):
     """Gaussian responses under any link."""
@@ -39,6 +41,11 @@ class Gaussian(GLM):
         for name, mean, is_reached, values in zip(response.names, means, reachable, response.values):
             if not is_reached and np.ptp(values):
                 raise ValueError(f"The link cannot reach the mean of {name!r}, {mean:g}: rescale it.")
+            has_pole = isinstance(self.link, sm.links.Power) and self.link.power < 0
+            if has_pole and min(np.mean(values < 0), np.mean(values > 0)) > _MOST_ACROSS:
+                raise ValueError(
+                    f"The link cannot reach or cross 0, but {name!r} lies on both sides of it. Use the identity link."
+                )
 
     def standardised(self, endog: Floats, exog: Floats, weights: Floats, offset: Floats | None, **options: Any) -> Self:
         precision = self.response_scale(endog, weights, options["scale_responses"]) ** -2

@@ -14,7 +14,8 @@ from nnstat.fitting.variance_components import update_variances
 
 _JOINT_STEPS = 25
 _ROUGH_GAIN = 1.0
-_MOST_ROUNDS = 200  # of the covariances beside a predictor without hidden units, where twenty are many
+_SLOW = 0.9  # a round's gain as a share of the last one's
+_MOST_ROUNDS = 100  # of the covariances beside a predictor without hidden units, where twenty are many
 # The least and the greatest gain at which covariances are at rest. Its root is their step in standard errors.
 _EXACT_GAINS = (1e-4, 1e-2)
 _PROBED_GAINS = (1e-2, 1.0)
@@ -61,15 +62,18 @@ def converge(
     enough = tolerance
     if has_variances:
         enough = float(np.clip(tolerance, *_EXACT_GAINS if evaluation.arrow.own.is_factorised else _PROBED_GAINS))
+    rough_gain = _ROUGH_GAIN
+    last_gain = np.inf
     for rounds in count(1):
         # Until the covariances are at rest the weights need not be.
         is_rough = has_variances and not is_last
-        limit = max(tolerance, _ROUGH_GAIN) if is_rough else tolerance
+        limit = max(tolerance, rough_gain) if is_rough else tolerance
         descent = minimise(
             evaluation, penalty, steps - taken, limit, damping, polish=polish and not is_rough, report=report
         )
+        has_failed = is_rough and descent.evaluation is evaluation
         evaluation = descent.evaluation
-        damping = descent.damping
+        damping = descent.damping * (4 if has_failed else 1)  # or the next round would try the same step
         taken += descent.steps
         family = evaluation.objective.family
         if taken >= steps or is_last or not (len(family.ancillary) or balance or has_variances):
@@ -88,4 +92,7 @@ def converge(
         if has_variances and dispersion is not None:
             evaluation, gain = update_variances(evaluation, penalty, dispersion, spent)
             is_last &= gain <= enough
+            if gain > _SLOW * last_gain:  # it is the weights' roughness that keeps the covariances moving
+                rough_gain = min(rough_gain, gain) / 10
+            last_gain = gain
     return replace(descent, steps=taken)

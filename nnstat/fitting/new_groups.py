@@ -15,6 +15,8 @@ from nnstat.predictor.random import RandomTerm
 
 _REACH = 6  # in standard deviations
 _MOST_NODES = 256
+_LEAST_POINTS = 2.5  # on each axis of Gauss's rule
+_POINTS_PER_SD = 14
 _COLUMNS_AT_ONCE = 2048  # few rows are evaluated at several nodes side by side, which saves the cost of the calls
 
 
@@ -58,6 +60,13 @@ def averaging_rule(n_outputs: int, step: float = 0.5) -> tuple[Floats, Floats]:
     return np.vstack([half, -half]), np.full(_MOST_NODES, 1 / _MOST_NODES)
 
 
+def _rule_for(n_outputs: int, sds: Floats) -> tuple[Floats, Floats]:
+    """`averaging_rule`, or Gauss's where the effects are small enough for it to give six digits on half the nodes."""
+    rule = averaging_rule(n_outputs)
+    points = np.ceil(_LEAST_POINTS + _POINTS_PER_SD * sds.max())
+    return hermite_rule(n_outputs, int(points)) if points < (len(rule[1]) / 2) ** (1 / n_outputs) else rule
+
+
 @dataclass(frozen=True, eq=False)
 class MarginalReadout(Readout):
     """A readout that is averaged over the random effects of new levels: a population average, as in a GEE.
@@ -88,14 +97,14 @@ class MarginalReadout(Readout):
         assert isinstance(readout, MarginalReadout)
         if (sds := self.groups.sds(x)) is None:
             return readout
-        count = len(averaging_rule(self.family.n_outputs)[1])
+        count = len(_rule_for(self.family.n_outputs, sds)[1])
         copies = max(k for k in range(1, count + 1) if k == 1 or count % k == 0 and k * len(sds) <= _COLUMNS_AT_ONCE)
         return replace(readout, sds=sds, tiled=self._conditional.on_rows(np.tile(x, copies)), copies=copies)
 
     def _average(self, method: Callable[[Readout, Floats], Floats], outputs: Floats) -> Floats:
         if self.sds is None or self.tiled is None:
             return method(self._conditional, outputs)
-        nodes, weights = averaging_rule(len(outputs))
+        nodes, weights = _rule_for(len(outputs), self.sds)
         parts = []
         for start in range(0, len(nodes), self.copies):
             batch = slice(start, start + self.copies)

@@ -91,13 +91,15 @@ class EffectEstimator:
         pairs = {pair for roles in set(asked) for pair in product(roles.changed, roles.given) if pair[0] != pair[1]}
         return self.correction(pairs if self.mixes else ())
 
-    def notes(self, inseparable: list[str], empty_levels: str) -> list[str]:
+    def notes(self, inseparable: list[str], undefined: list[str], empty_levels: str) -> list[str]:
         """What a reader of the errors must know.
 
         Parameters
         ----------
         inseparable
             The variables that have effects which the data cannot show.
+        undefined
+            Those whose effects are not numbers even in the fitted function.
         empty_levels
             The warning of any levels that lack an outcome, whose infinite effects leave others' undetermined too.
         """
@@ -116,6 +118,11 @@ class EffectEstimator:
                 advice += f" If it is constant within {automatic[0]}, write random({automatic[0]})."
             notes.append(
                 f"The data cannot tell {some(inseparable, 8)} apart from other inputs, so no effect is given. {advice}"
+            )
+        if undefined:
+            notes.append(
+                f"No effect is given for {some(undefined, 8)}: a change makes some row's prediction overflow, or "
+                "leaves it undefined. Look for a wild value among the inputs."
             )
         if not self.rules.dependence.links_rows and (serial := serial_correlation(self.network, self.data)):
             distance = "from each row to the next" if serial.lag == 1 else f"between rows that are {serial.lag} apart"

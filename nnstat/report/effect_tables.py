@@ -70,6 +70,13 @@ def with_ratios(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([frame.iloc[:, :-2], ratios], axis=1)
 
 
+def ratios_overflow(analysis: Analysis) -> bool:
+    """Whether the summary shows ratios, and one of them or of their limits is too large to hold."""
+    if not _are_log_ratios(analysis):
+        return False
+    return bool(np.isinf(effects_section(analysis, 0.05).frame.select_dtypes("number")).any(axis=None))
+
+
 def _are_log_ratios(analysis: Analysis) -> bool:
     """Files of formats 1 and 2 hold effects on the mean alone, and do not say so."""
     return "scale" in analysis.findings and analysis.findings["scale"]["which"].iloc[0] == "linear"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from nnstat.core.analysis import Analysis
 from nnstat.design.frames.times import describe_days
 from nnstat.report import markup
-from nnstat.report.effect_tables import cyclic_variables, reference_levels, transformed_variables
+from nnstat.report.effect_tables import cyclic_variables, ratios_overflow, reference_levels, transformed_variables
 from nnstat.report.structure import Structure
 
 _MOST_NAMES = 8
@@ -24,6 +24,11 @@ def _has_shape_tests(analysis: Analysis) -> bool:
 
 def _findings(analysis: Analysis) -> Iterator[str]:
     yield from analysis.findings["notes"]["text"]
+    if ratios_overflow(analysis):
+        yield (
+            "A ratio or its limit overflows, as it can where an input has tiny units or a level has few events. "
+            "get_margeff(which='linear') has the logarithms."
+        )
     if _has_shape_tests(analysis):
         yield (
             "matters, curved and interacts are p-values: of any effect of the variable, of a curve on the link's "

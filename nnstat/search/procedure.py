@@ -34,8 +34,11 @@ class Searched(NamedTuple):
 
 def search_network(family: Family, rows: Rows, plan: Plan) -> Searched:
     """Fit standardised rows, which come in their canonical order."""
-    copies = find_copies(rows, plan.recipe.copy_odds) if plan.is_default else None
-    rows = copies.merged(rows) if copies else rows
+    chooses_form = plan.choose_size and plan.predictor.n_inputs and isinstance(plan.start, str)
+    copies = find_copies(rows, plan.recipe.copy_odds) if chooses_form else None
+    if copies:
+        rows = copies.merged(rows)
+        plan = replace(plan, penalty=plan.penalty and plan.penalty / copies.repeats)
     turn = Transformation.none(family)
     if isinstance(plan.start, str):
         family, rows, turn = canonical_problem(family, rows, plan)
@@ -53,6 +56,7 @@ def search_network(family: Family, rows: Rows, plan: Plan) -> Searched:
     def searched(solution: Solution) -> Searched:
         def reweighted(precisions: Floats) -> Searched:
             precisions = precisions[copies.firsts] if copies else precisions
+            precisions = precisions.astype("float32").astype(float)  # the last digits depend on the order of rows
             return searched(solution.refit(partial(Objective.reweighted, precisions=precisions)))
 
         return Searched(_in_original_form(solution, plan, turn, repeats, separated), reweighted)

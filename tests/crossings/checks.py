@@ -17,6 +17,7 @@ SIMILAR_FIT = 1.0
 WARNED_FIT = 0.02
 
 CHANCE_COLUMNS = ("pvalue", "curved", "interacts")
+LIKELIHOOD_COLUMNS = ("llf", "aic", "bic", "deviance")
 
 
 class Broken(AssertionError):
@@ -80,6 +81,8 @@ def _unit(table, column):
     """What a difference in a column is measured in: the row's standard error, or 1 for p-values and statistics."""
     values = table[column].abs()
     errors = table.get("se", table.get("mean_se"))
+    if column in LIKELIHOOD_COLUMNS:  # at a penalised optimum the likelihood still has a slope, of about sqrt(edf)
+        return np.fmax(2 * np.sqrt(table.edf), ROUNDING / SAME_FIT * values)
     if errors is None or column in CHANCE_COLUMNS:
         return np.maximum(1, ROUNDING / SAME_FIT * values.fillna(0))
     if "mean_se" in table:  # predictions share their units, so a chance of 1e-50 has no digits to compare

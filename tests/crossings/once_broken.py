@@ -99,6 +99,33 @@ ONCE_BROKEN = {
             skip=True,
         ),
     ),
+    "copies that a given penalty let a network pass through": (
+        "order_of_rows_changes_nothing",
+        Crossing(
+            2139,
+            "student",
+            "logged",
+            ("visits", "treated", "region", "curve(x)"),
+            rows=60,
+            truth="interacting",
+            penalty=0.3,
+            weights=("freq_weights", "var_weights"),
+        ),
+    ),
+    "an effect that overflows in a wild row": (
+        "effects_are_sound",
+        Crossing(
+            2123,
+            "gamma",
+            "positive",
+            ("x", "treated + treated:x", "region", "random(school)"),
+            rows=100,
+            flaws=("wild input",),
+            missing="keep",
+            hidden=0,
+            weights=("freq_weights",),
+        ),
+    ),
     "two-way errors and the order of rows": (
         "order_of_rows_changes_nothing",
         Crossing(5, "negative_binomial", "count", ("x", "region"), truth="curved", covariance="two-way"),

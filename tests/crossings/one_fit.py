@@ -16,7 +16,10 @@ from .data import stream
 from .registry import is_at_home
 
 # summary.md and inference.md: the notes and warnings that give a reason for a NaN.
-REASONS = r"cannot tell|collinear|is constant|not identif|is nan|not reliable|not converged|separate|bound|No degrees"
+REASONS = (
+    r"cannot tell|collinear|is constant|not identif|is nan|not reliable|not converged|separate|bound|No degrees"
+    r"|overflow"
+)
 
 
 def _pick(case, purpose, choices):
@@ -108,9 +111,10 @@ def tests_are_sound(case):
         own = effects.pvalue[variables == variable]
         if own.notna().all() and len(own) and not case.is_unreliable:
             require(np.isfinite(pvalue), "a variable has an effect but no term test", variable)
-        if len(own) == 1 and not case.is_unpenalised and not case.is_unreliable:
+        # inference.md: with random terms the test is of the effect in a typical group, and not of the population's.
+        if len(own) == 1 and not (case.is_unpenalised or case.is_unreliable or case.fit.random_effects):
             detail = f"{variable}: {pvalue:.3g} beside {own.iloc[0]:.3g}"
-            require(not pvalue > 2 * own.iloc[0] + 1e-6, "matters is over twice the effect's p-value", detail)
+            require(not pvalue > 1.5 * own.iloc[0] + 1e-4, "matters is over 1.5 times the effect's p-value", detail)
 
 
 @invariant(0.3)
@@ -310,6 +314,12 @@ def an_effect_is_its_contrast_and_its_curve(case):
     require_close(-reverse.effect, contrast.effect, "a reversed contrast changes its sign", 1e-3, unit)
 
 
+def _has_trials(case):
+    """Whether the response is successes and failures."""
+    has_times = any(not isinstance(each, str) for each in case.quantities)
+    return "y2" in case.data and case.fit.fittedvalues.ndim == 1 and not has_times
+
+
 def _average_prediction(case, which, **values):
     """Averages count weights and trials, are per unit of exposure, and are those of a new group."""
     rows = case.used.assign(years=1.0, **values)
@@ -317,8 +327,7 @@ def _average_prediction(case, which, **values):
         rows["school"] = -1
     counts = rows.repeats if "freq_weights" in case.crossing.weights else np.ones(len(rows))
     counts = rows.precision if "sampling_weights" in case.crossing.weights else counts
-    has_times = any(not isinstance(each, str) for each in case.quantities)
-    if "y2" in rows and case.fit.fittedvalues.ndim == 1 and not has_times:  # successes and failures
+    if _has_trials(case):
         counts = counts * (rows.y + rows.y2)
     return np.atleast_1d(np.average(case.fit.predict(rows, which), axis=0, weights=counts))
 
@@ -337,7 +346,7 @@ def uncorrected_effects_are_averages_of_predict(case):
 def an_uncorrected_slope_is_that_of_predict(case):
     x = case.used.x
     only_if("x" in case.crossing.variables and x.notna().all())
-    has_heaps = not x.is_unique or "freq_weights" in case.crossing.weights
+    has_heaps = not x.is_unique or "freq_weights" in case.crossing.weights or _has_trials(case)
     only_if(not has_heaps or case.is_plain)  # at heaps, a bending fit has secants
     which = _pick(case, "which", case.quantities)
     step = 1e-6 * (x.quantile(0.75) - x.quantile(0.25))

@@ -45,7 +45,7 @@ def _statsmodels_fit(case):
         order = list(pd.DataFrame(case.fit.fittedvalues).columns)
         only_if(len(order) > 2)
         return smf.mnlogit(formula, rows.assign(y=[order.index(label) for label in rows.y])).fit(disp=0)
-    only_if(crossing.family == "negative_binomial" and case.fit.alpha > 0.01)
+    only_if(crossing.family == "negative_binomial" and case.fit.fittedvalues.ndim == 1 and case.fit.alpha > 0.01)
     return smf.negativebinomial(formula, rows).fit(disp=0, method="bfgs", maxiter=2000, gtol=1e-8)
 
 

@@ -30,7 +30,8 @@ def row_effects_are_sound(case):
 
 @invariant(0.2)
 def a_simultaneous_band_holds_the_pointwise_one(case):
-    question = _variable(case), _pick(case, "by", [None, ["treated", "region"]])
+    groups = ["treated", "region"] if case.used.region.notna().all() else "treated"  # by refuses missing values
+    question = _variable(case), _pick(case, "by", [None, groups])
     pointwise, band = (by_output(case.fit.partial_dependence(*question, simultaneous=each)) for each in (False, True))
     slack = 1e-8 * pointwise["mean"].abs()
     is_narrower = (band.mean_ci_lower > pointwise.mean_ci_lower + slack) | (

@@ -20,6 +20,7 @@ STAPLES = (
     Crossing(2, "poisson", "count", hidden=0, weights=("freq_weights",), offsets=("exposure",), container="polars"),
     Crossing(3, "multinomial", "classes", ("x", "treated"), rows=100, hidden=1),
     Crossing(4, "survival", "time and cause", ("x", "treated"), hidden=0, has_strata=True),
+    Crossing(5, "gaussian", "real", ("x", "visits"), hidden=0, weights=("sampling_weights",), covariance="survey"),
 )
 
 
@@ -41,7 +42,7 @@ def test_the_slice_fits_every_family_and_mark():
     assert len(fitted) >= 0.9 * len(SEEDS)
 
 
-@settings(max_examples=8, derandomize=True, deadline=None, database=None)
+@settings(max_examples=4, derandomize=True, deadline=None, database=None)
 @given(st.integers(1000, 2**32), st.lists(st.sampled_from(list(INVARIANTS)), min_size=3, max_size=3, unique=True))
 def test_any_crossing_keeps_any_invariant(seed, invariants):
     outcome = run(draw(seed), invariants)

@@ -271,3 +271,9 @@ def test_an_unknown_family_has_no_distribution(data):
     assert "obs_ci_upper" not in results.get_prediction().summary_frame()
     with pytest.raises(ValueError, match="does not supply a distribution"):
         results.get_distribution()
+
+
+def test_an_inverse_link_is_refused_for_a_response_on_both_sides_of_zero():
+    x = np.linspace(-1, 1, 30)
+    with pytest.raises(ValueError, match="cannot reach or cross 0"):
+        NeuralNetRegression(x + 0.2, x, family="gaussian", link="inverse")
