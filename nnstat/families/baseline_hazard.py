@@ -13,7 +13,7 @@ from scipy.linalg import block_diag
 from scipy.special import ndtri
 
 from nnstat._util.arrays import Floats, Integers
-from nnstat.families.clock import LEAST_EVENTS, MOST_INTERVALS, Clock, RiskTable, interval_count
+from nnstat.families.clock import CRITICAL, LEAST_EVENTS, MOST_INTERVALS, Clock, RiskTable, interval_count
 
 _NO_HAZARD = 1e-9  # a factor that stands for zero, and still has a logarithm
 _DECIMALS = 10
@@ -29,7 +29,7 @@ class BaselineHazard:
     pieces : (S, C, K)
         They are numbered by cause, then by stratum, then by time.
     log_factors : (S, C, K)
-        Zero, except while none of a group's rows is at risk and after its last event. There it has almost no hazard.
+        The fixed shape within each piece, which is mostly zero. See `_factors`.
     trends : (P,)
         The normal score of each piece's place among the events. Over a cause's events it averages 0.
     """
@@ -138,11 +138,20 @@ def _runs(events: Floats, count: int) -> Integers:
 
 
 def _factors(events: Floats, exposures: Floats, runs: Integers) -> Floats:
-    """As Kaplan and Meier's curve is, a group's is flat while nobody is at risk, and after its last event."""
+    """The shape (K,) of one group's hazard within its pieces.
+
+    It is flat unless Kolmogorov's test rejects that, as for a cause that is seen only at visits. The group's own rates
+    then take over. As under Kaplan and Meier's curve, there is none while nobody is at risk or after the last event.
+    """
+    factors = np.ones(len(events))
     is_after = np.arange(len(events)) > np.flatnonzero(events)[-1]
-    is_last = (runs == runs[-1]) & ~is_after
-    expected_after = events[is_last].sum() * exposures[is_after].sum() / exposures[is_last].sum()
-    factors = np.where(is_after, LEAST_EVENTS / max(expected_after, LEAST_EVENTS), 1.0)
+    for piece in range(runs[-1] + 1):
+        own = (runs == piece) & ~is_after & (exposures > 0)
+        rate = events[own].sum() / exposures[own].sum()
+        expected = rate * exposures[own]
+        if np.abs(np.cumsum(events[own] - expected)).max() > CRITICAL * np.sqrt(expected.sum()):
+            factors[own] = np.maximum(events[own], np.minimum(expected, LEAST_EVENTS)) / expected
+    factors[is_after] = LEAST_EVENTS / max(rate * exposures[is_after].sum(), LEAST_EVENTS)
     return np.where((exposures > 0) | is_after, factors, _NO_HAZARD)
 
 

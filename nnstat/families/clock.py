@@ -25,7 +25,7 @@ from nnstat._util.arrays import Flags, Floats, Integers, weighted_quantiles
 
 MOST_INTERVALS = 20
 _MOST_CUTS = 100  # the restricted mean costs in proportion to the cells
-_CRITICAL = float(kolmogi(0.001))
+CRITICAL = float(kolmogi(0.001))
 _LEAST_DEPARTURE = 0.01  # in the cumulative hazard, or as a share of it if it stays under 1
 LEAST_EVENTS = 0.01  # of a cell that had none, so that no new time is impossible
 
@@ -294,7 +294,7 @@ class RiskTable:
         # The second shows a hazard that is carried over a stretch in which few were at risk.
         departure = max(self._departures(cell).max(), abs(self._hazard(cell) - self._rises[own].sum()))
         error = (self.events[own] @ self.at_risk[own] ** -2.0) ** 0.5
-        return float(departure / max(_CRITICAL * error, self._least_departure))
+        return float(departure / max(CRITICAL * error, self._least_departure))
 
     def _cut(self, cell: _Cell) -> list[_Cell]:
         """A cell's parts about its greatest departure. Tied events there become a step."""

@@ -52,6 +52,18 @@ def test_heavy_ties_give_the_observed_proportions():
     assert_allclose(found, [[0.3, 0.1], [0.35, 0.35]], atol=0.002)
 
 
+def test_a_cause_that_is_seen_only_at_visits_rises_only_there():
+    rng = np.random.default_rng(0)
+    times = np.array([np.ceil(rng.exponential(5, 3000)), rng.exponential(6, 3000), np.full(3000, 8.5)])
+    data = pd.DataFrame(
+        {"time": times.min(axis=0), "end": np.array(["relapse", "death", "none"])[times.argmin(axis=0)]}
+    )
+    results = fit("time + end ~ 1", data, censored="none")
+    for time in (0.5, 0.99, 1, 1.5, 3.5):
+        observed = [((data.time <= time) & (data.end == cause)).mean() for cause in ("death", "relapse")]
+        assert_allclose(results.predict(data[:1], ("incidence", time)).iloc[0], observed, atol=0.025)
+
+
 def test_each_stratum_has_its_own_curve_and_error(veteran):
     results = fit("time + status ~ 1", veteran, strata="celltype")
     found = results.partial_dependence("celltype", which=("mean", 100))
