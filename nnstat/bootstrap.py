@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from nnstat._util.arrays import Floats, Integers
+from nnstat._util.arrays import Floats, Integers, is_nested
 from nnstat._util.blocks import computing, row_blocks
 from nnstat._util.parallel import generator, run_jobs
 from nnstat.core.analysis import Analysis
@@ -41,7 +41,7 @@ from nnstat.inference.covariance.dependence import Dependence, Survey
 from nnstat.inference.covariance.laplace import Laplace
 from nnstat.inference.effects import effects_heading
 from nnstat.inference.prediction import MEAN_COLUMNS
-from nnstat.predictor.layout import FIRST_INPUT
+from nnstat.predictor.layout import FIRST_INPUT, Predictor
 from nnstat.report.tables import estimates_summary
 
 _MOST_DECAY = 0.1  # of the data's own information about an input's weights
@@ -77,7 +77,7 @@ def _distinct(analysis: Analysis) -> Distinct:
     ways: list[Any] = list(dependence.resampled_ways())
     ways += [rows.exog[:, term.columns[0]] for term in analysis.design.terms if term.kind.groups_rows]
     used = rows.counts > 0
-    outermost = [outer for outer in ways if all(_is_nested(inner[used], outer[used]) for inner in ways)]
+    outermost = [outer for outer in ways if all(is_nested(pd.factorize(inner[used])[0], outer[used]) for inner in ways)]
     if dependence.is_design_based:  # which draws its own units and no others
         outermost = [outer for outer in outermost if outer is ways[0]]
     if ways and not outermost:
@@ -89,10 +89,6 @@ def _distinct(analysis: Analysis) -> Distinct:
     if clusters is not None and not dependence.is_design_based:
         clusters = pd.factorize(clusters)[0]
     return analysis.specification.standardiser.order.distinct(replace(rows, clusters=clusters))
-
-
-def _is_nested(inner: Floats, outer: Floats) -> bool:
-    return bool(pd.Series(outer).groupby(inner).nunique().max() == 1)
 
 
 def _opened(network: Network, information: Floats) -> Network:
@@ -123,15 +119,26 @@ def _times_drawn(dependence: Dependence, clusters: Integers | None, counts: Floa
     return dependence.times_drawn(clusters, counts, np.random.default_rng(seed))
 
 
+def _level_draws(predictor: Predictor, rows: Rows, times: Floats) -> Floats:
+    """How often each random effect's group was drawn, or 1. A group drawn twice counts its prior twice too."""
+    found = [np.zeros(0)]
+    for term in predictor.random:
+        draws = np.ones(term.n_levels + 1)  # the last is for missing levels
+        draws[term.codes(rows.x)] = np.where(times > 0, times, 1)
+        found.append(draws[:-1].repeat(term.width * predictor.n_outputs))
+    return np.concatenate(found)
+
+
 def _refit(network: Network, rows: Rows, times: Floats) -> tuple[Network, float]:
     """The network for one resample, and a number in proportion to its dispersion.
 
     The scaling stays, so a level or a class that is not drawn keeps its place.
     """
     predictor = network.predictor
+    draws = _level_draws(predictor, rows, times)
     rows = resampled(rows, times)
     haste = np.clip(len(rows) * predictor.n_params / _CHEAP_CELLS, 1, predictor.n_params)
-    penalty = np.concatenate([_DECAY_SHARE * network.penalty, network.effect_penalty])
+    penalty = np.concatenate([_DECAY_SHARE * network.penalty, draws * network.effect_penalty])
     damping = START_DAMPING if predictor.hidden else LINEAR_DAMPING
     with computing():
         start = Evaluation(Objective(network.family, rows), predictor, network.all_params[None])

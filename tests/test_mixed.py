@@ -225,3 +225,32 @@ def test_plots(sleep, slopes):
     with pytest.raises(ValueError, match="levels must be among those of Subject"):
         slopes.plot_groups("Days", levels=[1])
     plt.close("all")
+
+
+def test_the_bootstrap_takes_a_group_that_is_drawn_twice_for_two():
+    results = fit("height ~ age + random(age | Subject)", dataset("nlme", "Oxboys"))
+    assert results.bootstrap(200, n_jobs=1).get_margeff().summary_frame().se["age"] == approx(0.336, rel=0.12)
+
+
+def test_folds_predict_a_held_out_group_as_a_new_one():
+    data = dataset("geepack", "koch").assign(y=lambda d: d.y > 1)
+    folds = data.id % 3
+    losses = []
+    for fold in range(3):
+        held = data[folds == fold]
+        probabilities = fit("y ~ trt + day + random(id)", data[folds != fold]).predict(held)
+        losses += list(-np.log(np.where(held.y, probabilities, 1 - probabilities)))
+    table = nnstat.compare({"mixed": fit("y ~ trt + day + random(id)", data)}, cv=folds)
+    assert table.cv_loss["mixed"] == approx(np.mean(losses), rel=1e-3)
+
+
+def test_nested_terms_do_not_pass_for_overdispersion():
+    formula = "TICKS ~ C(YEAR) + cHEIGHT + random(LOCATION / BROOD)"
+    assert fit(formula, dataset("lme4", "grouseticks"), family="negative_binomial").alpha == approx(0.303, rel=0.05)
+
+
+def test_a_singular_fit_says_so_and_keeps_the_error_of_its_covariance():
+    results = fit("y ~ trt + week + random(week | ID)", dataset("MASS", "bacteria"))
+    assert "The fit is singular" in str(results.summary())
+    # On the boundary the methods differ: glmer has 0.091, and the Hessian of the exact likelihood 0.078.
+    assert results.bse["y:week"] == approx(0.091, rel=0.15)

@@ -16,12 +16,30 @@ from nnstat._util.quadrature import hermite_rule
 from nnstat.data.rows import Rows
 from nnstat.fitting.block import BlockEvaluation
 from nnstat.fitting.evaluation import Evaluation
+from nnstat.fitting.random_inverse import RandomGram, RandomInverse
 from nnstat.fitting.variational import VariationalLikelihood
 from nnstat.predictor.random import Nodes, RandomTerm
 
 _MOST_NODES = 64
 _LEAST_POINTS = 4  # on each axis. So a level with more than three effects gets a normal posterior
 _POINTS_PER_SD = 5  # of the widest posterior, on the outputs' scale
+
+
+def separate_share(own: RandomGram, inverse: RandomInverse, ridge: Floats) -> float:
+    """The share of the other terms' variances that the first term's does not already hold.
+
+    Where terms are nested or confounded, an error in one is made up by another, and independent posteriors count it
+    twice. This share makes their effective number of parameters that of the joint posterior.
+    """
+    if len(own.shapes) == 1:
+        return 1.0
+    starts = np.cumsum([0, *(levels * width for levels, width in own.shapes[:-1])])
+    alone = []
+    for blocks, penalty in zip(own.blocks(), ridge[starts]):
+        values = np.linalg.eigvalsh(blocks)
+        alone.append(np.sum(values / (values + penalty)))
+    together = len(ridge) - ridge @ inverse.diagonal
+    return float(np.clip(np.nan_to_num((together - alone[0]) / sum(alone[1:])), 0, 1))
 
 
 class Posteriors:
@@ -34,9 +52,11 @@ class Posteriors:
         Of the effects' prior.
     scale
         The dispersion.
+    separate
+        The `separate_share` of the other terms' variances.
     """
 
-    def __init__(self, evaluation: Evaluation, precisions: Floats, scale: float) -> None:
+    def __init__(self, evaluation: Evaluation, precisions: Floats, scale: float, separate: float) -> None:
         predictor = evaluation.predictor
         self._evaluation = evaluation
         self._precisions = precisions
@@ -47,6 +67,8 @@ class Posteriors:
             for blocks, precision in zip(evaluation.arrow.own.blocks(), precisions)
         ]
         self._terms = [self._normal(*each) for each in zip(predictor.random, self._covariances)]
+        self._separate = separate
+        self._terms[1:] = [replace(term, variances=separate * np.asarray(term.variances)) for term in self._terms[1:]]
         self._logs = None
         if points := self._points():
             normals, weights = hermite_rule(self._covariances[0].shape[1], points)
@@ -116,13 +138,15 @@ class Posteriors:
         sizes = [effects.size for effects in self._effects]
         ridge = self._scale * np.repeat(self._precisions, sizes)
         total = (np.log(ridge).sum() - evaluation.arrow.own.inverse(ridge).log_determinant) / 2
-        normal = list(zip(self._effects, self._covariances, self._precisions))
+        shares = [1, *[self._separate] * (len(sizes) - 1)]
+        normal = list(zip(self._effects, self._covariances, self._precisions, shares))
         if self._logs is None:
             predictor = replace(evaluation.predictor, random=tuple(self._terms))
             total -= Evaluation(evaluation.objective, predictor, evaluation.params).deviance[0] / (2 * self._scale)
         else:
             total += logsumexp(self._logs, axis=1).sum()
             normal = normal[1:]
-        for effects, covariances, precision in normal:
-            total -= (precision * (np.sum(effects**2) + np.einsum("lii->", covariances)) - effects.size) / 2
+        for effects, covariances, precision, share in normal:
+            edf = effects.size - precision * np.einsum("lii->", covariances)
+            total -= (precision * np.sum(effects**2) - share * edf) / 2
         return float(total)

@@ -19,7 +19,7 @@ from nnstat._util.arrays import Flags, Floats
 from nnstat.fitting import noise
 from nnstat.fitting.arrow import Arrow, Elimination, by_level
 from nnstat.fitting.evaluation import PINNED, Evaluation
-from nnstat.fitting.quadrature import Posteriors
+from nnstat.fitting.quadrature import Posteriors, separate_share
 from nnstat.predictor.layout import Predictor
 from nnstat.predictor.random import RandomTerm
 
@@ -30,7 +30,7 @@ _DAMPING = 0.01  # keeps two terms that are nearly alike from trading their vari
 _JITTER = 1e-9
 _NEAR = 0.1  # of the effects' penalty
 _LEAST_EDF = 1e-5  # of an effect over all its levels, at which its variance counts as zero
-_BOUNDARY = 0.98  # of its expectation, which u'u equals at an interior maximum
+_NULL_EDF = 0.01
 _EXACT_GAIN = 1e-9
 _ROUGH_GAIN = 1e-2  # a step of a tenth of a standard error, which is not taken
 
@@ -129,9 +129,15 @@ class VarianceScore:
         return [(np.diag(hat) < _LEAST_EDF) & (np.diag(own - hat) <= 0) for own, hat in self._moments]
 
     @property
-    def is_singular(self) -> list[bool]:
-        """For each term, whether the likelihood would take a variance below zero."""
-        return [bool((np.diag(own) < _BOUNDARY * np.diag(hat)).any()) for own, hat in self._moments]
+    def is_null(self) -> list[Flags]:
+        """Along the axes of each term, which variances the fit has taken to zero."""
+        return [np.diag(hat) < _NULL_EDF for _, hat in self._moments]
+
+    @property
+    def boundary_curvature(self) -> Floats:
+        """The covariance is T T', so a variance that should fall gives the likelihood this curvature in each entry."""
+        shortfalls = [np.diag(hat - own) for own, hat in self._moments]
+        return np.array([max(shortfalls[place][i], 0) for place, i, _ in self.entries])
 
     @cached_property
     def information(self) -> Floats:
@@ -160,8 +166,7 @@ class VarianceScore:
         information = self.information
         if self.spare:
             information = information[:-1, :-1] - np.outer(information[-1, :-1], information[-1, :-1]) / self.spare * 2
-        # The covariance is T T', so a variance that should fall gives the likelihood a curvature of its own in T.
-        information = information + np.diag([max(-scores[place][i, i], 0) for place, i, _ in self.entries])
+        information = information + np.diag(self.boundary_curvature)
         free = np.array([not self._is_zero[place][j] for place, _, j in self.entries])
         step = np.zeros(len(score))
         information = information * (1 + _DAMPING * np.eye(len(score)))
@@ -214,6 +219,7 @@ def update_variances(
     if isinstance(scale, str):
         edf = min(factor.data_shares().sum() + spent, objective.most_edf)
         scale = noise.dispersion(scale, evaluation.total(noise.pearson_sums), objective.cells, edf)
+    separate = separate_share(evaluation.arrow.own, factor.elimination.inverse, ridge[size:])
     downhill = evaluation.gradient - ridge * evaluation.params
     if predictor.hidden:  # Newton's step is too long for a network, so the effects alone take it
         downhill[0, :size] = downhill[0, size:] @ factor.elimination.coupling
@@ -229,7 +235,7 @@ def update_variances(
         evaluation = _changed(evaluation, changes, evaluation.arrow.times(_for_outputs(predictor, changes)))
         gain = own if predictor.hidden else gain + own  # a damped network never quite stops
     precisions = ridge[[where.start for where in predictor.random_slices]] / scale
-    averaged = replace(predictor, random=Posteriors(evaluation, precisions, scale).terms())
+    averaged = replace(predictor, random=Posteriors(evaluation, precisions, scale, separate).terms())
     return Evaluation(objective, averaged, evaluation.params), gain if predictor.random[0].has_posterior else np.inf
 
 

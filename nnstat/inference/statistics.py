@@ -14,7 +14,7 @@ from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.network import Network
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING
-from nnstat.fitting.quadrature import Posteriors
+from nnstat.fitting.quadrature import Posteriors, separate_share
 from nnstat.fitting.start import null_evaluation
 from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.likelihood import Likelihood
@@ -101,7 +101,9 @@ def _integration(posterior: Posterior, data: Data[Observations], given: Likeliho
     starts = [where.start for where in network.predictor.random_slices]
     precisions = network.all_penalty[starts] / (posterior.scale * network.inflation)
     scale = float(given.scales.mean())
-    return deviance / (2 * scale) + Posteriors(evaluation, precisions, scale).log_integral()
+    assert posterior.elimination is not None
+    separate = separate_share(evaluation.arrow.own, posterior.elimination.inverse, penalty)
+    return deviance / (2 * scale) + Posteriors(evaluation, precisions, scale, separate).log_integral()
 
 
 def _with_outputs(network: Network, block: Observations) -> Observations:

@@ -150,6 +150,8 @@ def _errors(analysis: Analysis) -> Iterator[str]:
         yield "Effects and statistics of fit are the population's. AIC and BIC ignore the design."
     if analysis.network.predictor.random:
         yield _mixed(analysis)
+        if (errors := analysis.posterior.variance_errors) and errors.is_singular:
+            yield "The fit is singular: a random effect's variance is zero, or a correlation is 1 or -1."
     if analysis.network.penalty.any():
         yield "The fit is penalised, so degrees of freedom count effective parameters."
     if not analysis.df_resid > 1e-6:
@@ -172,13 +174,13 @@ def _weights(analysis: Analysis, structure: Structure) -> Iterator[str]:
 def _mixed(analysis: Analysis) -> str:
     method = "REML" if analysis.family.is_quadratic else "maximum likelihood"
     note = (
-        f"The random effects' variances are by {method}. The log-likelihood, AIC and BIC are marginal; the other "
-        "statistics take the effects as fitted."
+        f"The random effects' variances are by {method}. The log-likelihood, AIC and BIC are marginal; residuals "
+        "and Df take the effects as fitted."
     )
     if analysis.rules.debias and analysis.grouping_columns:
         return (
             f"{note} The errors of effects and tests are clustered by the groups, so they allow for slopes that vary."
         )
-    return note + " Degrees of freedom are Satterthwaite's." * (
+    return note + " Tests use Satterthwaite's degrees of freedom." * (
         analysis.rules.satterthwaite and not analysis.rules.debias
     )

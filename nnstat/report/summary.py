@@ -171,7 +171,8 @@ def _facts(analysis: Analysis, structure: Structure) -> dict[str, Any]:
         facts["Dispersion"] = "modelled"
     decay = penalty(analysis)
     facts["Penalty"] = "estimated" if isinstance(decay, pd.Series) else f"{decay:g}" if decay else "none"
-    facts["Covariance Type"] = dependence.label
+    is_grouped = analysis.rules.debias and analysis.grouping_columns
+    facts["Covariance Type"] = "cluster (groups)" if is_grouped else dependence.label
     facts |= {"Converged": "yes" if analysis.fit.converged else "NO", "No. Observations": analysis.nobs}
     if specification.n_dropped:
         facts["Rows dropped"] = specification.n_dropped

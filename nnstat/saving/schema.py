@@ -237,7 +237,7 @@ SCHEMA = {
         "intercepts=elimination is_uneven=is_heteroskedastic is_scale_estimated variance_errors random_edf",
         unpack=_with_source_of_scale,
     ),
-    "variance errors": StoredClass(VarianceErrors, "changes log_scale moves"),
+    "variance errors": StoredClass(VarianceErrors, "changes log_scale moves is_singular"),
     "intercepts": StoredClass(Elimination, "coupling inverse"),
     "intercept inverse": StoredClass(
         RandomInverse, "shapes first follow root large_root between rest", unpack=format_2.with_first_blocks

@@ -95,6 +95,10 @@ class Entry:
         settings = replace(settings, dependence=self.dependence.on(kept, self.data.counts[kept]))
         # The formula's code has done its work, so it need not reach another process.
         specification = replace(self.analysis.specification.on(sample), design=replace(design, factors=()))
+        exog = exog.copy()
+        for column in (term.columns[0] for term in design.terms if term.kind.groups_rows):
+            seen = sample.exog[self.data.counts[kept] > 0, column]
+            exog[~np.isin(exog[:, column], seen), column] = -1  # a group that is held out whole is a new one
         return self.name, specification, settings, replace(self.data[fold.rows], exog=exog)
 
 

@@ -30,11 +30,14 @@ class VarianceErrors:
         Of the logarithm of the dispersion.
     moves : (P, k)
         Of the network's estimates. In the gaussian family those are orthogonal to the covariances, and these are zero.
+    is_singular
+        Whether a variance is zero, or a correlation is 1 or -1.
     """
 
     changes: list[Floats]
     log_scale: Floats
     moves: Floats
+    is_singular: bool
 
     def of_covariances(self, network: Network, scale: float) -> list[Floats]:
         """The changes (k, inputs, inputs) in each term's `NewGroups.covariances`."""
@@ -92,21 +95,28 @@ def variance_errors(local: Laplace, data: Data[Observations], scale: float, spar
     assert local.elimination is not None
     parts = network.effects, network.effect_penalty, scale, local.elimination
     score = VarianceScore(network.predictor, *parts, local.root, local.root, spare)
-    information = score.information.copy()
+    is_null = score.is_null
+    blocks = [term.blocks for term in network.predictor.random]
+    # A singular covariance keeps its rank, as in lmerTest. But one that is all zero may not be, so it keeps an error.
+    is_free = [not is_null[place][j] or blocks[place][j] not in blocks[place][:j] for place, _, j in score.entries]
+    turns = [is_null[place][i] and i != j for place, i, j in score.entries]
+    bends = np.diag(np.pad(score.boundary_curvature * turns, (0, bool(spare))))
+    information = score.information + bends
+    kept = np.flatnonzero([*is_free, *[True] * bool(spare)])
     slopes = np.zeros((network.n_estimates, len(information)))
-    if network.predictor.random[0].nodes is not None:
-        count = len(network.predictor.random[0].pairs)
-        observed, moves = _by_louis(local, data, scale, score.directions[0][:count])
+    first = [entry for entry, (place, _, j) in enumerate(score.entries) if place == 0 and not is_null[0][j]]
+    if first and network.predictor.random[0].nodes is not None:
+        observed, moves = _by_louis(local, data, scale, score.directions[0][first])
         exact = information.copy()
-        exact[:count, :count] = observed
-        # Where a variance is zero the likelihood need not be concave, and the estimates do not depend on it.
+        exact[np.ix_(first, first)] = observed + bends[np.ix_(first, first)]
         lengths = np.sqrt(np.diag(information))
-        if np.linalg.eigvalsh(np.nan_to_num(exact / np.outer(lengths, lengths)))[0] > 0 and not score.is_singular[0]:
+        if np.linalg.eigvalsh(np.nan_to_num(exact / np.outer(lengths, lengths))[np.ix_(kept, kept)])[0] > 0:
             information = exact
-            slopes[:, :count] = moves
-    root = inverse_root(information)
+            slopes[:, first] = moves
+    root = np.eye(len(information))[:, kept] @ inverse_root(information[np.ix_(kept, kept)])
     changes = [np.einsum("ek,eij->kij", root[: len(each)], each) for each in score.directions]
-    return VarianceErrors(changes, root[-1] if spare else np.zeros(root.shape[1]), slopes @ root)
+    log_scale = root[-1] if spare else np.zeros(root.shape[1])
+    return VarianceErrors(changes, log_scale, slopes @ root, any(each.any() for each in is_null))
 
 
 def _by_louis(local: Laplace, data: Data[Observations], scale: float, directions: Floats) -> tuple[Floats, Floats]:

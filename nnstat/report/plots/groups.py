@@ -106,12 +106,15 @@ def plot_groups(
         grid = np.linspace(np.nanmin(values), np.nanmax(values), _POINTS)
         own, new = _curves(analysis, members[canvas.some_rows(len(members), _POINTS)], name, grid, column)[:, place]
         shown = analysis.design.variables[name].shown
-        if not (analysis.family.is_censored or analysis.design.offsets):  # whose rows are not on the curve's scale
-            observed = analysis.family.observed(analysis.specification.pilot.endog[:, members])[place]
+        family = analysis.family
+        if not family.is_censored and (rows.offset is None or family.link_name == "log"):  # else on another scale
+            observed = family.observed(analysis.specification.pilot.endog[:, members])[place]
+            observed = observed if rows.offset is None else observed / np.exp(rows.offset[members])
             axis.plot(shown(values), observed, "o", color=GREY, markersize=2.5)
         lines = [*axis.plot(shown(grid), own, color=COLOURS[0]), *axis.plot(shown(grid), new, "--", color=COLOURS[1])]
         axis.set_title(_label(fitted.effects.index[code]), size="small")
         axis.tick_params(labelsize="x-small")
+        axis.tick_params("x", labelrotation=0 if analysis.design.variables[name].origin is None else 45)
         if axis is not axes[0]:
             axis.sharex(axes[0])
             axis.sharey(axes[0])
