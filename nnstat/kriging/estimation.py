@@ -24,7 +24,7 @@ _BATCH = 128  # the most outputs of observations in a step
 _RATE = 0.25
 _MEMORIES = (0.7, 0.95)  # of the gradient, and of its square
 _START_RATIO = 0.1  # to the variance of a typical observation's noise
-_LEAST_RATIO = 0.03  # a process that has fallen to this is taken to be absent
+_CHANCE_RATIO = 0.05  # about what learning the metric finds in pure noise, and so is taken off
 _GAPS = 0.2  # the share of the observations that are predicted as if they lay in a gap, which tells the range
 _POOLING = 0.05  # of the own log stretches towards zero, in each step
 _TINY = float(np.finfo(np.float32).tiny)
@@ -78,10 +78,7 @@ def estimate(points: Floats, owners: Integers, scores: Floats, information: Floa
     stages = _STAGES * (2 if process.has_far_neighbours and len(process.sites) > MEDIUM_SAMPLE else 1)
     for _ in range(stages):
         descent.run(draw(batch * _STEPS), batch, rng)
-        process = descent.process
-        if process.ratio * typical < _LEAST_RATIO:
-            process = replace(process, ratio=0.0)
-            break
+    process = replace(descent.process, ratio=max(descent.process.ratio - _CHANCE_RATIO / typical, 0.0))
     scales, error = _left_out(process, checks)
     process_scales = scales
     if process.has_far_neighbours:  # a field that is smoother than the model looks too calm from its nearest rows
