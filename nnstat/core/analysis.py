@@ -410,7 +410,6 @@ class Analysis:
             data,
             rules,
             mixes=options.hidden != (),
-            shares=tuple(trial.share for trial in self.fit.path if trial.share and trial.hidden),
         )
 
     def answer(self, estimand: Estimand, readout: Readout, debias: bool) -> tuple[Estimates, Floats]:

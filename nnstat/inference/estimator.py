@@ -44,8 +44,6 @@ class EffectEstimator:
     network, population, data, rules
     mixes
         Whether the model lets unmarked terms bend and interact.
-    shares
-        Of each stack of units, if the function is an average.
     """
 
     network: Network
@@ -53,7 +51,6 @@ class EffectEstimator:
     data: Data[Observations]
     rules: InferenceRules
     mixes: bool
-    shares: tuple[float, ...] = ()
     _corrections: dict[frozenset[Pair], Correction] = field(default_factory=dict)
 
     @cached_property
@@ -81,9 +78,7 @@ class EffectEstimator:
             dictionary = choose_dictionary(network, design, self.population.fair, self.data.nobs, self.mixes, key)
             if len(kept) == _KEPT:
                 del kept[list(kept)[-1]]
-            kept[key] = correct(
-                network, self.shares, design, dictionary, self.data, self.rules.dependence, self.rules.dispersion
-            )
+            kept[key] = correct(network, design, dictionary, self.data, self.rules.dependence, self.rules.dispersion)
         return kept[key]
 
     def correction_for(self, asked: Sequence[Roles]) -> Correction:

@@ -236,19 +236,18 @@ def _at_least(covariance: Floats, assumed: Floats, unidentified: Floats) -> Floa
 
 def correct(
     fitted: Network,
-    member_weights: Sequence[float],
     design: Design,
     dictionary: Dictionary,
     data: Data[Observations],
     dependence: Dependence,
     rule: ScaleRule,
 ) -> Correction:
-    """Widen a fit whose networks have these weights in its average, and eliminate its core."""
+    """Widen a fit, and eliminate its core."""
     network, linear_terms = _with_linear_terms(fitted, design)
     network = wider = widened(network, dictionary.products)
     size = wider.n_estimates
     outputs = wider.predictor.n_outputs
-    decays, stand_ins = _member_decays(wider, member_weights)
+    decays, stand_ins = _member_decays(wider)
     enough = partial(enough_rows, int(np.count_nonzero(stand_ins)), outputs)
     rows: Data[Observations] = data
     is_small = len(data.head(enough(_GRAM_OPERATIONS))) == len(data)  # rows on Dask have only their pilot at hand
@@ -288,28 +287,29 @@ def correct(
     return Correction(network, dictionary, core, added, *parts, gradient, prior, flat, noise)
 
 
-def _member_decays(network: Network, member_weights: Sequence[float]) -> tuple[Floats, Floats]:
+def _member_decays(network: Network) -> tuple[Floats, Floats]:
     """The decays under which an average is near its mode, and what multiplies each; 0 for a weight that is held.
 
     A member feels only its share of the residuals, so it is in balance with that share of its decay. Members can move
     the function in much the same ways, and the cost is the square of their weights. So of large ones, those with the
-    greatest weights take over the prior variance of all the hidden layers.
+    greatest shares take over the prior variance of all the hidden layers.
     """
     decays = network.penalty.copy()
     multipliers = np.ones(len(network.penalty))
     stacks, factors = (
         [own for own in network.predictor.parts(part)[1] if len(own) > 1] for part in (decays, multipliers)
     )
-    if len(stacks) != len(member_weights) or not stacks:
+    shares = [component.share for component in network.predictor.components if component.hidden]
+    if not shares:
         return decays, multipliers
-    order = np.argsort(np.negative(member_weights), kind="stable")
+    order = np.argsort(np.negative(shares), kind="stable")
     sizes = np.cumsum([sum(layer.size for layer in stacks[place]) for place in order])
     kept = order[: max(int(np.searchsorted(sizes, _MOST_HIDDEN_WEIGHTS, "right")), 1)]
-    for place, share in enumerate(member_weights):
+    for place, share in enumerate(shares):
         for layer in stacks[place]:
             layer *= share
         for layer in factors[place][:-1]:
-            layer *= np.take(member_weights, kept).sum() / sum(member_weights) if place in kept else 0
+            layer *= np.take(shares, kept).sum() / sum(shares) if place in kept else 0
     return decays, multipliers
 
 
