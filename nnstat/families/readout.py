@@ -155,7 +155,9 @@ class Readout:
         first, second = map(self.unlinked, ends)
         lower = np.minimum(first, second)
         upper = np.maximum(first, second)
-        return np.clip(lower, *self.bounds, out=lower), np.clip(upper, *self.bounds, out=upper)
+        values = self.unlinked(linked)  # which some links let leave the range, and the interval then reaches them
+        bounds = np.fmin(self.bounds[0], values), np.fmax(self.bounds[1], values)
+        return np.clip(lower, *bounds, out=lower), np.clip(upper, *bounds, out=upper)
 
     def columns(self, statistics: list[str]) -> pd.Index:
         """The columns of a table of statistics: under each output, if there are several."""

@@ -29,7 +29,7 @@ from statsmodels.genmod.families import links
 from nnstat._util.arrays import Flags, Floats, Integers, standard_score
 from nnstat.families import survival_curves as curves
 from nnstat.families import survival_text as text
-from nnstat.families.base import Family
+from nnstat.families.base import Canonical, Family
 from nnstat.families.baseline_hazard import BaselineHazard
 from nnstat.families.clock import Clock, RiskTable, rounding
 from nnstat.families.distributions.base import PredictiveMoments, RowDistribution
@@ -176,6 +176,13 @@ class Survival(Family):
         expected[intervals, np.arange(len(stop))] += _LEAST_EXPOSURE
         slots = endog[3] * len(expected) + intervals
         return np.vstack([events * endog[1], slots, np.log(clock.paces)[cells], expected])
+
+    def canonical(self, y: Floats, weights: Floats, has_bias: bool) -> Canonical:
+        """The typical hazards are sums, whose last digits depend on the order of the rows."""
+        location = self.location.astype("float32").astype(float)
+        change = location - self.location
+        shift = (change - change[0]) * self._is_level
+        return Canonical(replace(self, location=location), y, shift, np.eye(self.n_outputs))
 
     def rounded(self, y: Floats, snap: Callable[..., Floats]) -> Floats:
         return y.astype("float32")

@@ -119,7 +119,9 @@ class Predictive:
 
     def distribution_of(self, block: Observations) -> RowDistribution:
         """The distribution of rows that are as a `Specification` gives them. The family's `log_score` takes it."""
-        return self.distribution(self._own_moments(block))
+        moments = self._own_moments(block)
+        error = np.where(np.isnan(moments.error), 0, moments.error)  # a mean without an error is scored all the same
+        return self.distribution(moments._replace(error=error))
 
     def normal_scores(self, rows: Observations, keys: Hashes) -> Floats:
         """Residuals (responses, n) that are standard normal under the fitted model (Dunn and Smyth, 1996).

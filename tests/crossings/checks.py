@@ -11,6 +11,8 @@ ROUNDING = 1e-6
 # Two fits of one problem. The optimiser stops at a gain of 1e-6 in the log-likelihood (method.md), which leaves an
 # estimate within sqrt(2e-6) of its standard error.
 SAME_FIT = 1.5e-3
+# The covariances of random effects are at rest at a gain of 1e-4 (method.md), a hundredth of a standard error.
+SAME_MIXED_FIT = 1e-2
 # Where limits.md lets the search end at "another fit of about the same quality": in standard errors, over the rows.
 SIMILAR_FIT = 1.0
 # A fit that warned has stopped on the way to infinity or against a bound: as a share of the largest prediction.
@@ -82,7 +84,8 @@ def _unit(table, column):
     values = table[column].abs()
     errors = table.get("se", table.get("mean_se"))
     if column in LIKELIHOOD_COLUMNS:  # at a penalised optimum the likelihood still has a slope, of about sqrt(edf)
-        return np.fmax(2 * np.sqrt(table.edf), ROUNDING / SAME_FIT * values)
+        scale = np.fmax(table.scale, 1) if column == "deviance" else 1
+        return np.fmax(2 * scale * np.sqrt(table.edf), ROUNDING / SAME_FIT * values)
     if errors is None or column in CHANCE_COLUMNS:
         return np.maximum(1, ROUNDING / SAME_FIT * values.fillna(0))
     if "mean_se" in table:  # predictions share their units, so a chance of 1e-50 has no digits to compare
@@ -123,10 +126,16 @@ def require_same_answers(actual, expected, claim, tolerance=SAME_FIT, without=()
 
 def require_same_fit(actual, expected, claim, reference, without=()):
     """Require the same answers; of a fit that warned that its errors are not reliable, only the same predictions."""
-    if reference.crossing.penalty != "auto" and reference.fit.hidden:
-        without = (*without, "weights")  # method.md: under a given penalty the fit ends on rows that are not rounded
+    fit = reference.fit
+    tolerance = SAME_MIXED_FIT if fit.random_effects else SAME_FIT
+    # method.md: under a given penalty a network ends on rows that are not rounded, at the least gain for each weight.
+    if reference.crossing.penalty != "auto" and fit.hidden:
+        without = (*without, "weights")
+        tolerance = max(tolerance, SAME_FIT * np.sqrt(len(fit.params)))
+    if not fit.linear.converged:  # inference.md: the test then depends on where the linear model stopped
+        without = (*without, "linearity test")
     if not reference.is_unreliable:
-        require_same_answers(actual, expected, claim, without=without)
+        require_same_answers(actual, expected, claim, tolerance, without)
         return
     means = [pd.DataFrame(each["predictions"])["mean"] for each in (actual, expected)]
     require_close(*means, f"{claim}: predictions of a fit that warned", WARNED_FIT)

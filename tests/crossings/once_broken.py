@@ -126,6 +126,22 @@ ONCE_BROKEN = {
             weights=("freq_weights",),
         ),
     ),
+    "a negative information at a mean of zero": (
+        "tests_are_sound",
+        Crossing(
+            3099,
+            "negative_binomial",
+            "count with many zeros",
+            ("x", "treated", "region"),
+            rows=60,
+            truth="interacting",
+            missing="drop",
+            hidden=0,
+            link="identity",
+            weights=("sampling_weights",),
+            covariance="survey",
+        ),
+    ),
     "two-way errors and the order of rows": (
         "order_of_rows_changes_nothing",
         Crossing(5, "negative_binomial", "count", ("x", "region"), truth="curved", covariance="two-way"),

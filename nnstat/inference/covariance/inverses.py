@@ -62,13 +62,16 @@ class Whitener:
 
 def square_root(matrix: Floats) -> Floats:
     """F with F F' equal to a positive semi-definite matrix, which it overwrites."""
+    if np.isnan(np.diag(matrix)).any():  # the factorisation would stop at once, and give errors of zero
+        return np.full((len(matrix), 1), np.nan)
     lengths, order, lower = _pivoted_cholesky(matrix)
     return lower[np.argsort(order)] * lengths[:, None]
 
 
 def _pivoted_cholesky(matrix: Floats, tolerance: float = RANK_TOLERANCE) -> tuple[Floats, Integers, Floats]:
-    diagonal = np.diag(matrix)
-    lengths = np.sqrt(np.maximum(diagonal, _LEAST_DIAGONAL * np.median(diagonal) + 1e-200))
+    diagonal = np.abs(np.diag(matrix))  # an observed information can be negative where a fit is held by a bound
+    typical = np.median(diagonal) if len(diagonal) else 0.0
+    lengths = np.sqrt(np.maximum(diagonal, _LEAST_DIAGONAL * typical + 1e-200))
     matrix /= lengths
     matrix /= lengths[:, None]
     lower, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=tolerance, lower=1, overwrite_a=1)
