@@ -10,11 +10,11 @@ from nnstat._util.arrays import Floats
 
 
 @cache
-def hermite_rule(dimensions: int, points: int) -> tuple[Floats, Floats]:
-    """The nodes (K, dimensions) and weights (K,) of the product of Gauss-Hermite rules with so many points each."""
-    nodes, weights = hermegauss(points)
-    picks = np.array(list(product(range(points), repeat=dimensions)))
-    return nodes[picks], np.prod(weights[picks] / weights.sum(), axis=1)
+def hermite_rule(points: tuple[int, ...]) -> tuple[Floats, Floats]:
+    """The nodes (K, axes) and weights (K,) of the product of Gauss-Hermite rules with so many points on each axis."""
+    nodes, weights = zip(*map(hermegauss, points))
+    products = np.prod(list(product(*weights)), axis=1)
+    return np.array(list(product(*nodes))), products / products.sum()
 
 
 @cache

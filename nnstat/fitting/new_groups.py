@@ -55,7 +55,7 @@ def averaging_rule(n_outputs: int, step: float = 0.5) -> tuple[Floats, Floats]:
         nodes = np.arange(-_REACH, _REACH + step / 2, step)
         return nodes[:, None], np.exp(-(nodes**2) / 2) / np.exp(-(nodes**2) / 2).sum()
     if n_outputs <= 3:
-        return hermite_rule(n_outputs, int((_MOST_NODES + 0.5) ** (1 / n_outputs)))
+        return hermite_rule((int((_MOST_NODES + 0.5) ** (1 / n_outputs)),) * n_outputs)
     half = qmc.MultivariateNormalQMC(np.zeros(n_outputs), seed=0).random(_MOST_NODES // 2)
     return np.vstack([half, -half]), np.full(_MOST_NODES, 1 / _MOST_NODES)
 
@@ -64,7 +64,7 @@ def _rule_for(n_outputs: int, sds: Floats) -> tuple[Floats, Floats]:
     """`averaging_rule`, or Gauss's where the effects are small enough for it to give six digits on half the nodes."""
     rule = averaging_rule(n_outputs)
     points = np.ceil(_LEAST_POINTS + _POINTS_PER_SD * sds.max())
-    return hermite_rule(n_outputs, int(points)) if points < (len(rule[1]) / 2) ** (1 / n_outputs) else rule
+    return hermite_rule((int(points),) * n_outputs) if points < (len(rule[1]) / 2) ** (1 / n_outputs) else rule
 
 
 @dataclass(frozen=True, eq=False)

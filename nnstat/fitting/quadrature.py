@@ -70,9 +70,10 @@ class Posteriors:
         self._separate = separate
         self._terms[1:] = [replace(term, variances=separate * np.asarray(term.variances)) for term in self._terms[1:]]
         self._logs = None
-        if points := self._points():
-            normals, weights = hermite_rule(self._covariances[0].shape[1], points)
-            offsets = (np.linalg.cholesky(self._covariances[0]) @ normals.T).swapaxes(1, 2)
+        if _LEAST_POINTS ** self._covariances[0].shape[1] <= _MOST_NODES:
+            axes, self._points = self._principal_axes()
+            normals, weights = hermite_rule(self._points)
+            offsets = (axes @ normals.T).swapaxes(1, 2)
             self._offsets = offsets.reshape(*offsets.shape[:2], -1, predictor.n_outputs)
             squares = np.sum((self._effects[0][:, None] + self._offsets) ** 2, axis=(2, 3))
             self._logs = np.log(weights) + (np.sum(normals**2, axis=1) - precisions[0] * squares) / 2
@@ -83,18 +84,21 @@ class Posteriors:
         by_output = np.einsum("limjm->lijm", covariances.reshape(-1, term.width, outputs, term.width, outputs))
         return replace(term, variances=by_output.copy(), nodes=None)
 
-    def _points(self) -> int:
-        """The points on each axis, or 0 for no quadrature. They never fall, so that the iteration cannot cycle."""
-        term = self._terms[0]
-        dimensions = self._covariances[0].shape[1]
-        most = int((_MOST_NODES + 0.5) ** (1 / dimensions))
-        if most < _LEAST_POINTS:
-            return 0
-        assert term.variances is not None
-        widest = np.sqrt(np.einsum("ai,lijm,aj->lm", term.factor, term.variances, term.factor).max())
-        nodes = self._evaluation.predictor.random[0].nodes
-        present = 0 if nodes is None else round(nodes.weights.shape[1] ** (1 / dimensions))
-        return int(np.fmin(max(round(_LEAST_POINTS + _POINTS_PER_SD * widest), present), most))
+    def _principal_axes(self) -> tuple[Floats, tuple[int, ...]]:
+        """Roots (levels, d, d) of the first term's posterior covariances, and the points that each column needs.
+
+        A slope's axis moves the outputs less than an intercept's, and needs fewer. The points never fall, so that the
+        iteration cannot cycle.
+        """
+        predictor = self._evaluation.predictor
+        term = predictor.random[0]
+        roots = np.linalg.cholesky(self._covariances[0])
+        on_outputs = np.kron(term.factor, np.eye(predictor.n_outputs)) @ roots
+        variances, rotations = np.linalg.eigh(on_outputs.swapaxes(1, 2) @ on_outputs)
+        wanted = np.round(_LEAST_POINTS + _POINTS_PER_SD * np.sqrt(np.abs(variances).max(axis=0)))
+        most = int((_MOST_NODES + 0.5) ** (1 / len(wanted)))
+        present = 0 if term.nodes is None else term.nodes.points
+        return roots @ rotations, tuple(np.fmin(np.maximum(wanted, present), most).astype(int).tolist())
 
     def _level_deviances(self) -> Floats:
         """Each level's deviance (levels, K) at each node, averaged over the other terms."""
@@ -125,7 +129,7 @@ class Posteriors:
         slopes = scores / self._scale - self._precisions[0] * self._effects[0]
         weights = np.nan_to_num(softmax(self._logs - np.einsum("lkqm,lqm->lk", self._offsets, slopes), axis=1))
         offsets = self._offsets - np.einsum("lkqm,lk->lqm", self._offsets, weights)[:, None]
-        nodes = Nodes(offsets, weights, float(self._precisions[0]))
+        nodes = Nodes(offsets, weights, float(self._precisions[0]), self._points)
         return replace(self._terms[0], variances=None, nodes=nodes), *self._terms[1:]
 
     def log_integral(self) -> float:

@@ -17,12 +17,13 @@ from nnstat._util.arrays import Floats, Integers
 class Nodes(NamedTuple):
     """A discrete distribution about each level's u_j: `offsets` (levels, K, q, m), and `weights` (levels, K).
 
-    It is the posterior under a prior of this `precision`.
+    It is the posterior under a prior of this `precision`, by a product rule with so many `points` on each axis.
     """
 
     offsets: Floats
     weights: Floats
     precision: float = 1.0
+    points: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

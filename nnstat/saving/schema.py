@@ -213,7 +213,7 @@ SCHEMA = {
     "random term": StoredClass(
         RandomTerm, "row n_levels inputs factor blocks variances nodes", unpack=format_2.with_width
     ),
-    "nodes": StoredClass(Nodes, "offsets weights precision"),
+    "nodes": StoredClass(Nodes, "offsets weights precision points"),
     # Features
     "columns": StoredClass(Columns, "rows groups columns"),
     "curves": StoredClass(Curves, "rows slopes centres periods groups suffix"),

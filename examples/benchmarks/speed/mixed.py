@@ -32,8 +32,9 @@ def beside_lme4() -> Iterator[str]:
         for term in ("random(1 | g)", "random(t | g)"):
             yield _race(f"`{term}`, {family}, {rows:,} rows".replace("|", r"\|"), f"y ~ t + x + {term}", data, family)
     crossed = "y ~ t + x + random(1 | g) + random(1 | h)"
-    for family in ("gaussian", "binomial"):
-        yield _race(f"crossed, {family}, 10,000 rows", crossed, _grouped(10_000, 1000, family), family)
+    for family, levels in {"gaussian": 1000, "binomial": 200}.items():  # glmer takes minutes for 1,000
+        case = f"crossed, {family}, 10,000 rows, {levels:,} levels each"
+        yield _race(case, crossed, _grouped(10_000, levels, family), family)
     small, large = (
         _time(crossed, _grouped(10 * levels, levels, "gaussian"), "gaussian", 2) for levels in (1000, 10_000)
     )

@@ -129,7 +129,8 @@ def _by_louis(local: Laplace, data: Data[Observations], scale: float, directions
     predictor = network.predictor
     term = predictor.random[0]
     assert term.nodes is not None and local.elimination is not None
-    offsets, weights, _ = term.nodes
+    offsets = term.nodes.offsets
+    weights = term.nodes.weights
     effects = (predictor.random_parts(network.effects)[0][:, None] + offsets) * np.sqrt(
         network.effect_penalty[0] / scale
     )
