@@ -36,5 +36,6 @@ def the_test_of_proportional_hazards_is_sound(case):
     require(pvalues.dropna().between(0, 1), "a p-value is no probability", pvalues.to_dict())
     require(pvalues.notna() | bool(case.crossing.flaws), "a p-value is NaN", pvalues.to_dict())
     only_if(case.is_plain and not case.is_unreliable)
-    other = case.varied(case.data.iloc[::-1].assign(x=5 - 3 * case.data.x))
+    origin = 0 if any(":x" in term for term in case.crossing.terms) else 5  # a product of a shifted x is another column
+    other = case.varied(case.data.iloc[::-1].assign(x=origin - 3 * case.data.x))
     require_close(other.fit.proportional_hazards_test().pvalue, pvalues, "units and order change no test", 1e-3, unit=1)
