@@ -40,6 +40,13 @@ def separate_share(own: RandomGram, inverse: RandomInverse, ridge: Floats) -> fl
         alone.append(np.sum(values / (values + penalty)))
     together = len(ridge) - ridge @ inverse.diagonal
     return float(np.clip(np.nan_to_num((together - alone[0]) / sum(alone[1:])), 0, 1))
+_ROUNDING = 1e-12
+
+
+def _covariances(informations: Floats, precision: float) -> Floats:
+    """Each level's (levels, d, d). The prior's precision is raised where a huge information would round it away."""
+    precisions = np.maximum(precision, _ROUNDING * np.einsum("lii->l", informations))
+    return np.linalg.inv(informations + precisions[:, None, None] * np.eye(informations.shape[1]))
 
 
 class Posteriors:
@@ -63,7 +70,7 @@ class Posteriors:
         self._scale = scale
         self._effects = predictor.random_parts(evaluation.params[0])
         self._covariances = [
-            np.linalg.inv(blocks / scale + precision * np.eye(blocks.shape[1]))
+            _covariances(blocks / scale, precision)
             for blocks, precision in zip(evaluation.arrow.own.blocks(), precisions)
         ]
         self._terms = [self._normal(*each) for each in zip(predictor.random, self._covariances)]

@@ -28,6 +28,7 @@ from nnstat.search.smoothing import fit_smoothing
 
 _ATTEMPTS = 3
 _CRAWL_STEPS = 400
+_MOST_HALVINGS = 30
 
 
 def solve(start: Candidate, tried: list[Trial]) -> Solution:
@@ -104,8 +105,17 @@ def _search(objective: Objective, plan: Plan) -> tuple[Candidate | None, list[Tr
         candidate = _of_given_size(subsamples, plan, objective.family, rng)
     # The minimum that was asked for is that of the rows as they are, unrounded.
     if candidate and (plan.penalty is not None or searched is not objective):
-        candidate = candidate.on(replace(objective, family=candidate.evaluation.objective.family))
+        candidate = _made_finite(candidate.on(replace(objective, family=candidate.evaluation.objective.family)))
     return candidate, tried
+
+
+def _made_finite(candidate: Candidate) -> Candidate:
+    """Skip weights can overflow at a wild value that the search did not see, and no step leaves an infinite loss."""
+    evaluation = candidate.evaluation
+    if np.isfinite(evaluation.deviance[0]):
+        return candidate
+    shrunk = (evaluation.moved(evaluation.params / 2**halvings) for halvings in range(_MOST_HALVINGS))
+    return candidate.at(min(shrunk, key=lambda each: np.nan_to_num(each.deviance[0], nan=np.inf, posinf=np.inf)))
 
 
 def _without_wild_inputs(objective: Objective) -> Objective:
