@@ -40,6 +40,8 @@ def separate_share(own: RandomGram, inverse: RandomInverse, ridge: Floats) -> fl
         alone.append(np.sum(values / (values + penalty)))
     together = len(ridge) - ridge @ inverse.diagonal
     return float(np.clip(np.nan_to_num((together - alone[0]) / sum(alone[1:])), 0, 1))
+
+
 _ROUNDING = 1e-12
 
 

@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nnstat._util.arrays import Flags, Integers
+from nnstat._util.arrays import ROUNDING, Flags, Integers
 from nnstat.inference.averages.population import Population
 from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.estimates import Estimates, Test, simes
@@ -78,7 +78,7 @@ class ShapeTests:
         """How many curves the rows can support, and as many products. Repeated rows add no points to fit them to."""
         main = self._sample[0]
         observations = min(effective_share(main.network, main.rows) * main.rows.nobs, len(self.population.fair))
-        return int(min(MOST_COLUMNS / main.network.predictor.n_outputs, observations / 3))
+        return int(min(MOST_COLUMNS / main.network.predictor.n_outputs, observations / 3) + ROUNDING)
 
     @cached_property
     def _candidates(self) -> Candidates:
