@@ -154,3 +154,10 @@ def test_the_regressor_gives_the_predictive_standard_deviation(copies):
     assert_allclose([mean, deviation], [results.predict(), np.sqrt(variance)])
     both = NeuralNetRegressor(hidden=0).fit(rows[["x"]].to_numpy(), rows[["y", "z"]])
     assert [each.shape for each in both.predict(rows[["x"]].to_numpy(), return_std=True)] == [(200, 2)] * 2
+
+
+def test_the_summary_averages_random_effects(copies):
+    pooled = nnstat.pool(formula("y ~ x + z + random(g)", rows, hidden=0).fit() for rows in copies)
+    expected = np.mean([fit.random_variances["g"] ** 0.5 for fit in pooled.fits])
+    line = next(line for line in str(pooled.summary()).splitlines() if line.startswith("g: sd(Intercept)"))
+    assert float(line.split()[-1]) == pytest.approx(expected, abs=1e-4)

@@ -77,9 +77,15 @@ def replicate(fit_name: str, response: str, groups: int, seed: int) -> dict:
         data = data.assign(y=draw(mean_of(eta.to_numpy()), rng))
         fit = NeuralNetRegression.from_formula(formula, data, family=family, **options).fit()
         effects = fit.get_margeff().summary_frame()
+        lower, upper = fit.get_margeff(variables="time", which="linear").conf_int().iloc[0]
         tests = fit.wald_test_terms().table.pvalue
         linearity = fit.linearity_test().pvalue
-    found = {"fit": fit_name, "response": response, "groups": groups}
+    found = {
+        "fit": fit_name,
+        "response": response,
+        "groups": groups,
+        "coverage of the link's slope": lower <= EFFECTS["time"] <= upper,
+    }
     for name, place in {"time": "within", "schooling": "between"}.items():
         ends = [population_mean(data.assign(**{name: data[name] + step}), mean_of) for step in (-1e-4, 1e-4)]
         truth = (ends[1] - ends[0]) / 2e-4

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from nnstat._util.blocks import computing
+from nnstat.core.mixed import random_table
 from nnstat.inference.covariance.delta import critical_value, two_sided
 from nnstat.pooling.analysis import PooledAnalysis
 from nnstat.pooling.rubin import PooledEstimates
@@ -43,6 +44,10 @@ def summarise(analysis: PooledAnalysis, alpha: float) -> NeuralNetSummary:
         f"Estimates are pooled over {count} imputations by Rubin's rules. fmi is the fraction of missing information.",
         dependence.note,
     ]
+    if analysis.network.predictor.random:
+        estimates = pd.concat([random_table(each, alpha).estimate for each in analysis.analyses], axis=1).mean(axis=1)
+        frame = estimates.set_axis([": ".join(label) for label in estimates.index]).to_frame("estimate")
+        tables.append(Table.of_frame(frame, "Random effects, averaged over the imputations"))
     # The rule of White, Royston and Wood (2011).
     if (needed := np.floor(100 * np.nanmax(effects.estimates.fmi, initial=0))) > count:
         notes.append(f"For errors and p-values that other imputations would repeat, use about {needed:.0f} of them.")
