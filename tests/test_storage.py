@@ -332,6 +332,7 @@ def test_version_1_still_opens(name):
     found = np.column_stack([prediction.predicted_mean, prediction.se_mean])
     assert_allclose(found, expected.filter(like=f"{name}_"), rtol=1e-7)
     assert results.nobs == 80 and "Neural Network" in str(results.summary())
+    assert np.isfinite(results.summary2().tables[1]["Coef."]).all()
 
 
 CASES = zipfile.Path(FIXTURES / "version_1_cases.zip")

@@ -24,7 +24,7 @@ def effects_section(analysis: Analysis, alpha: float) -> Section:
         frame[pvalue] = two_sided((effects["effect"] / effects["se"]).to_numpy(), df)
     frame[lower] = effects["effect"] - critical_value(alpha, df) * effects["se"]
     frame[upper] = effects["effect"] + critical_value(alpha, df) * effects["se"]
-    title = effects_heading(analysis)
+    title = effects_title(analysis)
     linear = effects.get("linear")
     if _are_log_ratios(analysis):
         frame = with_ratios(frame).drop(columns=["effect", "std err"])
@@ -55,7 +55,7 @@ def reported_effects(analysis: Analysis) -> pd.DataFrame:
     return variables[~variables["variable"].isin(cyclic_variables(analysis.design))]
 
 
-def effects_heading(analysis: Analysis) -> str:
+def effects_title(analysis: Analysis) -> str:
     """What `reported_effects` are effects on."""
     if _are_log_ratios(analysis):
         return "Average effects on the log hazard"

@@ -1,5 +1,6 @@
 """The summary of a fit, and its one-line description. Neither needs the training data."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from nnstat.core.mixed import fitted_groupings
 from nnstat.core.parameters import matrices, penalty
 from nnstat.inference.covariance.delta import critical_value, two_sided
 from nnstat.report import markup
-from nnstat.report.effect_tables import effects_heading, effects_section, reported_effects, tests_section, with_ratios
+from nnstat.report.effect_tables import effects_section, effects_title, reported_effects, tests_section, with_ratios
 from nnstat.report.notes import alone_has_dispersion_model, notes
 from nnstat.report.sections import Section, page_sized
 from nnstat.report.structure import Structure
@@ -44,14 +45,14 @@ def summarise_in_frames(analysis: Analysis, alpha: float = 0.05, title: str | No
     structure = Structure.of(analysis)
     has_coefficients = structure.is_linear and _lists_weights(analysis, structure)
     if has_coefficients:
-        estimates = _estimates(analysis, "coef", analysis.params, analysis.bse, alpha)
+        estimates = _weight_estimates(analysis, analysis.params.index, alpha)
         estimates = estimates.drop(list(analysis.family.ancillary_names))
     else:
         effects = reported_effects(analysis)
-        estimates = _estimates(analysis, "coef", effects["effect"], effects["se"], alpha, effects.get("df"))
+        estimates = _estimates(effects["effect"], effects["se"], effects.get("df", analysis.df), alpha)
     facts = pd.Series(_facts(analysis, structure), dtype=object).to_frame("value")
     tests = tests_section(analysis)
-    titles = [_TITLE if title is None else title, "" if has_coefficients else effects_heading(analysis), tests.title]
+    titles = [_TITLE if title is None else title, "" if has_coefficients else effects_title(analysis), tests.title]
     frames = [facts, estimates.rename(columns={"coef": "Coef.", "std err": "Std.Err."}), tests.frame]
     return FrameSummary(frames, titles, notes(analysis, structure, False))
 
@@ -108,9 +109,7 @@ def _sections(
     if len(ancillary) and is_short and (has_weights or not analysis.family.absorbs_bias):
         sections.append(Section("Parameters of the family", ancillary))
     if dispersion_model and dispersion_model.network.predictor.is_linear and analysis.specification.dispersion_design:
-        frame = _estimates(
-            analysis, "coef", analysis.params[dispersion_model.names], analysis.bse[dispersion_model.names], alpha
-        )
+        frame = _weight_estimates(analysis, dispersion_model.names, alpha)
         sections.append(Section("Coefficients of the log dispersion", frame, "params and bse"))
     elif dispersion_model and has_weights and is_whole:
         sections.append(Section("Weights of the log dispersion", weights.loc[dispersion_model.names]))
@@ -126,7 +125,7 @@ def _weight_names(analysis: Analysis) -> pd.Index:
 
 def _coefficients(analysis: Analysis, alpha: float) -> Section:
     names = _weight_names(analysis)
-    frame = _estimates(analysis, "coef", analysis.params[names], analysis.bse[names], alpha)
+    frame = _weight_estimates(analysis, names, alpha)
     title = "Coefficients under a ridge penalty" if analysis.network.penalty.any() else ""
     if analysis.family.is_censored:  # as statsmodels' PHReg has it: the limits are the ratio's
         frame = with_ratios(frame)
@@ -250,13 +249,14 @@ def _repeats_weights(analysis: Analysis) -> bool:
     return len(slopes) == len(effects) and np.allclose(np.sort(effects), slopes, rtol=1e-6, atol=0)
 
 
-def _estimates(
-    analysis: Analysis, name: str, values: pd.Series, errors: pd.Series, alpha: float, df: Any = None
-) -> pd.DataFrame:
-    if df is None:
-        df = analysis.df if name == "effect" else pd.Series(analysis.df_of(), analysis.params.index)[values.index]
+def _weight_estimates(analysis: Analysis, names: Sequence[str] | pd.Index, alpha: float) -> pd.DataFrame:
+    df = pd.Series(analysis.df_of(), analysis.params.index)
+    return _estimates(analysis.params[names], analysis.bse[names], df[names], alpha)
+
+
+def _estimates(values: pd.Series, errors: pd.Series, df: Any, alpha: float) -> pd.DataFrame:
     df = np.asarray(df)
     margin = errors * critical_value(alpha, df)
     ratios = values / errors
     columns = [values, errors, ratios, two_sided(ratios.to_numpy(), df), values - margin, values + margin]
-    return pd.DataFrame(np.column_stack(columns), values.index, [name, *estimate_headings(alpha, np.min(df))])
+    return pd.DataFrame(np.column_stack(columns), values.index, ["coef", *estimate_headings(alpha, np.min(df))])
