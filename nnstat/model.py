@@ -82,7 +82,7 @@ class NeuralNetRegression(GenericLikelihoodModel):
         strata : column name, optional
             For survival times, a column whose levels each have a baseline hazard. With arrays it is one of `exog`.
         linear, curve, random : column name or position, or a list of them
-            The columns of `exog` that enter linear, by a curve of their own, or as random effects. A formula
+            The columns of `exog` that enter linearly, by a curve of their own, or as random effects. A formula
             says this with ``linear()``, ``curve()`` and ``random()``.
 
     See Also
@@ -121,12 +121,12 @@ class NeuralNetRegression(GenericLikelihoodModel):
         reading = _reading(checked, family, options)
         read = partial(door.from_formula, data=data, env=environment, missing=missing, row_data=row_data, **reading)
         if checked.variance.startswith("~"):
-            design, sample, dispersion_model = with_variance(read, formula, checked.variance, subset)
+            design, sample, dispersion_design = with_variance(read, formula, checked.variance, subset)
         else:
             design, sample = read(formula=formula, subset=subset)
-            dispersion_model = None
+            dispersion_design = None
         model = cls.__new__(cls)
-        model._start(Specification.read(design, sample, checked, family, link, dispersion_model))
+        model._start(Specification.read(design, sample, checked, family, link, dispersion_design))
         return model
 
     @classmethod
@@ -253,7 +253,7 @@ class NeuralNetRegression(GenericLikelihoodModel):
                 f"method={method!r} is not one of statsmodels' optimisers. Leave it out: it has no effect."
             )
         specification = self.specification
-        data = self.specification.pilot
+        data = specification.pilot
         maxiter = None if maxiter is None else whole_number(maxiter, "maxiter")
         dependence = read_dependence(cov_type, cov_kwds, specification.sample, data.counts)
         settings = FitOptions(start, maxiter, dependence, specification.scale_rule(scale), start_params is not None)

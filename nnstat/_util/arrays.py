@@ -1,8 +1,9 @@
-"""Names for array types, weighted moments, and the check for arrays given straight to the mathematics."""
+"""Names for array types, weighted moments, group codes, and the check for arrays given straight to the mathematics."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[Any]
@@ -76,7 +77,7 @@ def orientation(*statistics: float) -> float:
 
 
 def weighted_median(values: Floats, shares: Floats) -> float:
-    """The value that halves some shares, or the middle of the two that do."""
+    """The median under weights that sum to 1, or the middle of the two values that halve them."""
     order = np.argsort(values)
     places = np.searchsorted(shares[order].cumsum(), [0.5 - 1e-9, 0.5 + 1e-9])
     return float(values[order[places]].mean())
@@ -87,3 +88,20 @@ def is_nested(inner: Integers, outer: Integers) -> bool:
     owners = np.zeros(inner.max(initial=0) + 1, outer.dtype)
     owners[inner] = outer
     return bool((owners[inner] == outer).all())
+
+
+def crossed_codes(first: Integers, second: Integers) -> Integers:
+    """A code for each pair of codes that occurs, in the order of appearance. -1 counts as any other code."""
+    return pd.factorize(first.astype(np.int64) * (int(second.max()) + 2) + second)[0]
+
+
+def cumulative_count(codes: Integers) -> Integers:
+    """For each code, how many equal ones come before it."""
+    if pd.Index(codes).is_unique:
+        return np.zeros(len(codes), np.int64)
+    return pd.Series(codes).groupby(codes, sort=False).cumcount().to_numpy()
+
+
+def every_class(probabilities: Floats) -> Floats:
+    """The probabilities (classes, n) of all classes. A single row is that of the second of two."""
+    return np.vstack([1 - probabilities, probabilities]) if len(probabilities) == 1 else probabilities

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
-from nnstat._util.arrays import Floats
+from nnstat._util.arrays import Floats, every_class
 from nnstat.families import Family
 from nnstat.validation.entries import Entry
 
@@ -55,16 +55,12 @@ def _default(first: Entry, has_estimators: bool) -> str:
     return "scaled_squared_error" if name == "squared_error" and len(first.observed) > 1 and scales else name
 
 
-def _every_class(values: Floats) -> Floats:
-    return np.vstack([1 - values, values]) if len(values) == 1 else values
-
-
 def _log_loss(y: Floats, mean: Floats) -> Floats:
-    return -xlogy(_every_class(y), _every_class(np.clip(mean, _LEAST_MEAN, 1 - _LEAST_MEAN))).sum(axis=0)
+    return -xlogy(every_class(y), every_class(np.clip(mean, _LEAST_MEAN, 1 - _LEAST_MEAN))).sum(axis=0)
 
 
 def _error_rate(y: Floats, mean: Floats) -> Floats:
-    return 1 - _every_class(y)[_every_class(mean).argmax(axis=0), np.arange(y.shape[1])]
+    return 1 - every_class(y)[every_class(mean).argmax(axis=0), np.arange(y.shape[1])]
 
 
 def _deviance(family: Family, y: Floats, mean: Floats) -> Floats:

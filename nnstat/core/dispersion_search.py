@@ -28,6 +28,7 @@ from nnstat.inference.covariance.laplace import Laplace, jacobian_width
 from nnstat.inference.covariance.posterior import Posterior, find_posterior
 from nnstat.inference.covariance.rules import InferenceRules, ScaleRule
 from nnstat.inference.hypotheses.wald import raw_factor
+from nnstat.predictor.features import unused_name
 from nnstat.search.procedure import Searched
 from nnstat.search.recipe import Recipe
 
@@ -162,9 +163,7 @@ class DispersionSearch:
                 terms.append(Term(term.name, own, term.variables, term.categorical))
                 columns += term.columns
         names = tuple(main.columns[column] for column in columns)
-        fitted = "fitted"
-        while fitted in names:
-            fitted += "_"
+        fitted = unused_name("fitted", names)
         terms.append(Term(fitted, (len(columns),), (), False))
         return replace(main, terms=tuple(terms), columns=(*names, fitted), intercept=True), np.array(columns, int)
 

@@ -71,7 +71,7 @@ class Specification:
         options: ModelOptions,
         family: Any,
         link: Any,
-        dispersion_model: Design | None = None,
+        dispersion_design: Design | None = None,
     ) -> "Specification":
         """Choose the family, and refuse what cannot be fitted."""
         if sample.sampling_weights is not None:
@@ -91,12 +91,12 @@ class Specification:
                 raise ValueError(f"entry is for survival times, and family={chosen.label!r} has none.")
             if chosen.absorbs_bias and not design.intercept:
                 raise ValueError(f"family={chosen.label!r} reports no intercept as it is: take '- 1' or '+ 0' out.")
-            if dispersion_model is not None and not (chosen.is_continuous and len(chosen.responses) == 1):
+            if dispersion_design is not None and not (chosen.is_continuous and len(chosen.responses) == 1):
                 raise ValueError(
                     f"A variance formula needs one response of a continuous family, not family={chosen.label!r} of "
                     f"{list(chosen.responses)}. For counts, see family='negative_binomial'."
                 )
-            return cls(design, chosen, options, sample, sample.n_dropped, dispersion_model).checked()
+            return cls(design, chosen, options, sample, sample.n_dropped, dispersion_design).checked()
 
     def checked(self) -> "Specification":
         """The same, unless it is too large or has more free weights than the data can fix."""

@@ -69,6 +69,7 @@ class Data(ABC, Generic[Block]):
 class InMemory(Data[Block]):
     """Rows in arrays. A block is a slice of them, of the same type."""
 
+    counts: Floats
     clusters: Integers | None
 
     @abstractmethod
@@ -78,6 +79,11 @@ class InMemory(Data[Block]):
     @abstractmethod
     def n_columns(self) -> int:
         """The number of inputs."""
+
+    @property
+    def safe_counts(self) -> Floats:
+        """The counts, with 1 for a row that has none, to divide by."""
+        return np.where(self.counts > 0, self.counts, 1)
 
     @cached_property
     def _cut(self) -> list[Any]:

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from nnstat._util.arrays import Floats, Integers
 from nnstat.data.base import InMemory
 from nnstat.data.rows import Rows
@@ -70,9 +68,9 @@ class Observations(InMemory["Observations"]):
         return self.weights / self.safe_counts
 
     @property
-    def safe_counts(self) -> Floats:
-        """The counts, with 1 for a row that has none, to divide by."""
-        return np.where(self.counts > 0, self.counts, 1)
+    def sizes(self) -> Floats:
+        """How many observations each row stands for, a binomial trial being one."""
+        return self.counts if self.trials is None else self.counts * self.trials
 
     def with_precisions(self, family: Family, precisions: Floats) -> "Observations":
         """The same rows, with each one's dispersion divided by a number."""

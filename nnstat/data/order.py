@@ -11,15 +11,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from nnstat._util.arrays import Floats, Integers, standard_score
+from nnstat._util.arrays import ROUNDING, Floats, Integers, cumulative_count, standard_score
 from nnstat._util.blocks import row_blocks
+from nnstat._util.effort import SMALL_SAMPLE
 from nnstat.data.observations import Observations
 from nnstat.design.frames.columns import Coded
 from nnstat.predictor.scaling import Scaling
 
-PILOT_ROWS = 2000  # the smallest subsample, which must hold every class and level
 _LEAD_MEMBERS = 8
-_ROUNDING = 1e-12  # of a row's position
 
 
 class Distinct(NamedTuple):
@@ -80,7 +79,7 @@ class RowOrder:
             for column, centre, weight in zip(data.exog[cut].T, scaling.centre, direction):
                 position[cut] += (column - centre) * weight
         ranked = np.argsort(position)
-        return cls(used, ranked, np.diff(position[ranked]) <= _ROUNDING, strata, coded, generator)
+        return cls(used, ranked, np.diff(position[ranked]) <= ROUNDING, strata, coded, generator)
 
     @cached_property
     def rows(self) -> Integers:
@@ -119,16 +118,16 @@ class RowOrder:
         return np.reshape([np.bincount(codes, marks)[codes] for codes in ways], (len(ways), len(rows)))
 
     def _shuffled(self, ranked: Integers) -> Integers:
-        """Ranked rows at random, with the rare classes and levels early."""
+        """Ranked rows at random, with the rare classes and levels early, so that the smallest subsample holds them."""
         order = ranked.copy()
         copy.deepcopy(self.generator).shuffle(order)
         early = np.zeros(len(order), bool)
-        for codes in self.strata if len(order) > PILOT_ROWS else ():
-            seen = np.bincount(codes[order[: PILOT_ROWS // 2]], minlength=int(codes.max()) + 1)
-            members = int(np.clip(PILOT_ROWS // (2 * len(seen)), 1, _LEAD_MEMBERS))
+        for codes in self.strata if len(order) > SMALL_SAMPLE else ():
+            seen = np.bincount(codes[order[: SMALL_SAMPLE // 2]], minlength=int(codes.max()) + 1)
+            members = int(np.clip(SMALL_SAMPLE // (2 * len(seen)), 1, _LEAD_MEMBERS))
             if (is_rare := seen < members).any():
                 places = np.flatnonzero(is_rare[codes[order]])
-                early[places[pd.Series(places).groupby(codes[order[places]]).cumcount().to_numpy() < members]] = True
+                early[places[cumulative_count(codes[order[places]]) < members]] = True
         if early.any():
             order = np.concatenate([order[early], order[~early]])
         return order if len(self.used) == self.used[-1] + 1 else self.used[order]

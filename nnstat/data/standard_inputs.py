@@ -106,8 +106,8 @@ def _number(column: int, values: Floats, mean: float, span: float, powers: _Powe
     parts = (_moments((values[cut] - mean) / span, *(p[cut] for p in powers)) for cut in row_blocks(len(values)))
     variance, *moments = added(parts)
     sd = np.sqrt(variance)
-    *odd, bend, kurtosis = moments / sd ** np.array([1, 3, 1, 2, 4])
-    key = np.round([*np.abs(odd), bend, kurtosis], TIE_DECIMALS)
+    *odd, curvature, kurtosis = moments / sd ** np.array([1, 3, 1, 2, 4])
+    key = np.round([*np.abs(odd), curvature, kurtosis], TIE_DECIMALS)
     return _Input([column], np.array([[orientation(*odd) / (sd * span)]]), tuple(key))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnstat._util.arrays import Floats
+from nnstat._util.arrays import TIE_DECIMALS, Floats
 from nnstat._util.blocks import map_blocks, row_blocks
 from nnstat.data.observations import Observations
 from nnstat.data.order import Distinct, RowOrder
@@ -63,7 +63,7 @@ def standardise(data: Observations, terms: Sequence[Term], family: Family, **opt
     coded = [column for term in terms if term.kind.groups_rows for column in term.columns]
     scaling, strata = learn_scaling(data.exog, terms, data.weights, summary)
     if (
-        not np.round((summary * summary * summary) @ shares, 7)
+        not np.round((summary * summary * summary) @ shares, TIE_DECIMALS)
         and _trend_skew(data, scaling, summary * shares, coded) < 0
     ):
         summary = -summary  # balanced classes have no skew of their own to orient them

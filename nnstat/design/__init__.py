@@ -7,7 +7,7 @@ from nnstat.design.formulas.parser import capture_environment
 from nnstat.design.frames.newdata import NewRows
 from nnstat.design.frames.sample import ROW_DATA, Sample
 from nnstat.design.frames.variables import Variable
-from nnstat.design.response import Response, Transform
+from nnstat.design.response import Response
 from nnstat.terms.term import Term
 
 __all__ = [
@@ -18,7 +18,6 @@ __all__ = [
     "Response",
     "Sample",
     "Term",
-    "Transform",
     "Variable",
     "capture_environment",
     "from_arrays",

@@ -108,7 +108,7 @@ def from_formula(
     data = replace(data.complete(missing), counts_trials=counts_trials)
     with explaining(data.dropped if pilot is None else pilot.dropped):
         parsed = restore_dtypes(parsed, table, data.rows)
-        fields = {"formula": formula, "named_row_data": named, "keeps_missing": missing == "keep"}
+        fields = {"formula": formula, "named_row_data": named}
         design, sample = _build(parsed, data, table, check_size, hidden, True, fields)
     _warn_of_codes(design, sample, data)
     return (design, sample) if pilot is None else pilot.completed(design, sample)
@@ -160,7 +160,7 @@ def from_arrays(
     data = UsedColumns(responses, read_inputs(parsed, right, rows), read_row_data(row_data, rows, right), rows)
     del responses
     data = replace(data.complete(missing), counts_trials=counts_trials)
-    fields: dict[str, Any] = {"formula": None, "named_row_data": named, "keeps_missing": missing == "keep"}
+    fields: dict[str, Any] = {"formula": None, "named_row_data": named}
     fields |= {"layout": layout, "named": is_named, "ones": ones[0] if ones else None}
     with explaining(data.dropped):
         labelled = rows.indexed or is_named or left_is_named
@@ -226,7 +226,7 @@ def _build(
     for item in left:
         if item.factor.levels is not None:
             refuse_identifier(Coded(item.values, item.factor.levels), item.factor.name)
-    counts = data.counts if fields["keeps_missing"] else None
+    counts = data.counts if data.keeps_missing else None
     right = RightSide(
         parsed.terms, data.inputs, time_origins(data.inputs, table), counts, pool_long_factors=hidden is None
     )
@@ -248,7 +248,7 @@ def _build(
     design = Design(
         columns=columns,
         terms=terms,
-        variables=_with_unseen(right.variables, table) if fields["keeps_missing"] else right.variables,
+        variables=_with_unseen(right.variables, table) if data.keeps_missing else right.variables,
         response=response,
         intercept=intercept,
         offsets=tuple(option for option in ("offset", "exposure") if option in data.row_data),

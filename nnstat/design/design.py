@@ -38,8 +38,6 @@ class Design:
         Whether the model has a bias. ``- 1`` and ``+ 0`` remove it, unless the model would be the same with one.
     spans_constant : bool
         Whether the columns add up to a constant in place of a bias, as the dummies of ``g - 1`` do in a linear model.
-    keeps_missing : bool
-        Whether rows with missing inputs are used, in the fit and in new data.
     named_row_data : dict
         The column for each of the weights, offset, exposure and entry that was given by name.
     offsets : tuple of str
@@ -60,7 +58,6 @@ class Design:
     layout: tuple[str | None, ...] = ()  # without a formula: the variable in each column of exog, None for ones
     named: bool = True  # whether the variables' names are the user's own
     spans_constant: bool = False
-    keeps_missing: bool = False
     ones: str | None = None  # the name of the column of ones, if the caller's array or contrast had one
 
     @property

@@ -9,10 +9,10 @@ import numpy as np
 from nnstat.design.design import Design
 from nnstat.design.frames.sample import Sample
 
-Reader = Callable[..., tuple[Design, Sample]]  # of a formula and a subset
+ReadFormula = Callable[..., tuple[Design, Sample]]  # of a formula and a subset
 
 
-def with_variance(read: Reader, formula: str, variance: str, subset: Any) -> tuple[Design, Sample, Design]:
+def with_variance(read: ReadFormula, formula: str, variance: str, subset: Any) -> tuple[Design, Sample, Design]:
     """The main design and sample, and the design of the dispersion. A row that either lacks a value for is dropped.
 
     If the dispersion has columns that the main design lacks, the sample holds its whole matrix as `dispersion_exog`.

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from nnstat._util.arrays import Flags, Integers
+from nnstat._util.arrays import Flags, Integers, crossed_codes
 from nnstat.design.design import Design
 from nnstat.design.frames.sample import Sample
 
@@ -22,8 +21,8 @@ def empty_levels(design: Design, sample: Sample, occurs: Mapping[str, Flags], us
     explained = {outcome: np.zeros(len(used), bool) for outcome in occurs}
     for factors in _discrete_terms(design, sample) if occurs else ():
         cells = factors[0][1]
-        for _, codes, levels in factors[1:]:
-            cells = pd.factorize(cells * len(levels) + codes)[0]
+        for _, codes, _ in factors[1:]:
+            cells = crossed_codes(cells, codes)
         for outcome, rows in occurs.items():
             # A cell within a level that is already named is no news.
             is_empty = (np.bincount(cells, used & ~explained[outcome]) > 0) & (np.bincount(cells, used & rows) == 0)

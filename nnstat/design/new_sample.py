@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from nnstat._util.arrays import Floats
-from nnstat.design.design import Design, read_row_values
+from nnstat.design.design import Design
 from nnstat.design.frames.columns import Coded, Column, check_row_data, find_missing, take
-from nnstat.design.frames.containers import DataTable, RowIndex, named_table, no_column
+from nnstat.design.frames.containers import RowIndex, named_table, no_column
 from nnstat.design.frames.sample import Sample
 from nnstat.design.frames.variables import Variable
+from nnstat.design.intake import read_row_data
 from nnstat.design.response import Response, response_matrix
 
 
@@ -27,7 +28,7 @@ def read_sample(design: Design, data: Any) -> Sample:
     for name in variables.keys() - set(table.names):
         raise ValueError(f"The new data need the response. {no_column(name, table.names)}")
     responses = {name: variable.read(table[name]) for name, variable in variables.items()}
-    row_data = _row_data(design, rows, table)
+    row_data = read_row_data(design.named_row_data, rows, table)
     incomplete, _ = find_missing([*responses.items(), *row_data.items()])
     has_inputs = np.ones(rows.total, bool) if new.complete is None else new.complete
     is_kept = has_inputs if incomplete is None else has_inputs & ~incomplete
@@ -41,10 +42,6 @@ def read_sample(design: Design, data: Any) -> Sample:
     frame = new.variables.iloc[places].reset_index(drop=True)
     dropped = int(np.sum(~is_kept))
     return Sample(exog, endog, frame, True, dropped, rows.take(np.flatnonzero(is_kept)), {}, table, **kept)
-
-
-def _row_data(design: Design, rows: RowIndex, table: DataTable) -> dict[str, Floats]:
-    return {option: read_row_values(name, option, rows, table) for option, name in design.named_row_data.items()}
 
 
 def _stored_variables(response: Response) -> dict[str, Variable]:

@@ -9,7 +9,7 @@ import patsy
 from nnstat._util.arrays import Floats, Integers
 from nnstat.design.formulas.coding import reference_level, uses_dummies
 from nnstat.design.formulas.factors import Factor, Learnt, learn_factor, learn_groups
-from nnstat.design.formulas.parser import Product, Source, is_direct
+from nnstat.design.formulas.parser import Product, Source, is_direct, variables_of
 from nnstat.design.frames.columns import Coded, Column, refuse_identifier
 from nnstat.design.frames.times import Origin
 from nnstat.design.frames.variables import Variable
@@ -111,7 +111,7 @@ class RightSide:
         """A term is written once. A number may also have seasons and random intercepts, which it does not span."""
         seen: dict[tuple[object, ...], Product] = {}
         for product in products:
-            is_labels = all(is_direct(s) and self.variables[_variable(s)].categorical for s in product.sources)
+            is_labels = all(is_direct(s) and self.variables[variables_of(s)[0]].categorical for s in product.sources)
             is_labels = is_labels and not any(
                 s in self._factors and self._factors[s].is_numeric for s in product.sources
             )
@@ -138,10 +138,9 @@ class RightSide:
         name = self.learnt[-1].factor.name
         assert isinstance(groups.kind, Random)
         has_constant = groups.kind.intercept
+        columns = set(groups.name.split(":"))
         for product in products:
-            if isinstance(product.kind, RandomSlope) and set(product.kind.groups.split(":")) == set(
-                groups.name.split(":")
-            ):
+            if isinstance(product.kind, RandomSlope) and set(product.kind.groups.split(":")) == columns:
                 kind = replace(product.kind, groups=name)
                 for *others, last in slope_columns([self._factors[source] for source in product.sources], has_constant):
                     last = last._replace(factor=replace(last.factor, name=last.factor.name + kind.label))
@@ -193,7 +192,7 @@ class RightSide:
         """Give a level for missing to the factors that are coded as dummies. Other contrasts would lose their sense."""
         for position, item in enumerate(self.learnt):
             factor = item.factor
-            levels = item.factor.levels or ()
+            levels = factor.levels or ()
             is_dummies = not item.is_numeric and factor.expression is None and uses_dummies(item)
             if is_dummies and self.variables[factor.variables[0]].has_gaps:
                 factor = replace(factor, levels=(*levels, "missing"), role="missing level")
@@ -221,7 +220,3 @@ def _freest(kinds: Sequence[Kind]) -> Kind:
     if any(kind.may_interact for kind in kinds):
         return Unmarked()
     return Curve() if any(kind.is_nonlinear for kind in kinds) else Linear()
-
-
-def _variable(source: Source) -> str:
-    return source if isinstance(source, str) else source.variables[0]

@@ -83,9 +83,7 @@ class Family(ABC):
     """
 
     name: ClassVar[str]
-    has_scale: ClassVar[bool] = (
-        False  # a free dispersion that multiplies the variance, and is not among the ancillary parameters
-    )
+    has_scale: ClassVar[bool] = False  # a free dispersion multiplies the variance, and is no ancillary parameter
     is_continuous: ClassVar[bool] = False
     is_quadratic: ClassVar[bool] = False  # least squares, which allows variable projection and exact t tests
     is_canonical: ClassVar[bool] = False  # the observed information is the expected one
@@ -94,9 +92,7 @@ class Family(ABC):
     is_censored: ClassVar[bool] = False  # rows hold a time, an event and an entry, and so no value to compare
     has_orthogonal_precision: ClassVar[bool] = True  # an error in a row's precision does not move the mean
     has_order: ClassVar[bool] = True
-    absorbs_bias: ClassVar[bool] = (
-        False  # the output biases are reported as part of the ancillary parameters, by `bias_loadings`
-    )
+    absorbs_bias: ClassVar[bool] = False  # the biases are reported within the ancillary parameters: `bias_loadings`
     takes_trials: ClassVar[bool] = False
     bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of the mean
     output_variance: ClassVar[float] = 10.0  # the most that is likely for an output: here of a log odds or a log rate
@@ -303,6 +299,10 @@ class Family(ABC):
         """The rows that have each class or any event, under a name that can follow "no"."""
         return {f"{self.responses[0]} of {level!r}": endog[0] == code for code, level in enumerate(self.levels or ())}
 
+    def positive_occurrences(self, endog: Floats) -> dict[str, Flags]:
+        """The `occurrences` of counts and amounts, whose mean is zero in a level that has no positive one."""
+        return {f"{name} above 0": values > 0 for name, values in zip(self.responses, endog)}
+
     def as_logit(self, y: Floats) -> tuple["Family", Floats] | None:
         """For classes, which the inputs may separate, the same response under the canonical link."""
         return None
@@ -359,19 +359,22 @@ class Family(ABC):
         return self.by_ancillary(lambda family: family.loglike(outputs, y).sum(axis=0)).reshape(-1, y.shape[-1])
 
     def ancillary_derivatives(self, outputs: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        """The weighted sum (e,) of `ancillary_scores`; minus the slopes of that (e, e) and of `score` (e, m, n)."""
+        """For ancillary parameters a: dl/da (e,) and -d2l/da2 (e, e), summed; and -d2l/(da d outputs) (e, m, n)."""
         slopes = self.by_ancillary(lambda family: family.ancillary_scores(outputs, y) @ weights, 10 * _STEP)
         cross = -self.by_ancillary(lambda family: family.score(outputs, y))
         return self.ancillary_scores(outputs, y) @ weights, -(slopes + slopes.T) / 2, cross
 
     def precision_information(self, outputs: Floats, y: Floats) -> tuple[Floats, Floats]:
-        """Unless `has_orthogonal_precision`: a row's information on its log precision with the outputs, and alone."""
+        """Each row's Fisher information between its log precision and the outputs, and on its log precision alone.
+
+        It is needed unless the family `has_orthogonal_precision`.
+        """
         self.refuse("the information on a modelled precision (precision_information)")
 
     def expected_cross(self, outputs: Floats, y: Floats, observed: Floats) -> Floats:
-        """The mean of the last of `ancillary_derivatives`. Where `information` is the observed one, it is unchanged.
+        """The expected information (e, m, n) between the ancillary parameters and the outputs, given the observed.
 
-        By default the ancillary parameters are taken to be orthogonal to the outputs, as a dispersion is to a mean.
+        The two are equal if the family `is_canonical`. Otherwise the default is zero, as for a dispersion.
         """
         return observed if self.is_canonical else 0 * observed
 
@@ -381,6 +384,11 @@ class Family(ABC):
     def n_outputs(self) -> int:
         """The number of predictors that the inputs move."""
         return len(self.output_scale)
+
+    @property
+    def values_per_row(self) -> int:
+        """How many free values a row observes: one for each response, or for each class but one."""
+        return min(self.n_outputs, len(self.mean_names))
 
     @property
     def output_map(self) -> Floats:

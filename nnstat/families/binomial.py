@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, gammaln, rel_entr, xlogy
 from statsmodels.genmod import families as sm
 
-from nnstat._util.arrays import Flags, Floats
+from nnstat._util.arrays import Flags, Floats, every_class
 from nnstat.families.base import Canonical, Family
 from nnstat.families.distributions.base import Categorical, PredictiveMoments, RowDistribution
 from nnstat.families.distributions.counts import Proportions
@@ -22,7 +22,8 @@ class Binomial(GLM):
 
     name = "binomial"
     statsmodels = sm.Binomial
-    has_scale = is_continuous = False
+    has_scale = False
+    is_continuous = False
     takes_trials = True
     bounds = (0, 1)
     output_variance = Family.output_variance
@@ -94,7 +95,7 @@ class Binomial(GLM):
 
     def distribution(self, moments: PredictiveMoments) -> RowDistribution:
         if self.levels:
-            return Categorical(np.vstack([1 - moments.mean, moments.mean]))
+            return Categorical(every_class(moments.mean))
         if moments.trials is None:
             raise ValueError("The distribution of a proportion depends on its number of trials: give trials=.")
         mean = moments.mean

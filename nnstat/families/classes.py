@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
-from nnstat._util.arrays import Floats, Integers
+from nnstat._util.arrays import Floats, Integers, every_class
 from nnstat.families.base import Family
 from nnstat.families.distributions.base import Categorical, PredictiveMoments, RowDistribution
 from nnstat.families.outcome import Outcome
@@ -16,7 +16,8 @@ from nnstat.families.outcome import Outcome
 class ClassFamily(Family):
     """A response that is observed as the codes of its levels, and whose mean is the probability of each."""
 
-    is_canonical = has_deviance = True
+    is_canonical = True
+    has_deviance = True
     bounds = (0, 1)
     default_loss = "log_loss"
 
@@ -37,10 +38,7 @@ class ClassFamily(Family):
         return np.maximum(mean * (1 - mean), np.finfo(float).eps)
 
     def mean_deviances(self, observed: Floats, mean: Floats) -> Floats:
-        if len(mean) == 1:  # the second of two classes
-            observed = np.vstack([1 - observed, observed])
-            mean = np.vstack([1 - mean, mean])
-        return -2 * xlogy(observed, mean).sum(axis=0, keepdims=True)
+        return -2 * xlogy(every_class(observed), every_class(mean)).sum(axis=0, keepdims=True)
 
     def distribution(self, moments: PredictiveMoments) -> RowDistribution:
         return Categorical(moments.mean)

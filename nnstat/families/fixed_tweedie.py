@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from statsmodels.genmod import families as sm
 
-from nnstat._util.arrays import Flags, Floats
+from nnstat.families.base import Family
 from nnstat.families.distributions.base import (
     MEAN_RANGE,
     Amounts,
@@ -32,8 +32,7 @@ class FixedTweedie(GLM):
             response.require(self.name, response.values > 0, "values above 0")
         super().check_range(response)
 
-    def occurrences(self, endog: Floats) -> dict[str, Flags]:
-        return {f"{name} above 0": values > 0 for name, values in zip(self.responses, endog)}
+    occurrences = Family.positive_occurrences
 
     def distribution(self, moments: PredictiveMoments) -> RowDistribution:
         """Tweedie's own for a power between 1 and 2, of 2 or of 3. Any other is a gamma with the right moments."""

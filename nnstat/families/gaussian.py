@@ -64,7 +64,8 @@ class Gaussian(GLM):
 class LeastSquares(Gaussian):
     """Gaussian responses with the identity link, fitted on their standardised scale."""
 
-    is_quadratic = is_canonical = True
+    is_quadratic = True
+    is_canonical = True
     is_reversible = True
 
     def standardised(self, endog: Floats, exog: Floats, weights: Floats, offset: Floats | None, **options: Any) -> Self:

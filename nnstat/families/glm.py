@@ -8,12 +8,11 @@ import numpy as np
 from statsmodels.genmod import families as sm
 
 from nnstat._util.arrays import Floats, standard_deviation
+from nnstat._util.effort import SMALL_SAMPLE
 from nnstat.families.base import Canonical, Family
 from nnstat.families.information import Diagonal, Information
 from nnstat.families.linked import LinkedMean
 from nnstat.families.outcome import Outcome
-
-_KEY_ROWS = 2000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -27,7 +26,9 @@ class GLM(LinkedMean):
     """
 
     name = "glm"
-    has_scale = is_continuous = has_deviance = True
+    has_scale = True
+    is_continuous = True
+    has_deviance = True
     bounds = (0.0, np.inf)
     output_variance = 0.5
     default_loss = "deviance"
@@ -79,7 +80,7 @@ class GLM(LinkedMean):
         return False
 
     def canonical(self, y: Floats, weights: Floats, has_bias: bool) -> Canonical:
-        lead = y[:, :_KEY_ROWS]
+        lead = y[:, :SMALL_SAMPLE]
         keys = (lead - lead.mean(axis=1, keepdims=True)) @ np.random.default_rng(0).normal(size=lead.shape[1])
         order = np.argsort(np.abs(keys))
         permutation = np.diag(np.where((keys < 0) & self.is_reversible, -1.0, 1.0))[order]
@@ -142,8 +143,8 @@ class GLM(LinkedMean):
             return super().observed_information(outputs, y)
         mean = self.mean(outputs)
         root = self.information(outputs, y).root()
-        nonlinear = self.base.variance.deriv(mean.ravel()).reshape(mean.shape) / self.base.variance(mean)
-        return root**2 * (1 + (y - mean) * (nonlinear + self.link.deriv2(mean) / self.link.deriv(mean)))
+        variance_slope = self.base.variance.deriv(mean.ravel()).reshape(mean.shape) / self.base.variance(mean)
+        return root**2 * (1 + (y - mean) * (variance_slope + self.link.deriv2(mean) / self.link.deriv(mean)))
 
     def _inverse_sd(self, mean: Floats) -> Floats:
         return np.sqrt(self.precision[:, None] / np.maximum(self.base.variance(mean), 1e-300))

@@ -13,6 +13,7 @@ from nnstat.families.base import Canonical, Family
 from nnstat.families.classes import ClassFamily
 from nnstat.families.information import Classes, drop_class
 from nnstat.families.outcome import Outcome
+from nnstat.families.special import sum_of_others
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -114,11 +115,10 @@ class Multinomial(ClassFamily):
 
     def linked_mean(self, outputs: Floats) -> tuple[Floats, Floats]:
         probabilities = self.mean(outputs)
-        others = 1 - np.eye(len(probabilities))  # a sum of the others is exact even where a probability rounds to 1
-        rest = others @ probabilities
-        return np.log(probabilities / rest), self.coding.T[:, :, None] - (
-            self.coding.T[:, None] * others
-        ) @ probabilities / rest
+        others = 1 - np.eye(len(probabilities))
+        rest = sum_of_others(probabilities)
+        slopes = self.coding.T[:, :, None] - (self.coding.T[:, None] * others) @ probabilities / rest
+        return np.log(probabilities / rest), slopes
 
     def _logits(self, outputs: Floats) -> Floats:
         logits = self.coding.astype(outputs.dtype) @ outputs

@@ -36,11 +36,11 @@ class NegativeBinomial(Poisson):
     def usual_base(cls, link: sm.links.Link | None) -> sm.Family:
         return sm.NegativeBinomial(link, alpha=1.0, check_link=False)
 
-    def _shortfall(self, mean: Floats, y: Floats) -> Floats:
+    def _rest_of_deviance(self, mean: Floats, y: Floats) -> Floats:
         size = 1 / self.base.alpha
         return (y + size) * np.log1p((mean - y) / (y + size))
 
-    def _eased(self, values: Floats, mean: Floats) -> Floats:
+    def _over_inflation(self, values: Floats, mean: Floats) -> Floats:
         return values / (1 + float(self.base.alpha) * mean)
 
     def loglike(self, outputs: Floats, y: Floats) -> Floats:

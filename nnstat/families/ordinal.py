@@ -14,6 +14,7 @@ from nnstat.families.base import Family
 from nnstat.families.classes import ClassFamily
 from nnstat.families.information import Diagonal
 from nnstat.families.outcome import Outcome
+from nnstat.families.special import sum_of_others
 
 _FAR = 1e3  # stands for the infinite thresholds at either end
 _LEAST_PROBABILITY = 1e-300
@@ -174,9 +175,7 @@ class Ordinal(ClassFamily):
 
     def linked_mean(self, outputs: Floats) -> tuple[Floats, Floats]:
         probabilities = self.mean(outputs)
-        rest = (
-            1 - np.eye(len(probabilities))
-        ) @ probabilities  # a sum of the others is exact even where a probability rounds to 1
+        rest = sum_of_others(probabilities)
         return np.log(probabilities / rest), self.mean_slope(outputs) / (probabilities * rest)
 
     # Labels

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from statsmodels.genmod import families as sm
 
-from nnstat._util.arrays import Flags, Floats
+from nnstat._util.arrays import Floats
 from nnstat.families.base import Family
 from nnstat.families.distributions.base import PredictiveMoments, RowDistribution
 from nnstat.families.distributions.counts import Counts
@@ -17,7 +17,8 @@ class Poisson(GLM):
 
     name = "poisson"
     statsmodels = sm.Poisson
-    has_scale = is_continuous = False
+    has_scale = False
+    is_continuous = False
     bounds = (0, np.inf)
     output_variance = Family.output_variance
 
@@ -36,31 +37,30 @@ class Poisson(GLM):
             return super().deviances(outputs, y)
         outputs = outputs.astype(float, copy=False)
         y = y.astype(float, copy=False)
-        halves = y * (np.log(np.maximum(y, 1e-300)) - outputs) + self._shortfall(np.exp(outputs), y)
+        halves = y * (np.log(np.maximum(y, 1e-300)) - outputs) + self._rest_of_deviance(np.exp(outputs), y)
         return 2 * np.maximum(halves, 0)
 
     def score(self, outputs: Floats, y: Floats) -> Floats:
         if not self._is_log:
             return super().score(outputs, y)
         mean = np.exp(outputs)
-        return self._eased(y - mean, mean).astype(outputs.dtype, copy=False)
+        return self._over_inflation(y - mean, mean).astype(outputs.dtype, copy=False)
 
     def roots(self, outputs: Floats) -> Floats:
         if not self._is_log:
             return super().roots(outputs)
         mean = np.exp(outputs)
-        return np.sqrt(self._eased(mean, mean))
+        return np.sqrt(self._over_inflation(mean, mean))
 
-    def _shortfall(self, mean: Floats, y: Floats) -> Floats:
+    def _rest_of_deviance(self, mean: Floats, y: Floats) -> Floats:
         """Half the deviance, less ``y log(y / mean)``."""
         return mean - y
 
-    def _eased(self, values: Floats, mean: Floats) -> Floats:
-        """Values over the ratio of the variance to the mean."""
+    def _over_inflation(self, values: Floats, mean: Floats) -> Floats:
+        """Values over the variance inflation, variance / mean."""
         return values
 
-    def occurrences(self, endog: Floats) -> dict[str, Flags]:
-        return {f"{name} above 0": values > 0 for name, values in zip(self.responses, endog)}
+    occurrences = Family.positive_occurrences
 
     def distribution(self, moments: PredictiveMoments) -> RowDistribution:
         mean = moments.mean

@@ -26,6 +26,11 @@ def of_counts(function: Callable[[Floats], Floats], counts: Floats) -> Floats:
     return function(counts.astype(float))
 
 
+def sum_of_others(probabilities: Floats) -> Floats:
+    """1 - p for each class (k, n), as the sum of the other classes, which stays exact where p rounds to 1."""
+    return (1 - np.eye(len(probabilities))) @ probabilities
+
+
 def log_binomial(successes: Floats, failures: Floats, probability: Floats, rest: Floats) -> Floats:
     """The log binomial probability of counts that need not be whole. `rest` is one less the probability.
 

@@ -13,8 +13,8 @@ from nnstat.families.gamma import Gamma
 from nnstat.families.information import Diagonal
 from nnstat.families.linked import LinkedMean
 from nnstat.families.outcome import Outcome
+from nnstat.predictor.features import unused_name
 
-NAME = "dispersion"
 DF_RANGE = (0.5, 1000.0)
 
 
@@ -74,4 +74,4 @@ def squares_family(family: Family) -> Family:
     """The family of another's `squares`."""
     base = sm.Gamma(sm.links.Log())
     squares = family.family_of_squares() or Squares(base=base)
-    return replace(squares, link=base.link, responses=(f"{NAME}_" if NAME in family.responses else NAME,))
+    return replace(squares, link=base.link, responses=(unused_name("dispersion", family.responses),))

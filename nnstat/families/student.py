@@ -16,7 +16,7 @@ from nnstat.families.information import Diagonal
 from nnstat.families.outcome import Outcome
 from nnstat.families.squares import DF_RANGE, StudentSquares
 
-# Under these, a ninth and two fifths of the rows may be gross errors.
+# Degrees of freedom under which a ninth, and two fifths, of the rows may be gross errors.
 _SEARCH_DF = 8.0
 _WILD_DF = 1.5
 _DF_PER_SHARE = 10.0  # a network that can pass through many of the rows would call all the others outliers
@@ -47,9 +47,8 @@ class Student(Dispersed):
 
     def standardised(self, endog: Floats, exog: Floats, weights: Floats, offset: Floats | None, **options: Any) -> Self:
         values = endog[0] if offset is None else endog[0] - offset
-        winsorised = np.clip(
-            values, *weighted_quantiles(values, weights, [0.025, 0.975])
-        )  # or one outlier sets the units
+        # Otherwise one outlier would set the units.
+        winsorised = np.clip(values, *weighted_quantiles(values, weights, [0.025, 0.975]))
         winsorised = (winsorised if np.ptp(winsorised) else values)[None]
         return replace(
             self,

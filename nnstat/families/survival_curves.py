@@ -8,6 +8,7 @@ from statsmodels.genmod.families import links
 
 from nnstat._util.arrays import Floats
 from nnstat.families.clock import Clock
+from nnstat.families.special import sum_of_others
 
 _TINY = 1e-300
 
@@ -86,7 +87,7 @@ def logit_incidence(clock: Clock, time: float, hazards: Floats) -> tuple[Floats,
     slopes = (risks * (after * fractions - later) - gains)[:, None] * fractions
     slopes[np.diag_indices(len(hazards))] += gains
     incidence = gains.sum(axis=1) + _TINY
-    rest = after[-1] + (1 - np.eye(len(hazards))) @ incidence + _TINY  # exact even where an incidence rounds to 1
+    rest = after[-1] + sum_of_others(incidence) + _TINY
     return np.log(incidence) - np.log(rest), slopes / (incidence * rest)[:, None, None]
 
 

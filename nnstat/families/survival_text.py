@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from nnstat.design.frames.text import level_literal
 from nnstat.families.baseline_hazard import BaselineHazard
 from nnstat.families.clock import Clock
 from nnstat.families.events import Events
@@ -59,7 +60,9 @@ def mean_lines(
         lines.append(f"stratum = {strata.patterns.tolist()}.index([{columns}])")
     lines.append(f"hazards = [0]*{baseline.pieces.shape[2]}")
     for cause in range(n_causes):
-        level, *trend = (f"eta[{_key(name)}]" for name in np.array(outputs, object).reshape(n_causes, -1)[cause])
+        level, *trend = (
+            f"eta[{level_literal(name)}]" for name in np.array(outputs, object).reshape(n_causes, -1)[cause]
+        )
         pieces = baseline.pieces[:, cause].tolist()
         factors = np.exp(baseline.log_factors[:, cause]).tolist()
         change = f" + trends[piece]*{trend[0]}" if has_trends else ""
@@ -78,7 +81,3 @@ def mean_lines(
         "    alive *= exp(-risk)",
         f"{target} = lived",
     ]
-
-
-def _key(name: Any) -> str:
-    return repr(name if isinstance(name, int | float) else str(name))

@@ -22,9 +22,8 @@ _LOG_BASES = {"log": 1.0, "log2": np.log(2), "log10": np.log(10)}
 class Transformed(RowDistribution):
     """The distribution of a column, given that of its transform.
 
-    The moments are those of the `fitted` distribution, without its error.
-
-    Under Student's t, which that error brings, the exponential has no mean.
+    The moments are those of the `fitted` distribution, which leaves out the error of the estimates. That error would
+    bring Student's t, whose exponential has no mean.
     """
 
     def __init__(self, distribution: RowDistribution, fitted: RowDistribution, transform: Transform) -> None:

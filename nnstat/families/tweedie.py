@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import digamma
 from statsmodels.genmod.families import links
 
-from nnstat._util.arrays import Flags, Floats, Integers
+from nnstat._util.arrays import Floats, Integers
 from nnstat._util.blocks import row_blocks
 from nnstat.families.base import Family
 from nnstat.families.dispersed import Dispersed
@@ -62,8 +62,7 @@ class Tweedie(Dispersed):
     def row_kinds(self, endog: Floats) -> Integers:
         return (endog[0] > 0).astype(np.int8)
 
-    def occurrences(self, endog: Floats) -> dict[str, Flags]:
-        return {f"{self.responses[0]} above 0": endog[0] > 0}
+    occurrences = Family.positive_occurrences
 
     def encode(self, endog: Floats) -> Floats:
         return np.vstack([endog[0] / np.exp(self.location), endog[1]])

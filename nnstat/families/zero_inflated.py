@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import betaln, expit, gammaln
 from statsmodels.genmod.families import links
 
-from nnstat._util.arrays import Flags, Floats
+from nnstat._util.arrays import Floats
 from nnstat.families.base import Family
 from nnstat.families.distributions.base import PredictiveMoments, RowDistribution, WithZeros
 from nnstat.families.distributions.counts import Counts
@@ -16,6 +16,7 @@ from nnstat.families.negative_binomial import ALPHA_RANGE, alpha_curvatures, alp
 from nnstat.families.outcome import Outcome
 from nnstat.families.quantity import Quantity
 from nnstat.families.special import of_counts
+from nnstat.predictor.features import unused_name
 
 _FARTHEST = 30  # log odds, and log rates, whose exponentials are still safe in single precision
 
@@ -55,8 +56,7 @@ class ZeroInflatedPoisson(Family):
         positive = (y[0] > 0) @ weights
         return 4 * min(positive, weights.sum() - positive)
 
-    def occurrences(self, endog: Floats) -> dict[str, Flags]:
-        return {f"{self.responses[0]} above 0": endog[0] > 0}
+    occurrences = Family.positive_occurrences
 
     @property
     def may_be_overdispersed(self) -> bool:
@@ -112,10 +112,10 @@ class ZeroInflatedPoisson(Family):
     def observed_information(self, outputs: Floats, y: Floats) -> Floats:
         rate, probability, posterior = (part[0] for part in self._parts(outputs))
         certain = posterior * (y[0] == 0)
-        ease = 1 / (1 + self._alpha * rate)
+        deflation = 1 / (1 + self._alpha * rate)
         unsure = certain * (1 - certain)
-        plain = rate * ease
-        by_rate = (1 - certain) * plain * ease * (1 + self._alpha * y[0]) - unsure * plain**2
+        plain = rate * deflation
+        by_rate = (1 - certain) * plain * deflation * (1 + self._alpha * y[0]) - unsure * plain**2
         return np.array([[by_rate, -unsure * plain], [-unsure * plain, probability * (1 - probability) - unsure]])
 
     # What is read off the outputs
@@ -164,7 +164,7 @@ class ZeroInflatedPoisson(Family):
 
     @property
     def output_names(self) -> tuple[Any, ...]:
-        return self.responses[0], "inflate" if self.responses[0] != "inflate" else "inflate_"
+        return self.responses[0], unused_name("inflate", self.responses)
 
 
 class ZeroInflatedNegativeBinomial(ZeroInflatedPoisson):
@@ -201,8 +201,8 @@ class ZeroInflatedNegativeBinomial(ZeroInflatedPoisson):
         information = (1 - certain) * (scores - alpha_curvatures(rate, y, alpha) - certain * scores**2)
         by_rate = (y - rate) / (1 + alpha * rate)
         unsure = certain * (1 - certain)
-        easing = (1 - certain) * alpha * rate / (1 + alpha * rate)
-        cross = np.vstack([by_rate * (easing - unsure * scores), unsure * scores])
+        by_alpha = (1 - certain) * alpha * rate / (1 + alpha * rate)
+        cross = np.vstack([by_rate * (by_alpha - unsure * scores), unsure * scores])
         return (1 - certain) * scores @ weights, (information @ weights)[None], cross[None]
 
     def expected_cross(self, outputs: Floats, y: Floats, observed: Floats) -> Floats:

@@ -22,7 +22,7 @@ _LONGEST_STEP = 2.0
 _MOST_HALVINGS = 12
 
 
-def misfit(evaluation: Evaluation) -> float:
+def minus_twice_loglike(evaluation: Evaluation) -> float:
     """Minus twice one network's log-likelihood. Unlike the deviance, it can be compared across ancillary parameters."""
     objective = evaluation.objective
     if not (objective.family.has_deviance or objective.pilot.is_single):  # its deviance is then just that
@@ -51,7 +51,7 @@ def improved(
     """
     objective = evaluation.objective
     params = evaluation.params
-    family = evaluation.objective.family
+    family = objective.family
     score, information, cross = evaluation.total(BlockEvaluation.ancillary_derivatives)
     if not (np.isfinite(information).all() and np.isfinite(cross).all()):
         return evaluation, 0.0
@@ -71,12 +71,14 @@ def improved(
     step = np.zeros(len(score))
     step[free] = vectors @ (score[free] @ vectors / np.maximum(np.abs(values), 1e-12 * objective.cells))
     step /= max(1, np.abs(step).max() / _LONGEST_STEP)
-    loss = misfit(evaluation) + params[0] ** 2 @ penalty + edf * family.log_precision(family.ancillary)
+    loss = minus_twice_loglike(evaluation) + params[0] ** 2 @ penalty + edf * family.log_precision(family.ancillary)
     for halvings in range(_MOST_HALVINGS):
         ancillary = np.clip(family.ancillary + step / 2**halvings, *family.ancillary_bounds)
         moved = params + own / 2**halvings - (ancillary - family.ancillary) @ follows
         trial = Evaluation(replace(objective, family=family.with_ancillary(ancillary)), evaluation.predictor, moved)
-        if (gain := loss - misfit(trial) - moved[0] ** 2 @ penalty - edf * family.log_precision(ancillary)) > 0:
+        if (
+            gain := loss - minus_twice_loglike(trial) - moved[0] ** 2 @ penalty - edf * family.log_precision(ancillary)
+        ) > 0:
             return trial, gain
         if (step @ score + own @ downhill) / 2**halvings < 1e-13 * objective.cells:
             break

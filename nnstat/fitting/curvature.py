@@ -16,7 +16,7 @@ from nnstat.predictor.layout import Predictor, join
 MOST_LEVERAGE = 0.9  # beyond it a residual says too little about the noise to be stretched any further
 _SINGLE_PRECISION = 2e-6  # the relative error of a matrix accumulated in single precision
 _MOST_ITERATIONS = 25
-_LITTLE = 0.3
+_LITTLE = 0.3  # Nash's rule stops where an iteration gains less than this share of the average one
 
 
 class Factorisation(Protocol):
@@ -100,19 +100,19 @@ class Kronecker:
     """
 
     def __init__(self, predictor: Predictor, sources: list[Floats], deltas: list[Floats]) -> None:
-        self._architecture = predictor
+        self._predictor = predictor
         self._sources = sources
         self._deltas = [np.linalg.eigh(moments) for moments in deltas]
 
     def factorise(self, ridge: Floats) -> "Eigenbases":
         parts = []
         ridges = []
-        for moments, (values, right), layer in zip(self._sources, self._deltas, self._architecture.split(ridge[0])):
+        for moments, (values, right), layer in zip(self._sources, self._deltas, self._predictor.split(ridge[0])):
             scale = np.maximum(layer.min(axis=1), _SINGLE_PRECISION * values[-1]) ** -0.5
             ridges.append(np.repeat(scale**-2, len(values)))
             strengths, left = np.linalg.eigh(moments * scale * scale[:, None])
             parts.append((scale[:, None] * left, 1 / (np.abs(np.outer(strengths, values)) + 1), right))
-        return Eigenbases(self._architecture, parts, np.concatenate(ridges))
+        return Eigenbases(self._predictor, parts, np.concatenate(ridges))
 
 
 class Eigenbases:

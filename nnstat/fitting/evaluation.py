@@ -22,11 +22,11 @@ _ALWAYS_EXACT = 110  # up to this many weights, forming J'WJ is cheaper than a f
 _CHEAP = 2e7  # and so it is below this many operations
 _WIDEST_DENSE = 900
 _ROWS_PER_WEIGHT = 6  # a sample this large makes a good preconditioner
-_REMOTE_FACTOR = 16
-# These can stand for many more.
-_TELLING_ROWS_PER_WEIGHT = 100
-_LEAST_TELLING = 16_384
-_MOST_TELLING = 131_072
+_REMOTE_FACTOR = 16  # how much larger it is for rows on Dask
+# The size of a subsample whose second-order sums stand for those of all the rows.
+_SAMPLED_ROWS_PER_WEIGHT = 100
+_LEAST_SAMPLED = 16_384
+_MOST_SAMPLED = 131_072
 _SLIGHT = 1e-3  # a mean square change in the outputs that leaves a GLM's curvature as it was, for a search
 _LEAST_RIDGE = 1e-13  # of the information, which keeps the curvature invertible
 PINNED = 1e10  # of the information: a ridge that holds a weight where it is
@@ -212,20 +212,20 @@ class Evaluation:
         """J'WJ v, without the matrix."""
         return self._second_order(lambda part: part.weighted_vjp(part.forward.jvp(vector)))
 
-    def nonlinear(self, velocity: Floats) -> Floats:
+    def geodesic_term(self, velocity: Floats) -> Floats:
         """J'W f_vv, where f_vv is the outputs' second derivative along a velocity."""
         return self._second_order(lambda part: part.weighted_vjp(part.forward.second_derivative(velocity)))
 
     def _second_order(self, function: Callable[[BlockEvaluation], Floats]) -> Floats:
         """A sum that shapes a step but not where the steps end, and so can do without most of very many rows."""
-        if self._telling is None:
+        if self._on_subsample is None:
             return self.total(function)
-        return self._telling.total(function) * self.objective.weight_over(self._telling.objective.rows)
+        return self._on_subsample.total(function) * self.objective.weight_over(self._on_subsample.objective.rows)
 
     @cached_property
-    def _telling(self) -> "Evaluation | None":
+    def _on_subsample(self) -> "Evaluation | None":
         rows = self.objective.rows
-        size = min(max(_TELLING_ROWS_PER_WEIGHT * self.params.size, _LEAST_TELLING), _MOST_TELLING)
+        size = min(max(_SAMPLED_ROWS_PER_WEIGHT * self.params.size, _LEAST_SAMPLED), _MOST_SAMPLED)
         if self.is_exact or not self.objective.is_single or len(rows) < 2 * size:  # double precision wants every digit
             return None
         return Evaluation(replace(self.objective, rows=rows.head(size)), self.predictor, self.params)

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from nnstat._util.arrays import Floats
+from nnstat._util.effort import SMALL_SAMPLE
 from nnstat.data.base import joined
 from nnstat.data.rows import Rows
 from nnstat.fitting.block import BlockEvaluation
@@ -35,7 +36,7 @@ def is_separated(objective: Objective, predictor: Predictor) -> bool:
         return False
     family = logit[0]
     rows = replace(rows, y=logit[1])
-    enough = max(2000, 10 * predictor.n_params)
+    enough = max(SMALL_SAMPLE, 10 * predictor.n_params)
     samples = [rows[:enough], rows] if len(rows) > 2 * enough else [rows]  # the whole is separated only if a part is
     return all(_diverges(null_evaluation(Objective(family, sample), predictor)) for sample in samples)
 
@@ -80,9 +81,8 @@ def _diverges(evaluation: Evaluation, steps: int = _MOST_STEPS) -> bool:
         if np.vdot(step, evaluation.gradient) < _NO_GAIN * information:
             break
         for halvings in range(_MOST_HALVINGS):
-            if (trial := evaluation.moved(evaluation.params + step / 2**halvings)).deviance[0] <= evaluation.deviance[
-                0
-            ]:
+            trial = evaluation.moved(evaluation.params + step / 2**halvings)
+            if trial.deviance[0] <= evaluation.deviance[0]:
                 break
         evaluation = trial
     return True

@@ -9,10 +9,9 @@ from nnstat._util.arrays import Floats
 from nnstat.families import Family
 from nnstat.fitting.block import BlockEvaluation
 
-# A number is the dispersion itself, and "estimate" is Pearson's. The `COUNT_RULES` weigh each row by its `reliability`:
-# "clear" estimates it only where counts are clearly overdispersed, and "quasi" always, for shares and amounts.
+# A number is the dispersion itself, and "estimate" is Pearson's. The other two weigh each row by its `reliability`:
+# "clear" estimates it only where counts are clearly overdispersed, and "quasi" always, for proportions and amounts.
 Dispersion = float | Literal["estimate", "clear", "quasi"]
-COUNT_RULES = ("clear", "quasi")
 
 _CLEAR_SCORE = 3.1  # standard errors above 1: one time in a thousand by chance
 _CLEAR_RATIO = 1.3  # below this, a 95% interval that ignores the excess still covers 91%
@@ -30,7 +29,7 @@ def pearson_sums(part: BlockEvaluation) -> Floats:
         return np.array([np.sum(family.pearson(part.outputs, rows.y) ** 2 * rows.weights)])
     squares, sizes = family.count_squares(part.outputs, rows.y)
     squares = squares * rows.weights
-    sizes = sizes * rows.weights / np.where(rows.counts > 0, rows.counts, 1)
+    sizes = sizes * rows.weights / rows.safe_counts
     shares = reliability(sizes)
     variances = 2 * shares**2 + shares / np.maximum(sizes, 1)  # a Poisson count's square has variance 2 + 1 / size
     return np.array(

@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from nnstat._util.arrays import Floats
+from nnstat._util.effort import LARGE_SAMPLE
 from nnstat.data.base import Data
 from nnstat.data.rows import Rows
 from nnstat.families import Family
 
-PLENTY_ROWS = 250_000  # a sample from which more rows change no choice
 _TYPICAL_ROWS = 256
 LEAST_NOISE = 1e-12  # as a share of the response's variance
-_MOST_FITTED = 0.9
+MOST_FITTED = 0.9  # of the observations, that an estimate of the dispersion takes the weights to use up
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +26,8 @@ class Objective:
 
     @cached_property
     def pilot(self) -> Rows:
-        """The rows if they are in memory, and otherwise plenty of them."""
-        return self.rows.head(len(self.rows) if self.rows.local_blocks else PLENTY_ROWS)
+        """The rows if they are in memory, and otherwise a large sample of them."""
+        return self.rows.head(len(self.rows) if self.rows.local_blocks else LARGE_SAMPLE)
 
     def sampled(self, size: int) -> "Objective":
         """The objective on the first rows, in double precision."""
@@ -40,14 +40,13 @@ class Objective:
 
     @cached_property
     def cells(self) -> float:
-        """The number of observed values: one for each response, or for each class but one."""
-        family = self.family
-        return self.rows.nobs * min(family.n_outputs, len(family.mean_names))
+        """The number of observed values."""
+        return self.rows.nobs * self.family.values_per_row
 
     @property
     def most_edf(self) -> float:
         """The most effective parameters that an estimate of the dispersion allows for."""
-        return _MOST_FITTED * self.cells
+        return MOST_FITTED * self.cells
 
     @property
     def least_scale(self) -> float:

@@ -27,7 +27,7 @@ _LEAST_DAMPING = 1e-15
 _MOST_DAMPING = 1e10
 _OUTPUT_DAMPING = 0.01  # of the hidden weights' damping
 _SLIGHT_DAMPING = 0.1  # of the penalty
-_MOST_BENDING = 4.0  # the largest squared ratio of acceleration to velocity that is trusted
+_MOST_ACCELERATION = 4.0  # the largest squared ratio of acceleration to velocity that is trusted
 _QUICK = 0.9  # polishing goes on while each fall is at most this share of the last
 _ROUNDING = 1e-15
 _PERFECT = 1e-18  # a loss this small, relative to the information, is a perfect fit
@@ -88,7 +88,7 @@ def minimise(
     """
     predictor = evaluation.predictor
     objective = evaluation.objective
-    information = evaluation.objective.information
+    information = objective.information
     metric = np.full(len(penalty), information)
     regression = None
     solver = Solver()
@@ -190,8 +190,8 @@ class Solver:
         predictor = evaluation.predictor
         if not predictor.hidden or not evaluation.is_dense or predictor.random or predictor.signs is not None:
             return evaluation.params + velocity
-        braking = self._factor.solve(evaluation.nonlinear(velocity))
-        is_trusted = _dot(braking, braking) <= _MOST_BENDING * _dot(velocity, velocity)
+        braking = self._factor.solve(evaluation.geodesic_term(velocity))
+        is_trusted = _dot(braking, braking) <= _MOST_ACCELERATION * _dot(velocity, velocity)
         return evaluation.params + (velocity - braking * (0.5 * is_trusted)[:, None])
 
 

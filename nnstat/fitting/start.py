@@ -15,7 +15,7 @@ from nnstat.starts.basis import basis_weights
 from nnstat.starts.layer import choose_units
 
 _MOST_HALVINGS = 12
-START_ROWS = 4000
+_START_ROWS = 4000
 _LINEAR_STEPS = 100
 
 
@@ -24,10 +24,9 @@ def null_evaluation(objective: Objective, predictor: Predictor) -> Evaluation:
     params = np.zeros((1, predictor.n_params))
     if predictor.origin is None:
         params[0, : predictor.n_outputs] = objective.null_outputs
-    elif (
-        objective.null_outputs.any()
-    ):  # zero may lie outside the link's range, so the inputs must stand in for the bias
-        sources = Forward(predictor, params, objective.rows.head(START_ROWS).x).sources[0]
+    elif objective.null_outputs.any():
+        # Zero may lie outside the link's range, so the inputs must stand in for the bias.
+        sources = Forward(predictor, params, objective.rows.head(_START_ROWS).x).sources[0]
         ones = np.linalg.lstsq(sources.T, np.ones(sources.shape[1]), None)[0]
         params[0, : predictor.n_weights] = np.outer(ones, objective.null_outputs).ravel()
     return Evaluation(objective, predictor, params)
@@ -45,7 +44,7 @@ def maxr_start(objective: Objective, predictor: Predictor, ridge: float) -> Eval
     For a gaussian response that is the response itself. For other families it is the target of the first Fisher
     scoring step, which makes the selection a discriminant analysis for classes.
     """
-    sample = objective.sampled(START_ROWS)
+    sample = objective.sampled(_START_ROWS)
     has_trend = bool(predictor.direct)
     base = null_evaluation(sample, predictor.linear)
     if has_trend:

@@ -49,7 +49,7 @@ class VarianceScore:
     elimination
     root, integrated_root
         Roots of the weights' block of A^-1: of all the weights, and of those that the likelihood integrates over.
-    spare
+    df_resid
         The residual degrees of freedom, if the dispersion is estimated together with the covariances; otherwise 0.
     """
 
@@ -60,24 +60,21 @@ class VarianceScore:
     elimination: Elimination
     root: Floats
     integrated_root: Floats
-    spare: float
-
-    def _parts(self, values: Floats) -> list[Floats]:
-        return self.predictor.random_parts(values)
+    df_resid: float
 
     @cached_property
     def _standardised(self) -> list[Floats]:
         """Each term's effects (levels, q, m) in units of their prior."""
-        return self._parts(self.effects * np.sqrt(self.ridge / self.scale))
+        return self.predictor.random_parts(self.effects * np.sqrt(self.ridge / self.scale))
 
     @cached_property
     def _hats(self) -> list[Floats]:
         """For each term the sum (q, q) of I - Var(u | y), whose trace is its effective number of parameters."""
-        follows = self._parts((self.elimination.coupling @ self.integrated_root).T)
+        follows = self.predictor.random_parts((self.elimination.coupling @ self.integrated_root).T)
         outputs = self.predictor.n_outputs
         hats = []
         for term, blocks, moves, ridge in zip(
-            self.predictor.random, self.elimination.inverse.blocks, follows, self._parts(self.ridge)
+            self.predictor.random, self.elimination.inverse.blocks, follows, self.predictor.random_parts(self.ridge)
         ):
             total = blocks.sum(axis=0)
             if term.nodes is not None:  # the first term's posterior is not normal
@@ -154,18 +151,20 @@ class VarianceScore:
         roots = np.sqrt(self.ridge)[:, None]
         whitened = self.root.T @ (self.elimination.coupling.T @ (roots * moved))
         information = moved.T @ moved - self.elimination.inverse.project(roots * moved)[1] - whitened.T @ whitened
-        if not self.spare:
+        if not self.df_resid:
             return information / 2
         shared = np.concatenate([effects.ravel() for effects in typical]) @ moved
-        return np.block([[information, shared[:, None]], [shared, self.spare]]) / 2
+        return np.block([[information, shared[:, None]], [shared, self.df_resid]]) / 2
 
     def step(self) -> tuple[list[Floats], float]:
         """The change (q, q) of each term's factor, and its gain in the log-likelihood ratio."""
         scores = [squares - hat for squares, hat in self._moments]
         score = np.array([scores[place][i, j] for place, i, j in self.entries])
         information = self.information
-        if self.spare:
-            information = information[:-1, :-1] - np.outer(information[-1, :-1], information[-1, :-1]) / self.spare * 2
+        if self.df_resid:
+            information = (
+                information[:-1, :-1] - np.outer(information[-1, :-1], information[-1, :-1]) / self.df_resid * 2
+            )
         information = information + np.diag(self.boundary_curvature)
         free = np.array([not self._is_zero[place][j] for place, _, j in self.entries])
         step = np.zeros(len(score))
@@ -258,12 +257,12 @@ def _by_reml(evaluation: Evaluation, ridge: Floats, rule: noise.Dispersion, spen
         deviance -= step @ (gradient + ridge * params)
         gradient = ridge * params
         scale = rule
-        spare = 0.0
+        df_resid = 0.0
         if isinstance(scale, str):
-            spare = objective.cells - min(factor.weights.data_shares().sum() + spent, objective.most_edf)
-            scale = max((deviance + gradient[size:] @ params[size:]) / spare, objective.least_scale)
+            df_resid = objective.cells - min(factor.weights.data_shares().sum() + spent, objective.most_edf)
+            scale = max((deviance + gradient[size:] @ params[size:]) / df_resid, objective.least_scale)
         root = factor.weights.inverse.T
-        score = VarianceScore(predictor, params[size:], ridge[size:], scale, factor.elimination, root, root, spare)
+        score = VarianceScore(predictor, params[size:], ridge[size:], scale, factor.elimination, root, root, df_resid)
         changes, gain = score.step()
         gains.append(gain)
         if gain < (_EXACT_GAIN if wants_digits and arrow.own.is_factorised else _ROUGH_GAIN):

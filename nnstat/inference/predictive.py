@@ -19,10 +19,10 @@ from nnstat.families.transformed import Transformed
 from nnstat.fitting.dispersion_model import DispersionModel
 from nnstat.fitting.network import Network
 from nnstat.fitting.new_groups import NewGroups, averaging_rule
+from nnstat.fitting.objective import MOST_FITTED
 from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.prediction import linked_predictions
 
-_MOST_FITTED = 0.9
 _MIXTURE_STEP = 0.25  # in standard deviations of a random effect
 
 
@@ -70,13 +70,12 @@ class Predictive:
             error = np.minimum(error, MOST_RELATIVE_ERROR * mean)  # or a far interval collapses on zero
         outputs = network.forward(exog, offset)[1] if linked else network.outputs(exog, offset)
         df = self.df
-        if (
-            self.dispersion_model
-        ):  # each row's dispersion rests on about as many observations as there are to a parameter
+        if self.dispersion_model:
             units = units / self.dispersion_model.multiples(network.family.linear(outputs), exog, dispersion_exog)
+            # Each row's dispersion rests on about as many observations as there are to a parameter.
             df = min(df, self.nobs / (1 + self.dispersion_model.edf))
         scales = (np.array([level]) if growth else self.scales)[:, None] / units
-        share = min((self.posteriors[0].edf - len(network.family.ancillary)) / self.nobs, _MOST_FITTED)
+        share = min((self.posteriors[0].edf - len(network.family.ancillary)) / self.nobs, MOST_FITTED)
         share = 0.0 if network.penalty.any() or self.dispersion_model else share  # those have allowed for it
         return PredictiveMoments(
             outputs, mean, error, scales, units, trials, growth, df, share, self.new_group_sds(exog), exog

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from nnstat._util.arrays import Floats
+from nnstat._util.arrays import Floats, every_class
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.fitting.network import Network
@@ -34,11 +34,9 @@ def confusion(network: Network, data: Data[Observations], threshold: float) -> F
         raise ValueError(f"threshold must be a probability from 0 to 1, not {threshold!r}.")
 
     def on_block(block: Observations) -> Floats:
-        observed = network.family.observed(block.endog)
+        observed = every_class(network.family.observed(block.endog))
         predicted = likeliest(network.family.mean(network.forward(block.exog, block.offset)[1]), threshold)
-        observed = np.vstack([1 - observed, observed]) if len(observed) == 1 else observed
-        counts = block.counts if block.trials is None else block.counts * block.trials
-        return np.array([np.bincount(predicted, counts * shares, len(observed)) for shares in observed])
+        return np.array([np.bincount(predicted, block.sizes * shares, len(observed)) for shares in observed])
 
     table = data.sum(on_block)
     return table.round().astype(int) if np.abs(table - table.round()).max() < 1e-6 else table

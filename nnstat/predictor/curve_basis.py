@@ -74,9 +74,8 @@ def spaced_units(
     # One at an end is often a true step.
     if len(distinct) * _LEAST_MASS > count:
         masses[1:-1] = np.minimum(masses[1:-1], _LEAST_MASS / count)
-    gaps = (1 - evenness) * (masses[1:] + masses[:-1]) / 2 / masses.sum() + evenness * np.diff(distinct) / np.ptp(
-        distinct
-    )
+    by_mass = (1 - evenness) * (masses[1:] + masses[:-1]) / 2 / masses.sum()
+    gaps = by_mass + evenness * np.diff(distinct) / np.ptp(distinct)
     for _ in range(4):
         gaps = np.minimum(gaps / gaps.sum(), 1 / count)
     points = np.interp(np.linspace(0, gaps.sum(), 2 * count + 1), np.append(0, gaps.cumsum()), distinct)

@@ -153,7 +153,12 @@ class Predictor:
     @cached_property
     def random_slices(self) -> list[slice]:
         """Where each random term's effects lie in the vector."""
-        return _runs([term.n_levels * term.width * self.n_outputs for term in self.random], self.n_weights)
+        return _runs(self.random_sizes, self.n_weights)
+
+    @property
+    def random_sizes(self) -> list[int]:
+        """The number of each random term's effects."""
+        return [term.n_levels * term.width * self.n_outputs for term in self.random]
 
     def random_parts(self, values: Floats) -> list[Floats]:
         """Views (..., levels, q, outputs) of each random term's part of vectors that end in the random effects."""
@@ -205,8 +210,8 @@ class Predictor:
             hidden += inner
             output.append(last)
         layers = [np.repeat(own, shape[1]) for own, shape in zip([*hidden, np.concatenate(output)], self.shapes)]
-        sizes = [where.stop - where.start for where in self.random_slices]
-        return np.concatenate([*layers, np.repeat(np.arange(self.group_slices[-1].stop, self.n_groups), sizes)])
+        effects = np.repeat(np.arange(self.group_slices[-1].stop, self.n_groups), self.random_sizes)
+        return np.concatenate([*layers, effects])
 
     @cached_property
     def signs(self) -> Floats | None:

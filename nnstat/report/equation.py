@@ -11,6 +11,7 @@ from nnstat.core.mixed import fitted_groupings
 from nnstat.core.options import whole_number
 from nnstat.core.parameters import matrices
 from nnstat.design.formulas.expressions import is_bare
+from nnstat.design.frames.text import level_literal
 from nnstat.design.frames.times import describe_days
 from nnstat.families import Family
 from nnstat.predictor.features import Definition
@@ -78,9 +79,9 @@ def equation(analysis: Analysis, digits: int | None = None) -> str:
         cells = product(zip(family.output_names, sums), enumerate(fitted.names))
         for ((output_name, terms), (place, effect)), values in zip(cells, effects.to_numpy().T):
             is_slope = place >= fitted.grouping.has_intercept
-            keys = [repr(term), *[_key(output_name)] * (len(sums) > 1), *[repr(effect)] * is_slope]
+            keys = [repr(term), *[level_literal(output_name)] * (len(sums) > 1), *[repr(effect)] * is_slope]
             target = f"random[{', '.join(keys)}]"
-            entries = [f"{_key(level)}: {value:.{digits}g}," for level, value in zip(effects.index, values)]
+            entries = [f"{level_literal(level)}: {value:.{digits}g}," for level, value in zip(effects.index, values)]
             lines.append(_filled(f"{target} = {{", entries) + "}")
             terms.append(f"+ {target}.get({_symbol(term, 'X', taken)}, 0)" + f"*{symbols([effect])[0]}" * is_slope)
     if design.offsets:
@@ -109,10 +110,14 @@ def _definition(line: Definition, symbols: list[str], digits: int) -> str:
 
 
 def _mean_lines(family: Family, sums: list[list[str]], taken: Collection[str], ancillary: list[str]) -> list[str]:
-    keys = [_key(name) for name in family.mean_names]
+    keys = [level_literal(name) for name in family.mean_names]
     if (own := family.mean_lines(keys, _symbol(family.responses[0], "Y", taken), ancillary)) is not None:
-        return [*(_line(f"eta[{_key(name)}]", terms) for name, terms in zip(family.output_names, sums)), *own]
-    targets = [f"P[{_key(family.levels[1])}]"] if family.levels else [_symbol(y, "Y", taken) for y in family.responses]
+        return [*(_line(f"eta[{level_literal(name)}]", terms) for name, terms in zip(family.output_names, sums)), *own]
+    targets = (
+        [f"P[{level_literal(family.levels[1])}]"]
+        if family.levels
+        else [_symbol(y, "Y", taken) for y in family.responses]
+    )
     inverse = _INVERSE_LINKS.get(family.link_name, ("inverse_link(", ")"))
     lines = [_line(target, terms, *inverse) for target, terms in zip(targets, sums)]
     if family.link_name not in _INVERSE_LINKS:
@@ -122,18 +127,13 @@ def _mean_lines(family: Family, sums: list[list[str]], taken: Collection[str], a
 
 def _enough_digits(analysis: Analysis) -> int:
     network = analysis.network
-    distances = np.r_[
-        network.scaling.origin, network.family.location / network.family.output_scale
-    ]  # in standard deviations
+    family = network.family
+    distances = np.r_[network.scaling.origin, family.location / family.output_scale]  # from 0, in standard deviations
     return min(17, 5 + int(math.log10(np.abs(distances).max(initial=1))))
 
 
 def _symbol(name: str, table: str, taken: Collection[str]) -> str:
     return name if is_bare(name) and name not in taken else f"{table}[{name!r}]"
-
-
-def _key(level: object) -> str:
-    return repr(level if isinstance(level, int | float) else str(level))
 
 
 def _terms(weights: Iterable[float], sources: Sequence[str], digits: int) -> list[str]:

@@ -17,7 +17,7 @@ from nnstat.core.specification import Specification
 from nnstat.saving import container, format_1
 from nnstat.saving.values import Reader, Writer
 
-Kind = Literal["results", "pooled", "model"]
+ContentKind = Literal["results", "pooled", "model"]
 Fits = Analysis | list[Analysis]  # one, or one for each imputation
 
 
@@ -81,7 +81,7 @@ def _read_all(file: Any) -> Any:
     return content
 
 
-def reduced(content: Fits | Specification, kind: Kind) -> tuple[Any, ...]:
+def reduced(content: Fits | Specification, kind: ContentKind) -> tuple[Any, ...]:
     """What `pickle` stores for results or for a model."""
     return operator.call, (_Restore(), np.frombuffer(_sealed(content, kind), np.uint8))
 
@@ -93,7 +93,7 @@ class _Restore:
         return pkgutil.resolve_name, (f"{container.RESTORER}:restore",)
 
 
-def read(stored: Any) -> tuple[Kind, Any]:
+def read(stored: Any) -> tuple[ContentKind, Any]:
     """The kind and the content of sealed bytes, or of the record of format 1."""
     if isinstance(stored, dict):
         return format_1.migrate(stored)
@@ -101,7 +101,7 @@ def read(stored: Any) -> tuple[Kind, Any]:
     return record["kind"], Reader().read(record["content"])
 
 
-def _sealed(content: Fits | Specification, kind: Kind) -> bytes:
+def _sealed(content: Fits | Specification, kind: ContentKind) -> bytes:
     first = content[0] if isinstance(content, list) else content
     specification = first.specification if isinstance(first, Analysis) else first
     if specification.is_partitioned:  # the rows stay where they are, and the pilot must not pass for them

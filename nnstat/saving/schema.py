@@ -172,7 +172,7 @@ SCHEMA = {
         Design,
         "formula columns terms variables response intercept "
         "named_extras=named_row_data offsets factors blocks row_counts layout "
-        "named spans_constant keeps_missing ones",
+        "named spans_constant ones",
     ),
     "term": StoredClass(
         Term,

@@ -20,7 +20,9 @@ def minus_two_loglike(candidate: Candidate, excused: float = 0.0) -> float:
     deviance = float(candidate.evaluation.deviance[0]) - excused
     if objective.family.has_scale:
         return candidate.cells * np.log(max(deviance, LEAST_NOISE * objective.information) / candidate.cells)
-    return ancillary.misfit(candidate.evaluation) - excused if len(objective.family.ancillary) else deviance
+    return (
+        ancillary.minus_twice_loglike(candidate.evaluation) - excused if len(objective.family.ancillary) else deviance
+    )
 
 
 def edf_multiplier(candidate: Candidate) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nnstat._util.arrays import Floats, Integers
+from nnstat._util.arrays import Floats, Integers, every_class
 from nnstat._util.blocks import computing
 from nnstat.core.analysis import Analysis
 from nnstat.core.options import FitOptions
@@ -70,7 +70,7 @@ class Entry:
         """Means (k, n) in the first model's order of classes. Two classes take one row, that of the second."""
         if not self.family.levels:
             return mean
-        probabilities = mean if self.family.has_class_means else np.vstack([1 - mean, mean])
+        probabilities = every_class(mean)
         probabilities = probabilities if self.classes is None else probabilities[self.classes]
         return probabilities[1:] if len(probabilities) == 2 else probabilities
 

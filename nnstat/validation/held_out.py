@@ -19,7 +19,7 @@ from nnstat.data.partitioned import refuse_partitions
 from nnstat.design.new_sample import read_sample
 from nnstat.validation.entries import Entry, refitted
 from nnstat.validation.folds import Fold, draw_folds
-from nnstat.validation.metrics import Lifetimes, Numbers, Predicted, Probabilities
+from nnstat.validation.metrics import ClassMetrics, NumericMetrics, Predicted, SurvivalMetrics
 from nnstat.validation.result import FIT, LINEAR, Validation
 from nnstat.validation.splits import split
 
@@ -203,16 +203,16 @@ def _predict(analysis: Analysis, rows: Observations, times: _Times | None) -> Pr
     return Predicted(predict("mean"), (lower <= observed) & (observed <= upper))
 
 
-def _judged(analysis: Analysis, rows: Observations, predicted: Predicted, times: _Times | None) -> Numbers:
+def _judged(analysis: Analysis, rows: Observations, predicted: Predicted, times: _Times | None) -> NumericMetrics:
     family: Any = analysis.family
     if times is None:
-        kind = Probabilities if family.levels or family.takes_trials else Numbers
+        kind = ClassMetrics if family.levels or family.takes_trials else NumericMetrics
         return kind(family.mean_names, predicted, family.observed(rows.endog), rows.unit_weights)
     time, cause, entry = rows.endog[:3]
     observed = np.zeros((0, len(rows)))
     if times.at is not None:
         observed = 1.0 * (cause == np.arange(1, family.n_causes + 1)[:, None]) * (time <= times.at)
-    return Lifetimes(family.cause_names, predicted, observed, rows.unit_weights, time, cause > 0, entry, times.at)
+    return SurvivalMetrics(family.cause_names, predicted, observed, rows.unit_weights, time, cause > 0, entry, times.at)
 
 
 def _jackknife_parts(counts: Floats, units: Integers | None, rng: np.random.Generator) -> list[Fold]:
@@ -224,7 +224,7 @@ def _jackknife_parts(counts: Floats, units: Integers | None, rng: np.random.Gene
     return draw_folds(min(available, _JACKKNIFE_GROUPS), counts, None, units, rng)
 
 
-def _notes(judged: Numbers, times: _Times | None) -> list[str]:
+def _notes(judged: NumericMetrics, times: _Times | None) -> list[str]:
     if times is not None and times.at is None:
         return ["The concordance is Harrell's. With late entry, probabilities are not judged."]
     notes = [

@@ -36,7 +36,7 @@ class Predicted(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Numbers:
+class NumericMetrics:
     """Predictions of numeric responses.
 
     Attributes
@@ -88,7 +88,7 @@ class Numbers:
         return [tied_ranks(values) for values in self.predicted.values]
 
 
-class Probabilities(Numbers):
+class ClassMetrics(NumericMetrics):
     """Predictions of each class against the rest. A row of several trials observes the proportion of successes."""
 
     def _of_output(self, place: int, weights: Floats) -> dict[str, float]:
@@ -105,7 +105,7 @@ class Probabilities(Numbers):
 
 
 @dataclass(frozen=True, eq=False)
-class Lifetimes(Probabilities):
+class SurvivalMetrics(ClassMetrics):
     """Predictions of each cause by time `at`. Without such a time there is only the concordance.
 
     A row whose state at that time is known has the weight 1 / G(min(time, at)-), where G is Kaplan and Meier's curve

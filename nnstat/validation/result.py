@@ -11,7 +11,7 @@ from nnstat._util.arrays import Floats
 from nnstat.inference.covariance.delta import critical_value
 from nnstat.report.tables import NeuralNetSummary, Table
 from nnstat.validation.folds import Fold
-from nnstat.validation.metrics import Numbers
+from nnstat.validation.metrics import NumericMetrics
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,7 +37,7 @@ class Validation:
 
     def __init__(
         self,
-        models: Mapping[str, Numbers],
+        models: Mapping[str, NumericMetrics],
         counts: Floats,
         parts: Sequence[Fold],
         at: float | None,

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnstat._util.arrays import Integers
+from nnstat._util.arrays import Integers, crossed_codes, cumulative_count
 from nnstat.design.formulas.expressions import Expression
 from nnstat.design.formulas.factors import as_column
 from nnstat.design.formulas.parser import Formula, Product, Source
 from nnstat.design.frames.columns import Coded, Column, factorise, holds_numbers, numbers
 from nnstat.design.frames.containers import unlabelled
-from nnstat.design.frames.contents import occurrences
 from nnstat.design.frames.times import find_origin, to_days
 
 _MEMBERS = 8  # of each level, so that no column of the design is constant by chance
@@ -42,11 +41,11 @@ def covering_rows(frame: pd.DataFrame, parsed: Formula, labels: Collection[str],
         for values in column.reshape(len(frame), -1).T if isinstance(column, np.ndarray) else ():
             found.append(_extremes(values))
             if (codes := _few_values(values)) is not None:
-                found.append(_first_members(_crossed(codes, outcomes), 1))
+                found.append(_first_members(crossed_codes(codes, outcomes), 1))
     factors += [_cells(term, columns, frame) for term in parsed.terms if len(term.sources) > 1 or term.kind.groups_rows]
     for codes in factors:
         if codes.max() < MANY_LEVELS:  # with each outcome, or a rare level would seem to lack one
-            found += [_first_members(codes, _MEMBERS), _first_members(_crossed(codes, outcomes), 1)]
+            found += [_first_members(codes, _MEMBERS), _first_members(crossed_codes(codes, outcomes), 1)]
         elif long_factors:
             found.append(_first_members(codes, 2))
     return np.unique(np.concatenate(found))
@@ -100,7 +99,7 @@ def _cells(term: Product, columns: dict[Source, Column | None], frame: pd.DataFr
         else:
             values = column.reshape(len(frame), -1)[:, 0]
             codes = pd.factorize(values)[0] if term.kind.groups_rows else values != 0
-        cells = _crossed(cells, codes)
+        cells = crossed_codes(cells, codes)
     return cells
 
 
@@ -110,9 +109,9 @@ def _outcomes(responses: list[Column | None], n_rows: int) -> Integers:
     for column in responses[:2]:
         if isinstance(column, np.ndarray):
             values = column.reshape(n_rows, -1)[:, 0]
-            outcomes = _crossed(outcomes, values != 0)
+            outcomes = crossed_codes(outcomes, values != 0)
         elif column is not None and len(column.levels) <= _FEW_VALUES:
-            outcomes = _crossed(outcomes, column.codes)
+            outcomes = crossed_codes(outcomes, column.codes)
     return outcomes
 
 
@@ -123,9 +122,5 @@ def _few_values(values: Any) -> Integers | None:
     return np.minimum(pd.factorize(values)[0], 2 * _FEW_VALUES)
 
 
-def _crossed(first: Integers, second: Any) -> Integers:
-    return pd.factorize(first.astype(np.int64) * (int(second.max()) + 2) + second)[0]
-
-
 def _first_members(codes: Integers, count: int) -> Integers:
-    return np.flatnonzero(occurrences(codes) < count)
+    return np.flatnonzero(cumulative_count(codes) < count)

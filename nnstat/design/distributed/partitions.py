@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from nnstat._util.arrays import Flags, Floats
+from nnstat._util.effort import SMALL_SAMPLE
 from nnstat._util.passes import fold, lazily
 from nnstat.design.design import Design, read_row_values
 from nnstat.design.formulas.parser import Formula, Source, variables_of
@@ -20,7 +21,6 @@ from nnstat.design.frames.sample import ROW_DATA, Sample
 from nnstat.design.response import response_matrix
 
 _CHUNK_CELLS = 2**21  # of the design matrix, so that a worker needs little more memory than the partition itself
-_SCALING_ROWS = 2000
 _WILD = 100.0
 _DRIFT = 1e-6  # in a signature, for each row: a column that Dask computes may be rounded otherwise in the next pass
 
@@ -133,7 +133,7 @@ class Signature:
         coefficients = []
         centre = 0.0
         for matrix in _matrices(pilot):
-            rows = np.nan_to_num(matrix[:: 1 + len(matrix) // _SCALING_ROWS])
+            rows = np.nan_to_num(matrix[:: 1 + len(matrix) // SMALL_SAMPLE])
             scales = np.abs(rows - rows[0]).mean(axis=0)
             scales = np.where(scales > 0, scales, np.maximum(np.abs(rows[0]), 1))
             coefficients.append(generator.uniform(1, 2, len(scales)) / scales)
@@ -186,7 +186,7 @@ class _Reader:
 
     def _sample(self, frame: pd.DataFrame) -> Sample | None:
         design = self.design
-        response = self.design.response
+        response = design.response
         table = frame_table(frame)
         rows = RowIndex.of(table)
         responses = {name: variable.read(table[name]) for name, variable in response.variables.items()}

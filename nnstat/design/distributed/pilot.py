@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nnstat._util.arrays import Flags
+from nnstat._util.arrays import Flags, cumulative_count
+from nnstat._util.effort import LARGE_SAMPLE, MEDIUM_SAMPLE
 from nnstat._util.passes import fold
 from nnstat.design.design import Design
 from nnstat.design.distributed.coverage import MANY_LEVELS, covering_rows
@@ -21,21 +22,21 @@ from nnstat.design.distributed.partitions import CHANGED, Partitions, RowFilter,
 from nnstat.design.formulas.parser import Formula
 from nnstat.design.frames.columns import holds_numbers
 from nnstat.design.frames.containers import DataTable, unlabelled
-from nnstat.design.frames.contents import Hashes, occurrences, row_hashes, row_keys, stacked, uniforms
+from nnstat.design.frames.contents import Hashes, row_hashes, row_keys, stacked, uniforms
 from nnstat.design.frames.sample import Sample
 from nnstat.design.frames.selection import check_missing, describe_dropped
 from nnstat.design.frames.times import find_origin
 from nnstat.design.right_side import MOST_DUMMIES
 
-MOST_ROWS = 250_000
-# A wide design gets fewer rows.
-_LEAST_ROWS = 20_000
-_MOST_CELLS = 2**24
+MOST_ROWS = LARGE_SAMPLE
+_MOST_CELLS = 2**24  # so that a wide design gets fewer rows
 _SKETCH_ROWS = 4096  # whose hashes show how often rows repeat
 _MOST_REPEATS = 0.01  # the proportion of repeated rows up to which they may be sampled all or none
 
 
-class _Survey(NamedTuple):
+class _Census(NamedTuple):
+    """What a pass over every row finds: its counts, the gaps by column, and the rows that cover every level."""
+
     n_rows: int
     n_chosen: int
     n_incomplete: int
@@ -46,7 +47,7 @@ class _Survey(NamedTuple):
 
     @property
     def has_repeats(self) -> bool:
-        return bool(np.mean(occurrences(self.least_hashes) > 0) > _MOST_REPEATS)
+        return bool(np.mean(cumulative_count(self.least_hashes) > 0) > _MOST_REPEATS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,7 @@ class Pilot:
 
     frame: Any
     filter: RowFilter
-    survey: _Survey
+    census: _Census
     rows: pd.DataFrame
     is_plain: Flags
 
@@ -74,25 +75,25 @@ class Pilot:
         """Make two passes: one to count the rows and find the covering ones, and one to sample."""
         parts = chosen.project(frame).to_delayed()
         find = partial(covering_rows, parsed=parsed, labels=labels, long_factors=True)
-        survey = fold(parts, partial(_survey, chosen, find), partial(_merged, chosen, find))
-        if not survey.n_chosen:
-            raise ValueError("subset chooses no rows." if survey.n_rows else "The data have no rows.")
-        if survey.n_incomplete:
-            check_missing(survey.gaps, survey.n_incomplete, survey.n_chosen, missing)
-        if not survey.n_used:
+        census = fold(parts, partial(_census, chosen, find), partial(_merged, chosen, find))
+        if not census.n_chosen:
+            raise ValueError("subset chooses no rows." if census.n_rows else "The data have no rows.")
+        if census.n_incomplete:
+            check_missing(census.gaps, census.n_incomplete, census.n_chosen, missing)
+        if not census.n_used:
             raise ValueError(f"Every row has zero weight in {' or '.join(chosen.weights) or 'its trials'}.")
-        size = min(max(_MOST_CELLS // _width(survey.covering, parsed, labels, pools), _LEAST_ROWS), MOST_ROWS)
-        fair = fold(parts, partial(_sampled, chosen, size / survey.n_used, survey.has_repeats), stacked)
-        shown = survey.covering
+        size = min(max(_MOST_CELLS // _width(census.covering, parsed, labels, pools), MEDIUM_SAMPLE), MOST_ROWS)
+        fair = fold(parts, partial(_sampled, chosen, size / census.n_used, census.has_repeats), stacked)
+        shown = census.covering
         is_short = np.isin(np.arange(len(shown)), covering_rows(shown, parsed, labels, long_factors=False))
         is_new = ~np.isin(row_keys(row_hashes(shown, chosen.columns)), row_keys(row_hashes(fair, chosen.columns)))
         is_plain = np.concatenate([np.ones(len(fair), bool), is_short[is_new]])
-        return cls(frame, chosen, survey, stacked([fair, shown[is_new]]), is_plain)
+        return cls(frame, chosen, census, stacked([fair, shown[is_new]]), is_plain)
 
     @property
     def dropped(self) -> str:
-        survey = self.survey
-        return describe_dropped(survey.gaps, survey.n_incomplete, survey.n_chosen) if survey.n_incomplete else ""
+        census = self.census
+        return describe_dropped(census.gaps, census.n_incomplete, census.n_chosen) if census.n_incomplete else ""
 
     def table(self, fetched: dict[str, Any]) -> DataTable:
         """The pilot's rows. A column that they lack is read from the partitions on first use, and put in `fetched`."""
@@ -123,33 +124,33 @@ class Pilot:
 
     def completed(self, design: Design, sample: Sample) -> tuple[Design, Sample]:
         """A design and a sample that were made from the pilot, made to stand for all the rows."""
-        survey = self.survey
+        census = self.census
         fetched = dict[str, Any]()
         dummies = [len(factor.levels or ()) for factor in design.factors if factor.role != "groups"]
         is_plain = sample.rows.pick(self.is_plain)
         if not is_plain.all() and max(dummies, default=0) <= MANY_LEVELS:
             sample = sample.take(np.flatnonzero(is_plain))
-        design = replace(design, row_counts=(survey.n_rows, survey.n_used))
+        design = replace(design, row_counts=(census.n_rows, census.n_used))
         partitions = Partitions(self.frame, self.filter, design, fetched, Signature.like(sample))
-        counts: dict[str, Any] = {"n_dropped": survey.n_incomplete, "dropped": self.dropped}
+        counts: dict[str, Any] = {"n_dropped": census.n_incomplete, "dropped": self.dropped}
         return design, replace(sample, table=self.table(fetched), partitions=partitions, **counts)
 
 
-def _survey(chosen: RowFilter, find: Any, partition: pd.DataFrame, position: int) -> _Survey:
+def _census(chosen: RowFilter, find: Any, partition: pd.DataFrame, position: int) -> _Census:
     frame = partition.rename(columns=str)
     inside, gaps, complete, used = chosen.masks(frame)
     frame = frame if used.all() else frame[used]
     counts = len(partition), int(inside.sum()), int((inside & ~complete).sum()), len(frame)
     hashes = row_hashes(frame, chosen.columns)
-    return _Survey(*counts, Counter(gaps), _covering(find, frame, hashes), _least(hashes))
+    return _Census(*counts, Counter(gaps), _covering(find, frame, hashes), _least(hashes))
 
 
-def _merged(chosen: RowFilter, find: Any, surveys: list[_Survey]) -> _Survey:
-    *counts, gaps, frames, least = zip(*surveys)
+def _merged(chosen: RowFilter, find: Any, censuses: list[_Census]) -> _Census:
+    *counts, gaps, frames, least = zip(*censuses)
     frame = stacked(frames)
     n_rows, n_chosen, n_incomplete, n_used = map(sum, counts)
     shown = _covering(find, frame, row_hashes(frame, chosen.columns))
-    return _Survey(n_rows, n_chosen, n_incomplete, n_used, sum(gaps, Counter()), shown, _least(np.concatenate(least)))
+    return _Census(n_rows, n_chosen, n_incomplete, n_used, sum(gaps, Counter()), shown, _least(np.concatenate(least)))
 
 
 def _covering(find: Any, frame: pd.DataFrame, hashes: Hashes) -> pd.DataFrame:
@@ -186,7 +187,7 @@ def _merged_matches(wanted: pd.Series, matches: list[pd.DataFrame]) -> pd.DataFr
     """Of each hash, as many as are wanted: those with the least keys."""
     found = stacked(matches).sort_values("key")
     hashes = found["hash"].to_numpy()
-    return found[occurrences(hashes) < wanted.reindex(hashes).to_numpy()]
+    return found[cumulative_count(hashes) < wanted.reindex(hashes).to_numpy()]
 
 
 def _width(frame: pd.DataFrame, parsed: Formula, labels: Collection[str], pools: bool) -> int:

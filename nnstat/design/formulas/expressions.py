@@ -32,7 +32,6 @@ _SPELLINGS = {
     "cbind": "Write 'y1 + y2 ~ x', or 'successes + failures ~ x' with family='binomial'.",
     "offset": "Pass offset='column' or exposure='column' beside the formula.",
     "Surv": "Write 'time + event ~ x' with family='survival'.",
-    "strata": "Strata are not provided. Write the variable as an input, or cluster on it.",
     "factor": "Write C(x) for a categorical input.",
     "relevel": "Write C(x, Treatment('level')) to choose the reference.",
 } | {name: f"Import numpy as np and write np.{name}(x)." for name in ("log", "log2", "log10", "log1p", "exp", "sqrt")}

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from nnstat._util.arrays import Floats, Integers
+from nnstat._util.arrays import Floats, cumulative_count
 from nnstat.design.frames.columns import factorise
 from nnstat.design.frames.containers import EXACT_INTEGERS, has_long_integers, unlabelled
 
@@ -64,16 +64,9 @@ def row_hashes(frame: pd.DataFrame, names: Iterable[str]) -> Hashes:
     return hashes
 
 
-def occurrences(codes: Any) -> Integers:
-    """For each code, how many equal ones come before it."""
-    if pd.Index(codes).is_unique:
-        return np.zeros(len(codes), np.int64)
-    return pd.Series(codes).groupby(codes, sort=False).cumcount().to_numpy()
-
-
 def row_keys(hashes: Hashes, stream: int = 0) -> Hashes:
     """Random keys that differ between equal rows too, and between streams. Another order gives the same set."""
-    return pd.util.hash_array(hashes + pd.util.hash_array(occurrences(hashes) + (stream << 40)))
+    return pd.util.hash_array(hashes + pd.util.hash_array(cumulative_count(hashes) + (stream << 40)))
 
 
 def uniforms(hashes: Hashes) -> Floats:

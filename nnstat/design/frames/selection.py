@@ -16,7 +16,8 @@ from nnstat.design.frames.sample import row_counts
 class UsedColumns:
     """Normalised columns on the chosen rows. `dropped` is a sentence on the rows lost to missing values.
 
-    If `counts_trials`, two responses are successes and failures, so a row with neither has no weight.
+    If `counts_trials`, two responses are successes and failures, so a row with neither has no weight. If
+    `keeps_missing`, the inputs may still have gaps.
     """
 
     responses: dict[str, Column]
@@ -26,6 +27,7 @@ class UsedColumns:
     n_dropped: int = 0
     dropped: str = ""
     counts_trials: bool = False
+    keeps_missing: bool = False
 
     def keep(self, chosen: Flags | None) -> "UsedColumns":
         """These rows (None for all), without the levels that they lack."""
@@ -60,7 +62,7 @@ class UsedColumns:
             for name, column in selection.inputs.items():
                 if find_missing([(name, column)])[1] and gaps(column).all():  # the first also refuses infinities
                     raise ValueError(f"{name!r} is missing in every row: leave it out. {selection.dropped}".strip())
-        return selection
+        return replace(selection, keeps_missing=missing == "keep")
 
     @property
     def counts(self) -> Floats:

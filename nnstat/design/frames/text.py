@@ -92,6 +92,11 @@ def level_label(level: Any) -> str:
     return str(int(level)) if isinstance(level, float) and level.is_integer() else str(level)
 
 
+def level_literal(level: Any) -> str:
+    """A level as a Python literal: a number as it is, and anything else as text."""
+    return repr(level if isinstance(level, int | float) else str(level))
+
+
 def in_natural_order(levels: Sequence[Any]) -> list[Any]:
     """Labels that each begin with a number or a bound, such as "<20", "20-50" and ">50", in the order of those.
 

@@ -24,10 +24,10 @@ class Counts(RowDistribution):
     is_discrete = True
 
     def __init__(self, mean: Floats, variance: Floats, units: Floats | float = 1.0) -> None:
-        expected, spread, unit = in_range(mean * units, variance * units**2, _MOST_COUNT)
+        expected, held_variance, unit = in_range(mean * units, variance * units**2, _MOST_COUNT)
         self._unit = np.maximum(unit, 1) / units  # what one count is worth
         # Both are kept, since either may be too near 1 to give the other.
-        self._probability = np.minimum(expected / spread, 1 - _LEAST_EXCESS)
+        self._probability = np.minimum(expected / held_variance, 1 - _LEAST_EXCESS)
         self._excess = np.maximum(1 - self._probability, _LEAST_EXCESS)
         self._size = expected * self._probability / self._excess
         self.mean = np.maximum(mean, 0)
@@ -36,9 +36,8 @@ class Counts(RowDistribution):
     def logpdf(self, y: Floats) -> Floats:
         counts = times_unit(y, 1 / self._unit)
         count = np.round(counts)
-        value = log_binomial(self._size, count, self._probability, self._excess) + np.log(
-            self._size / (self._size + count)
-        )
+        binomial = log_binomial(self._size, count, self._probability, self._excess)
+        value = binomial + np.log(self._size / (self._size + count))
         return np.where(_is_whole(counts) & (count >= 0), value, -np.inf)
 
     def cdf(self, y: Floats) -> Floats:

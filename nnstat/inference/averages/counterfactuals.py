@@ -19,7 +19,7 @@ from nnstat.families.readout import Readout
 from nnstat.fitting.network import Network
 from nnstat.inference.averages.baseline import Baseline, Change, Outputs
 from nnstat.inference.averages.inputs import Inputs
-from nnstat.inference.averages.population import Population, Scenario, length, sizes
+from nnstat.inference.averages.population import Population, Scenario, length
 from nnstat.inference.averages.slopes import Span
 from nnstat.inference.averages.windows import Windows
 
@@ -189,7 +189,7 @@ class _Sums:
         """Weighted sums, each ending with its total weight: of x and the offset, then of every change."""
         rows = self._rows(block)
         offset = np.zeros(len(rows)) if rows.offset is None else rows.offset
-        found = [np.vstack([self.network.scaling.standardise(rows.exog), offset, 1 + 0 * offset]) @ sizes(rows)]
+        found = [np.vstack([self.network.scaling.standardise(rows.exog), offset, 1 + 0 * offset]) @ rows.sizes]
         for each in self.asked:
             weights, terms = weights_and_terms(*each, rows)
             for change in chain.from_iterable(terms):
@@ -234,7 +234,7 @@ def weights_and_terms(
     counterfactual: Counterfactual, inputs: Inputs, rows: Observations
 ) -> tuple[Floats, Iterator[list[Change]]]:
     """The weight of each row, which is 0 where a changed variable is missing, and the terms of each average."""
-    weights = sizes(rows)
+    weights = rows.sizes
     columns = {name: rows.columns[name] for name in (*inputs.design.variables, *counterfactual.names)}
     for name in counterfactual.names:
         if (variable := inputs.design.variables[name]).has_gaps:

@@ -18,8 +18,8 @@ from nnstat.design.frames.contents import stacked_column
 FEW_VALUES = 10  # a number with no more is read value by value
 
 
-class Grouping(NamedTuple):
-    """The groups of one column, Series or array. It holds no rows, unless `by` does.
+class Subgroups(NamedTuple):
+    """The groups into which one column, Series or array divides the rows. It holds no rows, unless `by` does.
 
     Attributes
     ----------
@@ -36,7 +36,7 @@ class Grouping(NamedTuple):
     edges: Floats | None
 
     @classmethod
-    def of(cls, by: Any, design: Design, sample: Sample, known: Observations, order: RowOrder) -> "Grouping":
+    def of(cls, by: Any, design: Design, sample: Sample, known: Observations, order: RowOrder) -> "Subgroups":
         """A date, or a number that is not whole, is cut at its quartiles if it has more than a few values."""
         values = _values(by, sample).iloc[order.rows]
         edges = None
@@ -61,7 +61,7 @@ class Grouping(NamedTuple):
         return pd.Index(self.groups.codes).get_indexer(quarters)
 
 
-def crossed_codes(groupings: Sequence[Grouping], sample: Sample) -> Integers:
+def cell_codes(groupings: Sequence[Subgroups], sample: Sample) -> Integers:
     """Each row's place in the product of the groupings, of which the last varies fastest; -1 if it lacks any."""
     codes = np.array([grouping.codes(sample) for grouping in groupings])
     shape = [max(len(grouping.groups), 1) for grouping in groupings]

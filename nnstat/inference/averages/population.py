@@ -16,7 +16,7 @@ from nnstat.data.order import RowOrder
 from nnstat.design import Design, Sample, Variable
 from nnstat.design.frames.columns import Coded, Column, gaps, take
 from nnstat.design.frames.containers import some, unlabelled
-from nnstat.inference.averages.groups import FEW_VALUES, Grouping, crossed_codes, group_name
+from nnstat.inference.averages.groups import FEW_VALUES, Subgroups, cell_codes, group_name
 from nnstat.inference.averages.steps import Steps, find_steps
 
 # Gives all the rows, carrying the columns that a function makes from their sample.
@@ -181,7 +181,7 @@ class Population:
         rows = self.fair_members if len(self.fair_members) else self.fair
         present = ~gaps(rows.columns[name])
         column = rows.columns[name][present]
-        weights = sizes(rows)[present]
+        weights = rows.sizes[present]
         if np.ptp(weights):
             values, places = np.unique(column, return_inverse=True)
             cdf = np.bincount(places, weights).cumsum()
@@ -269,7 +269,7 @@ class Population:
         """As statsmodels takes it of dummies, a factor's is the level of most of the rows, and else the reference."""
         if self.variable(name).categorical:
             codes = self.fair_members.columns[name].codes
-            weights = sizes(self.fair_members)
+            weights = self.fair_members.sizes
             proportions = np.bincount(codes[codes >= 0], weights[codes >= 0], 1) / weights.sum()
             return self.levels(name)[proportions.argmax() if proportions.max() > 0.5 else 0]
         values, cdf = self.observed(name)
@@ -285,8 +285,8 @@ class Population:
         """The population of each combination of groups that has any rows, with its labels."""
         if by is None:
             return [((), self)]
-        groupings = [Grouping.of(each, self.design, self.sample, self.known, self.order) for each in self.by_list(by)]
-        grouped = self._grouped(partial(crossed_codes, groupings))
+        groupings = [Subgroups.of(each, self.design, self.sample, self.known, self.order) for each in self.by_list(by)]
+        grouped = self._grouped(partial(cell_codes, groupings))
         cells = list(enumerate(product(*(grouping.labels for grouping in groupings))))
         if len(groupings) > 1:
             counts = grouped.data.sum(partial(_group_counts, len(cells)))
@@ -324,13 +324,8 @@ def _group_counts(size: int, block: Observations) -> Floats:
 def _totals(scenario: Scenario, names: list[str], block: Observations) -> tuple[Floats, Floats]:
     block = scenario.members(block)
     columns = [block.columns[name] for name in names]
-    weights = sizes(block)
+    weights = block.sizes
     return np.array([np.nan_to_num(c) @ weights for c in columns]), np.array([~gaps(c) @ weights for c in columns])
-
-
-def sizes(block: Observations) -> Floats:
-    """How many observations each row stands for, a binomial trial being one."""
-    return block.counts if block.trials is None else block.counts * block.trials
 
 
 def length(column: Column) -> int:

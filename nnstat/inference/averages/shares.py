@@ -15,7 +15,7 @@ from nnstat.design.frames.columns import Coded, Column, gaps, take
 from nnstat.fitting.network import Network
 from nnstat.inference.averages.baseline import Baseline, Change, Outputs
 from nnstat.inference.averages.inputs import Inputs
-from nnstat.inference.averages.population import Population, sizes
+from nnstat.inference.averages.population import Population
 
 _ROWS = 300
 _VALUES = 40
@@ -27,7 +27,7 @@ def variance_shares(network: Network, population: Population) -> pd.DataFrame:
     design = population.design
     rows = population.subsample(_ROWS).fair
     baseline = Baseline(network, Outputs(0), network.scaling.standardise(rows.exog))
-    weights = sizes(rows) / sizes(rows).sum()
+    weights = rows.sizes / rows.sizes.sum()
     table = np.zeros((len(design.variables), 3))
     each_row = np.eye(len(rows))
     for place, name in enumerate(design.variables):
@@ -52,7 +52,7 @@ def _representatives(rows: Observations, name: str) -> tuple[Column, Floats]:
     """Some observed values of a variable, crowded into a number's tails, and the probability of each."""
     present = np.flatnonzero(~gaps(rows.columns[name]))
     column = take(rows.columns[name], present)
-    weights = sizes(rows)[present]
+    weights = rows.sizes[present]
     keys = column.codes if isinstance(column, Coded) else column
     _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
     probabilities = np.bincount(places, weights) / weights.sum()

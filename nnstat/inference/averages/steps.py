@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from nnstat._util.arrays import Floats, Integers
+from nnstat._util.arrays import Floats, Integers, crossed_codes
 from nnstat._util.effort import SMALL_SAMPLE
 from nnstat.design import Design, Variable
 from nnstat.design.formulas.factors import Factor
@@ -97,7 +97,7 @@ def _stairs(
     for row in np.linspace(0, len(columns[name]) - 1, _PROBES if others else 1).astype(int):
         probe = {other: take(columns[other], np.full(len(distinct), row)) for other in others}
         for column in _read(design, factors, probe | {name: distinct}).T:
-            stairs = pd.factorize(stairs * len(distinct) + pd.factorize(column, use_na_sentinel=False)[0])[0]
+            stairs = crossed_codes(stairs, pd.factorize(column)[0])
     return stairs
 
 

@@ -55,7 +55,7 @@ def estimate_dispersion(
         return deviance, sums, (values * block.weights) @ values.T
 
     deviance, sums, products = data.sum(on_block, forward_width(network))
-    cells = min(family.n_outputs, len(family.mean_names)) * data.nobs
+    cells = family.values_per_row * data.nobs
     taken = resolved("estimate" if rule == "dev" else rule, sums, cells, edf)
     scale = dispersion(taken, sums, cells, edf)
     is_estimated = isinstance(taken, str)

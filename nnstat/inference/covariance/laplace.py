@@ -124,7 +124,7 @@ class Laplace:
             codes = self.network.levels(term, rows.exog)
             is_known = (codes >= 0) & (rows.counts > 0)
             nested.append(is_nested(codes[is_known], rows.clusters[is_known]))
-        return replace(self, within=np.repeat(nested, [where.stop - where.start for where in predictor.random_slices]))
+        return replace(self, within=np.repeat(nested, predictor.random_sizes))
 
     @cached_property
     def marginal(self) -> "Laplace":
@@ -203,14 +203,13 @@ class Laplace:
 
     def leverages(self, part: BlockEvaluation) -> Floats:
         """The hat matrix's block (n, m, m) for one observation of each row."""
-        counts = part.rows.counts
         root = part.root
         whitened = self.whitened(part.forward, root).reshape(self.root.shape[1], *root.shape[1:])
         hats = np.einsum("kin,kjn->nij", whitened, whitened)
         if self.elimination is not None:
-            own = self.elimination.inverse.quadratic(part.forward.random_jacobian(root)).reshape(-1, len(counts))
+            own = self.elimination.inverse.quadratic(part.forward.random_jacobian(root)).reshape(-1, len(part.rows))
             hats += own.T[:, :, None] * np.eye(len(own))
-        return hats / np.where(counts > 0, counts, 1)[:, None, None]
+        return hats / part.rows.safe_counts[:, None, None]
 
 
 def forward_width(network: Network) -> int:

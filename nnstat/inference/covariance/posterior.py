@@ -164,8 +164,8 @@ def find_posterior(
     if not network.predictor.random:
         return found
     is_profiled = network.family.is_quadratic and noise.is_scale_estimated
-    spare = data.nobs * network.predictor.n_outputs - local.weights_edf if is_profiled else 0
-    errors = variance_errors(local, data, noise.scale * network.inflation, spare)
+    df_resid = data.nobs * network.predictor.n_outputs - local.weights_edf if is_profiled else 0
+    errors = variance_errors(local, data, noise.scale * network.inflation, df_resid)
     factor = np.hstack([found.factor, errors.moves])
     if not (network.family.is_quadratic or network.penalty.any() or dependence.is_robust):
         factor = np.hstack([factor, errors.likelihood_bias(local, noise.scale)])

@@ -89,33 +89,33 @@ class VarianceErrors:
         return found
 
 
-def variance_errors(local: Laplace, data: Data[Observations], scale: float, spare: float) -> VarianceErrors:
-    """Invert the information about the covariances. `spare` is as `VarianceScore` has it."""
+def variance_errors(local: Laplace, data: Data[Observations], scale: float, df_resid: float) -> VarianceErrors:
+    """Invert the information about the covariances. `df_resid` is as `VarianceScore` has it."""
     network = local.network
     assert local.elimination is not None
     parts = network.effects, network.effect_penalty, scale, local.elimination
-    score = VarianceScore(network.predictor, *parts, local.root, local.root, spare)
+    score = VarianceScore(network.predictor, *parts, local.root, local.root, df_resid)
     is_null = score.is_null
     blocks = [term.blocks for term in network.predictor.random]
     # A singular covariance keeps its rank, as in lmerTest. But one that is all zero may not be, so it keeps an error.
     is_free = [not is_null[place][j] or blocks[place][j] not in blocks[place][:j] for place, _, j in score.entries]
     turns = [is_null[place][i] and i != j for place, i, j in score.entries]
-    bends = np.diag(np.pad(score.boundary_curvature * turns, (0, bool(spare))))
-    information = score.information + bends
-    kept = np.flatnonzero([*is_free, *[True] * bool(spare)])
+    at_boundary = np.diag(np.pad(score.boundary_curvature * turns, (0, bool(df_resid))))
+    information = score.information + at_boundary
+    kept = np.flatnonzero([*is_free, *[True] * bool(df_resid)])
     slopes = np.zeros((network.n_estimates, len(information)))
     first = [entry for entry, (place, _, j) in enumerate(score.entries) if place == 0 and not is_null[0][j]]
     if first and network.predictor.random[0].nodes is not None:
         observed, moves = _by_louis(local, data, scale, score.directions[0][first])
         exact = information.copy()
-        exact[np.ix_(first, first)] = observed + bends[np.ix_(first, first)]
+        exact[np.ix_(first, first)] = observed + at_boundary[np.ix_(first, first)]
         lengths = np.sqrt(np.diag(information))
         if np.linalg.eigvalsh(np.nan_to_num(exact / np.outer(lengths, lengths))[np.ix_(kept, kept)])[0] > 0:
             information = exact
             slopes[:, first] = moves
     root = np.eye(len(information))[:, kept] @ inverse_root(information[np.ix_(kept, kept)])
     changes = [np.einsum("ek,eij->kij", root[: len(each)], each) for each in score.directions]
-    log_scale = root[-1] if spare else np.zeros(root.shape[1])
+    log_scale = root[-1] if df_resid else np.zeros(root.shape[1])
     return VarianceErrors(changes, log_scale, slopes @ root, any(each.any() for each in is_null))
 
 

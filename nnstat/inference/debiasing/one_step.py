@@ -356,8 +356,7 @@ def _fixed_effects(network: Network, design: Design) -> Flags:
     """Which random effects stand for the dummies of a large factor, and so may be tied to any other input."""
     rows = [row for term in design.terms if term.automatic for row in network.scaling.rows_of(term.columns)]
     predictor = network.predictor
-    sizes = [where.stop - where.start for where in predictor.random_slices]
-    return np.repeat([term.row in rows for term in predictor.random], sizes or 0).astype(bool)
+    return np.repeat([term.row in rows for term in predictor.random], predictor.random_sizes or 0).astype(bool)
 
 
 def score_and_information(network: Network, block: Observations) -> tuple[Floats, float]:

@@ -116,7 +116,7 @@ def _places(depth: int, count: int, tallest: int) -> Floats:
 
 
 def _draw_weights(axis: Axes, sources: Floats, targets: Floats, strengths: Floats, sag: float = 0) -> None:
-    """Linear solid lines, or dashed ones that sag so as not to hide them."""
+    """Straight solid lines, or dashed ones that sag so as not to hide them."""
     order = np.argsort(np.abs(strengths), axis=None)  # the strongest on top
     source, target = np.unravel_index(order, strengths.shape)
     sizes = np.abs(strengths[source, target])

@@ -12,7 +12,6 @@ from matplotlib.lines import Line2D
 from nnstat._util.arrays import Floats
 from nnstat.core.analysis import Analysis
 from nnstat.design import Variable
-from nnstat.inference.averages.population import sizes
 from nnstat.report.plots import canvas
 from nnstat.report.plots.canvas import GREY, Results, text
 from nnstat.report.plots.effect_curves import BOUNDS, EffectCurve, in_days, is_smooth, nodes, smoothed, split, typical
@@ -271,7 +270,7 @@ def _draw_rug(axis: Axes, analysis: Analysis, name: str, low: float, high: float
     """A spike for each value, or for each of 100 bins. Whole numbers are binned by whole steps, so none is doubled."""
     rows = analysis.population.fair_members
     values = rows.columns[name]
-    weights = sizes(rows)
+    weights = rows.sizes
     inside = (values >= low) & (values <= high)
     values = values[inside]
     weights = weights[inside]

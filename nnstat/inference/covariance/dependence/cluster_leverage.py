@@ -6,9 +6,8 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from nnstat._util.arrays import Floats, Integers
+from nnstat._util.arrays import Floats, Integers, cumulative_count
 from nnstat.data.base import joined
 from nnstat.data.observations import Observations
 from nnstat.fitting.curvature import MOST_LEVERAGE
@@ -131,7 +130,7 @@ def _prior_rows(local: Laplace, owners: Integers, clusters: Integers) -> Floats:
     assert local.elimination is not None
     effects = np.flatnonzero(np.isin(owners, clusters))
     places = np.searchsorted(clusters, owners[effects])
-    ranks = pd.Series(places).groupby(places).cumcount().to_numpy()
+    ranks = cumulative_count(places)
     found = np.zeros((len(clusters), local.root.shape[1], ranks.max(initial=-1) + 1))
     roots = np.sqrt(local.network.effect_penalty[effects])
     found[places, :, ranks] = -roots[:, None] * (local.elimination.coupling[effects] @ local.root)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from nnstat._util.arrays import Floats, Integers
+from nnstat._util.arrays import Floats, Integers, crossed_codes
 from nnstat._util.blocks import added
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
@@ -156,7 +156,7 @@ class TwoWay(Clustered):
     def _with_cells(self) -> list[Integers]:
         """The codes of each way, and of the rows that share a cluster in both."""
         first, second = self.codes
-        return [first, second, pd.factorize(first.astype(np.int64) * (second.max() + 1) + second)[0]]
+        return [first, second, crossed_codes(first, second)]
 
     def _one_way_at_a_time(self, data: Data[Observations]) -> Iterator[tuple[Clustered, Observations]]:
         rows = data.whole("Two-way clustering")

@@ -16,7 +16,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from nnstat._util.arrays import Floats, Integers
+from nnstat._util.arrays import Floats, Integers, crossed_codes, cumulative_count
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
 from nnstat.inference.covariance.dependence.clustered import Clustered
@@ -50,7 +50,7 @@ class Survey(Clustered):
 
         Units are nested in strata, so one code in two strata is two units.
         """
-        codes = pd.factorize(strata.astype(np.int64) * (units.max() + 1) + units)[0]
+        codes = crossed_codes(strata, units)
         of_units = np.zeros(codes.max() + 1, int)
         of_units[codes] = strata
         return cls((codes,), 0, strata=of_units, sizes=np.bincount(of_units)).on(rows, counts)
@@ -137,7 +137,7 @@ class Survey(Clustered):
         sizes = np.maximum(self.sizes[labels], 2)
         starts = np.cumsum(sizes) - sizes
         drawn = np.repeat(starts, sizes - 1) + rng.integers(np.repeat(sizes, sizes - 1))
-        places = starts[strata] + pd.Series(strata).groupby(strata).cumcount().to_numpy()
+        places = starts[strata] + cumulative_count(strata)
         return (np.bincount(drawn, minlength=sizes.sum())[places] * (sizes / (sizes - 1))[strata])[codes]
 
     def fold_strata(self) -> Integers:
