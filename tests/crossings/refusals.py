@@ -15,7 +15,7 @@ DOCUMENTED = (
     r"cannot be had from this model",  # heavy tails leave a transformed response without a mean
     r"which='response' needs the terms of the variance formula",
     r"cannot take which='response' under a modelled dispersion",
-    r"serial correlation|cov_type='HAC'",  # comparing.md: neither resampling nor random folds keep the order
+    r"serial correlation|cov_type='HAC'",  # validation.md: neither resampling nor random folds keep the order
     r"needs? (the )?rows in memory|With a Dask DataFrame, the terms of variance",  # data.md: Dask
     r"depends on its number of trials",  # inference.md: a binomial with unknown trials
     r"link cannot reach",
