@@ -44,6 +44,16 @@ def test_a_mean_has_the_textbooks_error_and_degrees_of_freedom(data):
     assert (results.nobs, results.df_resid_inference, results.use_t) == (360, 16, True)
 
 
+def test_the_linearity_test_is_the_wald_test_of_what_it_adds(data):
+    """Three values leave only the parabola. The score's covariance is then near that of the wider model."""
+    rows = data.assign(x=np.arange(360) % 3)
+    rows["y"] += 0.3 * rows.x**2
+    test = formula("y ~ x", rows, hidden=0, sampling_weights="w").fit(**DESIGN).linearity_test()
+    wider = formula("y ~ x + I(x**2)", rows, hidden=0, sampling_weights="w").fit(**DESIGN)
+    assert (test.df_num, test.df_denom) == (1, 16)
+    assert test.fvalue == pytest.approx(wider.tvalues.iloc[-1] ** 2, rel=0.2)
+
+
 def test_a_domain_keeps_the_units_that_have_no_row_in_it(data):
     inside = data.x > 1.5
     assert inside.groupby([data.stratum, data.unit]).sum().min() == 0

@@ -45,18 +45,26 @@ def linearity_test(
     score, covariance = _efficient_score(linear, network, data, dependence)
     is_known = not (dependence.is_robust or network.family.has_scale or linear.is_scale_estimated)
     batches = np.array_split(np.arange(len(score)).reshape(-1, outputs), -(-len(score) // (at_once * outputs)))
-    tests = [_f_test(score[b], covariance[np.ix_(b, b)], _MANY if is_known else spare) for b in map(np.ravel, batches)]
+    parts = _MANY if is_known else spare
+    tests = [
+        _f_test(score[batch], covariance[np.ix_(batch, batch)], parts, dependence.is_design_based)
+        for batch in map(np.ravel, batches)
+    ]
     best = simes(tests)
     if len(tests) > 1 and best.pvalue > RANK_TOLERANCE:  # the F that has the adjusted p-value, while that has digits
         best = best._replace(statistic=stats.f.isf(best.pvalue, best.df_constraint, best.df_denom))
     return best.results
 
 
-def _f_test(score: Floats, covariance: Floats, parts: float) -> Test:
-    """The covariance comes from the residuals under the hypothesis, so the score's own share is taken out of it."""
+def _f_test(score: Floats, covariance: Floats, parts: float, is_centred: bool) -> Test:
+    """The covariance comes from the residuals under the hypothesis, so the score's own share is taken out of it.
+
+    A survey's is centred within strata, and so holds no such share. Its F is that of Hotelling's T-squared.
+    """
     whitened = score @ invert(covariance).root
     rank = len(whitened)
-    left = max(parts - whitened @ whitened, RANK_TOLERANCE * parts) / (parts - rank)
+    share = 1 if is_centred else whitened @ whitened
+    left = max(parts - share, RANK_TOLERANCE * parts) / (parts - rank)
     return Estimates(whitened, left * np.eye(rank), np.full(rank, parts - rank), is_exact=True).test()
 
 
