@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 from statsmodels.stats.contrast import ContrastResults
 from statsmodels.stats.multitest import multipletests, multitest_alias
 
@@ -38,8 +39,16 @@ def effects_heading(readout: Readout, at: Any, method: str) -> Heading:
     centre = at.centre if isinstance(at, Centred) else at if isinstance(at, str) else None
     places = {"mean": "at the means", "median": "at the medians", "zero": "at zero"}
     where = places.get(str(centre), "averaged over the rows")
-    where += "" if isinstance(at, str) else f" at given {', '.join(at)}"
+    if not isinstance(at, str) and at:
+        where += f", with {', '.join(_setting(name, value) for name, value in at.items())}"
     return Heading(f"Effects on {readout.label}: {_METHODS[method]}", ratios, where)
+
+
+def _setting(name: str, value: Any) -> str:
+    """Listed values label the table's rows. A single one stands nowhere but in the heading."""
+    if is_list_like(value):
+        return f"{name} as listed"
+    return f"{name} = {value:g}" if isinstance(value, float) else f"{name} = {value}"
 
 
 class Effects:

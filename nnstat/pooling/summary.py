@@ -27,7 +27,7 @@ def summarise(analysis: PooledAnalysis, alpha: float) -> NeuralNetSummary:
         "Imputations": count,
         **dependence.facts,
     }
-    tables = [Table.of_pairs(facts, "Pooled Neural Net Regression Results")]
+    tables = [Table.of_pairs(facts, "Pooled Neural Network Regression Results")]
     tests = analysis.term_tests().table[["pvalue"]].set_axis(["matters"], axis=1)
     if analysis.rules.debias:
         tests = tests.join(analysis.shape_table().dropna(axis=1, how="all"))
@@ -39,7 +39,7 @@ def summarise(analysis: PooledAnalysis, alpha: float) -> NeuralNetSummary:
     if len(effects.index):
         title = f"Average effects on {family.mean_label} {effects.note}".strip()
         tables.append(Table.of_frame(_frame("effect", effects.estimates, effects.index, alpha), title))
-        tables.append(Table.of_frame(tests, "p-values of each variable"))
+        tables.append(Table.of_frame(tests, "P-values of each variable"))
     notes = [
         f"Estimates are pooled over {count} imputations by Rubin's rules. fmi is the fraction of missing information.",
         dependence.note,

@@ -96,7 +96,7 @@ def _shape(analysis: Analysis, structure: Structure) -> Iterator[str]:
     if analysis.specification.options.hidden is not None or not has_network_inputs:
         return
     if not structure.is_linear:
-        yield "These data chose the shape, so AIC and BIC flatter it. compare(cv=10) is fair."
+        yield "The shape was chosen from these data, so AIC and BIC flatter it. To compare models, use compare(cv=10)."
     elif analysis.findings["linearity"]["pvalue"].iloc[0] < 0.05:
         yield (
             "The fit is linear, but the linearity test finds something that it misses. Try curve() around a variable "
@@ -120,7 +120,7 @@ def _noise(analysis: Analysis) -> Iterator[str]:
         yield f"At a bound, or as good as, and so without a standard error: {', '.join(errors.index[errors.isna()])}."
     if dispersion_model := analysis.fit.dispersion_model:
         inputs = ["the fitted value"] if dispersion_model.reads_fit else []
-        inputs += dispersion_model.network.columns[: len(dispersion_model.columns)]
+        inputs += _dispersion_variables(analysis, dispersion_model.network.columns[: len(dispersion_model.columns)])
         named = _listed(inputs)
         weights = ", and noisy rows get less weight" if dispersion_model.weighs else ""
         yield f"The dispersion depends on {named} (heteroskedasticity). Errors and intervals allow for it{weights}."
@@ -140,6 +140,13 @@ def _noise(analysis: Analysis) -> Iterator[str]:
         )
     else:
         yield f"The dispersion (scale) was fixed at {rule:g}."
+
+
+def _dispersion_variables(analysis: Analysis, columns: Sequence[str]) -> list[str]:
+    """The variables behind some columns, so that a factor is named once. Those of a `variance` formula alone stay."""
+    design = analysis.design
+    variables = {design.columns[column]: term.variables for term in design.terms for column in term.columns}
+    return list(dict.fromkeys(name for column in columns for name in variables.get(column, [column])))
 
 
 def _errors(analysis: Analysis) -> Iterator[str]:

@@ -97,6 +97,7 @@ class Table(SimpleTable):
         kinds = ["ratio" if name in limits else name for name in frame.columns]
         for key, values in zip(frame.index, frame.to_numpy(dtype=object)):
             labels = key if isinstance(frame.index, pd.MultiIndex) else [key]
+            labels = [int(label) if isinstance(label, float) and label.is_integer() else label for label in labels]
             rows.append([*map(_label, labels), *map(_entry, values, kinds)])
         return cls(rows, title, True, footer)
 

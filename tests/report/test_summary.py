@@ -143,6 +143,17 @@ def test_ratio_tables_have_the_main_headings(fit):
     assert ratios[1] == "ratio" and ratios[2:] == results.summary(alpha=0.1).tables[1].data[0][2:]
 
 
+def test_the_heading_and_labels_give_the_values_that_were_set(fit):
+    results = fit("growth ~ dose + heat + soil", hidden=0)
+    table = results.get_margeff(variables="soil", at={"heat": 0.5, "dose": [1.0, 2.0]}).summary().tables[0]
+    assert table.title.endswith("with heat = 0.5, dose as listed")
+    assert {row[1] for row in table.data[1:]} == {"1", "2"}
+
+
+def test_the_note_on_the_dispersion_names_a_factor_once(fit):
+    assert "The dispersion depends on soil (hetero" in words(fit("growth ~ heat + soil", hidden=0, variance="~ soil"))
+
+
 def test_a_modelled_spread_stands_apart(fit, data):
     noisy = data.assign(growth=data.heat + np.exp(data.area / 2) * np.random.default_rng(0).standard_t(8, 240))
     given = fit("growth ~ heat + area", noisy, hidden=0, variance="~ area", family="student")

@@ -34,7 +34,9 @@ def plot_calibration(
             totals = totals[totals > 0]
             lines += axis.plot(x / totals, y / totals, style, color=paint, markersize=3.5, linewidth=1)
         axis.axline((np.average(observed[place], weights=weights),) * 2, slope=1, color=GREY, linewidth=0.6, zorder=0)
-        what = text(name) if at is None else f"incidence by {text(at)}: {text(name)}"
-        axis.set(xlabel=f"predicted {what}", ylabel="observed")
+        what = text(name)
+        if at is not None:  # one cause goes by the name of its time column
+            what = f"risk of {what} by time {text(at)}" if len(names) > 1 else f"risk by {what} = {text(at)}"
+        axis.set(xlabel=f"predicted {what}", ylabel=f"observed {what}")
     canvas.legend(figure if ax is None else axes[0], lines, list(models))
     return figure

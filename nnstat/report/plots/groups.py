@@ -122,7 +122,8 @@ def plot_groups(
     if ax is None:
         figure.supxlabel(text(name), size="medium")
         figure.supylabel(canvas.output_label(analysis, output), size="medium")
-    canvas.legend(figure if ax is None else axes[0], lines, [f"this {text(fitted.grouping.term.name)}", "a new one"])
+    group = text(fitted.grouping.term.name)
+    canvas.legend(figure if ax is None else axes[0], lines, [f"this {group}", f"a new {group}"])
     return figure
 
 
