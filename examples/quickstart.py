@@ -42,4 +42,6 @@ if len(sys.argv) > 1:
     figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.6), sharey=True, layout="constrained")
     net.plot_effects("own", ax=left)
     net.plot_effects("dole", at={"own": [2, 6]}, ax=right)
+    left.set(xlabel="own position, from liberal to conservative", ylabel="party, from Democrat to Republican")
+    right.set(xlabel="where the voter places Dole", ylabel="")
     figure.savefig(sys.argv[1], dpi=100)

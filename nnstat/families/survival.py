@@ -492,10 +492,7 @@ class Survival(Family):
 
     @property
     def notes(self) -> list[str]:
-        varying = (
-            "Effects may change with time, so each hazard ratio is averaged over the events' times. A weight of the "
-            "trend is per normal score of the time's rank among the events."
-        )
+        varying = "Effects may change with time, so each hazard ratio is averaged over the events' times."
         kind = "Hazards are proportional." if self._width == 1 else varying
         notes = [f"{kind} For effects on the mean time, use get_margeff()."]
         if self.n_causes > 1:
