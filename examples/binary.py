@@ -19,7 +19,7 @@ logit = smf.logit(formula, voters).fit(disp=False)
 net = NeuralNetRegression.from_formula(formula, voters).fit()
 print(net.summary())
 
-print("\nChange in the chance of voting for Dole when he is placed at 6 and not at 4:")
+print("\nChange in the probability of voting for Dole when he is placed at 6 and not at 4:")
 for own in [2, 4, 6]:
     moved = {"own": own, "dole": 6}, {"own": own, "dole": 4}
     rows = {

@@ -19,10 +19,10 @@ mnlogit = NeuralNetRegression.from_formula(formula, voters, family="multinomial"
 net = NeuralNetRegression.from_formula(formula, voters, family="multinomial").fit()
 print(net.summary())
 
-print("\nThe average chance of each answer, by the voter's own position:")
-chances = net.partial_dependence("own", values=range(1, 8)).xs("mean", axis=1, level=1)
-print(chances.round(2).to_string())
-print(f"Independents are likeliest at position {chances['independent'].idxmax():g}.")
+print("\nThe average probability of each answer, by the voter's own position:")
+shares = net.partial_dependence("own", values=range(1, 8)).xs("mean", axis=1, level=1)
+print(shares.round(2).to_string())
+print(f"Independents are likeliest at position {shares['independent'].idxmax():g}.")
 
 print("\nWhich predicts other voters better, and does it help to take the answers as ordered?")
 fits = {"multinomial logit": mnlogit, "network": net, "ordinal network": ordinal}
