@@ -36,10 +36,10 @@ from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING, START_DAMPING
 from nnstat.inference.averages.estimands import Estimand
 from nnstat.inference.averages.sampling import unit_influences
-from nnstat.inference.covariance.delta import critical_value
+from nnstat.inference.covariance.delta import check_alpha
 from nnstat.inference.covariance.dependence import Dependence, Survey
 from nnstat.inference.covariance.laplace import Laplace
-from nnstat.inference.effects import effects_heading
+from nnstat.inference.effects import effects_heading, require_ratios
 from nnstat.inference.prediction import MEAN_COLUMNS
 from nnstat.predictor.layout import FIRST_INPUT, Predictor
 from nnstat.report.tables import estimates_summary
@@ -137,12 +137,12 @@ def _refit(network: Network, rows: Rows, times: Floats) -> tuple[Network, float]
     predictor = network.predictor
     draws = _level_draws(predictor, rows, times)
     rows = resampled(rows, times)
-    haste = np.clip(len(rows) * predictor.n_params / _CHEAP_CELLS, 1, predictor.n_params)
+    slack = np.clip(len(rows) * predictor.n_params / _CHEAP_CELLS, 1, predictor.n_params)
     penalty = np.concatenate([_DECAY_SHARE * network.penalty, draws * network.effect_penalty])
     damping = START_DAMPING if predictor.hidden else LINEAR_DAMPING
     with computing():
         start = Evaluation(Objective(network.family, rows), predictor, network.all_params[None])
-        found = converge(start, penalty, _STEPS, _TOLERANCE * haste, damping, polish=False).evaluation
+        found = converge(start, penalty, _STEPS, _TOLERANCE * slack, damping, polish=False).evaluation
     rule: Dispersion = "estimate" if network.family.has_scale else 1.0
     noise = max(dispersion(rule, found.total(pearson_sums), rows.nobs, 0), 1e-300)
     return replace(network, family=found.objective.family).with_all(found.params[0]), noise
@@ -150,7 +150,7 @@ def _refit(network: Network, rows: Rows, times: Floats) -> tuple[Network, float]
 
 def _table(values: Floats, draws: Floats, alpha: float) -> Floats:
     """Values, standard errors and limits along a new last axis. The limits are the (B + 1) p-th of B draws."""
-    critical_value(alpha, np.inf)  # checks alpha
+    check_alpha(alpha)
     if (len(draws) + 1) * alpha < 2 - 1e-9:
         raise ValueError(f"alpha={alpha} needs nrep of at least {np.ceil(2 / alpha - 1 - 1e-9):.0f}, not {len(draws)}.")
     with np.errstate(all="ignore"):
@@ -191,7 +191,7 @@ class Bootstrap:
     def _values(self, estimand: Estimand, readout: Readout, debias: bool) -> tuple[Floats, Floats]:
         """The fit's answer to a question, and each refit's."""
         analysis = self.analysis
-        estimator = self.analysis.estimator
+        estimator = analysis.estimator
         values = analysis.answer(estimand, readout, debias)[0].values
         own, draws = self.evaluate(partial(estimator.values, estimand), readout)
         if debias and analysis.rules.debias and len(values):
@@ -231,7 +231,7 @@ class Bootstrap:
         index = estimand.index
         ratios = effects_heading(readout, at, method).ratios
         note = self.analysis.population.note
-        return BootstrapEffects(pd.Series(values, index), pd.DataFrame(draws, columns=index), note, bool(ratios))
+        return BootstrapEffects(pd.Series(values, index), pd.DataFrame(draws, columns=index), note, ratios)
 
     @computing()
     def partial_dependence(
@@ -297,7 +297,7 @@ class BootstrapEffects:
     margeff: pd.Series
     draws: pd.DataFrame
     note: str
-    _is_logarithmic: bool
+    _ratio_name: str | None
 
     def __repr__(self) -> str:
         return f"<BootstrapEffects from {len(self.draws)} refits: see summary()>"
@@ -313,8 +313,8 @@ class BootstrapEffects:
 
     def summary_frame(self, alpha: float = 0.05, exp: bool = False) -> pd.DataFrame:
         """A table of effect, se, ci_lower and ci_upper. With `exp`, of ratios, as in `MarginalEffects`."""
-        if exp and not self._is_logarithmic:
-            raise ValueError("exp=True needs effects on a logarithmic scale: use get_margeff(which='linear').")
+        if exp:
+            require_ratios(self._ratio_name)
         values = self.margeff.to_numpy()
         draws = self.draws.to_numpy()
         with np.errstate(over="ignore"):

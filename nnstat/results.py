@@ -18,6 +18,7 @@ from nnstat.bootstrap import Bootstrap, bootstrap
 from nnstat.core import mixed, parameters, rowwise
 from nnstat.core.analysis import Analysis
 from nnstat.core.cov_types import read_dependence
+from nnstat.core.findings import without_data
 from nnstat.core.lazy import is_lazy, per_row, prediction
 from nnstat.core.row_effects import effects_by_row
 from nnstat.core.statsmodels_compat import (
@@ -31,7 +32,7 @@ from nnstat.core.statsmodels_compat import (
 from nnstat.design.formulas.constraints import read_constraints
 from nnstat.inference import residuals
 from nnstat.inference.averages.shares import variance_shares
-from nnstat.inference.covariance.delta import critical_value, two_sided
+from nnstat.inference.covariance.delta import check_alpha, confidence_limits, two_sided
 from nnstat.inference.distribution import Distribution
 from nnstat.inference.effects import MarginalEffects
 from nnstat.inference.hypotheses import wald
@@ -256,7 +257,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         """The signed root of each row's deviance. With more than two classes it has no sign."""
         return self._residuals("deviance")
 
-    def _residuals(self, kind: residuals.Kind) -> Any:
+    def _residuals(self, kind: residuals.ResidualKind) -> Any:
         return per_row(self.analysis, None, lambda analysis, _: rowwise.own_residuals(analysis, kind))
 
     @property
@@ -542,7 +543,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         return self.analysis.term_tests()
 
     def shape_tests(self) -> pd.DataFrame:
-        """Test whether each variable bends the linear predictor, and whether it interacts with any other.
+        """Test whether the linear predictor is curved in each variable, and whether that interacts with any other.
 
         They are score tests in an additive model with pairwise interactions, whatever network was fitted.
 
@@ -730,7 +731,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
         DataFrame
             estimate, lower and upper, by the term's groups and the parameter.
         """
-        critical_value(alpha, np.inf)  # refuses a bad alpha
+        check_alpha(alpha)
         return mixed.random_table(self.analysis, alpha)
 
     @cached_property
@@ -751,8 +752,7 @@ class NeuralNetResults(GenericLikelihoodModelResults):
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Lower (column 0) and upper (column 1) confidence limits of the weights."""
-        margin = critical_value(alpha, self.analysis.df_of()) * self.bse
-        return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
+        return confidence_limits(self.params, self.bse, alpha, self.analysis.df_of())
 
     def cov_params(self, r_matrix: Any = None, column: Any = None) -> Any:
         """The covariance of the weights, with NaN for those that the data do not identify.
@@ -928,12 +928,12 @@ class NeuralNetResults(GenericLikelihoodModelResults):
 
     def save(self, path: Any, remove_data: bool = False) -> None:
         """Write the fit to a file, without the training rows if `remove_data`. This object does not change."""
-        saving.save(self.analysis.without_data() if remove_data else self.analysis, path)
+        saving.save(without_data(self.analysis) if remove_data else self.analysis, path)
 
     def remove_data(self) -> None:
         """Drop the training rows. `summary`, and `predict` and `get_prediction` on new data, still work."""
         self.__dict__.pop("_linear", None)
-        self.__dict__.update(vars(NeuralNetResults(self.analysis.without_data(), type(self.model))))
+        self.__dict__.update(vars(NeuralNetResults(without_data(self.analysis), type(self.model))))
 
     @classmethod
     def load(cls, path: Any) -> Self:

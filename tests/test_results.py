@@ -11,6 +11,7 @@ from scipy import stats
 from statsmodels.base.model import GenericLikelihoodModel, GenericLikelihoodModelResults
 
 from nnstat import NeuralNetRegression
+from nnstat.core.findings import findings
 
 rng = np.random.default_rng(5)
 DATA = pd.DataFrame({"a": rng.normal(size=150), "b": rng.normal(size=150)})
@@ -156,8 +157,8 @@ def test_degenerate_fits_still_have_findings(formula, data, options, cov_type):
         keywords = {"groups": np.arange(len(data)) % 2} if cov_type == "cluster" else None
         result = NeuralNetRegression.from_formula(formula, data, **options).fit(cov_type=cov_type, cov_kwds=keywords)
     variables = list(result.model.design.variables)
-    assert result.analysis.findings["terms"].index.tolist() == variables
-    assert [name.partition("[")[0] for name in result.analysis.findings["effects"].index] == variables
-    assert not (result.analysis.findings["terms"].pvalue > 1).any()
+    assert findings(result.analysis)["terms"].index.tolist() == variables
+    assert [name.partition("[")[0] for name in findings(result.analysis)["effects"].index] == variables
+    assert not (findings(result.analysis)["terms"].pvalue > 1).any()
     assert_allclose(result.get_prediction(data).summary_frame()["mean"], result.fittedvalues, atol=1e-9)
     assert len(result.get_influence().summary_frame()) == len(data)

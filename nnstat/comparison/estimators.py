@@ -61,7 +61,7 @@ class Estimator:
         design = self.first.design
         frame = pd.DataFrame(exog, columns=list(design.columns))
         for term in design.terms:
-            if term.kind.is_random and not term.kind.groups_rows:
+            if term.kind.is_random_slope:
                 frame = frame.drop(columns=[design.columns[column] for column in term.columns])
             if term.kind.groups_rows:
                 if (count := len(term.levels or ())) > _MOST_DUMMIES:
@@ -74,7 +74,7 @@ class Estimator:
     def job(self, fold: Fold, scores: bool) -> Job:
         """The function and the arguments that predict the means (k, n) of a fold. It has no scores to give."""
         first = self.first
-        data = self.first.data
+        data = first.data
         kept, _, sample, new = first.split(fold)
         weights = data.unit_weights[kept] * sample.counts
         y = (

@@ -44,7 +44,7 @@ from nnstat.inference.hypotheses.variable_tests import VariableTests
 from nnstat.inference.influence import Influence, influence
 from nnstat.inference.joint import JointPosterior, location_posterior
 from nnstat.inference.predictive import Predictive
-from nnstat.inference.statistics import Statistics, fit_statistics
+from nnstat.inference.statistics import Statistics, fit_statistics, information_criteria
 
 _REJECTED = 0.001  # a p-value of the linearity test
 _NEEDED = 0.01  # the p-value at which effects are let change with time
@@ -77,11 +77,11 @@ class Analysis:
     wants_t
         The user's choice of t and F or of the normal and chi-square, if there is one.
     known
-        Those of `COMPUTED` that are known so far, by name.
+        Those of `COMPUTED` that are known so far, by name; and the summary's `findings`, once they are.
     """
 
-    # What is computed from the rows on first use, and can be kept without them.
-    COMPUTED: ClassVar = ("nobs", "posterior", "posteriors", "statistics", "findings")
+    # The properties that are computed from the rows on first use, and can be kept without them.
+    COMPUTED: ClassVar = ("nobs", "posterior", "posteriors", "statistics")
 
     specification: Specification
     fit: Fit
@@ -131,7 +131,7 @@ class Analysis:
             return self
         if self.specification.kept_sample is None:
             raise ValueError("use_t cannot change once the data are removed, since the summary's tests need them.")
-        known = {name: value for name, value in self.known.items() if name != "findings"}
+        known = {name: value for name, value in self.known.items() if name in self.COMPUTED}
         return replace(self, wants_t=use_t, known=known)
 
     def under(self, dependence: Dependence) -> "Analysis":
@@ -140,10 +140,6 @@ class Analysis:
         if settings.has_start_params or dependence.links_same_rows(self.settings.dependence):
             return Analysis(self.specification, self.fit, settings)
         return Analysis.of(self.specification, settings)
-
-    def without_data(self) -> "Analysis":
-        """The same fit, holding what its summary and its intervals need, and no row."""
-        return replace(self.on(None), known={name: getattr(self, name) for name in self.COMPUTED})
 
     def on(self, sample: Sample | None) -> "Analysis":
         """What is known so far, with some of the rows or none, for results that have a value for each row."""
@@ -185,7 +181,7 @@ class Analysis:
         """The analysis if its rows are in memory, and else its estimates and their covariance with the pilot's rows."""
         if not self.specification.is_partitioned:
             return self
-        known = {name: getattr(self, name) for name in self.COMPUTED if name != "findings"}
+        known = {name: getattr(self, name) for name in self.COMPUTED}
         return replace(self, specification=self._on_pilot, known=known)
 
     @cached_property
@@ -196,17 +192,20 @@ class Analysis:
     def population(self) -> Population:
         """The rows over which effects are averaged."""
         specification = self.specification
-        order = self.specification.standardiser.order
+        order = specification.standardiser.order
         dependence = self.rules.dependence
         source = partial(specification.observations, dependence=dependence) if dependence.is_design_based else None
         return Population.of(self.design, specification.sample, self.pilot, order, source or specification.observations)
 
     # Uncertainty
 
+    def _with_prior(self, network: Network) -> Network:
+        """A network whose penalty reads as a prior. One that the user gave was not inflated for clusters."""
+        return network if self.specification.options.penalty is None else replace(network, inflation=1.0)
+
     @computing()
     def _posterior_of(self, network: Network) -> Posterior:
-        if self.specification.options.penalty is not None:  # a given penalty was not inflated for clusters
-            network = replace(network, inflation=1.0)
+        network = self._with_prior(network)
         return location_posterior(replace(self.fit.predictors, location=network), self.data, self._rules_of(network))
 
     @_Kept
@@ -313,7 +312,7 @@ class Analysis:
         """The statistics by which fits are set side by side."""
         found = self.statistics
         edf = self.marginal_edf
-        criteria = {"aic": -2 * found.llf + 2 * edf, "bic": -2 * found.llf + edf * np.log(self.nobs)}
+        criteria = information_criteria(found.llf, edf, self.nobs)
         shares = {"rsquared": found.rsquared, "prsquared": found.prsquared, "rmse": found.rmse}
         return {"edf": edf, "llf": found.llf} | criteria | shares
 
@@ -386,8 +385,7 @@ class Analysis:
     @property
     def grouping_columns(self) -> list[int]:
         """The design columns of the groups that are taken for clusters: marked ones, unless `cov_type` is robust."""
-        terms = () if self.settings.dependence.is_robust else self.design.terms
-        return [term.columns[0] for term in terms if term.kind.groups_rows and not term.automatic]
+        return [] if self.settings.dependence.is_robust else list(self.design.marked_groups.values())
 
     @cached_property
     def grouped(self) -> tuple[Dependence, Data[Observations]] | None:
@@ -397,20 +395,13 @@ class Analysis:
     @cached_property
     def estimator(self) -> EffectEstimator:
         """What answers questions about the variables."""
-        options = self.specification.options
-        network = self.network if options.penalty is None else replace(self.network, inflation=1.0)
         rules = self.rules
         data = self.data
         if rules.debias and self.grouped is not None:
             dependence, data = self.grouped
             rules = replace(rules, dependence=dependence)
-        return EffectEstimator(
-            network,
-            self.population,
-            data,
-            rules,
-            mixes=options.hidden != (),
-        )
+        has_network = self.specification.options.hidden != ()
+        return EffectEstimator(self._with_prior(self.network), self.population, data, rules, has_network)
 
     def answer(self, estimand: Estimand, readout: Readout, debias: bool) -> tuple[Estimates, Floats]:
         """The numbers that a question asks for, and those from which any correction started."""
@@ -481,7 +472,7 @@ class Analysis:
         """The average effect of each data variable."""
         estimand, readout = self.effects_estimand(at, method, which, by, variables, count)
         heading = effects_heading(self.readout(which), at, method)
-        return self._labelled(self.answer(estimand, readout, debias)[0], estimand, heading)
+        return self.labelled(self.answer(estimand, readout, debias)[0], estimand, heading)
 
     @computing()
     def contrast(self, first: Any, second: Any, by: Any, which: Any, debias: bool) -> MarginalEffects:
@@ -490,9 +481,10 @@ class Analysis:
         estimand = estimands.contrast(self.population, readout.names, first, second, by)
         heading = effects_heading(readout, "overall", "dydx")
         heading = heading._replace(effects=heading.effects.rpartition(":")[0])
-        return self._labelled(self.answer(estimand, readout.for_changes(), debias)[0], estimand, heading)
+        return self.labelled(self.answer(estimand, readout.for_changes(), debias)[0], estimand, heading)
 
-    def _labelled(self, found: Estimates, estimand: Estimand, heading: Heading) -> MarginalEffects:
+    def labelled(self, found: Estimates, estimand: Estimand, heading: Heading) -> MarginalEffects:
+        """An estimand's estimates, as users get them."""
         responses = self.family.responses
         response = responses[0] if len(responses) == 1 else list(responses)
         return MarginalEffects(found, estimand.index, self.nobs, heading, self.population.note, response)
@@ -572,44 +564,3 @@ class Analysis:
             dependence = clustered_by_groups(self.grouping_columns, rows, rows)[0]
             rows = dependence.coded(rows)
         return linearity_test(self.linear.posterior, self.design.terms, rows, order, dependence)
-
-    @_Kept
-    @computing()
-    def findings(self) -> dict[str, pd.DataFrame]:
-        """What the summary reports that needs the data."""
-        which = "linear" if self.family.is_censored else "mean"  # survival is reported by hazard ratios
-        estimand, readout = self.effects_estimand("overall", "dydx", which, None, None)
-        estimates, start = self.answer(estimand, readout, debias=True)
-        found = self._labelled(estimates, estimand, effects_heading(readout, "overall", "dydx"))
-        table = pd.DataFrame(
-            {"effect": found.margeff, "se": found.margeff_se, "pvalue": found.pvalues, "df": estimates.df}
-        )
-        names = [roles.changed[0] for roles in estimand.roles]
-        terms = self.term_tests().table
-        shapes = pd.DataFrame(np.nan, terms.index, ["curved", "interacts"])
-        if self.rules.debias:
-            shapes = self.tests.shape_table()
-        tests = shapes.assign(matters=terms["pvalue"]).loc[names, ["matters", "curved", "interacts"]]
-        variables = pd.concat([table, tests.set_axis(table.index)], axis=1)
-        variables.insert(0, "variable", names)
-        inseparable = [name for name, is_lost in zip(names, np.isnan(estimates.values) & np.isfinite(start)) if is_lost]
-        test = self.linearity_test()
-        linear = self.linear
-        if self.rules.debias and names:
-            rival = self.estimator.values(estimand, change_readout(linear.readout(which), "dydx"), linear.network)
-            variables["linear"] = np.where(np.isnan(estimates.values), np.nan, rival)
-        unused = set(self.network.scaling.unused)
-        constant = {name for term in self.design.terms if unused & set(term.columns) for name in term.variables}
-        undefined = [name for name, value in zip(names, start) if not (np.isfinite(value) or name in constant)]
-        empty = self.specification.empty_levels
-        notes = self.estimator.notes(list(dict.fromkeys(inseparable)), list(dict.fromkeys(undefined)), empty)
-        linearity = {"statistic": test.statistic, "df_constraint": test.df_num, "pvalue": test.pvalue}
-        return {
-            "terms": terms,
-            "effects": table,
-            "scale": pd.DataFrame({"which": [which]}),
-            "variables": variables,
-            "notes": pd.DataFrame({"text": notes}, dtype=object),
-            "linearity": pd.DataFrame([linearity]),
-            "linear": pd.DataFrame([linear.measures | {"penalised": linear.network.penalty.any()}]),
-        }

@@ -146,7 +146,7 @@ class DispersionSearch:
         return find_posterior(network, rows, InferenceRules.of(network, Independent(), rule, is_linear))
 
     def _places(self, given: Design) -> Integers:
-        """Those of a formula's columns, among the main design's and any others."""
+        """The positions of the variance formula's columns, among the main design's and any others."""
         columns = self.mean.design.columns
         if self.distinct.rows.dispersion_exog is not None:
             return len(columns) + np.arange(len(given.columns))
@@ -168,7 +168,7 @@ class DispersionSearch:
         return replace(main, terms=tuple(terms), columns=(*names, fitted), intercept=True), np.array(columns, int)
 
     def _leverages(self, network: Network, used: Floats) -> Floats | float:
-        """Those of the rows. Where they are left out, the scale still allows for their mean."""
+        """The rows' leverages h, or 0 where they cost too much. The scale then still allows for their mean."""
         if len(used) > MEDIUM_SAMPLE or len(used) * len(network.params) ** 2 > _MOST_WORK:
             return 0.0
         rows = self.distinct.head(len(used)).with_precisions(network.family, 1 / used)
@@ -179,7 +179,10 @@ class DispersionSearch:
 
 
 def _squares(network: Network, rows: Observations, multiples: Floats) -> Floats:
-    """They are taken at each row's own precision, since a beta's variance is not inversely proportional to it."""
+    """The squared residuals d_i at a multiple of 1.
+
+    They are found at each row's own precision, since a beta's variance is not inversely proportional to that.
+    """
 
     def on_block(block: Observations) -> Floats:
         part = network.evaluate(block)

@@ -74,7 +74,7 @@ class LazyPrediction:
 
     @property
     def se_mean(self) -> Any:
-        """Their standard errors."""
+        """The predictions' standard errors."""
         return self._evaluate(lambda prediction: prediction.se_mean)
 
     predicted = predicted_mean

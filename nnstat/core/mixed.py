@@ -23,7 +23,7 @@ class FittedGrouping:
 
     @property
     def names(self) -> list[str]:
-        """Those of its effects."""
+        """The names of the term's effects."""
         return self.grouping.names(self.analysis.design.columns)
 
     @property
@@ -74,7 +74,7 @@ class FittedGrouping:
 
     @property
     def covariance(self) -> pd.DataFrame:
-        """That of a level's effects."""
+        """The covariance of one level's effects."""
         own = NewGroups.of(self.analysis.network, self.analysis.posterior.scale).covariances[self.place]
         blocks = np.tile(self.grouping.blocks, self.analysis.family.n_outputs)
         matrix = np.where(blocks == blocks[:, None], self._in_raw_units(own), 0)

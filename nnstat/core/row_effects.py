@@ -30,8 +30,7 @@ def effects_by_row(
             f"at='all' cannot take which={which!r}, whose error depends on the dispersion's. Use which='mean', or "
             "average over the rows."
         )
-    has_groups = any(term.kind.groups_rows and not term.automatic for term in analysis.design.terms)
-    if has_groups and not readout.is_affine:
+    if analysis.design.marked_groups and not readout.is_affine:
         raise ValueError(
             "With random terms, at='all' needs the linear predictor: give which='linear' and method='dydx'."
         )

@@ -3,7 +3,6 @@
 `data` are new rows, or None for the model's own.
 """
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -18,7 +17,7 @@ from nnstat.design import NewRows
 from nnstat.inference.distribution import Distribution
 from nnstat.inference.new_observations import observation_sizes
 from nnstat.inference.prediction import Prediction, linked_predictions, with_new_groups
-from nnstat.inference.residuals import Kind, likeliest, residuals
+from nnstat.inference.residuals import ResidualKind, likeliest, residuals
 
 
 @computing()
@@ -31,7 +30,7 @@ def predict(analysis: Analysis, data: Any, which: Any, offset: Any, exposure: An
     values = analysis.network.predict(rows.exog, rows.offset, readout)
     if which == "class":
         return rows.restore(pd.Index(analysis.family.levels).to_numpy()[likeliest(values)])
-    return _labelled(rows, values, readout.names)
+    return rows.restore_outputs(values, readout.names)
 
 
 @computing()
@@ -72,22 +71,18 @@ def distribution(
 
 
 @computing()
-def own_residuals(analysis: Analysis, kind: Kind) -> Any:
+def own_residuals(analysis: Analysis, kind: ResidualKind) -> Any:
     """A residual for each of the model's rows."""
     network = analysis.network
     values = joined(analysis.data, lambda block: residuals(network, block, kind))
     if kind == "pearson" and analysis.family.is_quadratic:
         values /= np.sqrt(analysis.statistics.scales)[:, None]
-    return _labelled(analysis.specification.rows(None), values, analysis.family.mean_names)
+    return analysis.specification.rows(None).restore_outputs(values, analysis.family.mean_names)
 
 
 def quantile_residuals(analysis: Analysis) -> Any:
     """The normal score of each of the model's rows in its fitted distribution."""
-    return _labelled(analysis.specification.rows(None), analysis.quantile_residuals(), analysis.family.responses)
-
-
-def _labelled(rows: NewRows, values: Floats, names: Sequence[Any]) -> Any:
-    return rows.restore(values[0]) if len(values) == 1 else rows.restore(values.T, names)
+    return analysis.specification.rows(None).restore_outputs(analysis.quantile_residuals(), analysis.family.responses)
 
 
 def new_observations(analysis: Analysis, data: Any, rows: NewRows, weights: Any, trials: Any) -> tuple[Any, ...]:

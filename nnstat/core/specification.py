@@ -13,6 +13,7 @@ from nnstat._util.blocks import computing
 from nnstat._util.progress import progress_bar
 from nnstat.core.dispersion_search import DispersionSearch
 from nnstat.core.form import Form
+from nnstat.core.observing import observations_of, outcome_of, refuse_no_variation, without_weightless_classes
 from nnstat.core.options import FitOptions, ModelOptions
 from nnstat.data.base import Data
 from nnstat.data.observations import Observations
@@ -22,8 +23,7 @@ from nnstat.data.standardiser import Standardiser
 from nnstat.design import Design, NewRows, Sample
 from nnstat.design.empty_levels import empty_levels
 from nnstat.design.frames.sample import total_offset
-from nnstat.families import Family, Outcome, read_family
-from nnstat.families.strata import Strata
+from nnstat.families import Family, read_family
 from nnstat.fitting.fit import Fit
 from nnstat.fitting.network import Network
 from nnstat.inference.covariance.dependence import Clustered, Dependence, Independent
@@ -77,8 +77,8 @@ class Specification:
         if sample.sampling_weights is not None:
             _check_sampling_weights(design, sample)
         with sample.explaining_drops():
-            sample = _without_weightless_classes(design, sample, family, link)
-            response = _response(design, sample)
+            sample = without_weightless_classes(design, sample, family, link)
+            response = outcome_of(design, sample)
             chosen = read_family(family, link, response)
             if sample.var_weights is not None:
                 # statsmodels' own models, and a given penalty, keep the weights' size.
@@ -102,7 +102,7 @@ class Specification:
         """The same, unless it is too large or has more free weights than the data can fix."""
         design = self.design
         options = self.options
-        _refuse_no_variation(self.family, self.pilot)
+        refuse_no_variation(self.family, self.pilot)
         outputs = self.standardiser.family.n_outputs
         widest = max(design.terms, key=lambda term: len(term.columns), default=None)
         options.check_size(len(design.columns), *((widest.name, len(widest.columns)) if widest else ("", 0)), outputs)
@@ -193,7 +193,7 @@ class Specification:
         """The sample as the fit reads it. Whatever is learnt or chosen is learnt from this."""
         if self.source is not None:
             return self.source.pilot
-        return _observations(self.family, self.design.response.names, self.design.response.levels, self.sample)
+        return observations_of(self.family, self.design.response.names, self.design.response.levels, self.sample)
 
     @cached_property
     def data(self) -> Data[Observations]:
@@ -202,7 +202,7 @@ class Specification:
             return self.pilot
         if self.source is not None:
             return self.source.data
-        read = partial(_observations, self.family, self.design.response.names, self.design.response.levels)
+        read = partial(observations_of, self.family, self.design.response.names, self.design.response.levels)
         return Partitioned.of(self.sample.partitions, read, self.pilot[self.standardiser.order.rows])
 
     def on(self, sample: Sample | None) -> "Specification":
@@ -343,55 +343,13 @@ class Specification:
         )
 
 
-def _response(design: Design, sample: Sample) -> Outcome:
-    response = design.response
-    outcome = Outcome(response.names, sample.endog.T, response.levels, response.ordered, sample.entry)
-    return replace(outcome, last_levels=response.last_levels, strata=Strata.of(design, sample), exog=sample.exog)
-
-
 def _check_sampling_weights(design: Design, sample: Sample) -> None:
     if sample.partitions is not None:
         refuse_partitions("sampling_weights")
     if sample.freq_weights is not None:
         raise ValueError("Give sampling_weights or freq_weights, not both: a survey has one row for each observation.")
-    if grouping := [term.name for term in design.terms if term.kind.groups_rows and not term.automatic]:
+    if grouping := list(design.marked_groups):
         raise ValueError(
             f"A random term for {grouping[0]} cannot take sampling_weights, since each stage of sampling needs its "
             "own. Leave it out, and name the groups in fit(cov_type='survey', cov_kwds={'groups': ...})."
         )
-
-
-def _without_weightless_classes(design: Design, sample: Sample, family: Any, link: Any) -> Sample:
-    """Numbers become classes only in the family, so it is here that one without any weight is left out."""
-    used = sample.counts * (1 if sample.var_weights is None else sample.var_weights) > 0
-    if used.all() or design.response.levels:
-        return sample
-    classes = read_family(family, link, _response(design, sample.take(np.flatnonzero(used)))).levels
-    return sample.take(np.flatnonzero(np.isin(sample.endog[:, 0], classes))) if classes else sample
-
-
-def observe(family: Family, design: Design, sample: Sample) -> Observations:
-    """A sample as the fit reads it. One without weight or without variation is refused."""
-    data = _observations(family, design.response.names, design.response.levels, sample)
-    _refuse_no_variation(family, data)
-    return data
-
-
-def _refuse_no_variation(family: Family, data: Observations) -> None:
-    used = data.weights > 0
-    if not used.any():
-        raise ValueError("No row has any weight: freq_weights, var_weights or the binomial trials are 0 in each.")
-    for name, values in zip(family.responses, data.endog[:, used]):
-        if not np.ptp(values) and not (data.offset is not None and values[0] > 0):
-            raise ValueError(f"The response {name!r} has the same value in every row, so there is nothing to fit.")
-
-
-def _observations(family: Family, names: tuple[str, ...], levels: Any, sample: Sample) -> Observations:
-    endog, trials = family.observe(Outcome(names, sample.endog.T, levels, entry=sample.entry, exog=sample.exog))
-    counts = sample.counts
-    endog, precisions = family.weighted(endog, sample.var_weights)
-    weights = counts if precisions is None else counts * precisions
-    weights = weights if trials is None else weights * trials
-    counts = counts if weights.all() else counts * (weights > 0)
-    offset = total_offset(sample.offset, sample.exposure)
-    return Observations(sample.exog, endog, weights, counts, offset, trials, dispersion_exog=sample.dispersion_exog)

@@ -24,7 +24,7 @@ class Observations(InMemory["Observations"]):
     weights : (n,)
         Frequency times variance weight times trials.
     counts : (n,)
-        Frequency weights, and zero for rows of no weight.
+        Frequency or sampling weights, and zero for rows of no weight.
     offset : (n,), optional
         On the scale of the linear predictor, exposure included.
     trials : (n,), optional

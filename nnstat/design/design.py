@@ -100,6 +100,11 @@ class Design:
     def _constant_position(self) -> int:
         return self.layout.index(None) if None in self.layout and self._is_identity else 0
 
+    @property
+    def marked_groups(self) -> dict[str, int]:
+        """The column of level codes of each random term that was written as one, and is not just a long factor."""
+        return {term.name: term.columns[0] for term in self.terms if term.kind.groups_rows and not term.automatic}
+
     @cached_property
     def times(self) -> dict[str, Origin]:
         """The origin of each variable that is a date or a duration."""

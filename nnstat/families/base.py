@@ -19,7 +19,7 @@ from nnstat.families.distributions.base import PredictiveMoments, RowDistributio
 from nnstat.families.information import Information
 from nnstat.families.outcome import Outcome
 from nnstat.families.quantity import Quantity
-from nnstat.families.strata import InputScaling
+from nnstat.predictor.scaling import Scaling
 
 LINKS = {
     "identity": links.Identity,
@@ -166,7 +166,7 @@ class Family(ABC):
         """
         return self
 
-    def with_scaling(self, scaling: InputScaling, exog: Floats) -> Self:
+    def with_scaling(self, scaling: Scaling, exog: Floats) -> Self:
         """The standardised family, once the scaling of these design rows is known."""
         return self
 

@@ -41,7 +41,7 @@ class BaselineHazard:
 
     @classmethod
     def single(cls, clock: Clock, trends: Floats) -> "BaselineHazard":
-        """That of one cause without strata."""
+        """The baseline of one cause without strata."""
         return cls(clock, np.arange(len(trends)).reshape(1, 1, -1), np.zeros((1, 1, len(trends))), trends)
 
     @classmethod
@@ -160,7 +160,7 @@ def _loadings(trends: Floats, width: int) -> Floats:
 
 
 def _complement(trends: Floats, width: int) -> Floats:
-    """By a QR decomposition whose signs are the same on every machine."""
+    """The orthogonal complement of `_loadings`, by a QR decomposition whose signs are the same on every machine."""
     spanned = [0, int(np.argmax(trends != trends[0]))][:width]
     basis, triangle = np.linalg.qr(np.hstack([_loadings(trends, width), np.delete(np.eye(len(trends)), spanned, 1)]))
     return (basis * np.sign(np.diag(triangle)))[:, width:]

@@ -97,12 +97,12 @@ class Clock:
 
     @cached_property
     def widths(self) -> Floats:
-        """Of the cells, in time."""
+        """The cells' widths in time."""
         return np.diff(self.nodes)
 
     @cached_property
     def readings(self) -> Floats:
-        """At the nodes."""
+        """The clock's readings at the nodes."""
         return np.append(0, np.cumsum(self.sizes))
 
     @cached_property
@@ -224,7 +224,7 @@ class RiskTable:
         return np.where(knots < self.times[-1], knots, self._moments[-1])
 
     def later_moments(self, times: Floats) -> Floats:
-        """Those of some entries that come after the origin, as the table has rounded them."""
+        """The times after the origin among some entries, as the table has rounded them."""
         places = np.searchsorted(self._moments, times, side="right") - 1
         return self._moments[places[places > 0]]
 

@@ -1,21 +1,13 @@
 """Groups of rows that each have a baseline hazard of their own."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from nnstat._util.arrays import Floats, Integers
 from nnstat.design import Design, Sample
-
-
-class InputScaling(Protocol):
-    """The map from design rows (n, columns) to standardised inputs x (1 + inputs, n)."""
-
-    def standardise(self, exog: Floats) -> Floats: ...
-
-    def rows_of(self, columns: Sequence[int]) -> Integers: ...
+from nnstat.predictor.scaling import Scaling
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +35,7 @@ class Strata:
 
     @classmethod
     def of(cls, design: Design, sample: Sample) -> "Strata | None":
-        """Those that a design asks for, if it does."""
+        """The strata that a design asks for, if any."""
         terms = [term for term in design.terms if term.kind.stratifies]
         if not terms:
             return None
@@ -65,7 +57,7 @@ class Strata:
         """The stratum of each design row: the one with the nearest pattern."""
         return np.argmax(exog[:, self.columns] @ self.patterns.T - np.sum(self.patterns**2, axis=1) / 2, axis=1)
 
-    def with_scaling(self, scaling: InputScaling, exog: Floats) -> "Strata":
+    def with_scaling(self, scaling: Scaling, exog: Floats) -> "Strata":
         """The strata, able to find the levels of these design rows from their standardised inputs."""
         present, examples = np.unique(self.codes(exog), return_index=True)
         rows = np.append(0, scaling.rows_of(self.columns))

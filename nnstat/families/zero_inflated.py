@@ -63,7 +63,7 @@ class ZeroInflatedPoisson(Family):
         return not len(self.ancillary)
 
     def count_squares(self, outputs: Floats, y: Floats) -> tuple[Floats, Floats]:
-        """Those of the count's score. Whether a zero is certain cannot vary more than the family allows."""
+        """The squared standardised score of the count alone: whether a zero is certain cannot be overdispersed."""
         variance = self.information(outputs, y).root()[..., :1, 0, :] ** 2
         return self.score(outputs, y)[..., :1, :] ** 2 / variance, variance
 

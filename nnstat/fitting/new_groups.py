@@ -29,7 +29,7 @@ class NewGroups:
 
     @classmethod
     def of(cls, network: Network, scale: float) -> "NewGroups":
-        """Those of a network, given its dispersion."""
+        """A network's random terms, given its dispersion."""
         predictor = network.predictor
         variances = [scale * network.inflation / network.all_penalty[where.start] for where in predictor.random_slices]
         terms = tuple(term.at_mean() for term in predictor.random)

@@ -30,7 +30,7 @@ class Predictors:
 
     @property
     def each(self) -> tuple[Network | DispersionModel, ...]:
-        """Those that the model has."""
+        """The predictors that the model has."""
         return (self.location,) if self.dispersion is None else (self.location, self.dispersion)
 
     @property

@@ -51,7 +51,7 @@ def _covariances(informations: Floats, precision: float) -> Floats:
     return np.linalg.inv(informations + precisions[:, None, None] * np.eye(informations.shape[1]))
 
 
-class Posteriors:
+class LevelPosteriors:
     """The posterior of each level's effects at one network's weights.
 
     Parameters

@@ -222,7 +222,7 @@ class RandomInverse:
 
     @property
     def log_determinant(self) -> float:
-        """That of D."""
+        """log det D."""
         total = -np.linalg.slogdet(self.first)[1].sum()
         for root in (self.root, self.large_root):
             total -= 0 if root is None else 2 * np.log(root.diagonal()).sum()

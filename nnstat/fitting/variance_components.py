@@ -19,7 +19,7 @@ from nnstat._util.arrays import Flags, Floats
 from nnstat.fitting import noise
 from nnstat.fitting.arrow import Arrow, Elimination, by_level
 from nnstat.fitting.evaluation import PINNED, Evaluation
-from nnstat.fitting.quadrature import Posteriors, separate_share
+from nnstat.fitting.quadrature import LevelPosteriors, separate_share
 from nnstat.predictor.layout import Predictor
 from nnstat.predictor.random import RandomTerm
 
@@ -234,7 +234,7 @@ def update_variances(
         evaluation = _changed(evaluation, changes, evaluation.arrow.times(_for_outputs(predictor, changes)))
         gain = own if predictor.hidden else gain + own  # a damped network never quite stops
     precisions = ridge[[where.start for where in predictor.random_slices]] / scale
-    averaged = replace(predictor, random=Posteriors(evaluation, precisions, scale, separate).terms())
+    averaged = replace(predictor, random=LevelPosteriors(evaluation, precisions, scale, separate).terms())
     return Evaluation(objective, averaged, evaluation.params), gain if predictor.random[0].has_posterior else np.inf
 
 

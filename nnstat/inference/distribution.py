@@ -175,7 +175,7 @@ class Distribution:
             labels = pd.Index(family.levels, tupleize_cols=False).to_numpy()[np.nan_to_num(values).astype(int)]
             values = np.where(np.isnan(values), np.nan, labels.astype(object)) if np.isnan(values).any() else labels
         if values.ndim == 2:
-            return rows.restore(values[0]) if len(values) == 1 else rows.restore(values.T, family.responses)
+            return rows.restore_outputs(values, family.responses)
         by_row = np.asarray(
             rows.restore(np.moveaxis(values, -1, 0).reshape(values.shape[-1], np.prod(values.shape[:-1])))
         )

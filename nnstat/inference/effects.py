@@ -17,9 +17,9 @@ from nnstat.design.formulas.constraints import read_constraints
 from nnstat.design.frames.text import level_label
 from nnstat.families.readout import Readout
 from nnstat.inference.averages.population import Centred
-from nnstat.inference.covariance.delta import critical_value, two_sided
+from nnstat.inference.covariance.delta import confidence_limits, two_sided
 from nnstat.inference.covariance.estimates import Estimates
-from nnstat.inference.hypotheses.wald import refuse_contradiction
+from nnstat.inference.hypotheses.wald import refuse_contradiction, t_results
 from nnstat.report.tables import estimates_summary
 
 _METHODS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
@@ -51,6 +51,12 @@ def _setting(name: str, value: Any) -> str:
     return f"{name} = {value:g}" if isinstance(value, float) else f"{name} = {value}"
 
 
+def require_ratios(name: str | None) -> None:
+    """Refuse to exponentiate effects whose ratios have no name, since those mean nothing."""
+    if not name:
+        raise ValueError("exp=True needs effects on a logarithmic scale: use get_margeff(which='linear').")
+
+
 class Effects:
     """What follows from some labelled effects and their standard errors."""
 
@@ -77,8 +83,7 @@ class Effects:
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Lower (column 0) and upper (column 1) confidence limits."""
-        margin = critical_value(alpha, self._dfs) * self.margeff_se
-        return pd.DataFrame({0: self.margeff - margin, 1: self.margeff + margin})
+        return confidence_limits(self.margeff, self.margeff_se, alpha, self._dfs)
 
     def summary_frame(self, alpha: float = 0.05, exp: bool = False) -> pd.DataFrame:
         """A table of effect, se, statistic, pvalue, ci_lower and ci_upper.
@@ -93,9 +98,8 @@ class Effects:
         effect = self.margeff.to_numpy()
         errors = self.margeff_se.to_numpy()
         limits = self.conf_int(alpha).to_numpy()
-        if exp and not self.heading.ratios:
-            raise ValueError("exp=True needs effects on a logarithmic scale: use get_margeff(which='linear').")
         if exp:
+            require_ratios(self.heading.ratios)
             with np.errstate(over="ignore"):
                 errors = np.exp(effect) * errors
                 effect = np.exp(effect)
@@ -142,7 +146,7 @@ class MarginalEffects(Effects):
 
     @cached_property
     def margeff_se(self) -> pd.Series:
-        """Their standard errors."""
+        """The effects' standard errors."""
         return pd.Series(self.estimates.errors, self.index)
 
     @property
@@ -187,15 +191,8 @@ class MarginalEffects(Effects):
         """
         matrix, targets = read_constraints(r_matrix, self.params.index.tolist())
         found = self.estimates.combined(matrix)
-        common = {
-            "effect": found.values,
-            "sd": found.errors,
-            "df_denom": found.df if np.ptp(np.nan_to_num(found.df)) else found.df[0],
-        }
-        ratios = (found.values - targets) / found.errors
-        if np.isinf(found.df).all():
-            return ContrastResults(statistic=ratios, distribution="norm", **common)
-        return ContrastResults(t=ratios, **common)
+        df = found.df if np.ptp(np.nan_to_num(found.df)) else found.df[0]
+        return t_results(found.values, found.errors, targets, df)
 
     def wald_test(self, r_matrix: Any, *, scalar: bool = True) -> ContrastResults:
         """Test linear constraints on the effects together, by F, or by chi-square where `df` is infinite.

@@ -11,7 +11,6 @@ import numpy as np
 from nnstat._util.arrays import Floats
 from nnstat.data.base import Data, joined
 from nnstat.data.observations import Observations
-from nnstat.design.frames.containers import some
 from nnstat.families.readout import Readout
 from nnstat.fitting.network import Network
 from nnstat.fitting.new_groups import MarginalReadout
@@ -24,8 +23,7 @@ from nnstat.inference.covariance.estimates import Estimates
 from nnstat.inference.covariance.laplace import jacobian_width
 from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.covariance.rules import InferenceRules
-from nnstat.inference.covariance.serial_correlation import serial_correlation
-from nnstat.inference.debiasing.candidates import Pair
+from nnstat.inference.debiasing.candidates import VariablePair
 from nnstat.inference.debiasing.dictionary import Roles, choose_dictionary
 from nnstat.inference.debiasing.one_step import Correction, Functionals, correct
 from nnstat.inference.debiasing.variance import on_outputs
@@ -42,40 +40,42 @@ class EffectEstimator:
     Attributes
     ----------
     network, population, data, rules
-    mixes
-        Whether the model lets unmarked terms bend and interact.
+    has_network
+        Whether the model lets unmarked terms curve and interact.
     """
 
     network: Network
     population: Population
     data: Data[Observations]
     rules: InferenceRules
-    mixes: bool
-    _corrections: dict[frozenset[Pair], Correction] = field(default_factory=dict)
+    has_network: bool
+    _corrections: dict[frozenset[VariablePair], Correction] = field(default_factory=dict)
 
     @cached_property
     def nonlinear(self) -> set[str]:
-        """The variables along which the fit was free to bend."""
+        """The variables along which the fit was free to be nonlinear."""
         terms = self.population.design.terms
-        return {v for t in terms if t.kind.is_nonlinear or t.kind.may_interact and self.mixes for v in t.variables}
+        return {
+            v for t in terms if t.kind.is_nonlinear or t.kind.may_interact and self.has_network for v in t.variables
+        }
 
     @cached_property
     def exact_curves(self) -> list[tuple[str, str]]:
-        """The pairs of variables of which the second is a function of the first, and one may bend."""
+        """The pairs of variables of which the second is a function of the first, and one may be nonlinear."""
         return exact_curves(self.population, self.nonlinear) if self.nonlinear else []
 
     def _breaks_a_curve(self, roles: Roles) -> bool:
         """Whether a question moves one of such a pair without the other."""
         return any((first in roles.changed) != (second in roles.changed) for first, second in self.exact_curves)
 
-    def correction(self, asked: Collection[Pair] = ()) -> Correction:
+    def correction(self, asked: Collection[VariablePair] = ()) -> Correction:
         """The wider model, with the products of some pairs of variables."""
         key = frozenset(asked)
         kept = self._corrections
         if key not in kept:
             network = self.network
             design = self.population.design
-            dictionary = choose_dictionary(network, design, self.population.fair, self.data.nobs, self.mixes, key)
+            dictionary = choose_dictionary(network, design, self.population.fair, self.data.nobs, self.has_network, key)
             if len(kept) == _KEPT:
                 del kept[list(kept)[-1]]
             kept[key] = correct(network, design, dictionary, self.data, self.rules.dependence, self.rules.dispersion)
@@ -84,49 +84,7 @@ class EffectEstimator:
     def correction_for(self, asked: Sequence[Roles]) -> Correction:
         """The wider model that some questions need."""
         pairs = {pair for roles in set(asked) for pair in product(roles.changed, roles.given) if pair[0] != pair[1]}
-        return self.correction(pairs if self.mixes else ())
-
-    def notes(self, inseparable: list[str], undefined: list[str], empty_levels: str) -> list[str]:
-        """What a reader of the errors must know.
-
-        Parameters
-        ----------
-        inseparable
-            The variables that have effects which the data cannot show.
-        undefined
-            Those whose effects are not numbers even in the fitted function.
-        empty_levels
-            The warning of any levels that lack an outcome, whose infinite effects leave others' undetermined too.
-        """
-        notes = [empty_levels] if empty_levels else []
-        for first, second in self.exact_curves:
-            notes.append(
-                f"{second!r} is a function of {first!r}, so neither has an effect while the other is held. Leave "
-                f"{second!r} out, since the fit finds curves by itself, or compute it in the formula, as in I(x**2)."
-            )
-        inseparable = [name for name in inseparable if not any(name in pair for pair in self.exact_curves)]
-        if inseparable and empty_levels:
-            notes.append(f"No effect is given for {some(inseparable, 8)}, which the rows with events cannot determine.")
-        elif inseparable:
-            advice = "Leave out an input that the others determine."
-            if automatic := [term.name for term in self.population.design.terms if term.automatic]:
-                advice += f" If it is constant within {automatic[0]}, write random({automatic[0]})."
-            notes.append(
-                f"The data cannot tell {some(inseparable, 8)} apart from other inputs, so no effect is given. {advice}"
-            )
-        if undefined:
-            notes.append(
-                f"No effect is given for {some(undefined, 8)}: a change makes some row's prediction overflow, or "
-                "leaves it undefined. Look for a wild value among the inputs."
-            )
-        if not self.rules.dependence.links_rows and (serial := serial_correlation(self.network, self.data)):
-            distance = "from each row to the next" if serial.lag == 1 else f"between rows that are {serial.lag} apart"
-            notes.append(
-                f"The rows are serially correlated ({serial.correlation:.2f} {distance}), so the standard errors may "
-                "be too small. Fit with cov_type='HAC' if they are in order of time, or with cov_type='cluster' if "
-                "they come in groups or repeat the same units. If they were sorted by the response, ignore this."
-            )
-        return notes
+        return self.correction(pairs if self.has_network else ())
 
     def values(self, estimand: Estimand, readout: Readout, network: Network) -> Floats:
         """A network's own numbers."""

@@ -40,12 +40,12 @@ class Prediction:
     @property
     def predicted_mean(self) -> Any:
         """The predictions, as `predict` gives them."""
-        return self._restore(self._mean(slice(None))[0])
+        return self._rows.restore_outputs(self._mean(slice(None))[0], self._readout.names)
 
     @property
     def se_mean(self) -> Any:
-        """Their standard errors."""
-        return self._restore(self._mean(slice(None))[1])
+        """The predictions' standard errors."""
+        return self._rows.restore_outputs(self._mean(slice(None))[1], self._readout.names)
 
     predicted = predicted_mean
     se = se_mean
@@ -97,9 +97,6 @@ class Prediction:
                 averages = self._averages[:, block]
                 return averages, self._readout.stretch(self._readout.link(averages)) * self._errors[:, block]
             return self._readout.unlinked(linked), self._readout.stretch(linked) * self._errors[:, block]
-
-    def _restore(self, values: Floats) -> Any:
-        return self._rows.restore(values[0]) if len(values) == 1 else self._rows.restore(values.T, self._readout.names)
 
 
 def linked_predictions(

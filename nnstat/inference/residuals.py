@@ -10,10 +10,10 @@ from nnstat.data.observations import Observations
 from nnstat.fitting.network import Network
 from nnstat.inference.likelihood import unit_deviances
 
-Kind = Literal["response", "pearson", "deviance"]
+ResidualKind = Literal["response", "pearson", "deviance"]
 
 
-def residuals(network: Network, block: Observations, kind: Kind) -> Floats:
+def residuals(network: Network, block: Observations, kind: ResidualKind) -> Floats:
     """Residuals (k, n) in the data's units, as in GLM: of one observation in each row, with its variance weight."""
     family = network.family
     outputs = network.forward(block.exog, block.offset)[1]

@@ -14,7 +14,7 @@ from nnstat.fitting.evaluation import Evaluation
 from nnstat.fitting.network import Network
 from nnstat.fitting.objective import Objective
 from nnstat.fitting.optimiser import LINEAR_DAMPING
-from nnstat.fitting.quadrature import Posteriors, separate_share
+from nnstat.fitting.quadrature import LevelPosteriors, separate_share
 from nnstat.fitting.start import null_evaluation
 from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.likelihood import Likelihood
@@ -49,7 +49,7 @@ def fit_statistics(
     Sums of squares are of the `plain` rows, which no modelled dispersion has weighted.
     """
     network = posterior.network
-    family = posterior.network.family
+    family = network.family
     outputs = data.transformed(partial(_with_outputs, network))
     reader = _reader(network)
     bare = data.transformed(lambda block: replace(block, exog=block.exog[:, :0], columns={}))
@@ -81,6 +81,11 @@ def fit_statistics(
     )
 
 
+def information_criteria(llf: float, edf: float, nobs: float) -> dict[str, float]:
+    """Akaike's and Schwarz's, with effective parameters in place of their number."""
+    return {"aic": -2 * llf + 2 * edf, "bic": -2 * llf + edf * np.log(nobs)}
+
+
 def _integration(posterior: Posterior, data: Data[Observations], given: Likelihood) -> float:
     """What takes the log-likelihood at the fitted random effects to the marginal one.
 
@@ -103,7 +108,7 @@ def _integration(posterior: Posterior, data: Data[Observations], given: Likeliho
     scale = float(given.scales.mean())
     assert posterior.elimination is not None
     separate = separate_share(evaluation.arrow.own, posterior.elimination.inverse, penalty)
-    return deviance / (2 * scale) + Posteriors(evaluation, precisions, scale, separate).log_integral()
+    return deviance / (2 * scale) + LevelPosteriors(evaluation, precisions, scale, separate).log_integral()
 
 
 def _with_outputs(network: Network, block: Observations) -> Observations:

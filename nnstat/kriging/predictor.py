@@ -109,7 +109,7 @@ class Kriging:
         values = self._values(readout, rows, self._outputs(rows)[0])
         if which == "class":
             return rows.restore(pd.Index(levels).to_numpy()[likeliest(values)])
-        return rows.restore(values[0]) if len(values) == 1 else rows.restore(values.T, readout.names)
+        return rows.restore_outputs(values, readout.names)
 
     @computing()
     def get_prediction(

@@ -18,7 +18,7 @@ from nnstat._util.arrays import Floats
 from nnstat._util.blocks import computing
 from nnstat.core.analysis import Analysis
 from nnstat.families.readout import Readout
-from nnstat.inference.averages.estimands import Average, Estimand
+from nnstat.inference.averages.estimands import AverageFunction, Estimand
 from nnstat.inference.covariance.estimates import Estimates, Test
 from nnstat.inference.hypotheses.terms import term_table
 from nnstat.inference.hypotheses.variable_tests import VariableTests
@@ -71,7 +71,7 @@ class PooledAnalysis(Analysis):
 
     @cached_property
     def coefficients(self) -> PooledEstimates:
-        """Those of linear models. A network's weights have no identity across fits."""
+        """The pooled coefficients of linear models. A network's weights have no identity across fits."""
         if self.rules.debias or any(not each.params.index.equals(self.params.index) for each in self.analyses):
             raise ValueError("Only the coefficients of linear models (hidden=0) can be pooled. Use get_margeff.")
         parts = []
@@ -126,7 +126,7 @@ def _test(pvalue: Any, constraints: Any) -> Test:
 def _on_rows_of(analysis: Analysis, estimand: Estimand) -> Estimand:
     """The same numbers, with their averages taken over another imputation's rows."""
 
-    def numbers(average: Average) -> Floats:
+    def numbers(average: AverageFunction) -> Floats:
         return estimand.numbers(lambda rows, asked: average(analysis.population.like(rows), asked))
 
     return estimand._replace(numbers=numbers)

@@ -14,7 +14,7 @@ from nnstat._util.blocks import computing
 from nnstat.core.analysis import Analysis
 from nnstat.data.partitioned import refuse_partitions
 from nnstat.design import ROW_DATA
-from nnstat.inference.covariance.delta import critical_value, two_sided
+from nnstat.inference.covariance.delta import confidence_limits, two_sided
 from nnstat.inference.effects import MarginalEffects
 from nnstat.inference.residuals import likeliest
 from nnstat.pooling.analysis import PooledAnalysis
@@ -214,28 +214,27 @@ class PooledResults:
 
     @property
     def bse(self) -> pd.Series:
-        """Their standard errors."""
+        """The coefficients' standard errors."""
         return self._by_coefficient(self._analysis.coefficients.errors)
 
     @property
     def df(self) -> pd.Series:
-        """Their degrees of freedom."""
+        """The coefficients' degrees of freedom."""
         return self._by_coefficient(self._analysis.coefficients.df)
 
     @property
     def fmi(self) -> pd.Series:
-        """Their fractions of missing information."""
+        """The coefficients' fractions of missing information."""
         return self._by_coefficient(self._analysis.coefficients.fmi)
 
     @property
     def pvalues(self) -> pd.Series:
-        """Their two-sided p-values."""
+        """The coefficients' two-sided p-values."""
         return self._by_coefficient(two_sided((self.params / self.bse).to_numpy(), self.df.to_numpy()))
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Their lower (column 0) and upper (column 1) confidence limits."""
-        margin = critical_value(alpha, self.df.to_numpy()) * self.bse
-        return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
+        """The coefficients' lower (column 0) and upper (column 1) confidence limits."""
+        return confidence_limits(self.params, self.bse, alpha, self.df.to_numpy())
 
     # Plots and files
 

@@ -5,37 +5,12 @@ With W the mean of the estimates' variances and B the variance between them, the
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from nnstat._util.arrays import Floats
 from nnstat.inference.covariance.estimates import Estimates, Test
-
-
-class Pooled(NamedTuple):
-    """Estimates, their total variances and degrees of freedom, and the fractions of missing information."""
-
-    values: Floats
-    variances: Floats
-    df: Floats
-    fmi: Floats
-
-
-def pool_values(values: Floats, variances: Floats, df: Floats | float) -> Pooled:
-    """Pool arrays (m, ...), whose variances would have `df` degrees of freedom if nothing were missing.
-
-    With s the share of the total variance that lies between imputations, Barnard and Rubin's (1999) degrees of freedom
-    are 1 / (s^2 / (m - 1) + 1 / observed), where observed = (1 - s) df (df + 1) / (df + 3).
-    """
-    m = len(values)
-    between = (1 + 1 / m) * np.var(values, axis=0, ddof=1)
-    total = np.mean(variances, axis=0) + between
-    share = between / np.where(total > 0, total, 1)
-    observed = (1 - share) * df * (df + 1) / (df + 3)
-    pooled_df = observed / (1 + observed * share**2 / (m - 1))
-    return Pooled(np.mean(values, axis=0), total, pooled_df, share + (1 - share) * 2 / (pooled_df + 3))
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,15 +32,25 @@ class PooledEstimates(Estimates):
 
     @classmethod
     def of(cls, parts: Sequence[Estimates], df_resid: float) -> "PooledEstimates":
-        """Pool estimates of the same numbers."""
+        """Pool estimates of the same numbers, which would have df degrees of freedom if nothing were missing.
+
+        With s the share of the total variance that lies between imputations, Barnard and Rubin's (1999) degrees of
+        freedom are 1 / (s^2 / (m - 1) + 1 / observed), where observed = (1 - s) df (df + 1) / (df + 3).
+        """
         m = len(parts)
         values = np.array([each.values for each in parts])
+        mean = np.mean(values, axis=0)
+        deviations = values - mean
+        between = (1 + 1 / m) * (deviations.T @ deviations / (m - 1))
+        covariance = np.mean([each.covariance for each in parts], axis=0) + between
+        increase = (1 + 1 / m) * np.var(values, axis=0, ddof=1)
+        total = np.mean([each.errors**2 for each in parts], axis=0) + increase
+        share = increase / np.where(total > 0, total, 1)
         df = np.mean([np.where(np.isinf(each.df), df_resid, each.df) for each in parts], axis=0)
-        pooled = pool_values(values, np.array([each.errors**2 for each in parts]), df)
-        deviations = values - pooled.values
-        between = deviations.T @ deviations / (m - 1)
-        covariance = np.mean([each.covariance for each in parts], axis=0) + (1 + 1 / m) * between
-        return cls(pooled.values, covariance, pooled.df, fmi=pooled.fmi, parts=parts, df_resid=df_resid)
+        observed = (1 - share) * df * (df + 1) / (df + 3)
+        pooled_df = observed / (1 + observed * share**2 / (m - 1))
+        fmi = share + (1 - share) * 2 / (pooled_df + 3)
+        return cls(mean, covariance, pooled_df, fmi=fmi, parts=parts, df_resid=df_resid)
 
     def combined(self, matrix: Floats) -> "PooledEstimates":
         return self.of([each.combined(matrix) for each in self.parts], self.df_resid)

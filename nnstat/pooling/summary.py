@@ -5,7 +5,7 @@ import pandas as pd
 
 from nnstat._util.blocks import computing
 from nnstat.core.mixed import random_table
-from nnstat.inference.covariance.delta import critical_value, two_sided
+from nnstat.inference.covariance.delta import check_alpha, critical_value, two_sided
 from nnstat.pooling.analysis import PooledAnalysis
 from nnstat.pooling.rubin import PooledEstimates
 from nnstat.report.tables import NeuralNetSummary, Table, estimate_headings
@@ -14,7 +14,7 @@ from nnstat.report.tables import NeuralNetSummary, Table, estimate_headings
 @computing()
 def summarise(analysis: PooledAnalysis, alpha: float) -> NeuralNetSummary:
     """The model, the coefficients of a linear one, and each variable's effect and tests."""
-    critical_value(alpha, np.inf)  # refuses a bad alpha before the slow part
+    check_alpha(alpha)
     family = analysis.family
     dependence = analysis.rules.dependence
     count = len(analysis.analyses)

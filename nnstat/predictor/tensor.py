@@ -30,7 +30,7 @@ class Indicators(Features):
 
     @classmethod
     def of(cls, names: Sequence[str], rows: Integers, points: Floats) -> "Indicators":
-        """Those of the levels that lie at some points (rows, levels), in an order that their labels have no part in."""
+        """The indicators of levels that lie at some points (rows, levels), in an order that ignores their labels."""
         order = np.lexsort(np.round(points, TIE_DECIMALS))
         corners = np.vstack([np.ones(len(order)), points[:, order]])
         return cls(np.append(0, rows), np.linalg.pinv(corners), tuple(names[level] for level in order))

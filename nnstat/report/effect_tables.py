@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from nnstat.core.analysis import Analysis
+from nnstat.core.findings import findings
 from nnstat.design import Design
 from nnstat.design.frames.text import level_label
 from nnstat.inference.covariance.delta import critical_value, two_sided
@@ -32,7 +33,7 @@ def effects_section(analysis: Analysis, alpha: float) -> Section:
         with np.errstate(over="ignore"):
             linear = None if linear is None else np.exp(linear)
     if linear is not None:
-        heading = "ridge" if analysis.findings["linear"]["penalised"].iloc[0] else "linear"
+        heading = "ridge" if findings(analysis)["linear"]["penalised"].iloc[0] else "linear"
         frame[heading] = linear.astype(object).where(np.isfinite(linear), "")
     per_unit = {name: f"{name} (per unit)" for name in transformed_variables(analysis.design)}
     owners = effects["variable"].reset_index(drop=True)
@@ -43,7 +44,7 @@ def effects_section(analysis: Analysis, alpha: float) -> Section:
 
 def tests_section(analysis: Analysis) -> Section:
     """The p-values of each variable as a whole, which for a factor belong to none of its levels."""
-    variables = analysis.findings["variables"]
+    variables = findings(analysis)["variables"]
     asked = [name for name in TESTS if name == "matters" or variables[name].notna().any()]
     frame = variables.drop_duplicates("variable").set_index("variable")[asked].rename_axis(None)
     return Section("P-values of each variable", frame, "wald_test_terms()")
@@ -51,7 +52,7 @@ def tests_section(analysis: Analysis) -> Section:
 
 def reported_effects(analysis: Analysis) -> pd.DataFrame:
     """The effects that were found, less the average slopes of periodic curves, which only the sample keeps from 0."""
-    variables = analysis.findings["variables"]
+    variables = findings(analysis)["variables"]
     return variables[~variables["variable"].isin(cyclic_variables(analysis.design))]
 
 
@@ -79,7 +80,7 @@ def ratios_overflow(analysis: Analysis) -> bool:
 
 def _are_log_ratios(analysis: Analysis) -> bool:
     """Files of formats 1 and 2 hold effects on the mean alone, and do not say so."""
-    return "scale" in analysis.findings and analysis.findings["scale"]["which"].iloc[0] == "linear"
+    return "scale" in findings(analysis) and findings(analysis)["scale"]["which"].iloc[0] == "linear"
 
 
 def cyclic_variables(design: Design) -> list[str]:

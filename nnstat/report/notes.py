@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from nnstat.core.analysis import Analysis
+from nnstat.core.findings import findings
 from nnstat.design.frames.times import describe_days
 from nnstat.report import markup
 from nnstat.report.effect_tables import cyclic_variables, ratios_overflow, reference_levels, transformed_variables
@@ -13,17 +14,17 @@ _MOST_NAMES = 8
 
 def notes(analysis: Analysis, structure: Structure, with_weights: bool) -> list[str]:
     """The sentences that apply, the warnings first."""
-    found = [*_warnings(analysis), *_findings(analysis), *_data(analysis), *_shape(analysis, structure)]
+    found = [*_warnings(analysis), *_of_findings(analysis), *_data(analysis), *_shape(analysis, structure)]
     found += [*_effects(analysis), *_noise(analysis), *_errors(analysis)]
     return [*found, *_weights(analysis, structure)] if with_weights else found
 
 
 def _has_shape_tests(analysis: Analysis) -> bool:
-    return bool(analysis.findings["variables"][["curved", "interacts"]].notna().any(axis=None))
+    return bool(findings(analysis)["variables"][["curved", "interacts"]].notna().any(axis=None))
 
 
-def _findings(analysis: Analysis) -> Iterator[str]:
-    yield from analysis.findings["notes"]["text"]
+def _of_findings(analysis: Analysis) -> Iterator[str]:
+    yield from findings(analysis)["notes"]["text"]
     if ratios_overflow(analysis):
         yield (
             "A ratio or its limit overflows, as it can where an input has tiny units or a level has few events. "
@@ -97,7 +98,7 @@ def _shape(analysis: Analysis, structure: Structure) -> Iterator[str]:
         return
     if not structure.is_linear:
         yield "The shape was chosen from these data, so AIC and BIC flatter it. To compare models, use compare(cv=10)."
-    elif analysis.findings["linearity"]["pvalue"].iloc[0] < 0.05:
+    elif findings(analysis)["linearity"]["pvalue"].iloc[0] < 0.05:
         yield (
             "The fit is linear, but the linearity test finds something that it misses. Try curve() around a variable "
             "that is curved, or give hidden."

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from nnstat.core.analysis import Analysis
+from nnstat.core.findings import findings
 from nnstat.core.mixed import fitted_groupings
 from nnstat.core.parameters import matrices, penalty
-from nnstat.inference.covariance.delta import critical_value, two_sided
+from nnstat.inference.covariance.delta import check_alpha, critical_value, two_sided
+from nnstat.inference.statistics import information_criteria
 from nnstat.report import markup
 from nnstat.report.effect_tables import effects_section, effects_title, reported_effects, tests_section, with_ratios
 from nnstat.report.notes import alone_has_dispersion_model, notes
@@ -28,7 +30,7 @@ def summarise(
 
     The arguments are those of `NeuralNetResults.summary`.
     """
-    critical_value(alpha, np.inf)  # refuses a bad alpha before the slow part
+    check_alpha(alpha)
     if weights not in (None, True, False):
         raise ValueError(f"weights must be True, False or None, not {weights!r}.")
     structure = Structure.of(analysis)
@@ -89,7 +91,7 @@ def _sections(
     names = _weight_names(analysis)
     if has_coefficients:  # a linear model's main result, and the second table as in OLS's summary
         sections.append(_coefficients(analysis, alpha))
-    if len(analysis.findings["variables"]):
+    if len(findings(analysis)["variables"]):
         effects = effects_section(analysis, alpha)
         if len(effects.frame) and not (has_coefficients and _repeats_weights(analysis)):
             sections.append(effects)
@@ -203,7 +205,7 @@ def _measures(analysis: Analysis) -> dict[str, str]:
 
 
 def _comparison(analysis: Analysis) -> Section:
-    linear = analysis.findings["linear"].iloc[0]
+    linear = findings(analysis)["linear"].iloc[0]
     measures = _measures(analysis)
     rows = [[fit[name] for name in measures] for fit in (analysis.measures, linear)]
     names = ["network" if analysis.hidden else "additive", "linear (ridge)" if linear["penalised"] else "linear"]
@@ -221,12 +223,12 @@ def _at_constant_dispersion(analysis: Analysis, linear: pd.Series) -> pd.Series:
     measures = analysis.measures
     edf = analysis.posterior.edf
     llf = linear["llf"] + analysis.nobs / 2 * np.log((1 - linear["rsquared"]) / (1 - measures["rsquared"]))
-    criteria = {"aic": -2 * llf + 2 * edf, "bic": -2 * llf + edf * np.log(analysis.nobs)}
+    criteria = information_criteria(llf, edf, analysis.nobs)
     return pd.Series(measures | criteria | {"edf": edf, "llf": llf})
 
 
 def _linearity(analysis: Analysis) -> list[Section]:
-    test = analysis.findings["linearity"][["statistic", "df_constraint", "pvalue"]].dropna()
+    test = findings(analysis)["linearity"][["statistic", "df_constraint", "pvalue"]].dropna()
     if not len(test):
         return []
     frame = test.set_axis(["F", "df", "p-value"], axis=1).set_axis(["all inputs"])
@@ -244,7 +246,7 @@ def _random_terms(analysis: Analysis, alpha: float) -> list[Section]:
 
 def _repeats_weights(analysis: Analysis) -> bool:
     """Whether the effects are just the coefficients, as in OLS without transforms."""
-    effects = analysis.findings["variables"]["effect"]
+    effects = findings(analysis)["variables"]["effect"]
     slopes = np.sort(matrices(analysis.network)[-1].drop(index="Intercept", errors="ignore"), axis=None)
     return len(slopes) == len(effects) and np.allclose(np.sort(effects), slopes, rtol=1e-6, atol=0)
 

@@ -13,6 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from nnstat.core.analysis import Analysis
+from nnstat.core.findings import without_data
 from nnstat.core.specification import Specification
 from nnstat.saving import container, format_1
 from nnstat.saving.values import Reader, Writer
@@ -107,6 +108,6 @@ def _sealed(content: Fits | Specification, kind: ContentKind) -> bytes:
     if specification.is_partitioned:  # the rows stay where they are, and the pilot must not pass for them
         if not isinstance(content, Analysis):
             raise ValueError("A model of rows on Dask cannot be pickled before it is fitted: pickle its results.")
-        return _sealed(content.without_data(), kind)
+        return _sealed(without_data(content), kind)
     writer = Writer(min(specification.design.row_counts) if specification.kept_sample is None else None)
     return container.seal({"kind": kind, "content": writer.write(content)})

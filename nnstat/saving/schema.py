@@ -94,7 +94,7 @@ class StoredClass(NamedTuple):
 
 def _with_known(values: dict[str, Any]) -> dict[str, Any]:
     """Formats 1 and 2 hold what was known of an analysis beside its fields."""
-    return {"known": {name: values[name] for name in Analysis.COMPUTED if name in values}} | values
+    return {"known": {name: values[name] for name in (*Analysis.COMPUTED, "findings") if name in values}} | values
 
 
 def _with_source_of_scale(values: dict[str, Any]) -> dict[str, Any]:

@@ -60,7 +60,7 @@ class Grouping(NamedTuple):
 
 
 def groupings(terms: Sequence[Term], scaling: Scaling) -> list[Grouping]:
-    """Those of a design, in the predictor's order: the one with the most levels first."""
+    """A design's groupings, in the predictor's order: the one with the most levels first."""
     found = [_grouping(term, term.kind, terms, scaling) for term in terms if isinstance(term.kind, Random)]
     return sorted(found, key=lambda each: (-len(each.term.levels or ()), each.row))
 

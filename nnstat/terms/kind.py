@@ -175,6 +175,11 @@ class Kind:
         """Raise a ValueError if the kind does not suit a term with these factors."""
 
     @property
+    def is_random_slope(self) -> bool:
+        """Whether its columns are inputs that random effects multiply."""
+        return self.is_random and not self.groups_rows
+
+    @property
     def label(self) -> str | None:
         """What tells the term from a plain one of the same variables, if a formula may hold both.
 

@@ -10,8 +10,9 @@ import numpy as np
 from nnstat._util.arrays import Floats, Integers, every_class
 from nnstat._util.blocks import computing
 from nnstat.core.analysis import Analysis
+from nnstat.core.observing import observe
 from nnstat.core.options import FitOptions
-from nnstat.core.specification import Specification, observe
+from nnstat.core.specification import Specification
 from nnstat.data.observations import Observations
 from nnstat.design import Design, Sample, relearn
 from nnstat.families import Family

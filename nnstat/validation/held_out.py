@@ -12,8 +12,9 @@ from nnstat._util.blocks import computing
 from nnstat._util.parallel import generator, run_jobs
 from nnstat._util.passes import is_dask
 from nnstat.core.analysis import Analysis
+from nnstat.core.observing import observe
 from nnstat.core.options import FitOptions
-from nnstat.core.specification import Specification, observe
+from nnstat.core.specification import Specification
 from nnstat.data.observations import Observations
 from nnstat.data.partitioned import refuse_partitions
 from nnstat.design.new_sample import read_sample

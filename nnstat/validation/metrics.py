@@ -141,7 +141,7 @@ class SurvivalMetrics(ClassMetrics):
 
 
 def _logistic_slope(x: Floats, y: Floats, weights: Floats) -> float:
-    """By Newton's method from a slope of zero (Cox, 1958). It is NaN where x separates the outcomes."""
+    """The logistic regression's slope of y on x (Cox, 1958), by Newton's method; NaN if x separates the outcomes."""
     design = np.vstack([np.ones(len(x)), x - x @ weights])
     params = np.array([logit(y @ weights), 0])
     for _ in range(_MOST_STEPS):

@@ -62,7 +62,7 @@ class Validation:
         return self.summary().as_text()
 
     def _limits(self, values: pd.Series, replicates: pd.DataFrame, alpha: float, is_bounded: bool) -> pd.DataFrame:
-        """By the delete-a-group jackknife (Kott, 2001), on a scale that keeps a bounded metric within its range."""
+        """Limits by the delete-a-group jackknife (Kott, 2001), on a scale that keeps a bounded metric in range."""
         count = len(replicates)
         errors = replicates.std(ddof=0, skipna=False) * np.sqrt(count - 1)
         margins = critical_value(alpha, count - 1) * errors.to_numpy() * np.array([[-1], [1]])

@@ -12,6 +12,8 @@ from statsmodels.iolib.summary2 import summary_col
 from statsmodels.tools.sm_exceptions import ConvergenceWarning, PerfectSeparationWarning, ValueWarning
 from wcwidth import wcswidth
 
+from nnstat.core.findings import findings
+
 
 def words(results, **options):
     return " ".join(str(results.summary(**options)).split())
@@ -189,7 +191,7 @@ def test_random_variances(fit, data):
 def test_a_straight_fit_is_not_called_enough_beside_a_failed_linearity_test(fit):
     results = fit("growth ~ area", hidden="auto", penalty="auto")
     assert "this is the linear model" in words(results)
-    results.analysis.findings["linearity"]["pvalue"] = 1e-6
+    findings(results.analysis)["linearity"]["pvalue"] = 1e-6
     assert "this is the linear model" not in words(results) and "finds something that it misses" in words(results)
 
 

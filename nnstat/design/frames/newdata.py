@@ -61,6 +61,10 @@ class NewRows:
             return pd.DataFrame(values, self.index, names, copy=False)
         return pd.Series(values, self.index, name=names[0] if pd.api.types.is_list_like(names) else names, copy=False)
 
+    def restore_outputs(self, values: Floats, names: Any) -> Any:
+        """`restore` for values (k, rows) of outputs with these names. One output gives one dimension."""
+        return self.restore(values[0]) if len(values) == 1 else self.restore(values.T, names)
+
 
 def match_names(data: Any, needed: Collection[str], named: bool) -> DataTable | None:
     """The table of data that is read by name; None for data that is read by position."""

@@ -112,7 +112,7 @@ class Proportions(RowDistribution):
         self._range = trials * stretch
 
     def _log_probability(self, count: Floats) -> Floats:
-        """By Bayes' rule, at the probability that the count makes likeliest."""
+        """log P(count) = log P(count | p) + log f(p) - log f(p | count), taken at the posterior mean of p."""
         first, second = self._shapes
         rest = self._trials - count
         probabilities = np.array([first + count, second + rest]) / (first + second + self._trials)

@@ -15,7 +15,7 @@ _TOLERANCE = 1e-8  # as a share of the nearer tail
 def positive_quantiles(
     kind: Callable[[Floats, Floats], RowDistribution], q: Floats, mean: Floats, variance: Floats, start: Floats
 ) -> Floats:
-    """Of a distribution that is continuous above 0, which `kind` makes from a mean and a variance.
+    """Quantiles of a distribution that is continuous above 0, which `kind` makes from a mean and a variance.
 
     Newton's method runs on the logarithm. Where it gains too little, as between the peaks of a density, the bracket is
     halved instead.
@@ -52,7 +52,7 @@ def positive_quantiles(
 
 
 def whole_quantiles(cdf: Callable[..., Floats], q: Floats, start: Floats, *parameters: Floats) -> Floats:
-    """Of counts (n,), given their `cdf(count, *parameters)`. Steps from the start double, and then halve."""
+    """Quantiles (n,) of counts, given their `cdf(count, *parameters)`. Steps from the start double, and then halve."""
     low = np.full(len(q), -1.0)  # whose cdf falls short
     high = np.where(np.isnan(start), np.nan, np.inf)
     probes = np.maximum(np.round(start), 0)

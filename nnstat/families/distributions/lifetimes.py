@@ -73,7 +73,7 @@ class Lifetimes(RowDistribution):
 
     @cached_property
     def _moments(self) -> tuple[Floats, Floats]:
-        """Of the time since the origin: the integrals of the survival curve, and of twice the time times the curve."""
+        """E[T] and E[T^2] for the time T since the origin: the integrals of S(t) and of 2 t S(t)."""
         clock = self._clock
         frailty = self._frailty
         log_alive = self.log_alive(clock.readings[:, None])

@@ -62,6 +62,12 @@ class Change(NamedTuple):
     is_slope: bool = False
 
 
+def central_steps(direction: Floats) -> Floats:
+    """The multiple (n,) of each row's direction (inputs, n) that makes one step of a central difference."""
+    lengths = np.linalg.norm(direction, axis=0)
+    return CENTRAL_STEP / np.where(lengths > 0, lengths, 1)
+
+
 @dataclass(eq=False)
 class _Sum:
     """Values (b,), the part of their gradient (b, P) that is found, and the seeds (b, m, n) that give the rest."""
@@ -201,7 +207,7 @@ class Baseline:
         return seeds
 
     def _add_slope(self, total: _Sum, rows: Integers, change: Change) -> Floats | None:
-        """Likewise for a slope, whose gradient is the derivative of the backward pass along it."""
+        """`_add_change` for a slope, whose gradient is the derivative of the backward pass along it."""
         read = self._readers(rows)
         wanted = total.gradient.size > 0
         self._direction[rows] = change.values * change.weights
@@ -243,8 +249,7 @@ class Baseline:
         """The weighted derivative of one of the readout's methods along a slope, given the outputs' tangent."""
         direction = change.values * change.weights
         sides = []
-        lengths = np.linalg.norm(direction, axis=0)
-        steps = CENTRAL_STEP / np.where(lengths > 0, lengths, 1)
+        steps = central_steps(direction)
         for step in (steps, -steps):
             self._scratch[rows] = self.x[rows] + step * direction
             sides.append(method(self.readout.on_rows(self._scratch))(self.outputs + step * tangent))

@@ -14,6 +14,7 @@ import numpy as np
 from nnstat._util.arrays import Floats, Integers
 from nnstat._util.effort import MEDIUM_SAMPLE
 from nnstat.data.observations import Observations
+from nnstat.design import Design
 from nnstat.design.frames.columns import Column, gaps, take
 from nnstat.families.readout import Readout
 from nnstat.fitting.network import Network
@@ -25,7 +26,7 @@ from nnstat.inference.averages.windows import Windows
 
 GRADIENT_ROWS = MEDIUM_SAMPLE // 2  # a correction and its error need far fewer rows than the average itself
 
-Columns = Mapping[str, Column]
+VariableColumns = Mapping[str, Column]
 
 
 class Counterfactual(NamedTuple):
@@ -40,13 +41,13 @@ class Counterfactual(NamedTuple):
     """
 
     names: tuple[str, ...]
-    changes: Callable[[Inputs, Columns], Iterator[list[Change]]]
+    changes: Callable[[Inputs, VariableColumns], Iterator[list[Change]]]
 
 
 def predictions(name: str, values: Column) -> Counterfactual:
     """The average prediction with a variable set to each of some values."""
 
-    def changes(inputs: Inputs, columns: Columns) -> Iterator[list[Change]]:
+    def changes(inputs: Inputs, columns: VariableColumns) -> Iterator[list[Change]]:
         if len(inputs.design.variables) == 1:  # one evaluation of the formula serves every value
             return ([Change(column[:, None])] for column in inputs.at(columns, {name: values}).T)
         return ([Change(inputs.at(columns, {name: take(values, [k])}))] for k in range(length(values)))
@@ -59,10 +60,10 @@ def as_observed() -> Counterfactual:
     return Counterfactual((), lambda inputs, columns: iter([[Change(np.zeros((0, 1)))]]))
 
 
-def comparison(first: Columns, second: Columns) -> Counterfactual:
+def comparison(first: VariableColumns, second: VariableColumns) -> Counterfactual:
     """The average prediction with the variables set as in `first`, less that with them set as in `second`."""
 
-    def changes(inputs: Inputs, columns: Columns) -> Iterator[list[Change]]:
+    def changes(inputs: Inputs, columns: VariableColumns) -> Iterator[list[Change]]:
         yield [Change(inputs.at(columns, first)), Change(inputs.at(columns, second), -1.0)]
 
     return Counterfactual(tuple({**first, **second}), changes)
@@ -71,7 +72,7 @@ def comparison(first: Columns, second: Columns) -> Counterfactual:
 def slope(name: str, span: Span, relative: bool) -> Counterfactual:
     """The average of dq/dx, or if `relative` of x dq/dx."""
 
-    def changes(inputs: Inputs, columns: Columns) -> Iterator[list[Change]]:
+    def changes(inputs: Inputs, columns: VariableColumns) -> Iterator[list[Change]]:
         slopes = inputs.slopes(columns, name, span)
         values = np.asarray(columns[name])
         yield [Change(np.where(values == 0, 0, slopes * values) if relative else slopes, is_slope=True)]
@@ -82,7 +83,7 @@ def slope(name: str, span: Span, relative: bool) -> Counterfactual:
 def central_difference(name: str) -> Counterfactual:
     """The average of (q(x + 1) - q(x - 1)) / 2, which is statsmodels' effect of a count."""
 
-    def changes(inputs: Inputs, columns: Columns) -> Iterator[list[Change]]:
+    def changes(inputs: Inputs, columns: VariableColumns) -> Iterator[list[Change]]:
         yield [Change(inputs.at(columns, {name: np.asarray(columns[name]) + step}), step / 2) for step in (1, -1)]
 
     return Counterfactual((name,), changes)
@@ -91,7 +92,7 @@ def central_difference(name: str) -> Counterfactual:
 def secants(name: str, windows: Windows, span: Span, relative: bool) -> Counterfactual:
     """The average slope, which is (q(upper) - q(lower)) / (upper - lower) wherever a value has a window."""
 
-    def changes(inputs: Inputs, columns: Columns) -> Iterator[list[Change]]:
+    def changes(inputs: Inputs, columns: VariableColumns) -> Iterator[list[Change]]:
         values = np.asarray(columns[name])
         lower, upper = windows.ends(values)
         has_window = upper > lower
@@ -135,7 +136,7 @@ class Averager:
         if not asked:
             return []
         inputs = [Inputs.holding(each.names, population.design, network.scaling) for each in asked]
-        averaged = averaged_rows(network, population)
+        averaged = averaged_rows(network, population.design)
         sums = _Sums(network, self.readout, population.scenario, list(zip(asked, inputs)), gradients, averaged)
         if population.pooled:
             return sums.at_average(population.data.sum(sums.of_inputs, sums.width), population.fair[:1])
@@ -221,13 +222,12 @@ class _Sums:
         return Baseline(self.network, self.readout, x, self.network.family.encode_offset(offset))
 
 
-def averaged_rows(network: Network, population: Population) -> Integers:
+def averaged_rows(network: Network, design: Design) -> Integers:
     """The rows of x that hold the levels of the random terms over which averages are taken.
 
     A long factor that became a random term stands for fixed effects, and so each row keeps its level.
     """
-    marked = [term.columns[0] for term in population.design.terms if term.kind.groups_rows and not term.automatic]
-    return network.scaling.rows_of(marked)
+    return network.scaling.rows_of(list(design.marked_groups.values()))
 
 
 def weights_and_terms(

@@ -17,7 +17,7 @@ from nnstat.inference.averages.population import Population, labels_index
 from nnstat.inference.debiasing.dictionary import Roles
 
 # Gives each counterfactual's averages (averages, k, 1 + P) over a population; without gradients, (averages, k, 1).
-Average = Callable[[Population, Sequence[Counterfactual]], list[Floats]]
+AverageFunction = Callable[[Population, Sequence[Counterfactual]], list[Floats]]
 
 _POINTS = 30
 _TAIL = 0.01  # of the rows, that lie beyond each end of a curve
@@ -36,7 +36,7 @@ class Estimand(NamedTuple):
         For each, the variables that it changes and those that it is conditional on.
     """
 
-    numbers: Callable[[Average], Floats]
+    numbers: Callable[[AverageFunction], Floats]
     index: pd.Index
     roles: list[Roles]
 
@@ -62,7 +62,7 @@ def effects(
             return np.nan * found if relative and is_date else found  # a date has no natural zero
         return np.nan * found[1:] if relative else found[1:] - found[0]  # a change of level is no percentage
 
-    def numbers(average: Average) -> Floats:
+    def numbers(average: AverageFunction) -> Floats:
         if not rows:
             return np.zeros((0, 1))
         found = np.array([np.concatenate(list(map(changes, names, average(group, asked)))) for group in groups])
@@ -123,7 +123,7 @@ def contrast(population: Population, outputs: Sequence[Any], first: Any, second:
     groups, labels, parts = population.scenarios("overall", by)
     asked = [counterfactuals.comparison(*sides)]
 
-    def numbers(average: Average) -> Floats:
+    def numbers(average: AverageFunction) -> Floats:
         found = np.concatenate([average(group, asked)[0] for group in groups]).swapaxes(0, 1)
         return found.reshape(-1, found.shape[-1])
 
@@ -155,7 +155,7 @@ def curve(
     if isinstance(at, Mapping) and name in at:
         raise ValueError(f"{name!r} cannot be in at, since the curve varies it. Use values.")
 
-    def numbers(average: Average) -> Floats:
+    def numbers(average: AverageFunction) -> Floats:
         found = np.array([average(group, asked)[0] for group in groups])
         if reference is not None:
             found = found[:, :-1] - found[:, -1:]
@@ -171,7 +171,7 @@ def average(population: Population, outputs: Sequence[Any], by: Any) -> Estimand
     """The average over the rows as they are, or over each group's."""
     groups, labels, parts = population.scenarios("overall", by)
 
-    def numbers(average: Average) -> Floats:
+    def numbers(average: AverageFunction) -> Floats:
         return np.concatenate([average(group, [counterfactuals.as_observed()])[0][0] for group in groups])
 
     index = labels_index(labels, parts) if parts else pd.Index(["all"])

@@ -32,12 +32,12 @@ class Layers:
 
     @cached_property
     def features(self) -> Floats:
-        """Their values (features, n)."""
+        """The features' values (features, n)."""
         return self.definition.values(self.x)
 
     @cached_property
     def sums(self) -> Floats:
-        """Those of the layer that reads the features."""
+        """The weighted sums (targets, n) of the layer that reads the features."""
         sums = self.entry.T @ self.features
         return sums + self.layers[0][0][:, None] if len(self.layers) > 1 else sums
 
@@ -48,7 +48,7 @@ class Layers:
 
     @cached_property
     def slopes(self) -> list[Floats]:
-        """Those of the units as they stand."""
+        """The derivative of each hidden unit by its sum, at the unchanged rows."""
         return unit_slopes(self.state[0])
 
     def onward(self, sums: Floats) -> tuple[list[Floats], Floats]:

@@ -20,7 +20,7 @@ from nnstat.inference.averages.groups import FEW_VALUES, Subgroups, cell_codes, 
 from nnstat.inference.averages.steps import Steps, find_steps
 
 # Gives all the rows, carrying the columns that a function makes from their sample.
-Source = Callable[[Callable[[Sample], dict[Any, Any]]], Data[Observations]]
+RowSource = Callable[[Callable[[Sample], dict[Any, Any]]], Data[Observations]]
 
 _FAIR_ROWS = 50_000
 # Keys that no variable's name can be.
@@ -90,7 +90,7 @@ class Population:
 
     scenario: Scenario
     sample: Sample
-    source: Source
+    source: RowSource
     known: Observations
     order: RowOrder
     steps: Mapping[str, Steps]
@@ -100,7 +100,9 @@ class Population:
     grouping: Callable[[Sample], Integers] | None = None
 
     @classmethod
-    def of(cls, design: Design, sample: Sample, known: Observations, order: RowOrder, source: Source) -> "Population":
+    def of(
+        cls, design: Design, sample: Sample, known: Observations, order: RowOrder, source: RowSource
+    ) -> "Population":
         """All the rows that carry weight."""
         known = replace(known, columns=_carried(design, None, sample))
         used = Scenario(design).members(known).columns
@@ -120,9 +122,7 @@ class Population:
     def names(self) -> list[str]:
         """The variables that have effects: all but those that are only in random terms, or name strata."""
         terms = self.design.terms
-        slopes = {
-            name for term in terms if term.kind.is_random and not term.kind.groups_rows for name in term.variables
-        }
+        slopes = {name for term in terms if term.kind.is_random_slope for name in term.variables}
         slopes -= {name for term in terms if not term.kind.is_random for name in term.variables}
         without = slopes | self._strata
         return [name for name, variable in self.design.variables.items() if not (variable.grouping or name in without)]

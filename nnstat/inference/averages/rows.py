@@ -16,11 +16,10 @@ from nnstat.design.frames.columns import Column, gaps, take
 from nnstat.families.readout import Readout
 from nnstat.fitting.arrow import Elimination
 from nnstat.fitting.network import Network
-from nnstat.inference.averages.baseline import Change
-from nnstat.inference.averages.counterfactuals import Counterfactual
+from nnstat.inference.averages.baseline import Change, central_steps
+from nnstat.inference.averages.counterfactuals import Counterfactual, averaged_rows
 from nnstat.inference.averages.inputs import Inputs
 from nnstat.inference.covariance.laplace import Laplace
-from nnstat.inference.debiasing.bases import CENTRAL_STEP
 from nnstat.predictor.forward import Forward
 
 
@@ -111,8 +110,7 @@ class RowEstimator:
         inputs = Inputs.holding([name], self.design, network.scaling)
         columns = {**rows.columns, name: self.design.variables[name].filled(rows.columns[name])}
         x = network.scaling.standardise(rows.exog)
-        marked = [term.columns[0] for term in self.design.terms if term.kind.groups_rows and not term.automatic]
-        x[network.scaling.rows_of(marked)] = -1  # the population's effect, and no one group's
+        x[averaged_rows(network, self.design)] = -1  # the population's effect, and no one group's
         offset = 0.0 if rows.offset is None else network.family.encode_offset(rows.offset)
 
         def summed(changes: list[Change]) -> tuple[Any, ...]:
@@ -152,6 +150,5 @@ def _differences(change: Change, inputs: Floats) -> list[tuple[Floats, Floats]]:
     """A change as values of the inputs with their weights. A slope is a central difference."""
     if not change.is_slope:
         return [(change.values, change.weights)]
-    lengths = np.linalg.norm(change.values, axis=0)
-    steps = CENTRAL_STEP / np.where(lengths > 0, lengths, 1)
+    steps = central_steps(change.values)
     return [(inputs + step * change.values, change.weights / (2 * step)) for step in (steps, -steps)]

@@ -15,13 +15,12 @@ from nnstat._util.arrays import Floats, Integers
 from nnstat.data.observations import Observations
 from nnstat.families.readout import Readout
 from nnstat.fitting.network import Network
-from nnstat.inference.averages.baseline import Baseline, Change
+from nnstat.inference.averages.baseline import Baseline, Change, central_steps
 from nnstat.inference.averages.counterfactuals import Counterfactual, averaged_rows, weights_and_terms
 from nnstat.inference.averages.estimands import Estimand
 from nnstat.inference.averages.inputs import Inputs
 from nnstat.inference.averages.population import Population, Scenario
 from nnstat.inference.covariance.laplace import forward_width
-from nnstat.inference.debiasing.bases import CENTRAL_STEP
 
 
 def unit_influences(estimand: Estimand, network: Network, readout: Readout, n_units: int) -> Floats:
@@ -35,7 +34,7 @@ def _averages(
     network: Network, readout: Readout, n_units: int, population: Population, asked: Sequence[Counterfactual]
 ) -> list[Floats]:
     """For each counterfactual (averages, k, 1 + units): the value, then each unit's influence on it."""
-    on_block = partial(_by_row, network, readout, population.scenario, averaged_rows(network, population), asked)
+    on_block = partial(_by_row, network, readout, population.scenario, averaged_rows(network, population.design), asked)
     blocks = [each for each in population.data.map(on_block, forward_width(network)) if each]
     units = np.concatenate([clusters for clusters, _ in blocks])
     members = sparse.csr_array((np.ones(len(units)), (np.arange(len(units)), units)), (len(units), n_units))
@@ -81,7 +80,6 @@ def _values(baseline: Baseline, rows: Integers, change: Change) -> Floats:
     """Each row's term (k, n). A slope is a central difference."""
     if not change.is_slope:
         return change.weights * baseline.values_at(rows, change.values)
-    lengths = np.linalg.norm(change.values, axis=0)
-    steps = CENTRAL_STEP / np.where(lengths > 0, lengths, 1)
+    steps = central_steps(change.values)
     above, below = (baseline.values_at(rows, baseline.x[rows] + step * change.values) for step in (steps, -steps))
     return change.weights * (above - below) / (2 * steps)

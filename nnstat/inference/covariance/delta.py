@@ -11,6 +11,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from nnstat._util.arrays import Floats
@@ -27,9 +28,9 @@ def pooled(
     weights = np.ones(len(values))
     for rival, share in zip(posteriors[1:], _shares(posteriors)):
         others, variances = moments(rival)
-        spread = variances + (others - values) ** 2
-        total += share * np.where(np.isfinite(spread), spread, 0)
-        weights += share * np.isfinite(spread)
+        squared_errors = variances + (others - values) ** 2
+        total += share * np.where(np.isfinite(squared_errors), squared_errors, 0)
+        weights += share * np.isfinite(squared_errors)
     return values, np.sqrt(total / weights)
 
 
@@ -47,11 +48,22 @@ def _shares(posteriors: Sequence[Posterior]) -> list[float]:
     return [np.exp(np.fmin(each / max(1, _TEMPERING * chosen.edf), 0)) for each in odds]
 
 
-def critical_value(alpha: float, df: Any) -> Any:
-    """The multiple of a standard error that a two-sided interval spans: Student's, or for infinite `df` the normal."""
+def check_alpha(alpha: float) -> None:
+    """Refuse an `alpha` that is no probability."""
     if not isinstance(alpha, Real) or not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, such as 0.05 for a 95% interval, not {alpha!r}.")
+
+
+def critical_value(alpha: float, df: Any) -> Any:
+    """The multiple of a standard error that a two-sided interval spans: Student's, or for infinite `df` the normal."""
+    check_alpha(alpha)
     return -np.where(np.isinf(df), special.ndtri(alpha / 2), special.stdtrit(df, alpha / 2))[()]
+
+
+def confidence_limits(values: pd.Series, errors: pd.Series, alpha: float, df: Any) -> pd.DataFrame:
+    """Wald's lower (column 0) and upper (column 1) limits, as statsmodels' ``conf_int`` lays them out."""
+    margin = critical_value(alpha, df) * errors
+    return pd.DataFrame({0: values - margin, 1: values + margin})
 
 
 def two_sided(ratios: Floats, df: Floats | float) -> Floats:

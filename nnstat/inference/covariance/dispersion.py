@@ -85,8 +85,8 @@ def _dispersion_line(network: Network, data: Data[Observations], scale: float) -
         weights = block.counts * reliability(sizes) * (sizes - centre) / (1 + steepest * sizes) ** 2
         return np.array([scale * (squares / typical - 1), sizes - centre]) @ weights
 
-    excess, spread = data.sum(regression)
-    slope = np.clip(excess / (spread + 1e-12), 0, steepest)
+    products, squares = data.sum(regression)
+    slope = np.clip(products / (squares + 1e-12), 0, steepest)
     return np.array([scale - slope * centre, slope])
 
 

@@ -137,6 +137,6 @@ class Estimates:
             ratios = self.values / self.errors
             tests = [Test(ratio**2, float(two_sided(ratio, df)), 1, df) for ratio, df in zip(ratios, self.df)]
             return simes(tests)
-        spare = df if self.is_exact else df - (rank - 1)
-        ratio = squares / rank * spare / df
-        return Test(ratio, special.fdtrc(rank, spare, ratio), rank, spare)
+        df_denom = df if self.is_exact else df - (rank - 1)
+        ratio = squares / rank * df_denom / df
+        return Test(ratio, special.fdtrc(rank, df_denom, ratio), rank, df_denom)

@@ -21,9 +21,9 @@ class Inverse:
     lengths: Floats
 
 
-def invert(matrix: Floats, tolerance: float = RANK_TOLERANCE) -> Inverse:
+def invert(matrix: Floats) -> Inverse:
     """Invert by pivoted Cholesky, which finds the rank far faster than eigenvalues do. Overwrites `matrix`."""
-    lengths, order, lower = _pivoted_cholesky(matrix, tolerance)
+    lengths, order, lower = _pivoted_cholesky(matrix)
     size, rank = lower.shape
     root = np.zeros((size, rank))
     null_space = np.zeros((size, size - rank))
@@ -68,11 +68,11 @@ def square_root(matrix: Floats) -> Floats:
     return lower[np.argsort(order)] * lengths[:, None]
 
 
-def _pivoted_cholesky(matrix: Floats, tolerance: float = RANK_TOLERANCE) -> tuple[Floats, Integers, Floats]:
+def _pivoted_cholesky(matrix: Floats) -> tuple[Floats, Integers, Floats]:
     diagonal = np.abs(np.diag(matrix))  # an observed information can be negative where a fit is held by a bound
     typical = np.median(diagonal) if len(diagonal) else 0.0
     lengths = np.sqrt(np.maximum(diagonal, _LEAST_DIAGONAL * typical + 1e-200))
     matrix /= lengths
     matrix /= lengths[:, None]
-    lower, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=tolerance, lower=1, overwrite_a=1)
+    lower, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=RANK_TOLERANCE, lower=1, overwrite_a=1)
     return lengths, pivots - 1, np.tril(lower[:, :rank])

@@ -8,7 +8,7 @@ from nnstat.fitting.noise import Dispersion
 from nnstat.inference.covariance.dependence import Dependence
 
 ScaleRule = Dispersion | Literal["dev"]  # "dev" estimates the dispersion from the deviance
-Information = Literal["expected", "observed"]
+InformationKind = Literal["expected", "observed"]
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class InferenceRules:
 
     dependence: Dependence
     dispersion: ScaleRule
-    information: Information
-    bread: Information
+    information: InformationKind
+    bread: InformationKind
     jackknife: bool
     debias: bool
     use_t: bool

@@ -30,7 +30,7 @@ class SerialCorrelation(NamedTuple):
 
 
 def serial_correlation(network: Network, data: Data[Observations]) -> SerialCorrelation | None:
-    """That of neighbouring rows if it is plain, or else the largest that is."""
+    """The correlation at lag 1 if it is significant and large, or else the largest at any lag that is."""
     if isinstance(data, Observations):
         most = min(MEDIUM_SAMPLE, int(CHEAP_WORK) // (1 + data.n_columns))
         products, squares = _lagged_sums(network, most, data)

@@ -15,14 +15,14 @@ from nnstat.predictor.features import Columns, Mixtures, Stacked
 
 SCREENED_ROWS = 5000
 MOST_COLUMNS = 250  # of any one kind: a test's curves or products, or a correction's products on either side
-FLAT = 1e-8  # a prior precision, relative to the data's, that only makes a singular matrix invertible
+FLAT_PRECISION = 1e-8  # a prior precision, relative to the data's, that only makes a singular matrix invertible
 
 # A curve follows its input into the tails. The margin of a product is nearly in the ranks, since corners hold few rows.
 _CURVE_REACH = 3
 _MARGIN_REACH = 1
 _FEWEST_RIVALS = 20  # with fewer, chance alone would often pass the threshold
 
-Pair = tuple[str, str]
+VariablePair = tuple[str, str]
 
 
 def evidence(statistics: Floats, count: int) -> Floats:
@@ -173,7 +173,7 @@ class Candidates:
 
     @cached_property
     def _wide_factors(self) -> list[Integers]:
-        """Those with more columns than a curve. They enter products by their fitted effect, as in Tukey's test."""
+        """The rows of each factor that is wider than a curve. Its fitted effect enters products, as in Tukey's test."""
         return list({rows[0]: rows for rows in self.main_rows.values() if len(rows) > MOST_ORDER}.values())
 
     @cached_property
@@ -206,7 +206,7 @@ class Candidates:
             for name, rows in self.main_rows.items()
         }
 
-    def tensor(self, pair: Pair, most_order: int) -> list[tuple[int, int]]:
+    def tensor(self, pair: VariablePair, most_order: int) -> list[tuple[int, int]]:
         """The products of two variables' margins, up to an order. That of order k has k columns a side."""
         first, second = (self.margins[name] for name in pair)
         places = np.argwhere(np.maximum.outer(self.orders[first], self.orders[second]) < most_order)
@@ -227,8 +227,8 @@ class Candidates:
         columns = np.vstack([self.x[self.linear_rows], self.curve_values[self.curve_orders <= most_order]])
         weighted = columns * np.sqrt(weights)
         gram = weighted @ weighted.T
-        ridge = np.full(len(gram), FLAT + (len(gram) / self.rows.counts.sum()) ** 2)
-        ridge[: len(self.linear_rows)] = FLAT
+        ridge = np.full(len(gram), FLAT_PRECISION + (len(gram) / self.rows.counts.sum()) ** 2)
+        ridge[: len(self.linear_rows)] = FLAT_PRECISION
         solution = np.linalg.solve(gram + np.diag(ridge * weights.sum()), columns @ target.T)
         coefficients = np.zeros((len(self.x), len(target)))
         coefficients[self.linear_rows] = solution[: len(self.linear_rows)]
@@ -249,7 +249,7 @@ class Candidates:
 
     @property
     def coefficients(self) -> Floats:
-        """Those (rows of x, m) of the inputs, beside their gentle curves."""
+        """The inputs' coefficients (rows of x, m) in a regression that also holds their gentle curves."""
         return self._additive[0]
 
     def statistics(self, residuals: Floats, columns: Floats) -> Floats:
@@ -260,7 +260,7 @@ class Candidates:
         tiny = np.finfo(columns.dtype).tiny
         residuals = (residuals / (np.abs(residuals).max(axis=1, keepdims=True) + tiny)).astype(columns.dtype)
         squares = residuals**2 / self.rows.counts.astype(columns.dtype)
-        rounding = FLAT * squares.sum(axis=1, keepdims=True) + tiny
+        rounding = FLAT_PRECISION * squares.sum(axis=1, keepdims=True) + tiny
         return (residuals @ columns.T) ** 2 / (squares @ (columns**2).T + rounding)
 
     @cached_property

@@ -18,11 +18,11 @@ from nnstat.design import Design, Term
 from nnstat.fitting.network import Network
 from nnstat.inference.debiasing.bases import LOW_ORDER, Products
 from nnstat.inference.debiasing.candidates import (
-    FLAT,
+    FLAT_PRECISION,
     MOST_COLUMNS,
     SCREENED_ROWS,
     Candidates,
-    Pair,
+    VariablePair,
     effective_share,
     evidence,
 )
@@ -91,7 +91,7 @@ class Dictionary:
         variances = np.where(self.is_periodic & (self.orders == 1), self._affordable(1), 0)
         for name in {*roles.given, *(set(self.varying) - set(roles.changed))}:
             is_lowest = self.is_curve & (self.orders == 1) if name in roles.changed else self.orders == 0
-            variances[is_own & self.holds[name] & is_lowest] = 1 / FLAT
+            variances[is_own & self.holds[name] & is_lowest] = 1 / FLAT_PRECISION
         return variances
 
     def wide_variances(self, roles: Roles, trust: float) -> Floats:
@@ -113,11 +113,16 @@ class Dictionary:
 
     def _affordable(self, count: float) -> float:
         """The greatest prior variance for each of so many columns, so that together they leave the rows some say."""
-        return min((self.size / max(count, 1)) ** 2, 1 / FLAT)
+        return min((self.size / max(count, 1)) ** 2, 1 / FLAT_PRECISION)
 
 
 def choose_dictionary(
-    network: Network, design: Design, fair: Observations, nobs: float, mixes: bool, asked: Collection[Pair]
+    network: Network,
+    design: Design,
+    fair: Observations,
+    nobs: float,
+    has_network: bool,
+    asked: Collection[VariablePair],
 ) -> Dictionary:
     """Screen the candidates on the first of some fair rows.
 
@@ -126,19 +131,19 @@ def choose_dictionary(
     network, design, fair
     nobs
         The number of observations in all.
-    mixes
+    has_network
         Whether the model lets unmarked terms curve and interact.
     asked
         Pairs of variables whose plain products must be there. A variable that is paired with itself gets its products
         with every other, up to those of parabolas.
     """
-    terms = [_in_wider_model(term, mixes) for term in design.terms]
+    terms = [_in_wider_model(term, has_network) for term in design.terms]
     candidates = Candidates(network, terms, fair[:SCREENED_ROWS], LOW_ORDER * MOST_COLUMNS)
     unexplained = _unexplained(candidates)
     curves = _curves(candidates, unexplained)
-    slopes = [term for term in terms if term.kind.is_random and not term.kind.groups_rows]
+    slopes = [term for term in terms if term.kind.is_random_slope]
     varying = tuple(dict.fromkeys(name for term in slopes for name in term.variables))
-    crossed = [(name, slope) for name in design.variables for slope in varying if name != slope and mixes]
+    crossed = [(name, slope) for name in design.variables for slope in varying if name != slope and has_network]
     products = _products(candidates, unexplained, [*asked, *crossed])
     table, by_response, by_row = (np.concatenate(parts) for parts in zip(curves, products))
     rows = candidates.atoms.rows[table]
@@ -159,10 +164,10 @@ def choose_dictionary(
     )
 
 
-def _in_wider_model(term: Term, mixes: bool) -> Term:
+def _in_wider_model(term: Term, has_network: bool) -> Term:
     """A term that may get no curves or products counts as linear. They would break a monotone curve's order."""
     kind = term.kind
-    is_kept = kind.may_interact and mixes or kind.is_free_curve or kind.cycle or kind.is_random
+    is_kept = kind.may_interact and has_network or kind.is_free_curve or kind.cycle or kind.is_random
     return term if is_kept else replace(term, kind=Linear())
 
 
@@ -180,7 +185,7 @@ def _unexplained(candidates: Candidates) -> Floats:
     weighted = x * candidates.rows.counts
     gram = weighted @ x.T
     found = np.zeros(candidates.x.shape)
-    found[candidates.linear_rows] = np.linalg.inv(gram + FLAT * gram[0, 0] * np.eye(len(x))) @ weighted
+    found[candidates.linear_rows] = np.linalg.inv(gram + FLAT_PRECISION * gram[0, 0] * np.eye(len(x))) @ weighted
     found[0] = 0
     return found
 
@@ -198,7 +203,7 @@ def _curves(candidates: Candidates, unexplained: Floats) -> _Screened:
     return _Screened(np.column_stack([atoms, 0 * atoms]), np.zeros(len(atoms)), by_row[is_kept])
 
 
-def _products(candidates: Candidates, unexplained: Floats, asked: Collection[Pair]) -> _Screened:
+def _products(candidates: Candidates, unexplained: Floats, asked: Collection[VariablePair]) -> _Screened:
     """The products with the most evidence on either side, and the plain products of the pairs that are asked for."""
     pairs = candidates.leads[np.argwhere(candidates.lead_pairs)]
     statistics = candidates.product_statistics[candidates.lead_pairs]

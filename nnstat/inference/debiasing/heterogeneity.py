@@ -46,7 +46,7 @@ class WidePosterior(NamedTuple):
 
 
 def wide_posterior(correction: Correction, name: str) -> WidePosterior:
-    """That of a correction whose dictionary holds the products of one variable with the others."""
+    """The posterior of a correction whose dictionary holds the products of one variable with the others."""
     network = correction.network
     core = correction.core
     ridge = _ridge(correction, name)

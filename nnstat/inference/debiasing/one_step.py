@@ -35,7 +35,7 @@ from nnstat.inference.covariance.laplace import Laplace, forward_width, widened
 from nnstat.inference.covariance.rules import ScaleRule
 from nnstat.inference.covariance.thinning import enough_rows, thinned
 from nnstat.inference.debiasing.bases import LOW_ORDER
-from nnstat.inference.debiasing.candidates import FLAT, evidence
+from nnstat.inference.debiasing.candidates import FLAT_PRECISION, evidence
 from nnstat.inference.debiasing.dictionary import Dictionary, Roles
 from nnstat.inference.debiasing.variance import Noise, Representers, find_noise
 from nnstat.predictor.features import Columns
@@ -104,7 +104,7 @@ class Correction:
         The wider model where the step starts. Gradients are by its weights, ancillary parameters and random effects.
     dictionary
     core, added
-        The places among its estimates of the dictionary's weights, and of the others.
+        The places among its estimates of those outside the dictionary, and of the dictionary's weights.
     root : (core, rank)
         ``root @ root.T`` is the inverse of the core's curvature.
     overlap : (added, rank)
@@ -186,7 +186,7 @@ class Correction:
 
         Screening understates a column that the inputs partly explain, so its score given the core counts as well.
         """
-        variances = self.noise.scale * (np.diag(self.remainder) + FLAT * self.information)
+        variances = self.noise.scale * (np.diag(self.remainder) + FLAT_PRECISION * self.information)
         statistics = np.nan_to_num(self.added_score**2 / variances)
         return 1 - 0.5 / (1 + self.dictionary.nonlinearity + evidence(statistics, len(statistics)).sum()) ** 2
 
@@ -203,7 +203,7 @@ class Correction:
 
     @cached_property
     def _returns(self) -> tuple[Floats, Floats]:
-        """What brings the dictionary's weights back from where they start, since their prior is about zero."""
+        """w' `remainder` and w' `overlap`, for the dictionary's starting weights w. Their prior is centred at zero."""
         start = self.network.params[self.added]
         return start @ self.remainder, start @ self.overlap
 
@@ -314,8 +314,9 @@ def _member_decays(network: Network) -> tuple[Floats, Floats]:
 
 
 def _with_linear_terms(network: Network, design: Design) -> tuple[Network, dict[int, int]]:
-    """The same function with a linear term without decay for each unmarked input, which the fit has shrunk or left to
-    its units; and the row of the output layer for each such row of x.
+    """The same function with an unpenalised linear term for each unmarked input.
+
+    Also gives, for the row of x of each such input, the row of the output layer that holds its term.
     """
     rows = network.scaling.rows_of(
         [column for term in design.terms if term.kind.may_interact for column in term.columns]
@@ -337,7 +338,7 @@ def _approached(wider: Network, linear_terms: dict[int, int], dictionary: Dictio
     """Fit the linear terms and the likeliest columns under a mild decay: from afar, one Newton step overshoots."""
     predictor = wider.predictor
     part = wider.evaluate(data)
-    outputs = wider.predictor.n_outputs
+    outputs = predictor.n_outputs
     rows = np.array(list(linear_terms), int)
     likely = np.flatnonzero((dictionary.by_response > 0) | dictionary.is_curve & (dictionary.orders < LOW_ORDER))
     components = Component(Columns(rows, 0 * rows)), Component(dictionary.products.take(likely))

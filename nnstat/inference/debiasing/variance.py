@@ -107,7 +107,7 @@ class Noise:
         The dispersion of each output.
     is_bounded
         Whether the family's variance is known, and bounds that of the estimates from below.
-    spare
+    df_resid
         The residual degrees of freedom.
     laplace
     is_stretched
@@ -119,7 +119,7 @@ class Noise:
     dependence: Dependence
     scales: Floats
     is_bounded: bool
-    spare: float
+    df_resid: float
     laplace: Laplace
     is_stretched: bool = False
 
@@ -133,8 +133,8 @@ class Noise:
         if not (self.dependence.n_clusters and len(by_level)):
             return prior, by_level
         if (within := self.residuals.within) is not None:
-            doubts = rho.effects[within] * np.sqrt(self.residuals.network.effect_penalty[within])[:, None]
-            prior = prior - doubts.T @ doubts
+            by_prior = rho.effects[within] * np.sqrt(self.residuals.network.effect_penalty[within])[:, None]
+            prior = prior - by_prior.T @ by_prior
             by_level = by_level[~within]
         return prior + self.laplace.unseen_by_clusters(rho.effects), by_level
 
@@ -149,7 +149,7 @@ class Noise:
             is_bounded=self.is_bounded,
             overlaps=(lambda batch: self._overlaps(batches[batch])) if self.is_stretched else None,
         )
-        return self.dependence.influence_meats(values, self.data, self.spare)
+        return self.dependence.influence_meats(values, self.data, self.df_resid)
 
     def _overlaps(self, rho: Representers) -> Floats:
         network = self.laplace.network
@@ -177,14 +177,14 @@ def find_noise(
     residuals = _Residuals(network, np.delete(step, np.s_[len(network.params) : network.n_estimates]), local.within)
     edf = local.edf
     outputs = network.predictor.n_outputs
-    spare = data.nobs - edf / len(network.family.responses)
+    df_resid = data.nobs - edf / len(network.family.responses)
     has_scale = network.family.has_scale
     stepped = residuals.pearson if has_scale else None
     estimate = estimate_dispersion(network, data, "estimate" if rule == "dev" else rule, edf, stepped)
     scales = np.diag(estimate.residual_covariance) if has_scale else np.full(outputs, estimate.scale)
     is_bounded = not (has_scale or estimate.is_scale_estimated)
     if not in_memory:
-        return Noise(residuals, data, dependence, scales, is_bounded, spare, local)
+        return Noise(residuals, data, dependence, scales, is_bounded, df_resid, local)
     rows = data.whole("Leverages")
     rough = None if dependence.n_clusters else replace(local, root=local.root.astype(np.float32))
     scores, unseen = joined(rows, partial(_of_rows, residuals, rough), jacobian_width(network))
@@ -193,7 +193,7 @@ def find_noise(
     if estimate.dispersion_line[1]:  # the largest counts weigh most, and are the noisiest
         unseen *= np.sqrt(row_dispersions(network, rows, estimate.dispersion_line) / estimate.scale)
     rows = replace(rows, columns={_SCORES: scores.T, _UNSEEN: unseen.T})
-    return Noise(residuals, rows, dependence, scales, is_bounded, spare, local, bool(dependence.n_clusters))
+    return Noise(residuals, rows, dependence, scales, is_bounded, df_resid, local, bool(dependence.n_clusters))
 
 
 def _of_rows(residuals: _Residuals, local: Laplace | None, block: Observations) -> Floats:

@@ -36,16 +36,16 @@ def linearity_test(
     """Test a linear model's estimate against the curves that some terms allow. The F is exact for least squares."""
     outputs = linear.network.predictor.n_outputs
     data, dependence = tested_rows(known, rows, dependence, outputs)
-    spare = dependence.score_df(data.counts.sum(), linear.edf, outputs)
-    at_once = max(int(spare / (_PARTS_PER_CONSTRAINT * outputs)), 1)
+    df = dependence.score_df(data.counts.sum(), linear.edf, outputs)
+    at_once = max(int(df / (_PARTS_PER_CONSTRAINT * outputs)), 1)
     most = min(_PARTS_PER_CONSTRAINT * at_once, max(MOST_COLUMNS // outputs, 1))
     network = _extended(linear.network, terms, rows.distinct(known).head(SMALL_SAMPLE), most)
-    if len(network.params) == len(linear.network.params) or not spare > outputs or not linear.scale > 0:
-        return ContrastResults(F=np.nan, df_num=0, df_denom=spare)
+    if len(network.params) == len(linear.network.params) or not df > outputs or not linear.scale > 0:
+        return ContrastResults(F=np.nan, df_num=0, df_denom=df)
     score, covariance = _efficient_score(linear, network, data, dependence)
     is_known = not (dependence.is_robust or network.family.has_scale or linear.is_scale_estimated)
     batches = np.array_split(np.arange(len(score)).reshape(-1, outputs), -(-len(score) // (at_once * outputs)))
-    parts = _MANY if is_known else spare
+    parts = _MANY if is_known else df
     tests = [
         _f_test(score[batch], covariance[np.ix_(batch, batch)], parts, dependence.is_design_based)
         for batch in map(np.ravel, batches)

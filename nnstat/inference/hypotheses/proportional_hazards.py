@@ -26,6 +26,7 @@ from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.dependence.influence_values import InfluenceValues, RowInfluence
 from nnstat.inference.covariance.estimates import Estimates
 from nnstat.inference.covariance.inverses import RANK_TOLERANCE
+from nnstat.inference.hypotheses.terms import as_chi_square
 
 ALL_INPUTS = "(all inputs)"
 
@@ -59,9 +60,7 @@ def proportional_hazards_test(
         tests = {name: found[own[~is_constant[own]]].test() for name, own in places.items()}
         tables[cause] = pd.DataFrame(tests.values(), pd.Index(tests, name="variable"))
     table = pd.concat(tables, names=["output"]) if len(tables) > 1 else next(iter(tables.values()))
-    if dependence.is_robust:
-        return table
-    return table.drop(columns="df_denom").assign(statistic=table.statistic * table.df_constraint)
+    return table if dependence.is_robust else as_chi_square(table)
 
 
 def _failed_before(rows: Observations, is_event: Flags) -> Floats:

@@ -19,7 +19,7 @@ from nnstat.inference.covariance.estimates import Estimates, Test, simes
 from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.covariance.rules import InferenceRules
 from nnstat.inference.debiasing.bases import MOST_ORDER
-from nnstat.inference.debiasing.candidates import MOST_COLUMNS, SCREENED_ROWS, Candidates, Pair, effective_share
+from nnstat.inference.debiasing.candidates import MOST_COLUMNS, SCREENED_ROWS, Candidates, VariablePair, effective_share
 from nnstat.inference.debiasing.one_step import Step, with_covariances
 from nnstat.inference.hypotheses.tested_rows import MainEffects, tested_rows
 from nnstat.inference.hypotheses.working_model import WorkingModel, chosen_products
@@ -29,8 +29,9 @@ _WEIGHTS = {1: 3, 2: 2, MOST_ORDER // 2: 1, MOST_ORDER: 1}  # of the tests up to
 
 @dataclass(frozen=True, eq=False)
 class ShapeTests:
-    """The tests that go with one linear model, each computed on first use. They take from the fit only the
-    weights that a modelled dispersion gives its rows.
+    """The tests that go with one linear model, each computed on first use.
+
+    They take from the fit only the weights that a modelled dispersion gives its rows.
 
     Attributes
     ----------
@@ -42,7 +43,7 @@ class ShapeTests:
     linear: Posterior
     population: Population
     rules: InferenceRules
-    asked: tuple[Pair, ...] = ()
+    asked: tuple[VariablePair, ...] = ()
 
     def curved(self, name: str) -> Test:
         """Whether the linear predictors are curved in a number."""
@@ -82,7 +83,7 @@ class ShapeTests:
 
     @cached_property
     def _candidates(self) -> Candidates:
-        """They are learnt on the first rows in the canonical order."""
+        """The candidate curves and products, learnt on the first rows in the canonical order."""
         main = self._sample[0]
         is_sampled = len(main.rows) < len(self.population.known)
         order = np.arange(len(main.rows)) if is_sampled else self.population.order.rows

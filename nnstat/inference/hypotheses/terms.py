@@ -19,7 +19,7 @@ from nnstat.inference.covariance.posterior import Posterior
 def classical_test(posterior: Posterior, population: Population, name: str, df: float, satterthwaite: bool) -> Test:
     """Test every combination of weights through which a variable can change a prediction."""
     network = posterior.network
-    inputs = Inputs.holding([name], population.design, posterior.network.scaling)
+    inputs = Inputs.holding([name], population.design, network.scaling)
     basis = np.eye(len(inputs.rows))
     if not population.is_alone(name):
         levels = population.levels(name)
@@ -66,6 +66,9 @@ def _estimable(posterior: Posterior, values: Floats, gradients: Floats) -> tuple
 def term_table(tests: dict[str, Test], is_f: bool) -> WaldTestResults:
     """Each variable's test, as statsmodels holds them."""
     table = pd.DataFrame(list(tests.values()), pd.Index(list(tests), name="variable"), Test._fields, float)
-    if not is_f:
-        table = table.assign(statistic=table["statistic"] * table["df_constraint"]).drop(columns="df_denom")
-    return WaldTestResults(None, "F" if is_f else "chi2", None, table=table)
+    return WaldTestResults(None, "F" if is_f else "chi2", None, table=table if is_f else as_chi_square(table))
+
+
+def as_chi_square(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of F tests whose denominators have infinite degrees of freedom, as one of chi-square tests."""
+    return table.assign(statistic=table["statistic"] * table["df_constraint"]).drop(columns="df_denom")

@@ -74,11 +74,11 @@ class MainEffects(NamedTuple):
         kind = max(kinds, key=lambda kind: (kind.may_interact, kind.is_nonlinear))
         places = tuple(range(len(scaling.centre), len(scaling.centre) + len(columns)))
         shares = self.rows.counts / self.rows.counts.sum()
-        tame = np.array([winsorised(values, shares) for values in columns])
-        gains = sparse.diags_array(1 / standard_deviation(tame, shares))
+        trimmed = np.array([winsorised(values, shares) for values in columns])
+        gains = sparse.diags_array(1 / standard_deviation(trimmed, shares))
         scaling = replace(
             scaling,
-            centre=np.append(scaling.centre, tame @ shares),
+            centre=np.append(scaling.centre, trimmed @ shares),
             matrix=sparse.csr_array(sparse.block_diag([scaling.matrix, gains])),
             groups=np.append(scaling.groups, np.full(len(columns), len(scaling.groups))),
         )

@@ -111,7 +111,7 @@ class VariableTests:
             estimates = corrected.estimates[places]
             if not noise.dependence.n_clusters:  # the variances of levels rest on different rows, so their df add up
                 pooled = max((len(places) / len(noise.scales) + 1) / 2, 1)
-                estimates = replace(estimates, df=np.minimum(estimates.df * pooled, noise.spare))
+                estimates = replace(estimates, df=np.minimum(estimates.df * pooled, noise.df_resid))
             tests[name] = estimates.test(corrected.unidentified[np.ix_(places, places)])
         return tests, {name for name, test in tests.items() if np.isnan(test.pvalue)}
 

@@ -15,12 +15,11 @@ def raw_factor(posterior: Posterior, matrix: Floats | None = None) -> Floats:
     network = posterior.network
     factor = network.reported_changes(posterior.factor.T).T
     factor = factor if matrix is None else matrix @ factor
-    if not posterior.null_space.size and not len(posterior.network.scaling.unused):
+    if not posterior.null_space.size and not len(network.scaling.unused):
         return factor
     gradients = network.reported_changes(np.eye(len(posterior.factor)))
-    ignored = ~gradients[~posterior.is_held].any(
-        axis=0
-    )  # the weights of constant inputs, and ancillary parameters at a bound
+    # The weights of constant inputs, and ancillary parameters at a bound.
+    ignored = ~gradients[~posterior.is_held].any(axis=0)
     if matrix is not None:
         gradients = gradients @ matrix.T
         ignored = matrix[:, ignored].any(axis=1)
@@ -29,8 +28,11 @@ def raw_factor(posterior: Posterior, matrix: Floats | None = None) -> Floats:
 
 def t_test(factor: Floats, params: Floats, matrix: Floats, targets: Floats, df: Any) -> ContrastResults:
     """Test each constraint by itself, given its `raw_factor`. `df` is infinite for the normal distribution."""
-    effect = matrix @ params
-    errors = np.linalg.norm(factor, axis=1)
+    return t_results(matrix @ params, np.linalg.norm(factor, axis=1), targets, df)
+
+
+def t_results(effect: Floats, errors: Floats, targets: Floats, df: Any) -> ContrastResults:
+    """The t or z tests of ``effect = targets``, as statsmodels holds them."""
     ratios = (effect - targets) / errors
     if np.isinf(df).all():
         return ContrastResults(effect=effect, statistic=ratios, sd=errors, df_denom=np.inf, distribution="norm")

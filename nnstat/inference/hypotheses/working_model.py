@@ -17,7 +17,7 @@ from nnstat.inference.covariance.inverses import invert
 from nnstat.inference.covariance.laplace import Laplace, forward_width, widened
 from nnstat.inference.covariance.rules import ScaleRule
 from nnstat.inference.debiasing.bases import MOST_ORDER, gram_schmidt
-from nnstat.inference.debiasing.candidates import FLAT, Candidates, Pair, evidence
+from nnstat.inference.debiasing.candidates import FLAT_PRECISION, Candidates, VariablePair, evidence
 from nnstat.inference.debiasing.one_step import Step, score_and_information
 from nnstat.inference.debiasing.smoothing import DECAY, Blocks
 from nnstat.inference.debiasing.variance import Noise, find_noise
@@ -27,7 +27,7 @@ _MOST_STEPS = 12
 _HEREDITY = 0.3  # a product's prior variance over a curve's, before the data are seen: main effects explain first
 
 
-def chosen_products(candidates: Candidates, budget: int, asked: Sequence[Pair]) -> list[tuple[int, int]]:
+def chosen_products(candidates: Candidates, budget: int, asked: Sequence[VariablePair]) -> list[tuple[int, int]]:
     """Every pair's products, to the highest order at which they number at most `budget`.
 
     If that is not the highest of all, the pairs that are asked for or have `evidence` get that, as far as a second such
@@ -113,7 +113,7 @@ class WorkingModel:
             elimination = laplace.elimination
             score, information = rows.sum(partial(score_and_information, network), forward_width(network))
             score[network.n_estimates :] -= network.effect_penalty * network.effects
-            matrix[np.diag_indices(size)] += FLAT * information  # a damping, which does not move the mode
+            matrix[np.diag_indices(size)] += FLAT_PRECISION * information  # a damping, which does not move the mode
             at_zero = (score if elimination is None else elimination.reduced(score)) + matrix[:, :size] @ network.params
             blocks = blocks or _blocks(network, inputs, orders, np.diag(matrix))
             matrix[np.diag_indices(size)] += given
@@ -122,7 +122,7 @@ class WorkingModel:
             penalty = blocks.penalty / (1 + blocks.variances[blocks.codes] * (inputs[places, 1] == 0))
             network = replace(network, penalty=given + np.bincount(places, penalty, size))
             score[:size] -= network.penalty * network.params
-            ridge = np.pad(network.penalty + FLAT * information, (0, len(matrix) - size))
+            ridge = np.pad(network.penalty + FLAT_PRECISION * information, (0, len(matrix) - size))
             laplace = replace(laplace, network=network).inverted(ridge=ridge)
             model = cls(laplace, score, information, inputs, orders, rows, dependence, rule)
             step = laplace.solve(score)

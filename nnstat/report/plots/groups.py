@@ -132,8 +132,7 @@ def _curves(analysis: Analysis, members: np.ndarray, name: str, grid: np.ndarray
     rows = analysis.specification.rows(None)
     design = analysis.design
     frame = rows.variables.iloc[np.tile(members, len(grid))].assign(**{name: grid.repeat(len(members))})
-    columns = {label: variable.trust(frame[label]) for label, variable in design.variables.items()}
-    exog = design.evaluate(columns, len(frame), strict=False)
+    exog = design.evaluate(design.unpack(frame), len(frame), strict=False)
     unknown = exog.copy()
     unknown[:, column] = -1
     found = np.array([analysis.network.predict(each, None, analysis.readout("mean")) for each in (exog, unknown)])

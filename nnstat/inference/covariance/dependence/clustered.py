@@ -29,7 +29,7 @@ class Clustered(Dependence):
     codes
         Each row's cluster, for each way; none once the rows are removed.
     count
-        See `n_clusters`.
+        The number of clusters that carry weight. Of two ways, the smaller.
     correction
         Whether the meat has a small-sample correction.
     column
@@ -118,7 +118,7 @@ class Clustered(Dependence):
             return np.concatenate([variances[:, None], seen[:, None], unseen], axis=1).reshape(-1, len(block))
 
         def seen_totals() -> Iterator[Floats]:
-            """It adds up the other parts in the same pass."""
+            """The clusters' totals of the seen influence. The same pass adds the meat's other parts to `others`."""
             for sums in data.cluster_sums(stacked, values.width):
                 sums = sums.reshape(-1, 2 + values.outputs, sums.shape[1])
                 unseen = sums[:, 2:].reshape(len(sums), -1)

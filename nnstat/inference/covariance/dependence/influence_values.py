@@ -91,7 +91,7 @@ class RowSums(NamedTuple):
 
 
 def row_sums(values: InfluenceValues, data: Data[Observations]) -> list[RowSums]:
-    """Those of every batch, in one pass."""
+    """The `RowSums` of every batch, in one pass."""
     sums = data.sum(partial(_on_block, values.together), values.width)
     fields = len(RowSums._fields)
     return [RowSums(*sums[start : start + fields]) for start in range(0, len(sums), fields)]
