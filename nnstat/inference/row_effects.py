@@ -58,7 +58,8 @@ class RowEffects(Effects):
         table = effects.groupby(level=levels, sort=False).describe().drop(columns=["count", "mean", "std"])
         sides = pd.DataFrame({"below": limits[1] < 0, "above": limits[0] > 0})[effects.notna().to_numpy()]
         table = table.join(sides.groupby(level=levels, sort=False).mean())
-        note = f"below and above: the shares of rows whose effect is on that side of none at level {alpha:g}."
+        interval = f"{100 * (1 - alpha):g}% confidence interval"
+        note = f"below and above are the shares of rows whose {interval} lies wholly below or above {int(exp)}."
         return summary_of(table, f"{self.heading.ratios if exp else self.heading.effects}, in each row", [note])
 
 
