@@ -84,8 +84,11 @@ class Estimator:
         )
         shift = np.zeros(len(data))
         factor = np.ones(len(data))
-        if data.offset is not None:  # under the log link a rate is fitted, with its exposure as a weight
-            shift, factor = (shift, np.exp(data.offset)) if first.family.link_name == "log" else (data.offset, factor)
+        if data.offset is not None:
+            if first.family.link_name == "log":  # a rate is fitted, with its exposure as a weight
+                factor = np.exp(data.offset)
+            else:
+                shift = data.offset
             y = ((y.T - shift[kept]) / factor[kept]).T
             weights = weights * factor[kept]
         classes = len(first.family.levels or ()) if self._is_classifier else 0

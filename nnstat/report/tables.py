@@ -166,7 +166,7 @@ class Table(SimpleTable):
             return source if entry.value is None else source.replace("-", "$-$")
 
         rows = [" & ".join(map(cell, row)) + r" \\" for row in self._rows]
-        header, rows = ([rows[0], r"\midrule"], rows[1:]) if self._has_header else ([], rows)
+        header = [rows.pop(0), r"\midrule"] if self._has_header else []
         columns = "".join("l" if entry.is_label else "r" for entry in self._rows[0])
 
         def tabular(part: list[str]) -> list[str]:

@@ -72,7 +72,8 @@ class Counts(RowDistribution):
 
 def _count_tail(count: Floats, size: Floats, probability: Floats, excess: Floats, is_upper: bool = False) -> Floats:
     """The negative binomial's probability of a whole count or less; or if `is_upper`, of more."""
-    direct, turned = (stats.beta.sf, stats.beta.cdf) if is_upper else (stats.beta.cdf, stats.beta.sf)
+    direct = stats.beta.sf if is_upper else stats.beta.cdf
+    turned = stats.beta.cdf if is_upper else stats.beta.sf
     count, size, probability, excess = np.broadcast_arrays(count, size, probability, excess)
     following = np.clip(count + 1, 1, MEAN_RANGE[1] ** 2)
     small = probability < excess

@@ -215,6 +215,7 @@ def _given(population: Population, at: Any, by: Any) -> tuple[str, ...]:
 
 
 def _index(outputs: Sequence[Any], rows: list[str], labels: list[tuple[Any, ...]], parts: list[Any]) -> pd.Index:
-    heads, head = ([(name,) for name in outputs], ["output"]) if len(outputs) > 1 else ([()], [])
+    heads = [(name,) for name in outputs] if len(outputs) > 1 else [()]
+    head = ["output"] if len(outputs) > 1 else []
     entries = [(*output, row, *label) for output in heads for row in rows for label in labels]
     return labels_index(entries, [*head, "variable", *parts])

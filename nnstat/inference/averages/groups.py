@@ -38,7 +38,7 @@ class Subgroups(NamedTuple):
     @classmethod
     def of(cls, by: Any, design: Design, sample: Sample, known: Observations, order: RowOrder) -> "Subgroups":
         """A date, or a number that is not whole, is cut at its quartiles if it has more than a few values."""
-        values = _values(by, sample).iloc[order.rows]
+        values = group_values(by, sample).iloc[order.rows]
         edges = None
         is_time = isinstance(by, str) and by in design.times
         if values.dtype.kind == "f" and (is_time or (values % 1).any()) and values.nunique() > FEW_VALUES:
@@ -54,7 +54,7 @@ class Subgroups(NamedTuple):
 
     def codes(self, sample: Sample) -> Integers:
         """Each row's place among the groups; negative if it has none."""
-        values = _values(self.by, sample)
+        values = group_values(self.by, sample)
         if self.edges is None:
             return recode(factorise(unlabelled(values), "by"), tuple(self.groups)).astype(np.intp)
         quarters = np.where(values.isna(), -1, np.searchsorted(self.edges[1:-1], values))
@@ -73,7 +73,8 @@ def group_name(by: Any) -> Any:
     return by if isinstance(by, str) else getattr(by, "name", None) or "group"
 
 
-def _values(by: Any, sample: Sample) -> pd.Series:
+def group_values(by: Any, sample: Sample) -> pd.Series:
+    """Each row's value of one column, Series or array."""
     return sample.variables[by] if isinstance(by, str) and by in sample.variables else pd.Series(sample.align(by, "by"))
 
 
@@ -86,7 +87,7 @@ def _quartiles(values: Floats, counts: Floats) -> Floats:
 
 
 def _distinct(by: Any, sample: Sample) -> pd.Series:
-    return _values(by, sample).drop_duplicates()
+    return group_values(by, sample).drop_duplicates()
 
 
 def _united(parts: list[pd.Series]) -> pd.Series:

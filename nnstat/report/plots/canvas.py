@@ -44,7 +44,9 @@ def panels(count: int, ax: Any, size: tuple[float, float], blocks: int = 1) -> t
         if len(axes) < needed or not all(isinstance(axis, Axes) for axis in axes):
             raise ValueError(f"ax must hold a matplotlib Axes for each of this plot's {needed} panels.")
         return cast(Figure, axes[0].figure.figure), axes[:needed]
-    count, blocks = (blocks, 1) if count == 1 else (count, blocks)
+    if count == 1:  # blocks of one panel share their rows
+        count = blocks
+        blocks = 1
     columns = count if count <= (3 if blocks == 1 else 5) else min(math.ceil(math.sqrt(count)), 6)
     rows = math.ceil(count / columns)
     figure = plt.figure(figsize=(size[0] * columns + 0.6, size[1] * rows * blocks + 0.4), layout="constrained")

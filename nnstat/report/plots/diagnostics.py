@@ -92,7 +92,7 @@ def _survival_checks(axes: list[Axes], analysis: Analysis) -> None:
     data = analysis.pilot
     network = analysis.network
     used = data.counts > 0
-    counts = data.counts[data.counts > 0]
+    counts = data.counts[used]
     outputs = network.outputs(data.exog, data.offset)
     risk = logsumexp(analysis.readout("linear").values(outputs), axis=0)  # of all causes
     thirds = np.searchsorted(np.quantile(risk[used], [1 / 3, 2 / 3]), risk)
@@ -171,7 +171,8 @@ def _influence(axis: Axes, leverage: Floats, cooks: Floats, labels: pd.Index) ->
     points = np.nan_to_num(np.c_[leverage, cooks], posinf=0)
     for row in np.argsort(-points[:, 1])[:3]:
         if not any((np.abs(points[row] - other) < points.max(axis=0) * [0.2, 0.06]).all() for other in written):
-            shift, side = (-4, "right") if points[row, 0] > np.mean(axis.get_xlim()) else (4, "left")
+            side = "right" if points[row, 0] > np.mean(axis.get_xlim()) else "left"
+            shift = -4 if side == "right" else 4
             axis.annotate(text(labels[row]), tuple(points[row]), (shift, 0), ha=side, **style)
             written.append(points[row])
     axis.set(title="Influence", xlabel="leverage", ylabel="Cook's distance")

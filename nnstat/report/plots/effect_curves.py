@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.interpolate import PchipInterpolator
 
+from nnstat._util.arrays import ROUNDING
 from nnstat.core.analysis import Analysis
 from nnstat.design import Variable
 from nnstat.design.frames.containers import unlabelled
@@ -42,10 +43,10 @@ def nodes(analysis: Analysis, name: str, is_whole_range: bool, reference: Any) -
     """Values of a number that are spread half evenly and half as its data, from its 1st to its 99th percentile."""
     variable = analysis.population.variable(name)
     values, below = analysis.population.observed(name)
-    first, last = np.searchsorted(below, [0.01 + 1e-12, 0.99 - 1e-12])
-    first, last = (0, len(values) - 1) if is_whole_range or first == last else (first, last)
-    values = values[first : last + 1]
-    below = below[first : last + 1]
+    first, last = np.searchsorted(below, [0.01 + ROUNDING, 0.99 - ROUNDING])
+    if not is_whole_range and first < last:
+        values = values[first : last + 1]
+        below = below[first : last + 1]
     if len(values) == 1:
         return variable.shown(values)
     periods = [term.kind.cycle for term in analysis.design.terms if term.kind.cycle and name in term.variables]

@@ -262,7 +262,8 @@ def _draw(
 
 
 def _scatter(axis: Axes, x: Floats, y: Floats, paint: Any) -> None:
-    size, faintness = (9, 0.5) if len(x) < 300 else (4, np.clip(250 / len(x), 0.15, 0.4))
+    size = 9 if len(x) < 300 else 4
+    faintness = 0.5 if len(x) < 300 else np.clip(250 / len(x), 0.15, 0.4)
     axis.scatter(x, y, size, color=paint, alpha=faintness, linewidths=0, zorder=2, rasterized=len(x) > 1000)
 
 

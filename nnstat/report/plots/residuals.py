@@ -9,6 +9,7 @@ from nnstat._util.arrays import Flags, Floats
 from nnstat.core.analysis import Analysis
 from nnstat.design.frames.times import from_days
 from nnstat.families import LinkedMean
+from nnstat.inference.averages.groups import group_values
 
 
 def scaled_residuals(analysis: Analysis, which: Any) -> dict[Any, Floats]:
@@ -33,10 +34,9 @@ def members(analysis: Analysis, by: Any, group: Any) -> Flags:
     sample = analysis.specification.sample
     if by is None:
         return np.ones(len(sample.exog), bool)
-    is_input = isinstance(by, str) and by in sample.variables
-    values = pd.Series(sample.variables[by] if is_input else sample.align(by, "by"))
+    values = group_values(by, sample)
     is_cut = isinstance(group, pd.Interval) and values.dtype.kind == "f"
-    if is_input and by in analysis.design.times:
+    if isinstance(by, str) and by in analysis.design.times:
         values = pd.Series(from_days(values, analysis.design.times[by]))
     if is_cut:
         return values.between(group.left, group.right, "both" if group.left == values.min() else "right").to_numpy()
