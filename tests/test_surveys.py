@@ -138,3 +138,10 @@ def test_a_saved_fit_keeps_its_design(data, fit):
 def test_refusals(data, text, options, settings, message):
     with pytest.raises(ValueError, match=message):
         formula(text, data, hidden=0, **options).fit(**settings)
+
+
+def test_an_oversampled_group_keeps_its_precision():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"is_rare": np.arange(600) % 2 == 0, "y": rng.random(600) < 0.3})
+    model = formula("y ~ is_rare", rows.assign(w=np.where(rows.is_rare, 1, 20)), sampling_weights="w")
+    assert model.fit().get_margeff().margeff_se.item() == pytest.approx(np.sqrt(0.3 * 0.7 * 2 / 300), rel=0.08)

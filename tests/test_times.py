@@ -129,3 +129,32 @@ def test_seasons_gaps_dask_and_scikit_learn(data, fits):
     assert_allclose(lazy.predict(dd.from_pandas(data, 2)).compute(), fits[0].fittedvalues, atol=1e-6)
     estimator = NeuralNetRegressor().fit(data[["x", "t"]], data.y)
     assert_allclose(estimator.predict(data[["x", "t"]]), fits[0].fittedvalues, atol=1e-6)
+
+
+def test_a_cycle_beside_a_trend_is_no_part_of_its_slope(data):
+    rows = data.assign(y=0.01 * data.days + (data.t.dt.day_of_week > 4) + data.x / 10)
+    effects = formula("y ~ linear(t) + curve(t, period=7)", rows).fit().get_margeff()
+    assert effects.margeff["t"] == pytest.approx(0.01, abs=1e-4)
+    assert effects.margeff_se["t"] < 1e-4
+
+
+def test_a_period_in_hours_is_refused(data):
+    with pytest.raises(ValueError, match="period of a time is in days"):
+        formula("y ~ curve(clock, period=24)", data.assign(clock=data.days % 24 * pd.Timedelta(hours=1)))
+
+
+def test_the_summary_tells_of_held_factors_and_of_dates_out_of_order(data):
+    def notes(rows):
+        model = formula("y ~ t + C(t.dt.day_of_week)", rows, hidden=0)
+        return " ".join(str(model.fit(cov_type="HAC", cov_kwds={"maxlags": 3}).summary()).split())
+
+    assert "Sort by time" in notes(data)
+    in_order = notes(data.sort_values("t"))
+    assert "Sort by time" not in in_order
+    assert "holds C(t.dt.day_of_week) fixed" in in_order
+
+
+def test_too_many_groups_are_refused_before_any_work(fits, data):
+    for ask in (fits[1].plot_effects, fits[1].partial_dependence):
+        with pytest.raises(ValueError, match="makes 300 curves"):
+            ask("x", by="t")

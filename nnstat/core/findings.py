@@ -8,6 +8,7 @@ import pandas as pd
 from nnstat._util.blocks import computing
 from nnstat.core.analysis import Analysis
 from nnstat.design.frames.containers import some
+from nnstat.inference.averages.population import Population
 from nnstat.inference.covariance.serial_correlation import serial_correlation
 from nnstat.inference.effects import change_readout, effects_heading
 from nnstat.inference.estimator import EffectEstimator
@@ -98,6 +99,8 @@ def _notes(estimator: EffectEstimator, inseparable: list[str], undefined: list[s
             f"No effect is given for {some(undefined, 8)}: a change makes some row's prediction overflow, or "
             "leaves it undefined. Look for a wild value among the inputs."
         )
+    if estimator.rules.dependence.is_ordered and (shuffled := _shuffled_dates(estimator.population)):
+        notes.append(f"HAC errors take the rows in the order given, which is not that of {shuffled}. Sort by time.")
     if not estimator.rules.dependence.links_rows and (serial := serial_correlation(estimator.network, estimator.data)):
         distance = "from each row to the next" if serial.lag == 1 else f"between rows that are {serial.lag} apart"
         notes.append(
@@ -106,3 +109,10 @@ def _notes(estimator: EffectEstimator, inseparable: list[str], undefined: list[s
             "they come in groups or repeat the same units. If they were sorted by the response, ignore this."
         )
     return notes
+
+
+def _shuffled_dates(population: Population) -> str:
+    """The model's dates, if from row to row none of them goes mostly one way."""
+    dates = [name for name, origin in population.design.times.items() if isinstance(origin, pd.Timestamp)]
+    steps = (np.sign(np.diff(np.asarray(population.known.columns[name]))) for name in dates)
+    return "" if any(abs(np.nansum(each)) >= np.nansum(np.abs(each)) / 2 for each in steps) else " or ".join(dates)

@@ -42,7 +42,7 @@ def refuse_no_variation(family: Family, data: Observations) -> None:
         raise ValueError("No row has any weight: freq_weights, var_weights or the binomial trials are 0 in each.")
     for name, values in zip(family.responses, data.endog[:, used]):
         if not np.ptp(values) and not (data.offset is not None and values[0] > 0):
-            raise ValueError(f"The response {name!r} has the same value in every row, so there is nothing to fit.")
+            raise ValueError(f"The response {name!r} has the same value in every row: nothing can be learnt.")
 
 
 def observations_of(family: Family, names: tuple[str, ...], levels: Any, sample: Sample) -> Observations:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 import patsy
 
 from nnstat._util.arrays import Floats, Integers
@@ -75,6 +76,7 @@ class RightSide:
         # A margin was not written, so what is wrong with it is told of the term that was.
         for product in sorted(fixed, key=lambda product: not product.kind.margins):
             product.kind.check_term(product.name, [self._shape(source) for source in product.sources])
+            self._check_period(product)
         repeats = Counter(frozenset(product.sources) for product in plain)
         for product in plain:
             self._add(product, is_repeated=repeats[frozenset(product.sources)] > 1)
@@ -146,6 +148,17 @@ class RightSide:
                     last = last._replace(factor=replace(last.factor, name=last.factor.name + kind.label))
                     self._add_apart([*others, last], kind)
                 has_constant |= self._is_categorical(product)
+
+    def _check_period(self, product: Product) -> None:
+        """The period of a time is in days, and one that dwarfs the data was meant in hours or minutes."""
+        source = product.sources[0]
+        if product.kind.cycle and isinstance(source, str) and self.variables[source].origin is not None:
+            days = np.ptp(self._factors[source].values)
+            if days < product.kind.cycle / 20:
+                raise ValueError(
+                    f"The period of a time is in days, and {source!r} spans only {days:.3g} of the "
+                    f"{product.kind.cycle:g}. For a daily cycle, write period=1."
+                )
 
     def _shape(self, source: Source) -> FactorShape:
         item = self._factors[source]

@@ -1,6 +1,6 @@
 """The pieces in which baseline hazards are constant, for S strata and C causes on one clock of K intervals.
 
-A *group* is one cause in one stratum, and its pieces share out its events equally. Each piece is a run of the clock's
+A *group* is one cause in one stratum, and its pieces share out its events. Each piece is a run of the clock's
 intervals, and has one parameter. With one group, the pieces are the intervals.
 """
 
@@ -13,7 +13,7 @@ from scipy.linalg import block_diag
 from scipy.special import ndtri
 
 from nnstat._util.arrays import Floats, Integers
-from nnstat.families.clock import CRITICAL, LEAST_EVENTS, MOST_INTERVALS, Clock, RiskTable, interval_count
+from nnstat.families.clock import CRITICAL, LEAST_EVENTS, MOST_INTERVALS, Clock, RiskTable, interval_count, knot_levels
 
 _NO_HAZARD = 1e-9  # a factor that stands for zero, and still has a logarithm
 _DECIMALS = 10
@@ -56,7 +56,9 @@ class BaselineHazard:
         is_single = len(totals) == 1
         count = interval_count(table.events.sum()) if is_single else min(wanted.sum(), 2 * MOST_INTERVALS)
         ends, places = np.unique(table.knots(count, (emphasis / emphasis.max())[groups]), return_inverse=True)
-        scores = np.bincount(places, normal_scores(len(places))) / np.bincount(places)
+        shares = np.diff(knot_levels(count))
+        scores = ndtri(knot_levels(count)[1:] - shares / 2)
+        scores = np.bincount(places, shares * (scores - shares @ scores)) / np.bincount(places, shares)
         if is_single:
             return cls.single(table.clock(ends), scores)
         first_entries = pd.Series(entry).groupby(stratum).min().to_numpy()
@@ -120,11 +122,6 @@ class BaselineHazard:
         return sums
 
 
-def normal_scores(count: int) -> Floats:
-    """The standard normal's quantiles at the middles of so many equal parts."""
-    return ndtri((np.arange(count) + 0.5) / count)
-
-
 def _piece_count(events: float, n_strata: int) -> int:
     """About sqrt(events), or twice that in strata, where coarser pieces give smaller errors than Cox's model does."""
     return interval_count(events if n_strata == 1 else 4 * events)
@@ -132,7 +129,7 @@ def _piece_count(events: float, n_strata: int) -> int:
 
 def _runs(events: Floats, count: int) -> Integers:
     """The piece (K,) of each interval, from one group's events in them. Every piece has some."""
-    reached = np.floor(count * np.cumsum(events) / events.sum() + 1e-9)
+    reached = np.searchsorted(knot_levels(count)[1:], np.cumsum(events) / events.sum() + 1e-9)
     ends_piece = (np.diff(reached, prepend=0) > 0) & (np.arange(len(events)) < np.flatnonzero(events)[-1])
     return np.cumsum(ends_piece) - ends_piece
 
@@ -151,7 +148,7 @@ def _factors(events: Floats, exposures: Floats, runs: Integers) -> Floats:
         expected = rate * exposures[own]
         if np.abs(np.cumsum(events[own] - expected)).max() > CRITICAL * np.sqrt(expected.sum()):
             factors[own] = np.maximum(events[own], np.minimum(expected, LEAST_EVENTS)) / expected
-    factors[is_after] = LEAST_EVENTS / max(rate * exposures[is_after].sum(), LEAST_EVENTS)
+    factors[is_after] = LEAST_EVENTS / max(rate * exposures[is_after].sum(), 1)
     return np.where((exposures > 0) | is_after, factors, _NO_HAZARD)
 
 

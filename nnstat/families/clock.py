@@ -40,6 +40,11 @@ def interval_count(events: float) -> int:
     return int(np.clip(np.sqrt(events + 1e-6), 1, MOST_INTERVALS))
 
 
+def knot_levels(count: int) -> Floats:
+    """The shares (count + 1,) of the events that come before each knot. Hazards change fastest at the start."""
+    return np.linspace(0, 1, count + 1) ** 1.5
+
+
 class Spells(NamedTuple):
     """Rows on a clock.
 
@@ -219,8 +224,8 @@ class RiskTable:
         return np.cumsum(np.append(1, self.survival[:-1]) * self.weighted_events(1.0 * is_cause) / self.at_risk)
 
     def knots(self, count: int, emphasis: Floats) -> Floats:
-        """The times that end equal parts of the events, whose rows have these weights. The last is the longest time."""
-        knots = weighted_quantiles(self.times, self.weighted_events(emphasis), np.arange(1, count + 1) / count)
+        """The times at `knot_levels` of the events, whose rows have these weights. The last is the longest time."""
+        knots = weighted_quantiles(self.times, self.weighted_events(emphasis), knot_levels(count)[1:])
         return np.where(knots < self.times[-1], knots, self._moments[-1])
 
     def later_moments(self, times: Floats) -> Floats:

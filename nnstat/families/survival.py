@@ -297,7 +297,10 @@ class Survival(PiecewiseExponential):
                 "probability by time t, use which=('incidence', t)."
             )
         if self.strata:
-            notes.append(f"Each of the {self.n_strata} levels of {self.strata.name} has its own baseline hazard.")
+            notes.append(
+                f"Each of the {self.n_strata} levels of {self.strata.name} has its own baseline hazard. After a "
+                "stratum's last event its curve stays level, as Kaplan and Meier's does."
+            )
         if origin := self.clock.origin:
             first = text.time_text(self.clock, origin)
             notes.append(f"Probabilities and times are for those alive at {first}, the first entry.")

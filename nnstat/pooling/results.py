@@ -71,7 +71,7 @@ def _model(analysis: Analysis) -> dict[str, Any]:
         "options": specification.options,
         "weights or offsets": [getattr(specification.sample, option) is None for option in ROW_DATA],
         "cov_type": analysis.rules.dependence.label,
-        "rows": specification.sample.index.tolist(),
+        "rows, or the index that labels them": specification.sample.index.tolist(),
         "columns, or the levels of a factor": design.columns,
         "levels of a variable": [variable.levels for variable in design.variables.values() if not variable.grouping],
     }

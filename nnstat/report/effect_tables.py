@@ -105,7 +105,18 @@ def transformed_variables(design: Design) -> dict[str, str]:
     return found
 
 
+def held_factors(design: Design) -> dict[str, str]:
+    """The numbers that have a slope, and from which the formula also makes a factor, each with the first such code."""
+    factors = [factor for factor in design.factors if factor.role is None and len(factor.variables) == 1]
+    sloped = {factor.variables[0] for factor in factors if factor.levels is None}
+    held = [factor for factor in reversed(factors) if factor.levels is not None and factor.variables[0] in sloped]
+    return {factor.variables[0]: factor.name for factor in held if design.variables[factor.variables[0]].levels is None}
+
+
 def reference_levels(design: Design) -> dict[str, str]:
     """The reference of each factor of three or more levels. That of two is plain from the effect's label."""
-    variables = [each for each in design.variables.values() if each.categorical and not each.grouping]
+    strata = {name for term in design.terms if term.kind.stratifies for name in term.variables}
+    variables = [
+        each for each in design.variables.values() if each.categorical and not (each.grouping or each.name in strata)
+    ]
     return {each.name: level_label(each.levels[0]) for each in variables if each.levels and len(each.levels) > 2}

@@ -6,7 +6,13 @@ from nnstat.core.analysis import Analysis
 from nnstat.core.findings import findings
 from nnstat.design.frames.times import describe_days
 from nnstat.report import markup
-from nnstat.report.effect_tables import cyclic_variables, ratios_overflow, reference_levels, transformed_variables
+from nnstat.report.effect_tables import (
+    cyclic_variables,
+    held_factors,
+    ratios_overflow,
+    reference_levels,
+    transformed_variables,
+)
 from nnstat.report.structure import Structure
 
 _MOST_NAMES = 8
@@ -77,6 +83,8 @@ def _effects(analysis: Analysis) -> Iterator[str]:
             f"An effect per unit is of the data's column, as of {name} and not of {code}. For the effect of a "
             "proportional change, use get_margeff(method='dyex')."
         )
+    for name, factor in held_factors(design).items():
+        yield f"The effect of {name} holds {factor} fixed. For that term's own effects, make it a column of the data."
     if cyclic := cyclic_variables(design):
         yield f"A periodic curve has no average slope, so none is listed for {_listed(cyclic)}. See plot_effects()."
 

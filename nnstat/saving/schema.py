@@ -9,6 +9,9 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, NamedTuple
 
+import numpy as np
+from scipy.special import ndtri
+
 from nnstat.core.analysis import Analysis
 from nnstat.core.options import FitOptions, ModelOptions
 from nnstat.core.specification import Specification
@@ -20,7 +23,7 @@ from nnstat.design.frames.containers import RowIndex
 from nnstat.design.frames.variables import Variable
 from nnstat.design.response import Transform
 from nnstat.families import FAMILIES
-from nnstat.families.baseline_hazard import BaselineHazard, normal_scores
+from nnstat.families.baseline_hazard import BaselineHazard
 from nnstat.families.binomial import Logit
 from nnstat.families.clock import Clock
 from nnstat.families.events import Events
@@ -107,7 +110,8 @@ def _with_baseline(values: dict[str, Any]) -> dict[str, Any]:
     if "baseline" in values:
         return values
     leads = values["leads"]
-    return values | {"baseline": BaselineHazard.single(Clock.plain(values["edges"], leads), normal_scores(len(leads)))}
+    trends = ndtri((np.arange(len(leads)) + 0.5) / len(leads))
+    return values | {"baseline": BaselineHazard.single(Clock.plain(values["edges"], leads), trends)}
 
 
 def _dependence(

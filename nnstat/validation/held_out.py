@@ -173,7 +173,7 @@ def _times(analysis: Analysis, rows: Observations, at: Any) -> _Times | None:
         raise ValueError("validate needs some events.")
     origin, end = family.span
     median, late = weighted_quantiles(time[cause > 0], rows.counts[rows.counts > 0][cause > 0], [0.5, 0.9])
-    horizon = float(late if late > origin else end)
+    horizon = float(late if origin < late < end else end)
     if np.ptp(entry) or entry[0] > origin:
         if at is not None:
             raise ValueError("With late entry, inverse weights of censoring cannot judge a time: leave at out.")
@@ -182,7 +182,7 @@ def _times(analysis: Analysis, rows: Observations, at: Any) -> _Times | None:
     first = time[cause > 0].min()
     last = min(time.max(), end)
     if not isinstance(at, Real) or not first <= float(at) <= last:
-        raise ValueError(f"at must be a time from the first event, {first:.10g}, to the last, {last:.10g}, not {at!r}.")
+        raise ValueError(f"at must be a time from the first event, {first:.10g}, to the end, {last:.10g}, not {at!r}.")
     return _Times(float(at), horizon)
 
 
@@ -225,15 +225,19 @@ def _jackknife_parts(counts: Floats, units: Integers | None, rng: np.random.Gene
     return draw_folds(min(available, _JACKKNIFE_GROUPS), counts, None, units, rng)
 
 
+def _concordance_note(times: _Times) -> str:
+    return f"The concordance is Harrell's, and ranks the rows by their mean time up to {times.horizon:.7g}."
+
+
 def _notes(judged: NumericMetrics, times: _Times | None) -> list[str]:
     if times is not None and times.at is None:
-        return ["The concordance is Harrell's. With late entry, probabilities are not judged."]
+        return [_concordance_note(times), "With late entry, probabilities are not judged."]
     notes = [
         "Calibrated predictions have a slope of 1, and 0 in the large, which is the observed less the predicted mean."
     ]
     if times is not None:
         notes.append(
-            f"The concordance is Harrell's. The other metrics are of the incidence by {times.at:.7g}, with inverse "
+            f"{_concordance_note(times)} The other metrics are of the incidence by {times.at:.7g}, with inverse "
             "weights that take censoring to be independent of the inputs."
         )
     if judged.predicted.is_covered is not None:

@@ -132,8 +132,8 @@ def require_same_fit(actual, expected, claim, reference, without=()):
     if reference.crossing.penalty != "auto" and fit.hidden:
         without = (*without, "weights")
         tolerance = max(tolerance, SAME_FIT * np.sqrt(len(fit.params)))
-    if not fit.linear.converged:  # inference.md: the test then depends on where the linear model stopped
-        without = (*without, "linearity test")
+    if not fit.linear.converged:  # inference.md: the tests then depend on where the linear model stopped
+        without = (*without, "linearity test", "shape tests", "term tests")
     if not reference.is_unreliable:
         require_same_answers(actual, expected, claim, tolerance, without)
         return

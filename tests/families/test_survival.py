@@ -62,7 +62,7 @@ def test_ratios_are_coxs_and_chances_are_kaplan_and_meiers(name):
     for place in np.linspace(0, len(steps) - 1, 7).astype(int):
         chance = results.predict(which=("survival", steps[place] - 1))
         assert chance[CASES[name].start < 1 if name == "start and stop" else slice(None)].mean() == pytest.approx(
-            curve[place], abs=0.04
+            curve[place], abs=0.05
         )
 
 

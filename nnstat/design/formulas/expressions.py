@@ -32,6 +32,8 @@ _SPELLINGS = {
     "cbind": "Write 'y1 + y2 ~ x', or 'successes + failures ~ x' with family='binomial'.",
     "offset": "Pass offset='column' or exposure='column' beside the formula.",
     "Surv": "Write 'time + event ~ x' with family='survival'.",
+    "cluster": "Write fit(cov_type='cluster', cov_kwds={'groups': 'column'}).",
+    "frailty": "Write random(g) for a shared frailty.",
     "factor": "Write C(x) for a categorical input.",
     "relevel": "Write C(x, Treatment('level')) to choose the reference.",
 } | {name: f"Import numpy as np and write np.{name}(x)." for name in ("log", "log2", "log10", "log1p", "exp", "sqrt")}

@@ -281,10 +281,10 @@ def _read_call(code: str, mark: str, arguments: list[str]) -> tuple[type[Kind], 
             factors.append(argument[match.end() if match else 0 :].strip())
     if tuple(keywords) not in kinds or not all(factors):
         calls = [f"{mark}({', '.join(['a', *(f'{word}=b' if word else 'b' for word in own)])})" for own in kinds]
-        raise ValueError(
-            f"{code} is not of the form {' or '.join(calls)}, with named settings after. For two terms, write "
-            f"{mark}(a) + {mark}(b)."
-        )
+        advice = f"For two terms, write {mark}(a) + {mark}(b)."
+        if any(kind.stratifies for kind in kinds.values()):
+            advice = "For the combinations of several columns, make them one column of the data."
+        raise ValueError(f"{code} is not of the form {' or '.join(calls)}, with named settings after. {advice}")
     return kinds[tuple(keywords)], factors, settings
 
 

@@ -139,8 +139,8 @@ def date_refusal(name: str, labels: Sequence[Any]) -> ValueError:
     shown = some([str(label) for label in labels[:3]], 2)
     if isinstance(labels[0], str):
         return ValueError(
-            f"{name!r} holds dates or times as text ({shown}). Convert it with pd.to_datetime or pd.to_timedelta, to "
-            "be read as days, or give it the dtype 'category'."
+            f"{name!r} holds dates or times as text ({shown}). Convert the column in the data with pd.to_datetime or "
+            "pd.to_timedelta, to be read as days, or give it the dtype 'category'."
         )
     return ValueError(
         f"{name!r} holds dates or times ({shown}), where numbers are needed. Make a column of numbers from it, as in "

@@ -20,6 +20,7 @@ from nnstat.inference.debiasing.dictionary import Roles
 AverageFunction = Callable[[Population, Sequence[Counterfactual]], list[Floats]]
 
 _POINTS = 30
+_MOST_POINTS = 5000  # their covariance is a dense matrix
 _TAIL = 0.01  # of the rows, that lie beyond each end of a curve
 
 
@@ -152,6 +153,11 @@ def curve(
         counterfactuals.predictions(name, population.read(name, grid if reference is None else [*grid, reference]))
     ]
     groups, labels, parts = population.scenarios("overall" if at is None else at, by)
+    if len(groups) > 1 and len(groups) * len(grid) > _MOST_POINTS:
+        raise ValueError(
+            f"{parts[-1]!r} makes {len(groups):,} curves of {len(grid)} points, and at most {_MOST_POINTS:,} points "
+            "can be estimated together. Pool its values, as pd.qcut(values, 4) does, or give fewer values."
+        )
     if isinstance(at, Mapping) and name in at:
         raise ValueError(f"{name!r} cannot be in at, since the curve varies it. Use values.")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nnstat._util.arrays import Floats, Integers
+from nnstat._util.arrays import Flags, Floats, Integers
 from nnstat.design import Design
 from nnstat.design.frames.columns import Column
 from nnstat.inference.averages.population import length, repeated
@@ -22,6 +22,8 @@ class Inputs:
     rows
     design
         Cut down to the terms that make those rows.
+    is_held : (columns,)
+        Which of its columns have no part in a slope: a cycle beside a trend, since over a period it comes to nothing.
     centre, matrix
         The scaling of its columns.
     """
@@ -30,6 +32,7 @@ class Inputs:
     design: Design
     centre: Floats
     matrix: Floats
+    is_held: Flags
 
     @classmethod
     def holding(cls, names: Collection[str], design: Design, scaling: Scaling) -> "Inputs":
@@ -50,7 +53,9 @@ class Inputs:
             blocks=tuple(tuple(part._replace(factor=places.index(part.factor)) for part in block) for block in blocks),
         )
         rows = scaling.rows_of(columns)
-        return cls(rows, cut, scaling.centre[columns], scaling.matrix[rows - 1].toarray()[:, columns])
+        has_trend = any(not (term.kind.cycle or term.indicator) and len(term.variables) == 1 for term in terms)
+        is_held = np.array([has_trend and bool(term.kind.cycle) for term in terms for _ in term.columns], bool)
+        return cls(rows, cut, scaling.centre[columns], scaling.matrix[rows - 1].toarray()[:, columns], is_held)
 
     def at(self, columns: Mapping[str, Column], changed: Mapping[str, Column]) -> Floats:
         """The inputs (rows, n) with some variables changed, each to one value or to one a row.
@@ -64,5 +69,5 @@ class Inputs:
 
     def slopes(self, columns: Mapping[str, Column], name: str, span: Span) -> Floats:
         """The derivative (rows, n) of the inputs by a number whose data lie in `span`."""
-        slopes = design_slopes(self.design, columns, name, span)
+        slopes = design_slopes(self.design, columns, name, span) * ~self.is_held
         return np.where(np.isfinite(slopes).all(axis=1), self.matrix @ slopes.T, np.nan)

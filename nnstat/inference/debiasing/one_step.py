@@ -219,6 +219,9 @@ def with_covariances(steps: Sequence[Step], noise: Noise) -> list[Corrected]:
         unidentified = np.diag(step.unidentified)
         if not network.family.has_scale:
             assumed = min(noise.scale, 1) * (step.assumed - step.unidentified)
+            if noise.dependence.is_design_based:  # the information takes sampling weights for frequencies
+                ratios = np.sqrt(np.nan_to_num((meat.total + np.diag(prior)) / np.diag(step.assumed)))
+                assumed *= np.outer(ratios, ratios)
             covariance = _at_least(covariance, assumed, scale * unidentified)
         estimates = Estimates(step.values, covariance, meat.df(scale * np.diag(prior), scale * by_level))
         found.append(Corrected(estimates, scale * step.unidentified, unidentified > np.diag(step.assumed) / 2))

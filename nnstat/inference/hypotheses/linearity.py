@@ -10,7 +10,7 @@ import numpy as np
 from scipy import stats
 from statsmodels.stats.contrast import ContrastResults
 
-from nnstat._util.arrays import Floats
+from nnstat._util.arrays import ROUNDING, Floats
 from nnstat._util.effort import SMALL_SAMPLE
 from nnstat.data.observations import Observations
 from nnstat.data.order import RowOrder
@@ -37,7 +37,7 @@ def linearity_test(
     outputs = linear.network.predictor.n_outputs
     data, dependence = tested_rows(known, rows, dependence, outputs)
     df = dependence.score_df(data.counts.sum(), linear.edf, outputs)
-    at_once = max(int(df / (_PARTS_PER_CONSTRAINT * outputs)), 1)
+    at_once = max(int(df / (_PARTS_PER_CONSTRAINT * outputs) + ROUNDING), 1)
     most = min(_PARTS_PER_CONSTRAINT * at_once, max(MOST_COLUMNS // outputs, 1))
     network = _extended(linear.network, terms, rows.distinct(known).head(SMALL_SAMPLE), most)
     if len(network.params) == len(linear.network.params) or not df > outputs or not linear.scale > 0:

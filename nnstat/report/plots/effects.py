@@ -94,6 +94,11 @@ def plot_effects(
     names = _strongest(analysis, candidates) if variables is None else candidates
     if not names:
         raise ValueError("There is no variable to draw.")
+    _, groups, parts = analysis.population.scenarios("overall" if at is None else at, by)
+    if len(groups) > _MOST_GROUPS:
+        raise ValueError(
+            f"{parts[-1]!r} makes {len(groups)} curves, too many to draw. Pool its values, as pd.qcut(values, 4) does."
+        )
     grids = _by_variable(values, names, "values")
     references = _by_variable(reference, names, "reference")
     if exp or references:
@@ -107,8 +112,6 @@ def plot_effects(
         estimand = (name, by, grids.get(name), at, which)
         against = references.get(name)
         found = [analysis.curve(*estimand, alpha, against, debias, simultaneous)]
-        if found[0].index.nlevels > 1 and (groups := found[0].index.droplevel(-1).nunique()) > _MOST_GROUPS:
-            raise ValueError(f"{found[0].index.names[-2]!r} makes {groups} curves, too many to draw. Pool its values.")
         return [*found, analysis.linear.bare_curve(*estimand, against)] if has_linear else found
 
     found = {name: tables(name) for name in names}

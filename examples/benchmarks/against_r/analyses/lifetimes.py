@@ -107,7 +107,9 @@ ANALYSES = [
         options={"family": "survival", "strata": "celltype"},
         r="coxph(Surv(time, status) ~ trt + karno + age + strata(celltype), d)",
         conventions=ZPH,
-        allowance=COX,
+        allowance=Allowance(
+            f"{COX.reason} A stratum has as few as 25 deaths.", {**COX.tolerances, "errors of predictions": 0.4}
+        ),
     ),
     Analysis(
         name="lung",

@@ -106,7 +106,8 @@ def _cluster_hats(local: Laplace, rows: Observations) -> Iterator[_ClusterHats]:
     for alike in np.split(order, np.flatnonzero(np.diff(sizes[order])) + 1):
         members = alike.reshape(-1, sizes[alike[0]])
         root = roots[:, :, members]
-        hat_root = np.einsum("kmgn,mrgn->gkrn", jacobian[:, :, members], root).reshape(len(members), len(jacobian), -1)
+        hat_root = np.einsum("kmgn,mrgn->gkrn", jacobian[:, :, members], root)
+        hat_root = hat_root.reshape(*hat_root.shape[:2], root.shape[1] * members.shape[1])
         if local.within is not None:
             hat_root = np.dstack([hat_root, _prior_rows(local, owners, rows.clusters[members[:, 0]])])
         yield _ClusterHats(members, marginal[:, :, members], root, hat_root, *_eigen(hat_root))
