@@ -1,6 +1,7 @@
 """Mixed models. Reference figures are those of lme4 1.1 and lmerTest 3.1, with 25 points of quadrature where it can."""
 
 import io
+import pickle
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -254,3 +255,35 @@ def test_a_singular_fit_says_so_and_keeps_the_error_of_its_covariance():
     assert "The fit is singular" in str(results.summary())
     # On the boundary the methods differ: glmer has 0.091, and the Hessian of the exact likelihood 0.078.
     assert results.bse["y:week"] == approx(0.091, rel=0.15)
+
+
+@pytest.fixture(scope="module")
+def trial():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"id": np.arange(80).repeat(6), "time": np.tile(np.arange(6.0), 80)})
+    rows["arm"] = np.array(["a", "b"])[rows.id % 2]
+    slopes = 1 + (rows.arm == "b") + 0.5 * rng.normal(size=80)[rows.id]
+    return rows.assign(y=rng.normal(size=80)[rows.id] + slopes * rows.time + rng.normal(size=480))
+
+
+def test_the_default_finds_that_slopes_differ_between_arms(trial):
+    new = {"time": [5, 5], "arm": ["a", "b"], "id": [-1, -1]}
+    results = fit("y ~ time + arm + random(time | id)", trial, hidden="auto")
+    written = fit("y ~ time * arm + random(time | id)", trial)
+    assert_allclose(results.predict(new), written.predict(new), atol=0.3)
+    assert_allclose(results.random_conf_int().estimate[:2], written.random_conf_int().estimate[:2], rtol=0.05)
+    assert "Products" in str(results.summary())
+    other = fit("y ~ arm + time + random(time | id)", trial[::-1].assign(time=trial.time * 7 + 100), hidden="auto")
+    assert_allclose(other.fittedvalues.sort_index(), results.fittedvalues, atol=1e-3)
+    assert_allclose(nnstat.load(io.BytesIO(pickle.dumps(results))).predict(new), results.predict(new))
+
+
+def test_a_marked_input_joins_no_product(trial):
+    results = fit("y ~ time + linear(arm) + random(time | id)", trial, hidden="auto")
+    assert np.ptp(results.get_margeff(variables="time", by="arm", debias=False).margeff) < 1e-6
+
+
+def test_a_variance_of_zero_keeps_few_degrees_of_freedom_between_groups():
+    rows = pd.DataFrame({"g": np.arange(6).repeat(20), "noise": np.random.default_rng(0).normal(size=120)})
+    rows = rows.assign(z=rows.g % 2, y=rows.noise - 0.9 * rows.groupby("g").noise.transform("mean"))
+    assert fit("y ~ z + random(g)", rows).get_margeff().df["z"] == approx(4, abs=0.5)

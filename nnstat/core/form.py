@@ -18,6 +18,7 @@ from nnstat.fitting.network import Network
 from nnstat.inference.covariance.rules import ScaleRule
 from nnstat.predictor.layout import Predictor
 from nnstat.search.canonical import rounded
+from nnstat.search.cross_level import with_cross_level_products
 from nnstat.search.plan import Plan
 from nnstat.search.procedure import Searched, search_network
 from nnstat.terms.assembly import unmarked_predictor, with_marks
@@ -96,6 +97,9 @@ class Form:
     def search(self, plan: Plan, distinct: Distinct) -> Searched:
         """Fit the predictor to its rows, as `distinct` has merged and ordered them."""
         rows = replace(self.standardiser.rows(distinct), times=distinct.order if plan.lags else None)
+        marked = self.standardiser.scaling.rows_of(list(self.design.marked_groups.values()))
+        if plan.is_default and (random := [term for term in plan.shape.predictor.random if term.row in marked]):
+            plan = with_cross_level_products(plan.shape.family, rows, plan, random)
         return search_network(plan.shape.family, rows, plan)
 
     @property

@@ -13,13 +13,13 @@ from nnstat.predictor.scaling import Scaling
 
 
 @dataclass(frozen=True, eq=False)
-class Indicators(Features):
-    """1 in the rows of a level of a factor and 0 in the others, which is an affine function of the factor's inputs.
+class Affine(Features):
+    """Affine functions of one term's inputs, such as the indicators of a factor's levels.
 
     Attributes
     ----------
     read_rows
-        Row 0 of x, and the factor's rows.
+        Row 0 of x, and the term's rows.
     matrix : (features, read_rows)
     names
     """
@@ -29,11 +29,17 @@ class Indicators(Features):
     names: tuple[str, ...]
 
     @classmethod
-    def of(cls, names: Sequence[str], rows: Integers, points: Floats) -> "Indicators":
+    def indicators(cls, names: Sequence[str], rows: Integers, points: Floats) -> "Affine":
         """The indicators of levels that lie at some points (rows, levels), in an order that ignores their labels."""
         order = np.lexsort(np.round(points, TIE_DECIMALS))
         corners = np.vstack([np.ones(len(order)), points[:, order]])
         return cls(np.append(0, rows), np.linalg.pinv(corners), tuple(names[level] for level in order))
+
+    @classmethod
+    def of_rows(cls, name: str, rows: Integers) -> "Affine":
+        """A term's standardised inputs as they are."""
+        names = [f"{name}_z{place}" for place in range(1, len(rows) + 1)] if len(rows) > 1 else [f"{name}_z"]
+        return cls(np.append(0, rows), np.eye(len(rows), len(rows) + 1, 1), tuple(names))
 
     @cached_property
     def rows(self) -> Integers:  # type: ignore[override]
@@ -49,7 +55,7 @@ class Indicators(Features):
     def tangents(self, x: Floats, moves: Floats) -> Floats:
         return self.matrix[:, 1:] @ moves[self.read_rows[1:]]
 
-    def take(self, places: Integers) -> "Indicators":
+    def take(self, places: Integers) -> "Affine":
         return replace(self, matrix=self.matrix[places], names=tuple(self.names[place] for place in places))
 
     def definitions(self, scaling: Scaling, columns: Sequence[str]) -> list[Definition]:
@@ -71,7 +77,7 @@ class Indicators(Features):
 
 @dataclass(frozen=True, eq=False)
 class TensorProduct(Features):
-    """Products of a unit along one input with a unit along another, or with the indicator of a level.
+    """Products of a unit along one input with a unit along another, or with the indicator of a level; or of two inputs.
 
     Attributes
     ----------
@@ -85,14 +91,14 @@ class TensorProduct(Features):
 
     is_separable: ClassVar[bool] = False
 
-    first: Curves
-    second: Curves | Indicators
+    first: Curves | Affine
+    second: Curves | Affine
     pairs: Integers
     groups: Integers
     names: tuple[str, ...]
 
     @classmethod
-    def of(cls, first: Curves, second: Curves | Indicators, blocks: dict[str, tuple[int, int]]) -> "TensorProduct":
+    def of(cls, first: Curves, second: Curves | Affine, blocks: dict[str, tuple[int, int]]) -> "TensorProduct":
         """Every product within some named pairs of groups. Each pair has its own smoothing parameter."""
         pairs = [
             np.array(np.nonzero(np.outer(first.groups == left, second.groups == right)))
@@ -100,6 +106,12 @@ class TensorProduct(Features):
         ]
         groups = np.repeat(np.arange(len(pairs)), [each.shape[1] for each in pairs])
         return cls(first, second, np.hstack(pairs), groups, tuple(blocks))
+
+    @classmethod
+    def plain(cls, first: Affine, second: Affine, name: str) -> "TensorProduct":
+        """Every product, under one smoothing parameter."""
+        pairs = np.indices((len(first), len(second))).reshape(2, -1)
+        return cls(first, second, pairs, np.zeros(pairs.shape[1], int), (name,))
 
     @cached_property
     def rows(self) -> Integers:  # type: ignore[override]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from nnstat.core.analysis import Analysis
 from nnstat.predictor.features import Columns
+from nnstat.predictor.tensor import Affine, TensorProduct
 
 
 class Structure(NamedTuple):
@@ -13,6 +14,8 @@ class Structure(NamedTuple):
     ----------
     curved
         The design columns that have a curve of their own.
+    products
+        The pairs of terms whose plain product the search added.
     networks
         How many stacks of hidden units there are.
     is_given
@@ -20,6 +23,7 @@ class Structure(NamedTuple):
     """
 
     curved: tuple[str, ...]
+    products: tuple[str, ...]
     networks: int
     is_given: bool
 
@@ -34,9 +38,11 @@ class Structure(NamedTuple):
                     read.update(line.weights if line.function else ())
         curved = tuple(column for column in network.columns if column in read)
         networks = sum(bool(component.hidden) for component in network.predictor.components)
-        return cls(curved, networks, bool(analysis.specification.options.hidden))
+        tensors = [each.features for each in network.predictor.components if isinstance(each.features, TensorProduct)]
+        products = tuple(each.names[0] for each in tensors if isinstance(each.first, Affine))
+        return cls(curved, products, networks, bool(analysis.specification.options.hidden))
 
     @property
     def is_linear(self) -> bool:
         """Whether the linear predictor is linear in the design columns."""
-        return not self.curved and not self.networks
+        return not (self.curved or self.products or self.networks)

@@ -63,7 +63,8 @@ def describe(analysis: Analysis) -> str:
     """One line that says what was fitted, without computing anything."""
     inputs = list(analysis.design.variables)
     inputs = inputs if len(inputs) <= 5 else [*inputs[:3], f"... ({len(inputs)} variables)"]
-    shape = "linear" if Structure.of(analysis).is_linear else "additive"
+    structure = Structure.of(analysis)
+    shape = "linear" if structure.is_linear else "with products" if structure.products else "additive"
     facts = [
         f"{_response_names(analysis)} ~ {' + '.join(inputs) or 1}",
         analysis.family.label,
@@ -168,6 +169,8 @@ def _facts(analysis: Analysis, structure: Structure) -> dict[str, Any]:
         facts["Networks averaged"] = str(structure.networks)
     if structure.curved:
         facts["Curves"] = str(len(structure.curved))
+    if structure.products:
+        facts["Products"] = str(len(structure.products))
     if analysis.fit.dispersion_model:
         facts["Dispersion"] = "modelled"
     decay = penalty(analysis)

@@ -21,7 +21,7 @@ from nnstat.fitting.optimiser import LINEAR_DAMPING, START_DAMPING
 from nnstat.fitting.start import null_evaluation, on_more_rows
 from nnstat.predictor.curve_basis import curve_basis
 from nnstat.predictor.features import Curves
-from nnstat.predictor.layout import FIRST_INPUT, Component
+from nnstat.predictor.layout import FIRST_INPUT, Component, Predictor
 from nnstat.predictor.random import RandomTerm
 from nnstat.search.candidate import ROUND_STEPS, Candidate
 from nnstat.search.canonical import rounded
@@ -65,6 +65,13 @@ class AdditiveTerms(NamedTuple):
         return np.unique(self.curves.component.features.rows)
 
 
+def fit_linear(family: Family, rows: Rows, plan: Plan, predictor: Predictor) -> Candidate:
+    """A predictor without hidden units, near its minimum under estimated decays."""
+    start = null_evaluation(Objective(family, rows), predictor)
+    candidate = replace(Candidate.first(plan, start), damping=LINEAR_DAMPING).optimise(ROUND_STEPS)
+    return newton_step(update_smoothing(candidate))
+
+
 def fit_additive(family: Family, rows: Rows, plan: Plan) -> Candidate:
     """The additive model. It has no curves unless together they are clear."""
     rows = rounded(family, rows, "float64")
@@ -77,9 +84,7 @@ def fit_additive(family: Family, rows: Rows, plan: Plan) -> Candidate:
         assert rows.clusters is not None
         predictor = replace(predictor, random=(RandomTerm(len(rows.x), int(rows.clusters.max()) + 1),))
         modelled = replace(rows, x=np.vstack([rows.x, rows.clusters]))
-    start = null_evaluation(Objective(family, modelled[: len(sample)]), predictor)
-    candidate = replace(Candidate.first(plan, start), damping=LINEAR_DAMPING).optimise(ROUND_STEPS)
-    candidate = newton_step(update_smoothing(candidate))
+    candidate = fit_linear(family, modelled[: len(sample)], plan, predictor)
     selection = _Selection(basis, descend(candidate)[0] if has_effects else candidate)
     if len(sample) > SMALL_SAMPLE:
         selection.move(modelled[: len(sample)])

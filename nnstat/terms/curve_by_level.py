@@ -13,7 +13,7 @@ import numpy as np
 
 from nnstat.predictor.curve_basis import curve_basis
 from nnstat.predictor.layout import Component
-from nnstat.predictor.tensor import Indicators, TensorProduct
+from nnstat.predictor.tensor import Affine, TensorProduct
 from nnstat.terms.curve import Curve
 from nnstat.terms.kind import FactorShape, Kind, TermInputs
 from nnstat.terms.linear import Linear
@@ -26,7 +26,7 @@ class CurveByLevel(Curve):
     """Each level's departure from a common curve. Its columns are the product ``x:g``."""
 
     arguments = ("by",)
-    stored_features = {"tensor product": TensorProduct, "indicators": Indicators}  # noqa: RUF012
+    stored_features = {"tensor product": TensorProduct, "indicators": Affine}  # noqa: RUF012
 
     def check_term(self, name: str, factors: Sequence[FactorShape]) -> None:
         if self.monotone:
@@ -62,7 +62,7 @@ class CurveByLevel(Curve):
         if not len(units) or not len(by.rows):
             return []
         names = [f"{factor.name}[{level}]" for level in factor.levels]
-        levels = Indicators.of(names, by.rows, by.standardised(np.array(factor.coding)))
+        levels = Affine.indicators(names, by.rows, by.standardised(np.array(factor.coding)))
         kinds = ["gentle curve", "curve"][-1 - units.groups.max() :]
         blocks = {
             f"{number.name}:{name} ({kind})": (group, level)

@@ -17,6 +17,8 @@ from nnstat.fitting.variance_components import VarianceScore, inverse_root
 from nnstat.inference.covariance.inverses import square_root
 from nnstat.inference.covariance.laplace import Laplace
 
+_LEAST_SHARE = 0.25
+
 
 @dataclass(frozen=True, eq=False)
 class VarianceErrors:
@@ -96,27 +98,27 @@ def variance_errors(local: Laplace, data: Data[Observations], scale: float, df_r
     parts = network.effects, network.effect_penalty, scale, local.elimination
     score = VarianceScore(network.predictor, *parts, local.root, local.root, df_resid)
     is_null = score.is_null
-    blocks = [term.blocks for term in network.predictor.random]
-    # A singular covariance keeps its rank, as in lmerTest. But one that is all zero may not be, so it keeps an error.
-    is_free = [not is_null[place][j] or blocks[place][j] not in blocks[place][:j] for place, _, j in score.entries]
-    turns = [is_null[place][i] and i != j for place, i, j in score.entries]
-    at_boundary = np.diag(np.pad(score.boundary_curvature * turns, (0, bool(df_resid))))
-    information = score.information + at_boundary
-    kept = np.flatnonzero([*is_free, *[True] * bool(df_resid)])
+    # A variance of zero keeps its error, unlike in lmerTest, whose intervals between few groups then cover only 0.7.
+    information = score.information.copy()
     slopes = np.zeros((network.n_estimates, len(information)))
     first = [entry for entry, (place, _, j) in enumerate(score.entries) if place == 0 and not is_null[0][j]]
     if first and network.predictor.random[0].nodes is not None:
-        observed, moves = _by_louis(local, data, scale, score.directions[0][first])
-        exact = information.copy()
-        exact[np.ix_(first, first)] = observed + at_boundary[np.ix_(first, first)]
-        lengths = np.sqrt(np.diag(information))
-        if np.linalg.eigvalsh(np.nan_to_num(exact / np.outer(lengths, lengths))[np.ix_(kept, kept)])[0] > 0:
-            information = exact
-            slopes[:, first] = moves
-    root = np.eye(len(information))[:, kept] @ inverse_root(information[np.ix_(kept, kept)])
+        observed, slopes[:, first] = _by_louis(local, data, scale, score.directions[0][first])
+        own = np.ix_(first, first)
+        bends = np.diag(score.boundary_curvature[first])
+        information[own] = _floored(observed + bends, information[own] + bends)
+    root = inverse_root(information)
     changes = [np.einsum("ek,eij->kij", root[: len(each)], each) for each in score.directions]
     log_scale = root[-1] if df_resid else np.zeros(root.shape[1])
     return VarianceErrors(changes, log_scale, slopes @ root, any(each.any() for each in is_null))
+
+
+def _floored(observed: Floats, expected: Floats) -> Floats:
+    """The observed information, but in no direction under a share of the expected. Near a boundary it can vanish."""
+    root = inverse_root(expected)
+    values, vectors = np.linalg.eigh(np.nan_to_num(root.T @ observed @ root))
+    axes = expected @ root @ vectors
+    return axes * np.maximum(values, _LEAST_SHARE) @ axes.T
 
 
 def _by_louis(local: Laplace, data: Data[Observations], scale: float, directions: Floats) -> tuple[Floats, Floats]:
