@@ -1,13 +1,17 @@
 """What the summary reports that needs the rows. It is computed once, and kept when the rows are removed."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from nnstat._util.arrays import Floats
 from nnstat._util.blocks import computing
 from nnstat.core.analysis import Analysis
+from nnstat.data.observations import Observations
 from nnstat.design.frames.containers import some
+from nnstat.families import Family
 from nnstat.inference.averages.population import Population
 from nnstat.inference.covariance.serial_correlation import serial_correlation
 from nnstat.inference.effects import change_readout, effects_heading
@@ -60,9 +64,25 @@ def _tables(analysis: Analysis) -> dict[str, pd.DataFrame]:
         "scale": pd.DataFrame({"which": [which]}),
         "variables": variables,
         "notes": pd.DataFrame({"text": notes}, dtype=object),
+        "events": _events(analysis.estimator),
         "linearity": pd.DataFrame([linearity]),
         "linear": pd.DataFrame([linear.measures | {"penalised": linear.network.penalty.any()}]),
     }
+
+
+def _events(estimator: EffectEstimator) -> pd.DataFrame:
+    """The number of events of each cause, if times are censored. A survey's are those in the sample."""
+    family = estimator.network.family
+    if not family.is_censored:
+        return pd.DataFrame({"count": []})
+    count = partial(_count_events, family, estimator.rules.dependence.is_design_based)
+    names = list(family.occurrences(estimator.data.head(1).endog))
+    return pd.DataFrame({"count": estimator.data.sum(count)}, names)
+
+
+def _count_events(family: Family, is_survey: bool, block: Observations) -> Floats:
+    counts = (block.counts > 0).astype(float) if is_survey else block.counts
+    return np.array([has_event @ counts for has_event in family.occurrences(block.endog).values()])
 
 
 def _notes(estimator: EffectEstimator, inseparable: list[str], undefined: list[str], empty_levels: str) -> list[str]:

@@ -178,6 +178,8 @@ def _facts(analysis: Analysis, structure: Structure) -> dict[str, Any]:
     is_grouped = analysis.rules.debias and analysis.grouping_columns
     facts["Covariance Type"] = "cluster (groups)" if is_grouped else dependence.label
     facts |= {"Converged": "yes" if analysis.fit.converged else "NO", "No. Observations": analysis.nobs}
+    if (events := findings(analysis).get("events")) is not None:  # files of earlier formats have none
+        facts |= {f"No. {name}": markup.count(count) for name, count in events["count"].items()}
     if specification.n_dropped:
         facts["Rows dropped"] = specification.n_dropped
     facts |= dependence.facts

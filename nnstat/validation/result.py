@@ -110,6 +110,8 @@ class Validation:
         if LINEAR in self._models and self._models[LINEAR] is not self._models[FIT]:
             frame = self.summary_frame(alpha, "difference").rename(columns=names | {"value": "difference"})
             frame.insert(0, LINEAR, self._values[LINEAR])
+            if frame.index.nlevels > 1:  # a second column of labels leaves no room
+                frame = frame.drop(columns="std err")
             tables.append(Table.of_frame(frame, "The linear model, and the fit's difference from it"))
         return NeuralNetSummary(tables, self._notes)
 

@@ -156,6 +156,16 @@ def test_the_note_on_the_dispersion_names_a_factor_once(fit):
     assert "The dispersion depends on soil (hetero" in words(fit("growth ~ heat + soil", hidden=0, variance="~ soil"))
 
 
+@pytest.mark.parametrize("weights", ["freq_weights", "sampling_weights"])
+def test_survival_counts_the_events_of_each_cause(fit, data, weights):
+    ends = data.assign(end=np.resize(["relapse", "death", "death", "well"], 240), w=np.resize([1, 2, 2, 1], 240))
+    results = fit("area + end ~ heat", ends, family="survival", censored="well", hidden=0, **{weights: "w"})
+    results.remove_data()
+    deaths = 240 if weights == "freq_weights" else 120
+    assert f"No. events of 'death': {deaths} " in words(results)
+    assert "No. events of 'relapse': 60 " in words(results)
+
+
 def test_a_modelled_spread_stands_apart(fit, data):
     noisy = data.assign(growth=data.heat + np.exp(data.area / 2) * np.random.default_rng(0).standard_t(8, 240))
     given = fit("growth ~ heat + area", noisy, hidden=0, variance="~ area", family="student")
