@@ -98,8 +98,14 @@ class Classes:
     ranks: Integers
 
     def root(self) -> Floats:
-        roots = np.sqrt(self.probabilities)[..., None, :, :]
-        return drop_class(roots * self.centred_coding(), roots, self.ranks)
+        """`drop_class` of the root probabilities times `centred_coding`, with the terms of each class collected."""
+        first, *others = np.argsort(self.ranks)
+        roots = np.sqrt(self.probabilities)
+        dropped = roots[..., first, None, :]
+        centres = (self.coding.T @ self.probabilities + self.coding[first, :, None] * dropped) / (1 + dropped)
+        root = np.subtract(self.coding[others].T[:, :, None], centres[..., None, :], order="C")
+        root *= roots[..., None, others, :]
+        return root
 
     def times(self, values: Floats) -> Floats:
         moves = self.probabilities * (self.coding @ values)

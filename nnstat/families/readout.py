@@ -85,12 +85,11 @@ class Readout:
 
     def slopes(self, outputs: Floats) -> Floats:
         """The derivatives (m, k, n) of `values` by the outputs."""
+        if self.quantity:
+            return self.linearised(outputs)[1]
         if self.logarithm:
             plain = replace(self, logarithm=False)
             return plain.slopes(outputs) / plain.values(outputs)
-        if self.quantity:
-            linked, slopes, _ = self.linked(outputs)
-            return self.stretch(linked) * slopes
         if self.is_affine:
             return np.broadcast_to(self.family.output_map.T[:, :, None], (len(outputs), *outputs.shape))
         return self.family.mean_slope(outputs)
@@ -98,10 +97,18 @@ class Readout:
     def ancillary_slopes(self, outputs: Floats) -> Floats:
         """The derivatives (e, k, n) of `values` by the family's ancillary parameters."""
         if self.quantity:
-            linked, _, slopes = self.linked(outputs)
-            return slopes * self.stretch(linked) / (self.unlinked(linked) if self.logarithm else 1)
+            return self.linearised(outputs)[2]
         slopes = self.family.by_ancillary(lambda family: replace(self, family=family).values(outputs))
         return slopes.reshape(-1, len(self.names), outputs.shape[-1])
+
+    def linearised(self, outputs: Floats) -> tuple[Floats, Floats, Floats]:
+        """`values`, `slopes` and `ancillary_slopes`, for which a quantity is evaluated once."""
+        if not self.quantity:
+            return self.values(outputs), self.slopes(outputs), self.ancillary_slopes(outputs)
+        linked, slopes, by_ancillary = self.linked(outputs)
+        values = self.unlinked(linked)
+        stretch = self.stretch(linked) / (values if self.logarithm else 1)
+        return np.log(np.abs(values)) if self.logarithm else values, slopes * stretch, by_ancillary * stretch
 
     def on_rows(self, x: Floats) -> "Readout":
         """The readout for rows with these standardised inputs, which may give a stratum or a modelled dispersion."""

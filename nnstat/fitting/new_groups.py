@@ -8,16 +8,19 @@ import numpy as np
 from scipy.stats import qmc
 
 from nnstat._util.arrays import Floats
-from nnstat._util.quadrature import hermite_rule
+from nnstat._util.blocks import added
+from nnstat._util.quadrature import REACH, Lattice, hermite_rule
 from nnstat.families.readout import Readout
 from nnstat.fitting.network import Network
 from nnstat.predictor.random import RandomTerm
 
-_REACH = 6  # in standard deviations
 _MOST_NODES = 256
 _LEAST_POINTS = 2.5  # on each axis of Gauss's rule
 _POINTS_PER_SD = 14
 _COLUMNS_AT_ONCE = 2048  # few rows are evaluated at several nodes side by side, which saves the cost of the calls
+_POINTS_PER_NODE = 256  # a row is weighed against so many points of a lattice in the time that a readout takes once
+
+_Method = Callable[[Readout, Floats], tuple[Floats, ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +55,7 @@ def averaging_rule(n_outputs: int, step: float = 0.5) -> tuple[Floats, Floats]:
     For one output it is the trapezoid rule with this `step`, which unlike Gauss's stays exact for a steep logistic.
     """
     if n_outputs == 1:
-        nodes = np.arange(-_REACH, _REACH + step / 2, step)
+        nodes = np.arange(-REACH, REACH + step / 2, step)
         return nodes[:, None], np.exp(-(nodes**2) / 2) / np.exp(-(nodes**2) / 2).sum()
     if n_outputs <= 3:
         return hermite_rule((int((_MOST_NODES + 0.5) ** (1 / n_outputs)),) * n_outputs)
@@ -101,30 +104,39 @@ class MarginalReadout(Readout):
         copies = max(k for k in range(1, count + 1) if k == 1 or count % k == 0 and k * len(sds) <= _COLUMNS_AT_ONCE)
         return replace(readout, sds=sds, tiled=self._conditional.on_rows(np.tile(x, copies)), copies=copies)
 
-    def _average(self, method: Callable[[Readout, Floats], Floats], outputs: Floats) -> Floats:
+    def _averages(self, method: _Method, outputs: Floats) -> list[Floats]:
         if self.sds is None or self.tiled is None:
-            return method(self._conditional, outputs)
+            return list(method(self._conditional, outputs))
         nodes, weights = _rule_for(len(outputs), self.sds)
+        reads_rows = self.quantity is not None and self.quantity.on_rows is not None
+        if len(outputs) > 1 and not reads_rows:
+            lattice = Lattice(outputs, self.sds)
+            if lattice.size <= len(nodes) * min(outputs.shape[-1], _POINTS_PER_NODE):
+                return list(map(lattice.averages, method(self._conditional, lattice.points)))
         parts = []
         for start in range(0, len(nodes), self.copies):
             batch = slice(start, start + self.copies)
             moved = outputs[:, None] + nodes[batch].T[:, :, None] * self.sds
             found = method(self.tiled, moved.reshape(len(outputs), -1))
-            parts.append(weights[batch] @ found.reshape(*found.shape[:-1], self.copies, outputs.shape[-1]))
-        return sum(parts[1:], parts[0])
-
-    def _divisor(self, outputs: Floats) -> Floats | float:
-        return self._average(Readout.values, outputs) if self.logarithm else 1.0
+            shape = self.copies, outputs.shape[-1]
+            parts.append(tuple(weights[batch] @ each.reshape(*each.shape[:-1], *shape) for each in found))
+        return list(added(iter(parts)))
 
     def values(self, outputs: Floats) -> Floats:
-        values = self._average(Readout.values, outputs)
+        [values] = self._averages(lambda readout, moved: (readout.values(moved),), outputs)
         return np.log(np.abs(values)) if self.logarithm else values
 
+    def linearised(self, outputs: Floats) -> tuple[Floats, Floats, Floats]:
+        values, slopes, by_ancillary = self._averages(Readout.linearised, outputs)
+        if self.logarithm:
+            return np.log(np.abs(values)), slopes / values, by_ancillary / values
+        return values, slopes, by_ancillary
+
     def slopes(self, outputs: Floats) -> Floats:
-        return self._average(Readout.slopes, outputs) / self._divisor(outputs)
+        return self.linearised(outputs)[1]
 
     def ancillary_slopes(self, outputs: Floats) -> Floats:
-        return self._average(Readout.ancillary_slopes, outputs) / self._divisor(outputs)
+        return self.linearised(outputs)[2]
 
     def linked(self, outputs: Floats) -> tuple[Floats, Floats, Floats]:
         return self._conditional.linked(outputs)

@@ -15,8 +15,8 @@ from nnstat.families.distributions.base import RowDistribution
 from nnstat.families.readout import Readout
 from nnstat.fitting.network import Network
 from nnstat.inference.covariance.delta import critical_value, pooled
-from nnstat.inference.covariance.inverses import Whitener
 from nnstat.inference.covariance.laplace import Laplace
+from nnstat.inference.covariance.layer_pairs import has_many_outputs
 from nnstat.inference.covariance.posterior import Posterior
 
 MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
@@ -108,15 +108,20 @@ def linked_predictions(
     """
     width = len(readout.names)
     linked, errors = np.empty((2, width, len(exog)))
-    whiteners = {posterior: Whitener(posterior.factor) for posterior in posteriors}
+    laplaces = {each: Laplace(each.network, each.factor, each.elimination) for each in posteriors}
 
     def at_rows(block: slice, posterior: Posterior) -> tuple[Floats, Floats]:
         network = posterior.network
         elimination = posterior.elimination
         forward, outputs = network.forward(exog[block], None if offset is None else offset[block])
         values, seeds, by_ancillary = readout.on_rows(forward.x).linked(outputs)
-        gradients = Laplace(network, posterior.factor, elimination).jacobian(forward, seeds, by_ancillary)
-        whitened = whiteners[posterior](gradients)
+        laplace = laplaces[posterior]
+        # Forming the covariance of the estimates pays only for more predictions than there are estimates.
+        if has_many_outputs(network) and linked.size > network.n_estimates and not posterior.null_space.size:
+            variances = np.einsum("nkk->kn", laplace.covariances_by_layers(forward, seeds, by_ancillary))
+            return values.ravel(), np.maximum(variances, 0).ravel()
+        gradients = laplace.jacobian(forward, seeds, by_ancillary)
+        whitened = laplace.whitener(gradients)
         variances = np.einsum("kn,kn->n", whitened, whitened)
         if elimination:
             variances += posterior.scale * elimination.inverse.quadratic(forward.random_jacobian(seeds))

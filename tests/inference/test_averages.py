@@ -88,6 +88,7 @@ def test_a_subsample_changes_only_a_curves_errors(fit, monkeypatch):
     result = fit("crop ~ rain + heat", hidden=2)
     whole = result.partial_dependence("rain", by="shaded", debias=False)
     monkeypatch.setattr(counterfactuals, "GRADIENT_ROWS", 100)
+    monkeypatch.setattr(counterfactuals, "SMALL_SAMPLE", 100)
     part = result.partial_dependence("rain", by="shaded", debias=False)
     assert_allclose(part["mean"], whole["mean"])
     assert 0 < np.abs(part.mean_se / whole.mean_se - 1).max() < 0.2

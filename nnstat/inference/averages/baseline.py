@@ -42,8 +42,8 @@ class Outputs(NamedTuple):
     def slopes(self, outputs: Floats) -> Floats:
         return each_output(outputs)
 
-    def ancillary_slopes(self, outputs: Floats) -> Floats:
-        return np.zeros((self.n_ancillary, *outputs.shape))
+    def linearised(self, outputs: Floats) -> tuple[Floats, Floats, Floats]:
+        return outputs, self.slopes(outputs), np.zeros((self.n_ancillary, *outputs.shape))
 
 
 class Change(NamedTuple):
@@ -153,7 +153,7 @@ class Baseline:
     @cached_property
     def _seeds(self) -> Floats:
         """The readout's derivatives (k, m, n) by the outputs."""
-        return self.readout.on_rows(self.x).slopes(self.outputs).swapaxes(0, 1)
+        return np.ascontiguousarray(self.readout.on_rows(self.x).slopes(self.outputs).swapaxes(0, 1))
 
     @cached_property
     def _deltas(self) -> list[list[Floats]]:
@@ -189,12 +189,14 @@ class Baseline:
         ]
         outputs += self._effects(levels)
         readout = self.readout.on_rows(x)
-        total.values += (change.weights @ readout.values(outputs).T).ravel()
+        values, *derivatives = readout.linearised(outputs) if wanted else [readout.values(outputs)]
+        total.values += (change.weights @ values.T).ravel()
         x[rows] = self.x[rows]
         if not wanted:
             return None
-        seeds = (readout.slopes(outputs).swapaxes(0, 1) * change.weights[:, None, None]).reshape(-1, *outputs.shape)
-        self._add_ancillary(total, readout.ancillary_slopes(outputs), change.weights)
+        slopes, by_ancillary = derivatives
+        seeds = np.multiply(slopes.swapaxes(0, 1), change.weights[:, None, None], order="C").reshape(-1, *outputs.shape)
+        self._add_ancillary(total, by_ancillary, change.weights)
         self._add_levels(total.gradient, seeds, levels)
         layers = self.network.predictor.split(total.gradient)
         for k, component in enumerate(self._components):
@@ -226,11 +228,12 @@ class Baseline:
         self._direction[rows] = 0
         seeds = None
         if self.readout.on_rows(self.x) is not self.readout:  # it reads the inputs too, through a modelled dispersion
-            total.values += self._across(lambda readout: readout.values, rows, change, 0).sum(axis=1)
+            [direct] = self._across(lambda readout, outputs: [readout.values(outputs)], rows, change, 0)
+            total.values += direct.sum(axis=1)
         if wanted and not self.readout.is_affine:
             tangent = sum(sums[-1] for sums, _ in tangents.values())
-            seeds = self._across(lambda readout: readout.slopes, rows, change, tangent).swapaxes(0, 1)
-            by_ancillary = self._across(lambda readout: readout.ancillary_slopes, rows, change, tangent)
+            _, slopes, by_ancillary = self._across(type(self.readout).linearised, rows, change, tangent)
+            seeds = np.ascontiguousarray(slopes.swapaxes(0, 1))
             self._add_ancillary(total, by_ancillary, np.ones((1, self.x.shape[1])))
         for k, component in enumerate(self._components if wanted else ()):
             if not component.slopes or seeds is None and k not in tangents:
@@ -244,17 +247,17 @@ class Baseline:
         return seeds
 
     def _across(
-        self, method: Callable[[Any], Callable[[Floats], Floats]], rows: Integers, change: Change, tangent: Floats | int
-    ) -> Floats:
-        """The weighted derivative of one of the readout's methods along a slope, given the outputs' tangent."""
+        self, method: Callable[[Any, Floats], Sequence[Floats]], rows: Integers, change: Change, tangent: Floats | int
+    ) -> list[Floats]:
+        """The weighted derivatives of a method of the readout along a slope, given the outputs' tangent."""
         direction = change.values * change.weights
         sides = []
         steps = central_steps(direction)
         for step in (steps, -steps):
             self._scratch[rows] = self.x[rows] + step * direction
-            sides.append(method(self.readout.on_rows(self._scratch))(self.outputs + step * tangent))
+            sides.append(method(self.readout.on_rows(self._scratch), self.outputs + step * tangent))
         self._scratch[rows] = self.x[rows]
-        return (sides[0] - sides[1]) / (2 * steps)
+        return [(above - below) / (2 * steps) for above, below in zip(*sides)]
 
     def _effects(self, levels: Sequence[sparse.csr_array | None]) -> Floats | int:
         """What the random terms add to the outputs, given each one's design matrix or their change."""

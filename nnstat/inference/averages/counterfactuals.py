@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnstat._util.arrays import Floats, Integers
-from nnstat._util.effort import MEDIUM_SAMPLE
+from nnstat._util.effort import MEDIUM_SAMPLE, SMALL_SAMPLE
 from nnstat.data.observations import Observations
 from nnstat.design import Design
 from nnstat.design.frames.columns import Column, gaps, take
@@ -125,9 +125,10 @@ class Averager:
     def with_gradients(self, asked: Sequence[Counterfactual], is_exact: bool) -> list[Floats]:
         """The averages (averages, k, 1 + P) of each. Unless `is_exact`, gradients may come from a subsample."""
         population = self.population
-        if is_exact or population.pooled or len(population.fair_members) <= GRADIENT_ROWS:
+        size = max(GRADIENT_ROWS // self.network.predictor.n_outputs, SMALL_SAMPLE)
+        if is_exact or population.pooled or len(population.fair_members) <= size:
             return self._averages(asked, gradients=True)
-        found = replace(self, population=population.subsample(GRADIENT_ROWS))._averages(asked, gradients=True)
+        found = replace(self, population=population.subsample(size))._averages(asked, gradients=True)
         return [np.dstack([values, each[..., 1:]]) for values, each in zip(self.values(asked), found)]
 
     def _averages(self, asked: Sequence[Counterfactual], gradients: bool) -> list[Floats]:

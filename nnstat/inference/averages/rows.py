@@ -135,9 +135,7 @@ class RowEstimator:
         forward = Forward(network.predictor, network.all_params, x)
         outputs = forward.outputs + offset
         readout = self.readout.on_rows(x)
-        values = readout.values(outputs) * weights
-        seeds = readout.slopes(outputs) * weights
-        by_ancillary = readout.ancillary_slopes(outputs) * weights
+        values, seeds, by_ancillary = (each * weights for each in readout.linearised(outputs))
         if shift is not None:
             ancillary = slice(len(network.params), network.n_estimates)
             values += np.einsum("mkn,mn->kn", seeds, forward.jvp(np.delete(shift, ancillary)))

@@ -43,8 +43,8 @@ class Whitener:
     """
 
     def __init__(self, root: Floats) -> None:
-        size, rank = root.shape
-        firsts = np.argmax(np.column_stack([root != 0, np.ones(size, bool)]), axis=1)
+        rank = root.shape[1]
+        firsts = _first_columns(root)
         self._order = np.argsort(firsts, kind="stable")[: np.count_nonzero(firsts < rank)]
         ends = [*range(0, rank, _PANEL), rank]
         counts = np.searchsorted(firsts[self._order], ends[1:])
@@ -58,6 +58,23 @@ class Whitener:
         for start, panel in zip(range(0, self._rank, _PANEL), self._panels):
             np.matmul(panel, ordered[: panel.shape[1]], out=whitened[start : start + _PANEL])
         return whitened
+
+
+def outer_product(root: Floats) -> Floats:
+    """``root @ root.T`` in double precision. That of a shuffled triangle takes a third of the time."""
+    firsts = _first_columns(root)
+    root = root.astype(float, copy=False)
+    if not np.array_equal(np.sort(firsts), np.arange(root.shape[1])):
+        return root @ root.T
+    upper = lapack.dlauum(root[np.argsort(firsts)].T, lower=1, overwrite_c=1)[0].T
+    product = upper + upper.T
+    product[np.diag_indices(len(product))] /= 2
+    return product.take(firsts, axis=0).take(firsts, axis=1)
+
+
+def _first_columns(root: Floats) -> Integers:
+    """Where each row's first entry that is not zero lies; past the end if it has none."""
+    return np.argmax(np.column_stack([root != 0, np.ones(len(root), bool)]), axis=1)
 
 
 def square_root(matrix: Floats) -> Floats:
@@ -75,4 +92,4 @@ def _pivoted_cholesky(matrix: Floats) -> tuple[Floats, Integers, Floats]:
     matrix /= lengths
     matrix /= lengths[:, None]
     lower, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=RANK_TOLERANCE, lower=1, overwrite_a=1)
-    return lengths, pivots - 1, np.tril(lower[:, :rank])
+    return lengths, pivots - 1, np.triu(lower.T[:rank]).T

@@ -18,7 +18,8 @@ from nnstat.fitting.arrow import Arrow, Elimination
 from nnstat.fitting.block import BlockEvaluation
 from nnstat.fitting.network import Network
 from nnstat.inference.covariance.gram import gram_sums
-from nnstat.inference.covariance.inverses import Inverse, Whitener, invert
+from nnstat.inference.covariance.inverses import Inverse, Whitener, invert, outer_product
+from nnstat.inference.covariance.layer_pairs import LayerPairs, has_many_outputs
 from nnstat.predictor.features import Features
 from nnstat.predictor.forward import Forward
 from nnstat.predictor.layout import Component
@@ -105,7 +106,7 @@ class Laplace:
 
     def overlap(self, held: Integers) -> Floats:
         """O (held, k) for estimates that were not free. Once the free ones follow them, their curvature loses O O'."""
-        return self.information[held] @ self.root
+        return self.whitener(self.information[held].T).T
 
     def solve(self, gradients: Floats) -> Floats:
         """A^-1 times gradients by the estimates and any random effects."""
@@ -189,12 +190,25 @@ class Laplace:
         return jacobian
 
     @cached_property
-    def _whitener(self) -> Whitener:
+    def whitener(self) -> Whitener:
+        """What multiplies gradients by `root.T`."""
         return Whitener(self.root)
+
+    @cached_property
+    def _by_layers(self) -> tuple[LayerPairs, list[Floats]]:
+        layers = LayerPairs.of(self.network, self.root.any(axis=1))
+        return layers, layers.covariance_tables(outer_product(self.root[layers.places]))
+
+    def covariances_by_layers(self, forward: Forward, seeds: Floats, by_ancillary: Floats | None = None) -> Floats:
+        """Each row's covariance (n, r, r) of the combinations in `jacobian`, for a network that `has_many_outputs`."""
+        layers, tables = self._by_layers
+        if by_ancillary is None:
+            by_ancillary = np.zeros((len(self.network.family.ancillary), *seeds.shape[1:]))
+        return layers.covariances(tables, forward, seeds, by_ancillary)
 
     def whitened(self, forward: Forward, seeds: Floats) -> Floats:
         """`root.T` times the `jacobian`, (k, r * n), in the root's precision."""
-        return self._whitener(self.jacobian(forward, seeds))
+        return self.whitener(self.jacobian(forward, seeds))
 
     def scores(self, part: BlockEvaluation, seeds: Floats | None = None) -> Floats:
         """Each row's score (P, n), or that for another score (m, n) on the outputs."""
@@ -204,8 +218,11 @@ class Laplace:
     def leverages(self, part: BlockEvaluation) -> Floats:
         """The hat matrix's block (n, m, m) for one observation of each row."""
         root = part.root
-        whitened = self.whitened(part.forward, root).reshape(self.root.shape[1], *root.shape[1:])
-        hats = np.einsum("kin,kjn->nij", whitened, whitened)
+        if has_many_outputs(self.network):
+            hats = self.covariances_by_layers(part.forward, root)
+        else:
+            whitened = self.whitened(part.forward, root).reshape(self.root.shape[1], *root.shape[1:])
+            hats = np.einsum("kin,kjn->nij", whitened, whitened)
         if self.elimination is not None:
             own = self.elimination.inverse.quadratic(part.forward.random_jacobian(root)).reshape(-1, len(part.rows))
             hats += own.T[:, :, None] * np.eye(len(own))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnstat._util.arrays import Flags, Floats, Integers
+from nnstat._util.arrays import Flags, Floats
 from nnstat.data.base import Data, joined
 from nnstat.data.observations import Observations
 from nnstat.fitting.block import BlockEvaluation
@@ -23,6 +23,7 @@ from nnstat.inference.covariance.dependence.cluster_leverage import overlaps, st
 from nnstat.inference.covariance.dependence.influence_values import InfluenceValues, Meat, RowInfluence
 from nnstat.inference.covariance.dispersion import estimate_dispersion, row_dispersions
 from nnstat.inference.covariance.laplace import Laplace, each_output, jacobian_width
+from nnstat.inference.covariance.layer_pairs import by_row
 from nnstat.inference.covariance.rules import ScaleRule
 
 _SCORES = ("scores",)
@@ -30,19 +31,17 @@ _UNSEEN = ("unseen",)
 
 
 class Representers(NamedTuple):
-    """Some estimates' rho: (E, places) by the weights that it moves, (E, e) by `ancillary`, and by the effects."""
+    """Some estimates' rho: (E, weights) by the weights, (E, e) by `ancillary`, and by the effects."""
 
-    places: Integers
     weights: Floats
     ancillary: Floats
     effects: Floats
 
     @classmethod
-    def of(cls, network: Network, rho: Floats, precision: type = np.float64) -> "Representers":
-        """From rho (P, E), with the precision of its product with the Jacobian."""
+    def of(cls, network: Network, rho: Floats) -> "Representers":
+        """From rho (P, E)."""
         weights, ancillary, effects = np.split(rho, [len(network.params), network.n_estimates])
-        places = np.flatnonzero(weights.any(axis=1))
-        return cls(places, weights[places].T.astype(precision), ancillary.T.copy(), effects.copy())
+        return cls(weights.T.copy(), ancillary.T.copy(), effects.copy())
 
     def marginal(self, within: Flags | None) -> "Representers":
         """Without the random effects that are `within` clusters, and so part of their noise."""
@@ -51,16 +50,22 @@ class Representers(NamedTuple):
 
 def on_outputs(batches: Sequence[Representers], part: BlockEvaluation) -> Iterator[Floats]:
     """Each batch's representers (E, m, n) on a block of rows."""
+    forward = part.forward
     seeds = each_output(part.outputs)
-    jacobian = part.jacobian(seeds)
-    jacobians = {kind: jacobian.astype(kind, copy=False) for kind in {rho.weights.dtype for rho in batches}}
-    by_level = part.forward.random_jacobian(seeds).T if part.forward.predictor.random else None
+    by_level = forward.random_jacobian(seeds).T if forward.predictor.random else None
+    # A Jacobian has a column for each output, so with several it costs more than carrying rho through the layers.
+    jacobian = part.jacobian(seeds) if len(seeds) == 1 else None
     for rho in batches:
-        own = jacobians[rho.weights.dtype]
-        changes = (rho.weights @ (own if len(rho.places) == len(own) else own[rho.places])).astype(float, copy=False)
+        changes = forward.jvp(rho.weights) if jacobian is None else rho.weights @ jacobian
+        changes = changes.reshape(-1, *part.outputs.shape)
         if by_level is not None:
-            changes += (by_level @ rho.effects).T
-        yield changes.reshape(-1, *part.outputs.shape)
+            changes += (by_level @ rho.effects).T.reshape(changes.shape)
+        yield changes
+
+
+def _whitened(changes: Floats, root: Floats) -> Floats:
+    """Each row's product (E, r, n) of representers (E, m, n) with the root (m, r, n) of its information."""
+    return changes * root if len(root) == 1 else np.moveaxis(by_row(changes) @ by_row(root), 0, -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,15 +90,15 @@ class _Residuals:
         scores = block.columns[_SCORES].T if _SCORES in block.columns else self.scores(part)
         by_ancillary = self.network.family.ancillary_scores(part.outputs, part.rows.y) * block.weights
         root = part.root * np.sqrt(scales)[:, None]
-        hidden = block.columns[_UNSEEN].T if _UNSEEN in block.columns else 0
         whole = None if self.within is None else on_outputs(batches, part)
         for rho, changes in zip(batches, on_outputs([rho.marginal(self.within) for rho in batches], part)):
             seen = np.einsum("emn,mn->en", changes, scores)
             if len(by_ancillary):
                 seen += rho.ancillary @ by_ancillary
-            whitened = np.einsum("emn,mrn->ern", changes, root)
-            others = whitened if whole is None else np.einsum("emn,mrn->ern", next(whole), root)
-            yield RowInfluence(seen, whitened * hidden, np.einsum("ern,ern->en", whitened, others))
+            whitened = _whitened(changes, root)
+            others = whitened if whole is None else _whitened(next(whole), root)
+            unseen = whitened * block.columns[_UNSEEN].T if _UNSEEN in block.columns else np.zeros_like(seen)[:, None]
+            yield RowInfluence(seen, unseen, np.einsum("ern,ern->en", whitened, others))
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +163,7 @@ class Noise:
 
         def on_block(block: Observations) -> Floats:
             part = network.evaluate(block)
-            return np.einsum("emn,mrn->ern", next(on_outputs([rho], part)), part.root * np.sqrt(self.scales)[:, None])
+            return _whitened(next(on_outputs([rho], part)), part.root * np.sqrt(self.scales)[:, None])
 
         return overlaps(self.laplace, joined(rows, on_block, jacobian_width(network)), rows)
 

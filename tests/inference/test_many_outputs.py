@@ -1,0 +1,63 @@
+"""Sums that are taken by pairs of layers, and averages that share a lattice, against the plain ways."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import softmax
+
+from nnstat import NeuralNetRegression
+from nnstat._util.quadrature import Lattice, hermite_rule
+from nnstat.inference.covariance import layer_pairs
+from nnstat.inference.covariance.inverses import invert, outer_product
+from nnstat.inference.covariance.laplace import Laplace
+
+CASES = {
+    "classes": ("kind ~ a + b", {"family": "multinomial", "hidden": (3, 2), "skip": True, "penalty": 0.5}),
+    "causes": ("time + end ~ a + b", {"family": "survival", "censored": 0, "hidden": 2, "penalty": 0.5}),
+}
+
+
+@pytest.fixture(scope="module", params=CASES)
+def result(request):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(200, 2)), columns=["a", "b"])
+    data["kind"] = (data.to_numpy() @ rng.normal(size=(2, 4)) + rng.gumbel(size=(200, 4))).argmax(axis=1)
+    data = data.assign(time=rng.exponential(np.exp(data.a)), end=rng.integers(3, size=200))
+    formula, options = CASES[request.param]
+    return NeuralNetRegression.from_formula(formula, data, **options).fit()
+
+
+def test_pairs_of_layers_give_what_the_jacobian_does(result, monkeypatch):
+    def figures(least_outputs):
+        monkeypatch.setattr(layer_pairs, "_MANY_OUTPUTS", least_outputs)
+        fresh = result.get_robustcov_results("HC3")
+        network = fresh.analysis.network
+        assert layer_pairs.has_many_outputs(network) == (least_outputs == 2)
+        moving = np.arange(network.predictor.slices[1].start, len(network.params))
+        without_first_layer = Laplace.at(network, fresh.analysis.data, moving=moving).information
+        found = fresh.get_prediction().se_mean, fresh.get_influence().hat_matrix_diag, fresh.get_margeff().margeff_se
+        return without_first_layer, fresh.bse, *found
+
+    for by_layers, plain in zip(figures(2), figures(99)):
+        assert_allclose(by_layers, plain, rtol=1e-4, atol=1e-9)
+
+
+@pytest.mark.parametrize("rank", [5, 3])
+def test_the_outer_product_of_a_root(rank):
+    factor = np.random.default_rng(0).normal(size=(5, rank))
+    root = invert(factor @ factor.T).root
+    assert_allclose(outer_product(root), root @ root.T, atol=1e-12)
+
+
+@pytest.mark.parametrize("sd", [0.1, 0.6, 2.0])
+def test_a_lattice_averages_to_six_digits(sd):
+    def function(outputs):
+        return np.vstack([softmax(np.vstack([0 * outputs[0], outputs]), axis=0), np.exp(-np.exp(outputs[0]))])
+
+    means = np.random.default_rng(0).normal(size=(2, 4))
+    sds = sd * np.array([1, 1, 1.2, 1.5])
+    nodes, weights = hermite_rule((300, 300))
+    expected = [function(mean[:, None] + own * nodes.T) @ weights for mean, own in zip(means.T, sds)]
+    lattice = Lattice(means, sds)
+    assert_allclose(lattice.averages(function(lattice.points)).T, expected, atol=1e-6)
