@@ -2,17 +2,22 @@
 
 Usage: python examples/benchmarks/speed [--data FOLDER] [--only PART ...]
 
-Some parts need a folder of data, whose layout docs/accuracy.md gives, and R with mgcv, lme4 and nnet.
+Some parts need a folder of data, whose layout docs/accuracy.md gives, and R with the peers' packages.
 Run it on an idle machine.
 """
 
 import argparse
+import sys
 import warnings
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).parents[1]))  # for the analyses of against_r
+
 import after_fit
 import against_peers
+import beside_r
 import large_tables
+import methods
 import mixed
 import scaling
 
@@ -34,6 +39,8 @@ GENERATED = {
     "predict": after_fit.predict,
     "inference": after_fit.inference,
     "import": after_fit.importing,
+    "studies": beside_r.studies,
+    "methods": methods.table,
 }
 
 

@@ -4,7 +4,6 @@ import compileall
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,10 +11,11 @@ import pandas as pd
 import peers
 from against_peers import fit
 from measure import friedman_sample, row, timed
+from methods import fresh
 from sklearn.neural_network import MLPRegressor
 
 import nnstat
-from nnstat import NeuralNetRegression, NeuralNetResults
+from nnstat import NeuralNetRegression
 from nnstat.sklearn import NeuralNetRegressor
 
 _IMPORTS = """
@@ -56,7 +56,7 @@ def inference(rows: int = 100_000) -> Iterator[str]:
         "partial_dependence": ("x1",),
     }
     for name, arguments in calls.items():
-        seconds = timed(partial(getattr(NeuralNetResults(replace(result.analysis)), name), *arguments))[0]
+        seconds = timed(partial(getattr(fresh(result), name), *arguments))[0]
         yield row(f"`{name}`, {rows:,} rows", seconds, fitting, "the fit", 1)
 
 

@@ -5,16 +5,23 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 
-def timed(function: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+def timed(function: Callable[[], Any], repeats: int = 1, clock: Any = time.perf_counter) -> tuple[float, Any]:
     """The least wall time of some calls, and the last result."""
     seconds = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         result = function()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return min(seconds), result
+
+
+def cpu_timed(function: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+    """As `timed`, by the processor's time on one thread, which other programs disturb far less."""
+    with threadpool_limits(1):
+        return timed(function, repeats, time.process_time)
 
 
 def row(case: str, ours: float, theirs: float, peer: str, aim: float, unit: str = " s", digits: int = 3) -> str:

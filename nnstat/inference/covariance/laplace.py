@@ -196,7 +196,7 @@ class Laplace:
 
     @cached_property
     def _by_layers(self) -> tuple[LayerPairs, list[Floats]]:
-        layers = LayerPairs.of(self.network, self.root.any(axis=1))
+        layers = LayerPairs.of(self.network, np.count_nonzero(self.root, axis=1) > 0)
         return layers, layers.covariance_tables(outer_product(self.root[layers.places]))
 
     def covariances_by_layers(self, forward: Forward, seeds: Floats, by_ancillary: Floats | None = None) -> Floats:
