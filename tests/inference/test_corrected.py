@@ -197,7 +197,7 @@ def test_a_sample_stands_in_for_very_many_rows(how, monkeypatch):
     data = confounded(5, 12_000, effect=0.2).assign(site=np.arange(12_000) % 300)
     data["rare"] = np.arange(12_000) < 12
     whole = formula("y ~ t + x + w + rare", data, **SMALL).fit(**how).get_margeff()
-    monkeypatch.setattr(thinning, "_MOST_ROWS", 4000)
+    monkeypatch.setattr(thinning, "LARGE_SAMPLE", 4000)
     part = formula("y ~ t + x + w + rare", data, **SMALL).fit(**how).get_margeff()
     assert 0 < np.abs((part.margeff - whole.margeff) / whole.margeff_se).max() < 0.3
     assert_allclose(part.margeff_se, whole.margeff_se, rtol=0.15)
@@ -278,3 +278,14 @@ def test_networks_do_not_read_the_fixed_effects_of_clusters():
     result = formula("y ~ x + C(unit) + t", data).fit(cov_type="cluster", cov_kwds={"groups": "unit"})
     shifts = result.predict(data.assign(unit=0)) - result.predict(data.assign(unit=1))
     assert result.hidden and np.ptp(shifts) < 1e-8
+
+
+def test_many_weak_confounders_are_not_left_half_in():
+    ratios = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        data = pd.DataFrame(rng.normal(size=(600, 8))).add_prefix("x")
+        shared = (data**2).sum(axis=1)
+        data = data.assign(t=shared + 1.5 * rng.normal(size=600), y=0.08 * shared + rng.normal(size=600))
+        ratios.append(formula("y ~ .", data).fit().get_margeff(variables="t").tvalues.item())
+    assert abs(np.mean(ratios)) < 0.8  # without Hausman's test it is 1.07

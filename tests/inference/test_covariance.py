@@ -192,6 +192,6 @@ def test_a_sample_gives_a_large_networks_covariance(cov_type, monkeypatch):
         return NeuralNetRegression(y, x, **options).fit(cov_type=cov_type).get_prediction(x[:200]).se_mean
 
     whole, unpenalised = errors(hidden=1, skip=True, penalty=0.1), errors(hidden=1, penalty=0)
-    monkeypatch.setattr(thinning, "_MOST_ROWS", 4000)
+    monkeypatch.setattr(thinning, "LARGE_SAMPLE", 4000)
     assert 0 < np.abs(errors(hidden=1, skip=True, penalty=0.1) / whole - 1).max() < 0.2
     assert_allclose(errors(hidden=1, penalty=0), unpenalised, rtol=1e-12)

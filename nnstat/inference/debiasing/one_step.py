@@ -105,6 +105,8 @@ class Correction:
     dictionary
     core, added
         The places among its estimates of those outside the dictionary, and of the dictionary's weights.
+    slopes
+        For each variable, the places in the core of its linear terms.
     root : (core, rank)
         ``root @ root.T`` is the inverse of the core's curvature.
     overlap : (added, rank)
@@ -125,6 +127,7 @@ class Correction:
     dictionary: Dictionary
     core: Integers
     added: Integers
+    slopes: dict[str, Integers]
     root: Floats
     overlap: Floats
     remainder: Floats
@@ -147,10 +150,15 @@ class Correction:
         whitened = self.root.T @ reduced[self.core]
         left = reduced[self.added] - self.overlap @ whitened
         wide, narrow, penalised = np.zeros((3, *left.shape))
+        narrow_shares = np.zeros(len(asked.roles))
         for roles, which in groups.items():
             ridge = self.ridge(dictionary.wide_variances(roles, self.trust))
-            wide[:, which] = self._solved(ridge, left[:, which])
-            narrow[:, which] = self._solved(self.ridge(dictionary.narrow_variances(roles)), left[:, which])
+            slopes = [place for name in roles.changed for place in self.slopes[name]]
+            right = np.hstack([left[:, which], self.overlap @ self.root[slopes].T])
+            wide[:, which], wide_slopes = np.hsplit(self._solved(ridge, right), [len(which)])
+            narrow_ridge = self.ridge(dictionary.narrow_variances(roles))
+            narrow[:, which], narrow_slopes = np.hsplit(self._solved(narrow_ridge, right), [len(which)])
+            narrow_shares[which] = self._narrow_share(wide_slopes - narrow_slopes)
             penalised[:, which] = np.sqrt(np.where(np.isfinite(ridge), ridge, 0))[:, None] * wide[:, which]
         rho = np.zeros(gradients.shape)
         rho[self.added] = wide
@@ -160,7 +168,7 @@ class Correction:
         by_rho, by_whitened = self._returns
         values = asked.values + self.gradient @ rho + by_rho @ wide + by_whitened @ whitened
         values -= self.network.params[self.added] @ reduced[self.added]
-        values -= (1 - self.trust) * self.added_score @ (wide - narrow)
+        values -= narrow_shares * (self.added_score @ (wide - narrow))
         by_prior = np.sqrt(self.prior)[:, None] * rho
         by_prior[self.added] = penalised
         return Step.of(self.network, values, rho, gradients.T @ rho, by_prior, self.flat)
@@ -181,14 +189,28 @@ class Correction:
         return gradient[self.added] - self.overlap @ (self.root.T @ gradient[self.core]) + self._returns[0]
 
     @cached_property
-    def trust(self) -> float:
-        """How far estimates move from the narrow model's to the wide one's: half way if nothing is nonlinear.
+    def _nonlinearity(self) -> float:
+        """The `evidence` of all the curves and products.
 
         Screening understates a column that the inputs partly explain, so its score given the core counts as well.
         """
         variances = self.noise.scale * (np.diag(self.remainder) + FLAT_PRECISION * self.information)
         statistics = np.nan_to_num(self.added_score**2 / variances)
-        return 1 - 0.5 / (1 + self.dictionary.nonlinearity + evidence(statistics, len(statistics)).sum()) ** 2
+        return self.dictionary.nonlinearity + evidence(statistics, len(statistics)).sum()
+
+    @property
+    def trust(self) -> float:
+        """How far estimates move at least from the narrow model's to the wide one's: half way if all is linear."""
+        return 1 - 0.5 / (1 + self._nonlinearity) ** 2
+
+    def _narrow_share(self, gaps: Floats) -> float:
+        """The narrow model's weight, given how the two models' representers (added, slopes) of some slopes differ.
+
+        Many columns that are each too weak to show can confound a slope together, which Hausman's (1978) test sees.
+        """
+        variances = self.noise.scale * np.sum(gaps * (self.remainder @ gaps), axis=0)
+        statistics = np.nan_to_num((self.added_score @ gaps) ** 2 / variances, posinf=0)
+        return (1 - self.trust) / (1 + evidence(statistics, len(statistics)).sum()) ** 2
 
     def reduced(self, gradients: Floats) -> Floats:
         """Gradients by the estimates, once any random effects follow them."""
@@ -287,7 +309,9 @@ def correct(
         rows = data
     noise = find_noise(local, gradient, rows, dependence, rule, in_memory=is_small or rows is not data)
     parts = local.root[core], overlap, own - overlap @ overlap.T, np.diag(own).copy(), local.elimination
-    return Correction(network, dictionary, core, added, *parts, gradient, prior, flat, noise)
+    return Correction(
+        network, dictionary, core, added, _slopes(wider, design, core), *parts, gradient, prior, flat, noise
+    )
 
 
 def _member_decays(network: Network) -> tuple[Floats, Floats]:
@@ -335,6 +359,20 @@ def _with_linear_terms(network: Network, design: Design) -> tuple[Network, dict[
 def _linear_terms(predictor: Predictor) -> dict[int, int]:
     plain = [(features.rows.tolist(), own) for features, own in predictor.direct if isinstance(features, Columns)]
     return {row: place for rows, own in plain for place, row in enumerate(rows, own.start)}
+
+
+def _slopes(network: Network, design: Design, core: Integers) -> dict[str, Integers]:
+    """For each variable, the places in the core of the linear terms that it has by itself."""
+    predictor = network.predictor
+    places = predictor.split(np.arange(len(network.params)))[-1]
+    linear_terms = _linear_terms(predictor)
+    found = dict.fromkeys(design.variables, np.zeros(0, int))
+    for term in design.terms:
+        rows = [linear_terms[row] for row in network.scaling.rows_of(term.columns) if row in linear_terms]
+        if len(term.variables) == 1:
+            own = np.intersect1d(core, places[rows], assume_unique=True, return_indices=True)[1]
+            found[term.variables[0]] = np.append(found[term.variables[0]], own)
+    return found
 
 
 def _approached(wider: Network, linear_terms: dict[int, int], dictionary: Dictionary, data: Observations) -> Network:
