@@ -58,7 +58,7 @@ def _absorbed_pairs(term: RandomTerm, rows: Rows, groups: Integers) -> list[Term
     x = rows.x[1 : 1 + len(groups)]
     slopes = rows.x[np.union1d(0, term.inputs)]
     constant = _all_zero(x - _level_values(term, rows, x)[:, term.codes(rows.x)], groups)
-    sloped = _all_zero(x - np.linalg.lstsq(slopes.T, x.T)[0].T @ slopes, groups) & ~constant
+    sloped = _all_zero(x - np.linalg.lstsq(slopes.T, x.T, rcond=None)[0].T @ slopes, groups) & ~constant
     between = np.flatnonzero(constant).tolist()
     return [*combinations(between, 2), *product(between, np.flatnonzero(sloped).tolist())]
 
