@@ -4,7 +4,7 @@ Usage: python examples/benchmarks/ablation.py FOLDER [--only NAME ...]
 
 Each figure is over that with the rule, so above 1 is worse. The loss is the root mean squared error against a planted
 truth over a few samples. For "tables" it is the geometric mean of the test losses on the first fold of each of
-tables.py's sets from statistics, and for "heavy tails" on four of held_out.py's sets. The time is the processor's.
+tables.py's sets from statistics, and for "anneal" on that set of TabArena. The time is the processor's.
 """
 
 import argparse
@@ -17,11 +17,10 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-from held_out import cases
 from scipy.signal import lfilter
 from scipy.special import expit
 from scipy.stats import gmean
-from tables import losses, predicted, real_sets
+from tables import losses, predicted, real_sets, tabarena_error, tabarena_sets
 from threadpoolctl import threadpool_limits
 
 from nnstat import NeuralNetRegression
@@ -32,7 +31,6 @@ from nnstat.search.networks.refinement import descend
 from nnstat.search.recipe import Recipe
 
 TEST_ROWS = 2000
-HEAVY = ("Ecdat::Clothing", "Ecdat::Labour", "AER::Parade2005", "Ecdat::Doctor")
 
 
 def inputs(rng, rows, columns=4):
@@ -87,6 +85,33 @@ def heteroskedastic(rng):
     data = inputs(rng, 200)
     noise = np.exp(1.2 * data.x2) * rng.normal(size=len(data))
     return error(data, line(data), line(data) + noise, variance="constant")
+
+
+def classes(truth, rows, columns=4, skew=None):
+    def case(rng):
+        data = inputs(rng, rows, columns)
+        mean = expit(truth(data))
+        return error(data if skew is None else skew(data), mean, rng.random(len(data)) < mean)
+
+    return case
+
+
+def ratios(x):
+    """Inputs that are far out on both sides, as ratios are."""
+    return np.sinh(x) / np.cos(np.minimum(np.abs(x) / 2, 1.55))
+
+
+def outliers(rng):
+    data = inputs(rng, 100)
+    mean = line(data)
+    return error(data, mean, mean + rng.standard_t(1.5, len(data)) / 4, variance="constant")
+
+
+def skewed(rng):
+    """The squared error of an average slope."""
+    data = inputs(rng, 100, 2)[:100].assign(x0=lambda x: np.maximum(np.exp(x.x0) - 0.2, 0))
+    y = data.x0 + np.sin(2 * data.x1) + rng.normal(size=100)
+    return (NeuralNetRegression(y, data).fit(disp=False).get_margeff().margeff["x0"] - 1) ** 2
 
 
 def wild(rng):
@@ -154,10 +179,8 @@ CASES = {
     "200,000 rows": (planted(mixed, 200_000), 1),
     "ball": (planted(ball, 2000, 3, 0.1), 2),
     "no noise": (planted(lambda x: np.tanh(x.x0 + x.x1) * np.tanh(x.x2), 2000, 3, 0), 1),
-    "20 units for 100 rows": (planted(line, 100, hidden=20), 3),
     "3 units for 10 rows": (planted(line, 10, 12, hidden=3), 6),
     "6 units": (planted(lambda x: np.tanh(x.x0 * x.x1), 200, 6, hidden=6), 5),
-    "little noise": (planted(mixed, 3000, 4, 0.02), 2),
     "copies": (planted(line, 100, copies=3), 3),
     "beyond the data": (beyond, 4),
     "long tail": (tail, 4),
@@ -169,6 +192,12 @@ CASES = {
     "serial errors": (serial, 5),
     "clusters": (clustered, 8),
     "marked term": (confounded, 2),
+    "ratios": (classes(lambda x: x.sum(axis=1) / 2, 1500, 12, ratios), 3),
+    "outliers": (outliers, 30),
+    "skewed input": (skewed, 40),
+    "line, 20 inputs": (planted(line, 400, 20), 12),
+    "10,000 precise rows": (planted(ball, 10_000, 3, 0.03), 1),
+    "one unit": (planted(lambda x: np.tanh(line(x)), 200, hidden=1, penalty=0), 10),
     "harmonic": (harmonic, 3),
 }
 
@@ -194,31 +223,31 @@ def constant(value):
 RULES = {
     "Linear terms borrow strength": (patch("decay._borrow_strength", first), "as many inputs as rows"),
     "Slopes of a link are bounded": (patch("decay._LINK_SLOPE_VARIANCE", np.inf), "separation"),
-    "The fast update": (patch("decay._accelerated", first), "30 inputs"),
-    "Pooling while a member grows": (recipe(pooling=0.0), "tables"),
+    "The fast update": (patch("decay._accelerated", first), "line, 20 inputs"),
     "New units loosen the prior": (patch("decay.admitting", first), "6 units"),
-    "Output weights are bounded": (patch("decay._output_variance", constant(1e4)), "20 units for 100 rows"),
-    "That bound grows with the data": (patch("decay._MOST_TRUST", 1), "little noise"),
+    "Output weights are bounded": (patch("decay._output_variance", constant(1e4)), "tables"),
+    "That bound grows with the data": (patch("decay._MOST_TRUST", 1), "10,000 precise rows"),
     "No interpolation": (patch("candidate._MOST_FITTED", np.inf), "3 units for 10 rows"),
     "Evidence for each block": (recipe(block_evidence=-1.0), "curve"),
+    "Few steep units on few rows": (patch("additive._ROWS_PER_UNIT", 1), "skewed input"),
     "Screening of blocks": (patch("additive._MOST_WEIGHTS", 3000), "30 inputs"),
-    "No steeper beyond the data": (patch("ensemble.average.with_gentler_trends", constant(None)), "beyond the data"),
+    "No steeper beyond the data": (patch("procedure.limited", first), "beyond the data"),
     "The selection threshold": (recipe(chance=0.0), "line"),
-    "Curves must lower the criterion": (patch("criteria.gain", constant(np.inf)), "unequal variances"),
+    "Curves must lower the criterion": (patch("criteria.is_clearly_better", constant(True)), "unequal variances"),
     "Intercepts for clusters": (patch("additive._takes_intercepts", constant(False)), "curve within clusters"),
     "Design effects of blocks": (patch("additive.with_dependence", first), "serial errors"),
     "Takeuchi's trace": (patch("candidate.design_effect", constant(1.0)), "clusters"),
-    "Outliers' gains do not count": (patch("criteria.outlier_gain", constant(0.0)), "heavy tails"),
+    "Outliers' gains do not count": (patch("criteria.outlier_gain", constant(0.0)), "outliers"),
     "The margin for growth": (patch("networks.sizes.margin", constant(0.0)), "tables"),
     "A rise in the decay or the noise earns nothing": (patch("networks.sizes._earned", criteria.gain), "tables"),
-    "Small members double": (patch("networks.sizes._stride", lambda c, depth: stride(c.hidden[depth])), "ball"),
+    "Small members double": (patch("networks.sizes._stride", lambda c, depth: stride(c.hidden[depth])), "tables"),
     "A second layer": (patch("networks.sizes._DEEP_VALUES", np.inf), "ball"),
-    "Few trials of it": (patch("networks.sizes.SizeSearch._is_worth_deepening", constant(True)), "30 inputs"),
     "Growth ends without noise": (patch("networks.sizes._EXACT_UNITS", np.inf), "no noise"),
     "Growth ends on a medium sample": (patch("networks.sizes.MEDIUM_SAMPLE", np.inf), "200,000 rows"),
     "Nested samples": (patch("networks.subsamples.SMALL_SAMPLE", 10**6), "30,000 rows"),
     "New units favour relevant inputs": (patch("networks.units._relevance", np.ones_like), "120 inputs"),
     "Exchanges": (patch("networks.single.exchanged", first), "harmonic"),
+    "A tie ends them": (patch("networks.exchange._TIE", 0), "one unit"),
     "A crawling search begins again": (patch("networks.single._ATTEMPTS", 1), "harmonic"),
     "Wild inputs do not place units": (patch("networks.single._without_wild_inputs", first), "wild input"),
     "The residual member": (recipe(members=("raw", "curved", "tamed")), "tables"),
@@ -230,9 +259,10 @@ RULES = {
     "Tempered shares": (recipe(temperature=1e-6), "tables"),
     "Few inputs are tamed": (patch("ensemble.views._MOST_TAMED", 10**6), "120 inputs"),
     "Long tails keep their trend": (recipe(long_tail=np.inf), "long tail"),
+    "Trends level off": (patch("additive.is_clearly_better", constant(False)), "ratios"),
     "Many levels are shrunk": (recipe(many_levels=10**6), "50 levels"),
     "Marked terms move with members": (patch("ensemble.members._with_marks", first), "marked term"),
-    "Backfitting": (patch("ensemble.average.descend", partial(descend, most=0)), "tables"),
+    "Backfitting": (patch("ensemble.average.descend", partial(descend, most=0)), "anneal"),
     "Copies count once": (recipe(copy_odds=np.inf), "copies"),
 }
 
@@ -242,11 +272,9 @@ def tables(folder):
     return gmean([losses(test.y, predicted(train, test, family)[0], family).mean() for family, train, test in firsts])
 
 
-def heavy_tails():
-    def loss(X, y, train, test):
-        return np.mean((NeuralNetRegression(y[train], X[train]).fit().predict(X[test]) - y[test]) ** 2)
-
-    return gmean([loss(*fold) for name, folds in cases() if name in HEAVY for fold in folds])
+def tabarena(folder, name):
+    train, test, family = next(rest for about, *rest in tabarena_sets(folder) if about.name == name)
+    return tabarena_error(test.y, predicted(train, test, family)[0], family)
 
 
 def measure(name, folder):
@@ -254,8 +282,8 @@ def measure(name, folder):
     start = time.process_time()
     if name == "tables":
         loss = tables(folder)
-    elif name == "heavy tails":
-        loss = heavy_tails()
+    elif name == "anneal":
+        loss = tabarena(folder, name)
     else:
         case, samples = CASES[name]
         loss = np.sqrt(np.mean([case(np.random.default_rng(seed)) for seed in range(samples)]))

@@ -15,11 +15,16 @@ _LEAST_MASS = 0.25
 _RECURRING = ((6, 0.5), (16, 8.0))  # the units around a period, and their slope
 
 
-def curve_basis(x: Floats, weights: Floats, rows: Sequence[int], periods: Sequence[float] | None = None) -> Curves:
-    """Gentle and steep units along some rows of x, each block a group. `periods` are in x's units, or infinite."""
+def curve_basis(
+    x: Floats, weights: Floats, rows: Sequence[int], periods: Sequence[float] | None = None, most: float = np.inf
+) -> Curves:
+    """Gentle and steep units along some rows of x, each block a group.
+
+    `periods` are in x's units, or infinite. A steep block has at `most` so many units, or as many as a gentle one.
+    """
     blocks = []
     for row, period in zip(rows, [np.inf] * len(rows) if periods is None else periods):
-        found = _around(period) if np.isfinite(period) else _at_quantiles(x[row].astype(float), weights)
+        found = _around(period) if np.isfinite(period) else _at_quantiles(x[row].astype(float), weights, most)
         blocks += [(row, slopes, centres, period) for slopes, centres in found]
     return Curves.of(blocks)
 
@@ -35,13 +40,14 @@ def _around(period: float) -> list[tuple[Floats, Floats]]:
     return [(np.full(count, slope), period * np.arange(count) / count) for count, slope in _RECURRING]
 
 
-def _at_quantiles(values: Floats, weights: Floats) -> list[tuple[Floats, Floats]]:
+def _at_quantiles(values: Floats, weights: Floats, most: float) -> list[tuple[Floats, Floats]]:
     """Two values need no curve, and a few need no gentle block, since the steep one has a unit in every gap."""
     gaps = len(np.unique(values)) - 1
     if gaps < 2:
         return []
     gentle, steepness = _BLOCKS[0]
-    steep = spaced_units(values, weights, *_BLOCKS[1], _EVENNESS)[:2]
+    count, sharpness = _BLOCKS[1]
+    steep = spaced_units(values, weights, int(np.clip(most, gentle, count)), sharpness, _EVENNESS)[:2]
     if gaps < gentle:
         return [steep]
     # Without units past the ends, a slope there could come only from large weights that cancel the linear term's,

@@ -204,6 +204,16 @@ class Curves(Features):
         rows, slopes, centres, periods, groups = np.hstack([np.zeros((5, 0)), *table])
         return cls(rows.astype(int), slopes, centres, periods, groups.astype(int))
 
+    @cached_property
+    def is_trend(self) -> Flags:
+        """Which groups are one unit, which stands for a linear term that levels off."""
+        return np.bincount(self.groups) == 1
+
+    def as_blocks(self) -> list[tuple[int, Floats, Floats, float]]:
+        """The inverse of `of`."""
+        blocks = (self.take(np.flatnonzero(self.groups == group)) for group in np.unique(self.groups))
+        return [(each.rows[0], each.slopes, each.centres, each.periods[0]) for each in blocks]
+
     def blocks(self, kept: Flags) -> "Curves":
         """The units of some of the groups."""
         taken = self.take(np.flatnonzero(kept[self.groups]))
@@ -272,8 +282,14 @@ class Curves(Features):
 
     def group_names(self, scaling: Scaling, terms: Sequence[str]) -> dict[int, str]:
         named = names_by_term(self.rows, self.groups, scaling, terms)
-        has_next = {group: named.get(group + 1) == name for group, name in named.items()}
-        return {group: f"{name} ({'gentle ' if has_next[group] else ''}curve)" for group, name in named.items()}
+
+        def kind(group: int) -> str:
+            if self.is_trend[group]:
+                return "trend"
+            has_next = named.get(group + 1) == named[group] and not self.is_trend[group + 1]
+            return "gentle curve" if has_next else "curve"
+
+        return {group: f"{name} ({kind(group)})" for group, name in named.items()}
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,9 +23,10 @@ from nnstat.predictor.curve_basis import curve_basis
 from nnstat.predictor.features import Curves
 from nnstat.predictor.layout import FIRST_INPUT, Component, Predictor
 from nnstat.predictor.random import RandomTerm
+from nnstat.search import tails
 from nnstat.search.candidate import ROUND_STEPS, Candidate
 from nnstat.search.canonical import rounded
-from nnstat.search.criteria import are_clearly_curved
+from nnstat.search.criteria import are_clearly_curved, is_clearly_better
 from nnstat.search.dependence import with_dependence
 from nnstat.search.mixed import without_random_effects
 from nnstat.search.networks.refinement import descend
@@ -35,6 +36,7 @@ from nnstat.search.plan import Plan
 from nnstat.search.smoothing import at_fixed_smoothing, newton_step, update_smoothing
 
 _MOST_WEIGHTS = 560
+_ROWS_PER_UNIT = 10  # a unit that is steep over fewer would make an average slope of their noise
 _LATE_SCORE = 3.0  # with which a block that a sample did not need gets a second chance
 _START_PRECISION = 100.0
 _MOST_ROUNDS = 10
@@ -64,6 +66,12 @@ class AdditiveTerms(NamedTuple):
         """The rows of x that have a curve."""
         return np.unique(self.curves.component.features.rows)
 
+    @property
+    def levels_off(self) -> bool:
+        """Whether units stand in for the linear terms of long-tailed inputs. See `nnstat.search.tails`."""
+        curves = self.curves.component.features
+        return isinstance(curves, Curves) and bool(curves.is_trend.any())
+
 
 def fit_linear(family: Family, rows: Rows, plan: Plan, predictor: Predictor) -> Candidate:
     """A predictor without hidden units, near its minimum under estimated decays."""
@@ -77,14 +85,15 @@ def fit_additive(family: Family, rows: Rows, plan: Plan) -> Candidate:
     rows = rounded(family, rows, "float64")
     has_effects = bool(plan.linear_predictor.random)
     sample = rows if has_effects else rows[:MEDIUM_SAMPLE]  # a sample would leave the levels with too few rows
-    basis = replace(curve_basis(sample.x, sample.weights, numbers(sample.x, plan)), suffix="c")
     predictor = plan.linear_predictor
     modelled = rows
     if has_intercepts := _takes_intercepts(rows, plan):
         assert rows.clusters is not None
         predictor = replace(predictor, random=(RandomTerm(len(rows.x), int(rows.clusters.max()) + 1),))
         modelled = replace(rows, x=np.vstack([rows.x, rows.clusters]))
-    candidate = fit_linear(family, modelled[: len(sample)], plan, predictor)
+    candidate, units = _trends(family, modelled[: len(sample)], plan, predictor)
+    x = sample.x if units is None else tails.within_reach(sample.x, units)
+    basis = replace(curve_basis(x, sample.weights, numbers(x, plan), most=rows.nobs / _ROWS_PER_UNIT), suffix="c")
     selection = _Selection(basis, descend(candidate)[0] if has_effects else candidate)
     if len(sample) > SMALL_SAMPLE:
         selection.move(modelled[: len(sample)])
@@ -97,11 +106,27 @@ def fit_additive(family: Family, rows: Rows, plan: Plan) -> Candidate:
     if not are_clearly_curved(evidence, selection.candidate, selection.linear):
         selection.drop_all()
     found = selection.candidate
+    if units is not None:
+        found = with_dependence(put_together(found, tails.unfolded(taken_apart(found))))
     if has_intercepts:
         found = without_random_effects(found, rows)
         for _ in range(ROUND_STEPS):
             found = at_fixed_smoothing(found)
     return at_fixed_smoothing(found)
+
+
+def _trends(family: Family, sample: Rows, plan: Plan, predictor: Predictor) -> tuple[Candidate, Curves | None]:
+    """The linear model; or if that is clearly better, the one whose trends level off, with its units."""
+    linear = fit_linear(family, sample, plan, predictor)
+    if family.is_continuous or predictor.random:
+        return linear, None
+    rows = np.array(numbers(sample.x, plan), int)
+    units = tails.levelling_units(sample, rows[tails.kurtosis(sample, rows) > plan.recipe.long_tail])
+    if not len(units):
+        return linear, None
+    rival = fit_linear(family, sample, plan, tails.levelled(predictor, units, sample))
+    is_better = is_clearly_better(rival.update_hyperparameters(), linear.update_hyperparameters())
+    return (rival, units) if is_better else (linear, None)
 
 
 def numbers(x: Floats, plan: Plan) -> list[int]:

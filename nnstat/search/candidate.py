@@ -183,7 +183,7 @@ class Candidate:
         if not self.estimates_decay:
             return candidate
         precisions = decay.bounded(self.precisions, evaluation, self.unexplained)
-        precisions = decay.updated(precisions, weight_edf, evaluation.params[0], evaluation, self.plan.pooling)
+        precisions = decay.updated(precisions, weight_edf, evaluation.params[0], evaluation, self.plan.fast_update)
         return replace(candidate, precisions=precisions).short_of_interpolation()
 
     @property

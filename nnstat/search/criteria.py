@@ -9,9 +9,8 @@ from nnstat.search.smoothing import newton_step, update_smoothing
 
 _CHARGE_PER_LOG_ROW = 0.75
 _FEW_ROWS = 3
-# What growth must repay, for each squared unit.
-_COST_PER_EDF = 6e-4
-_COST_PER_VALUE = 3e-6
+_COST_PER_EDF = 8e-3  # what growth must repay, for each unit
+_COST_PER_VALUE = 3e-6  # and for each squared unit
 
 
 def minus_two_loglike(candidate: Candidate, excused: float = 0.0) -> float:
@@ -37,9 +36,9 @@ def criterion(candidate: Candidate) -> float:
     return minus_two_loglike(candidate) + 2 * candidate.total_edf * edf_multiplier(candidate)
 
 
-def gain(candidate: Candidate, simpler: Candidate) -> float:
+def gain(candidate: Candidate, simpler: Candidate, excused: float = 0.0) -> float:
     """How far a model's criterion is below a simpler one's, in units of its `edf_multiplier`, which both then use."""
-    saved = minus_two_loglike(simpler, outlier_gain(candidate, simpler)) - minus_two_loglike(candidate)
+    saved = minus_two_loglike(simpler, excused) - minus_two_loglike(candidate)
     return saved / edf_multiplier(candidate) - 2 * (candidate.total_edf - simpler.total_edf)
 
 
@@ -54,21 +53,26 @@ def selection_threshold(candidate: Candidate) -> float:
     return candidate.plan.recipe.chance * (terms / 2 + _CHARGE_PER_LOG_ROW * np.log(rows))
 
 
+def is_clearly_better(candidate: Candidate, linear: Candidate, thresholds: float = 1.0) -> bool:
+    """Whether a model's `gain` on the linear one passes so many thresholds, without what a few outliers give it."""
+    return gain(candidate, linear, outlier_gain(candidate, linear)) > thresholds * selection_threshold(candidate)
+
+
 def are_clearly_curved(evidence: float, additive: Candidate, linear: Candidate) -> bool:
     """Whether twice the log Bayes factor for the curves passes the threshold, and the criterion agrees.
 
     The evidence trusts the family. The criterion allows for few rows, unequal variances and outliers.
     """
-    threshold = selection_threshold(additive)
-    if evidence <= threshold:
+    if evidence <= selection_threshold(additive):
         return False
     linear = newton_step(update_smoothing(linear, 1)).update_hyperparameters()
-    return gain(additive.update_hyperparameters(), linear) > threshold / 2
+    return is_clearly_better(additive.update_hyperparameters(), linear, 0.5)
 
 
 def margin(candidate: Candidate) -> float:
     """The least `gain` that repays a network's size. A step's cost grows with the square of the units."""
-    return 1 + sum(candidate.hidden) ** 2 * (_COST_PER_EDF * candidate.edf + _COST_PER_VALUE * candidate.cells)
+    units = sum(candidate.hidden)
+    return 1 + units * (_COST_PER_EDF * candidate.edf + _COST_PER_VALUE * units * candidate.cells)
 
 
 def outlier_gain(candidate: Candidate, other: Candidate) -> float:

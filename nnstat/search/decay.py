@@ -42,10 +42,8 @@ def takes_penalty(predictor: Predictor) -> Flags:
     return taken
 
 
-def updated(
-    precisions: Floats, weight_edf: Floats, params: Floats, evaluation: Evaluation, pooling: float = 0.0
-) -> Floats:
-    """MacKay's update, given each weight's value and effective degrees of freedom. For `pooling` see `Plan`."""
+def updated(precisions: Floats, weight_edf: Floats, params: Floats, evaluation: Evaluation, is_fast: bool) -> Floats:
+    """MacKay's update, given each weight's value and effective degrees of freedom. For `is_fast` see `Plan`."""
     predictor = evaluation.predictor
     groups = predictor.groups
     inputs = slice(predictor.group_slices[0].start + FIRST_INPUT, predictor.group_slices[0].stop)
@@ -55,13 +53,9 @@ def updated(
     if not predictor.components[0].hidden and predictor.n_inputs:
         _borrow_strength(edf[inputs], squares[inputs], predictor.n_inputs / evaluation.objective.rows.nobs)
     change = np.clip(edf / squares / np.maximum(precisions, _RANGE[0]), 1 / _MOST_CHANGE, _MOST_CHANGE)
-    if not predictor.components[0].hidden:
-        return np.where(sizes > 0, precisions * change, precisions)
-    change[inputs] = _accelerated(change[inputs], (edf / np.maximum(sizes, 1))[inputs])
-    precisions = np.where(sizes > 0, precisions * change, precisions)
-    # Unpooled, the update shrinks out many weak inputs before a unit has found their use.
-    precisions[inputs] = precisions[inputs] ** (1 - pooling) * precisions[inputs].min() ** pooling
-    return precisions
+    if is_fast and predictor.components[0].hidden:
+        change[inputs] = _accelerated(change[inputs], (edf / np.maximum(sizes, 1))[inputs])
+    return np.where(sizes > 0, precisions * change, precisions)
 
 
 def _borrow_strength(edf: Floats, squares: Floats, inputs_per_row: float) -> None:

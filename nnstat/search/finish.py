@@ -3,9 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from nnstat.fitting.fit import Fit
 from nnstat.fitting.objective import Objective
+from nnstat.search.extrapolation import limited
 from nnstat.search.networks.refinement import last_descent
+from nnstat.search.parts import Sum
 from nnstat.search.plan import Plan
 from nnstat.search.procedure import search_network
 
@@ -20,8 +24,11 @@ def finished(fit: Fit, rows: Any, plan: Plan) -> Fit:
         plan = replace(plan, shape=network, start=network.all_params, choose_size=False)
         return replace(search_network(network.family, rows, plan).fit, path=fit.path)
     descent = last_descent(Objective(network.family, rows), predictor, network.all_params, network.all_penalty, plan)
-    network = replace(
-        network, predictor=descent.evaluation.predictor, family=descent.evaluation.objective.family
-    ).with_all(descent.evaluation.params[0])
+    evaluation = descent.evaluation
+    decays = np.zeros(predictor.n_groups)
+    decays[predictor.groups] = network.all_penalty
+    total = limited(Sum.of(evaluation.predictor, evaluation.params[0], decays), evaluation)
+    network = replace(network, predictor=evaluation.predictor, family=evaluation.objective.family)
+    network = network.with_all(total.params)
     converged = bool(descent.converged[0]) and not (fit.separated and not network.penalty.any())
     return replace(fit, networks=(network, *fit.networks[1:]), converged=converged, steps=descent.steps)

@@ -44,8 +44,9 @@ class Plan:
         Whether the linear model has been rejected, and so may not be chosen.
     offset_edf
         The effective parameters that went into the offset.
-    pooling
-        How far each update moves the log precisions of a network's inputs towards the least of them.
+    fast_update
+        Whether a network shrinks inputs out quickly. That suits a few strong inputs, but loses many weak ones before
+        any unit has found their use.
     splines
         The rows of x that are the columns of a basis. They get no curves of their own.
     """
@@ -62,7 +63,7 @@ class Plan:
     average: bool = True
     recipe: Recipe = Recipe()
     offset_edf: float = 0.0
-    pooling: float = 0.0
+    fast_update: bool = True
     lags: int = 0
     must_be_nonlinear: bool = False
     splines: tuple[int, ...] = ()

@@ -19,6 +19,7 @@ from nnstat.predictor.layout import Predictor, canonical
 from nnstat.search.canonical import Transformation, canonical_problem
 from nnstat.search.copies import find_copies
 from nnstat.search.ensemble.average import fit_average
+from nnstat.search.extrapolation import limited
 from nnstat.search.networks.refinement import Change, Solution
 from nnstat.search.networks.single import fit_single, linear_start, solve
 from nnstat.search.networks.sizes import trial
@@ -59,7 +60,8 @@ def search_network(family: Family, rows: Rows, plan: Plan) -> Searched:
             precisions = precisions.astype("float32").astype(float)  # the last digits depend on the order of rows
             return searched(solution.refit(partial(Objective.reweighted, precisions=precisions)))
 
-        return Searched(_in_original_form(solution, plan, turn, repeats, separated), reweighted)
+        total = solution.total if plan.maxiter == 0 else limited(solution.total, solution.candidate.evaluation)
+        return Searched(_in_original_form(replace(solution, total=total), plan, turn, repeats, separated), reweighted)
 
     return searched(solution)
 

@@ -29,8 +29,6 @@ class Recipe:
         from networks that are no better than it is.
     temperature
         A member's share falls by a factor of e when its criterion is worse by this for each effective parameter.
-    pooling
-        `Plan.pooling` while a member other than "raw" grows.
     long_tail
         The kurtosis beyond which an input is tamed for the first member, and keeps a linear trend in all.
     many_levels
@@ -45,8 +43,7 @@ class Recipe:
     worth_a_member: float = 0.002
     many_curves: int = 4
     worth_averaging: float = 0.025
-    temperature: float = 3.0
-    pooling: float = 0.2
+    temperature: float = 2.0
     long_tail: float = 6.0
     many_levels: int = 13
     copy_odds: float = 20.0

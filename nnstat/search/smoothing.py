@@ -47,7 +47,7 @@ def update_smoothing(candidate: Candidate, updates: int = 3) -> Candidate:
         if evaluation.objective.family.is_quadratic and isinstance(candidate.plan.dispersion, str):
             deviance = evaluation.deviance[0] - step @ (2 * gradient - downhill + penalty * step)
             scale = max(deviance / (candidate.cells - min(edf, evaluation.objective.most_edf)), candidate.least_scale)
-        precisions = decay.updated(candidate.precisions_in_use, weight_edf, params + step, evaluation)
+        precisions = decay.updated(candidate.precisions_in_use, weight_edf, params + step, evaluation, False)
         candidate = replace(candidate, precisions=precisions, scale=scale, edf=edf, factor=factor)
         if last is not None and (np.abs(group_edf - last) < _EDF_TOLERANCE * np.sqrt(1 + group_edf)).all():
             break

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
+from scipy.special import expit
 
 from nnstat import NeuralNetRegression
 from nnstat.data.rows import Rows
@@ -78,6 +79,32 @@ def test_a_curve_goes_on_no_more_steeply_than_at_its_edge(interaction):
     fit = formula("y ~ .", data).fit()
     inside, edge, near, far = (fit.predict(data.assign(a=value)).mean() for value in (1.6, 2, 20, 30))
     assert abs(far - near) / 10 < abs(edge - inside) / 0.4 + 0.03  # the least-squares line has a slope of 0.5
+
+
+@pytest.mark.parametrize("term", ["a", "curve(a)", "curve(a, monotone='increasing')"])
+def test_a_curve_does_not_steepen_just_past_its_edge(term):
+    data = frame(lambda x: 0, noise=0.1).assign(a=np.linspace(-1, 1, 500))
+    data["y"] += np.exp(2 * data.a)
+    fit = formula(f"y ~ {term}", data).fit()
+    for side in (-1, 1):
+        points = side * np.array([0.96, 1, 1.2, 1.5, 2, 3, 10, 100])
+        edge, *beyond = np.abs(np.diff(fit.predict({"a": points})) / np.diff(points))
+        assert max(beyond) < 1.02 * edge + 0.02
+    assert np.std(fit.fittedvalues - np.exp(2 * data.a)) < 0.03
+
+
+def test_trends_level_off_where_inputs_are_wild():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.standard_cauchy((1600, 6)), columns=list("abcdef"))
+    mean = expit(np.tanh(data / 10).sum(axis=1) * 4)
+    train = data.assign(y=rng.random(1600) < mean)[:600]
+    fit = formula("y ~ .", train).fit()
+    linear = formula("y ~ .", train, hidden=0).fit()
+    assert "a (trend)" in fit.penalty.index
+    assert np.std(fit.predict(data[600:]) - mean[600:]) < 0.7 * np.std(linear.predict(data[600:]) - mean[600:])
+    names = {"logistic": expit, **{name: data[name] for name in data}}
+    exec(fit.equation(digits=17), names)
+    assert_allclose(names["y"], fit.predict(data), atol=1e-8)
 
 
 def test_collinear_inputs_keep_their_curve():

@@ -20,10 +20,9 @@ from nnstat.fitting.objective import Objective
 from nnstat.predictor.layout import OUTPUT_WEIGHTS
 from nnstat.search.additive import AdditiveTerms, fit_additive
 from nnstat.search.candidate import Candidate
-from nnstat.search.criteria import criterion, gain, selection_threshold
+from nnstat.search.criteria import criterion, gain, is_clearly_better, selection_threshold
 from nnstat.search.ensemble.members import Member, finished, grow_member, moved
 from nnstat.search.ensemble.views import Views, wide_factors
-from nnstat.search.extrapolation import with_gentler_trends
 from nnstat.search.mixed import without_random_effects, working_rows
 from nnstat.search.networks.growth import ROUNDS
 from nnstat.search.networks.refinement import Change, Solution, descend, on_all_rows
@@ -117,8 +116,6 @@ class Average:
         stacks = [_scaled(member, share) for member, share in zip(self.members, self.shares[1:])]
         additive = self._beside_networks() if stacks else self.mixed or self.additive
         additive, is_converged, steps = descend(additive)
-        if steps and (gentler := with_gentler_trends(additive, _with_stacks(additive, stacks))):
-            additive, is_converged, steps = descend(gentler)
         total = _with_stacks(additive, stacks)
         inflations = [self.additive.inflation, *(member.candidate.inflation for member in self.members)]
         additive = replace(additive, inflation=float(self.shares @ inflations))
@@ -170,15 +167,13 @@ def _with_members(objective: Objective, additive: Candidate) -> Average:
         return Average(objective, additive, [], np.ones(1), [])
     views = Views(additive)
     members = list[Member]()
-    # Once curves have ruled the linear model out, a needless network costs little.
-    threshold = selection_threshold(additive) / (2 if _has_curves(additive) else 1)
     is_wanted = plan.must_be_nonlinear or _is_noisy(additive)
     for turn, view in enumerate(plan.recipe.members):
         if members and _is_precise(members[0].candidate) or turn >= _FIRST_MEMBERS and not is_wanted:
             break
         if member := grow_member(view, views, additive):
             members.append(member)
-            is_wanted = is_wanted or gain(member.candidate, additive) > threshold
+            is_wanted = is_wanted or _is_clear(member.candidate, additive)
     tried = [each for member in members for each in member.trials]
     if not is_wanted:
         return Average(objective, additive, [], np.ones(1), tried, members[-1] if members else None)
@@ -192,11 +187,22 @@ def _has_curves(additive: Candidate) -> bool:
     return bool(len(AdditiveTerms.of(additive).curved_rows))
 
 
+def _is_clear(member: Candidate, additive: Candidate) -> bool:
+    """Whether a network is better than by chance. Once curves have ruled out the line, a needless one costs little."""
+    if _has_curves(additive):
+        return gain(member, additive) > selection_threshold(additive) / 2
+    return is_clearly_better(member, additive)
+
+
 def _is_noisy(additive: Candidate) -> bool:
-    """Whether the additive model has so much variance that it gains from networks that are no better than it is."""
+    """Whether the additive model has so much variance that it gains from networks that are no better than it is.
+
+    Among wild inputs a few rows decide much of it, however many there are in all.
+    """
     recipe = additive.plan.recipe
-    is_many = len(AdditiveTerms.of(additive).curved_rows) >= recipe.many_curves
-    return is_many and additive.edf > recipe.worth_averaging * additive.cells
+    terms = AdditiveTerms.of(additive)
+    is_many = len(terms.curved_rows) >= recipe.many_curves
+    return is_many and (terms.levels_off or additive.edf > recipe.worth_averaging * additive.cells)
 
 
 def _is_precise(member: Candidate) -> bool:

@@ -73,13 +73,8 @@ def grow_member(view: View, views: Views, additive: Candidate) -> Member | None:
     features = views.features(view)
     held = views.held(view)
     predictor = _reading(features, additive)
-    pooling = 0.0 if view == "raw" else additive.plan.recipe.pooling  # one member suits a few strong inputs
-    plan = replace(
-        additive.plan,
-        predictor=predictor,
-        pooling=pooling,
-        offset_edf=_inherited_edf(view, held, additive),
-    )
+    inherited = _inherited_edf(view, held, additive)
+    plan = replace(additive.plan, predictor=predictor, fast_update=view == "raw", offset_edf=inherited)
     subsamples = Subsamples(hold(additive, held, features))
     family = additive.evaluation.objective.family
     objective = subsamples.objective(family, subsamples.sizes[0])
@@ -101,9 +96,8 @@ def grow_member(view: View, views: Views, additive: Candidate) -> Member | None:
 
 
 def finished(member: Member, views: Views, additive: Candidate) -> Member:
-    """Fit without pooling, and drop the terms that are shrunk out, which spares every later step their weights."""
-    candidate = replace(member.candidate, plan=replace(member.candidate.plan, pooling=0.0))
-    candidate = _converged(candidate)
+    """Converge, and drop the terms that are shrunk out, which spares every later step their weights."""
+    candidate = _converged(member.candidate)
     features = member.features
     assert candidate.factor is not None
     weight_edf = candidate.evaluation.predictor.split(np.clip(candidate.factor.data_shares(), 0, 1))[0]

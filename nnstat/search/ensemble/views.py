@@ -26,6 +26,7 @@ from nnstat._util.arrays import Flags, Floats, Integers, is_nested, orientation
 from nnstat._util.effort import MEDIUM_SAMPLE
 from nnstat.predictor.curve_basis import spaced_units
 from nnstat.predictor.features import Columns, Curves, Features, Mixtures, Stacked
+from nnstat.search import tails
 from nnstat.search.additive import AdditiveTerms, numbers
 from nnstat.search.candidate import Candidate
 from nnstat.search.numerics import RIDGE, TINY
@@ -51,7 +52,7 @@ class Views:
         self._groups = self._plan.predictor.components[0].features.groups
         self._is_fixed = self._fixed_effects(None if self._plan.lags else sample.clusters)
         rows = np.array(numbers(self._x, self._plan), int)
-        kurtosis = (self._x[rows] ** 2) ** 2 @ self._weights
+        kurtosis = tails.kurtosis(sample, rows)
         self._is_number = self._flags(rows[np.argsort(-kurtosis, kind="stable")[:_MOST_TAMED]])
         self._is_long = self._is_number & self._flags(rows[kurtosis > self._plan.recipe.long_tail])
 

@@ -15,7 +15,7 @@ from nnstat.fitting.optimiser import COLD_DAMPING, LINEAR_DAMPING, START_DAMPING
 from nnstat.fitting.start import maxr_start, null_evaluation
 from nnstat.search.candidate import Candidate
 from nnstat.search.canonical import rounded
-from nnstat.search.criteria import gain, selection_threshold
+from nnstat.search.criteria import is_clearly_better
 from nnstat.search.networks.exchange import exchanged
 from nnstat.search.networks.growth import ROUNDS, deepened, grow_to, linear_candidate
 from nnstat.search.networks.refinement import Change, Solution, carry, refine
@@ -133,7 +133,7 @@ def _of_chosen_size(
     best = search.run(subsamples.place(deepened(linear, MOST_UNITS, rng)).fit(ROUNDS))
     if linear.n_rows < best.n_rows:
         linear = linear_candidate(plan, replace(best.evaluation.objective, family=family))
-    is_kept = plan.must_be_nonlinear or gain(best, linear) > selection_threshold(best)
+    is_kept = plan.must_be_nonlinear or is_clearly_better(best, linear)
     return best if is_kept else None, [trial(linear, "linear"), *search.trials]
 
 

@@ -38,7 +38,6 @@ class SizeSearch:
     """
 
     _is_done: bool
-    _may_deepen: bool
 
     def __init__(self, subsamples: Subsamples, name: str, rng: np.random.Generator) -> None:
         self.trials: list[Trial] = []
@@ -61,7 +60,6 @@ class SizeSearch:
     def _grow(self, candidate: Candidate) -> Candidate:
         """Grow on one sample."""
         best = self._record(candidate)
-        self._may_deepen = True
         while candidate is best and not self._subsamples.is_outgrown(best) and _may_grow(best):
             candidate = self._next(self._subsamples.place(best))
             if _earned(candidate, best) > margin(candidate):
@@ -70,23 +68,18 @@ class SizeSearch:
         self._is_done = candidate is not best and best.n_rows >= MEDIUM_SAMPLE
         return best
 
-    def _is_worth_deepening(self, candidate: Candidate) -> bool:
-        return self._may_deepen and candidate.hidden[0] >= _SMALL and candidate.cells >= _DEEP_VALUES * candidate.edf
-
     def _next(self, candidate: Candidate) -> Candidate:
         """The next size: a wider network, or, if it does clearly better, a deeper one."""
         depth = _growing_layer(candidate)
         wider = self._record(widened(candidate, depth, _stride(candidate, depth), self._rng))
-        if len(candidate.hidden) > 1 or not self._is_worth_deepening(candidate):
+        if len(candidate.hidden) > 1 or candidate.hidden[0] < _SMALL or candidate.cells < _DEEP_VALUES * candidate.edf:
             return wider
         deeper = deepened(candidate, MOST_UNITS, self._rng)
         if not np.isfinite(deeper.evaluation.deviance[0]):  # beside an offset, it may start outside the family's range
             return wider
         deeper = deeper.fit(1)
         deeper = self._record(widened(deeper, 1, max(1, candidate.hidden[0] // 2 - deeper.hidden[1]), self._rng))
-        lead = _lead(deeper, wider)
-        self._may_deepen = lead > 0  # having lost, it waits for more rows
-        return deeper if lead > margin(deeper) else wider
+        return deeper if _lead(deeper, wider) > margin(deeper) else wider
 
 
 def _lead(candidate: Candidate, best: Candidate) -> float:
