@@ -259,13 +259,13 @@ class RiskTable:
 
     def _refined(self, cells: list[_Cell]) -> list[_Cell]:
         """Cut the cell that fits worst, until all fit."""
-        statistics = {cell: self._lack_of_fit(cell) for cell in cells}
+        statistics = {cell: round(self._lack_of_fit(cell), 6) for cell in cells}
         for _ in range(_MOST_CUTS):
-            worst = max(statistics, key=lambda cell: round(statistics[cell], 6))
+            worst = max(statistics, key=statistics.__getitem__)
             if statistics[worst] <= 1:
                 break
             del statistics[worst]
-            statistics |= {cell: self._lack_of_fit(cell) for cell in self._cut(worst)}
+            statistics |= {cell: round(self._lack_of_fit(cell), 6) for cell in self._cut(worst)}
         return sorted(statistics)
 
     def _lead(self, cell: _Cell) -> float:

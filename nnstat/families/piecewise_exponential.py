@@ -159,7 +159,7 @@ class PiecewiseExponential(Family):
         outputs = self._by_cause(outputs)
 
         def in_stratum(stratum: int, rows: Integers | slice) -> Floats:
-            expected = y[3:, rows]
+            expected = y[3:, rows] if isinstance(rows, slice) else y[3:].take(rows, axis=1)
             if self._width == 2:
                 trends = self._loadings[stratum, :, 1, :, None].astype(outputs.dtype) * outputs[..., 1:, rows]
                 expected = np.multiply(np.exp(trends, out=trends), expected, out=trends)
@@ -168,7 +168,7 @@ class PiecewiseExponential(Family):
         if self.strata is None:
             return in_stratum(0, slice(None))
         sums = np.empty((*outputs.shape[:-2], factors.shape[-2], y.shape[-1]), outputs.dtype)
-        strata = y[1] // factors.shape[-1]
+        strata = y[1].astype(np.intp) // factors.shape[-1]
         for stratum in range(self.n_strata):
             rows = np.flatnonzero(strata == stratum)
             sums[..., rows] = in_stratum(stratum, rows)
@@ -229,6 +229,6 @@ class PiecewiseExponential(Family):
         pieces = self.baseline.pieces
         own = self._at_own_time(pieces, y, np.intp)
         events = np.bincount(own.ravel(), np.ravel(self._are_events(y) * weights), len(self.baseline.trends))
-        by_stratum = weights * (y[1] // pieces.shape[-1] == np.arange(len(pieces))[:, None])
+        by_stratum = weights * (y[1].astype(np.intp) // pieces.shape[-1] == np.arange(len(pieces))[:, None])
         expected = self._sums(outputs, y, np.eye(pieces.shape[-1])) @ by_stratum.T
         return events, np.bincount(pieces.ravel(), np.moveaxis(expected, -1, 0).ravel())

@@ -147,7 +147,7 @@ class Network:
     @property
     def ancillary_slopes(self) -> Floats:
         """The derivatives of the reported ancillary parameters (columns) by the unconstrained ones (rows)."""
-        shape = len(self.family.ancillary), len(self.family.ancillary_names)
+        shape = len(self.family.ancillary), len(self.family.reported_ancillary(self.family.ancillary))
         return self.family.by_ancillary(lambda family: family.reported_ancillary(family.ancillary)).reshape(shape)
 
     def reported_changes(self, changes: Floats) -> Floats:

@@ -76,31 +76,33 @@ def _efficient_scores(
     x: Floats, weights: Floats, failed: Floats, pieces: Integers, events: Floats, expected: Floats
 ) -> tuple[Floats, Floats]:
     """Each row's score (q, n) for gamma, and their sum's variance. The last three arguments are (intervals, n)."""
+    shape = len(weights), pieces.max() + 1
 
-    def by_piece(values: Floats) -> sparse.csr_array:
-        rows = np.broadcast_to(np.arange(len(weights)), pieces.shape)
-        return sparse.csr_array(
-            ((values * weights).ravel(), (rows.ravel(), pieces.ravel())), (len(weights), pieces.max() + 1)
-        )
+    def by_piece(values: Floats, places: Integers) -> sparse.csr_array:
+        starts = len(values) * np.arange(len(weights) + 1)
+        return sparse.csr_array(((values * weights).T.ravel(), places.T.ravel(), starts), shape)
 
-    observed = by_piece(1.0 * events)
-    totals = observed.sum(axis=0)
-    g = failed @ observed / np.where(totals > 0, totals, 1)
-    fitted = by_piece(expected)
-    proportions = fitted * (1 / np.maximum(fitted.sum(axis=0), np.finfo(float).tiny))
-    means = x @ proportions
-    fitted = proportions * totals  # the baseline at its maximum under the hypothesis
-    residuals = observed - fitted
+    observed = by_piece(events.any(axis=0)[None], np.sum(pieces * events, axis=0))
+    fitted = by_piece(expected, pieces)
+    totals = observed.T @ np.ones(len(weights))
+    g = observed.T @ failed / np.where(totals > 0, totals, 1)
+    exposures = np.maximum(fitted.T @ np.ones(len(weights)), np.finfo(float).tiny)
+    means = (fitted.T @ x.T).T / exposures
+    rates = totals / exposures  # the baseline at its maximum under the hypothesis
+
+    def residuals(by_pieces: Floats) -> Floats:
+        return (observed @ by_pieces.T - fitted @ (rates * by_pieces).T).T
 
     def scores(h: Floats) -> Floats:
-        return x * (residuals @ h) - (means * h) @ residuals.T
+        return x * residuals(h) - residuals(means * h)
 
     def information(h: Floats) -> Floats:
-        return x * (fitted @ h) @ x.T - means * (totals * h) @ means.T
+        return x * (fitted @ (rates * h)) @ x.T - means * (totals * h) @ means.T
 
     ones = np.ones(len(g))
-    regression = information(g) @ np.linalg.pinv(information(ones), RANK_TOLERANCE, hermitian=True)
-    return scores(g) - regression @ scores(ones), information(g**2) - regression @ information(g)
+    cross = information(g)
+    regression = cross @ np.linalg.pinv(information(ones), RANK_TOLERANCE, hermitian=True)
+    return scores(g) - regression @ scores(ones), information(g**2) - regression @ cross
 
 
 def _robust_variance(scores: Floats, rows: Observations, dependence: Dependence, df: float) -> Floats:

@@ -108,7 +108,8 @@ class WorkingModel:
         given = network.penalty * (orders == 0)
         blocks = None
         for count in range(1, _MOST_STEPS + 1):
-            laplace = Laplace.at(network, rows)
+            if count == 1 or not network.family.is_quadratic:  # whose information does not depend on the weights
+                laplace = Laplace.at(network, rows)
             matrix = laplace.information.copy()
             elimination = laplace.elimination
             score, information = rows.sum(partial(score_and_information, network), forward_width(network))
