@@ -161,7 +161,8 @@ class NeuralNetRegression(GenericLikelihoodModel):
         super().__init__(response, exog, hasconst=False)
         del self.exog  # with its constant it is a copy, and so is made on first use
         if is_labelled:  # by this index, statsmodels' plots label the rows of get_influence
-            self.data.orig_endog = response[self.specification.pilot.counts > 0]
+            has_weight = self.specification.pilot.counts > 0
+            self.data.orig_endog = response if has_weight.all() else response[has_weight]
         if self.specification.is_partitioned:  # the pilot's rows must not pass for all
             self.endog = self.data.endog = self.data.exog = self.data.orig_endog = self.data.orig_exog = None
         self.design = design

@@ -35,7 +35,7 @@ class Lattice:
     """The trapezoid rule for normals with some means (d, n) and standard deviations (n,), on nodes that all share.
 
     So a function is evaluated once, however many the means are, and only the weights depend on them. The error falls
-    exponentially with the step (Trefethen and Weideman, 2014). It is under 1e-6 for a logistic or a survival curve.
+    exponentially as the step shrinks. It is under 1e-6 for a logistic or a survival curve.
     """
 
     means: Floats

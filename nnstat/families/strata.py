@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from nnstat._util.arrays import Floats, Integers
 from nnstat.design import Design, Sample
@@ -48,8 +47,8 @@ class Strata:
         (name,) = term.variables
         if any(other.variables == term.variables for other in design.terms if other is not term):
             raise ValueError(f"{name!r} names the strata, whose baselines hold its whole effect. Leave its term out.")
-        examples = np.unique(pd.factorize(sample.variables[name], use_na_sentinel=False)[0], return_index=True)[1]
-        patterns, firsts = np.unique(sample.exog[np.ix_(examples, term.columns)], axis=0, return_index=True)
+        examples = np.flatnonzero(~sample.variables[name].duplicated().to_numpy())
+        patterns, firsts = np.unique(sample.exog[examples][:, term.columns], axis=0, return_index=True)
         examples = examples[firsts]
         values = sample.variables[name].iloc[examples].reset_index(drop=True).sort_values()
         labels = tuple(values.astype(object).where(values.notna(), "missing"))

@@ -38,6 +38,7 @@ GENERATED = {
     "growth": scaling.growth,
     "predict": after_fit.predict,
     "inference": after_fit.inference,
+    "rows": after_fit.row_effects,
     "import": after_fit.importing,
     "studies": beside_r.studies,
     "methods": methods.table,

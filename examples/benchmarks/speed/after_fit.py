@@ -3,6 +3,7 @@
 import compileall
 import subprocess
 import sys
+import tracemalloc
 from collections.abc import Iterator
 from functools import partial
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 import peers
 from against_peers import fit
-from measure import friedman_sample, row, timed
+from measure import cpu_timed, friedman_sample, row, timed
 from methods import fresh
 from sklearn.neural_network import MLPRegressor
 
@@ -47,7 +48,7 @@ def predict(rows: int = 1_000_000) -> Iterator[str]:
 def inference(rows: int = 100_000) -> Iterator[str]:
     """Each method on a fresh fit, covariances included, against the fit itself."""
     X, y = friedman_sample(rows)
-    fitting, result = timed(partial(fit, X, y))
+    fitting, result = cpu_timed(partial(fit, X, y))
     calls = {
         "summary": (),
         "get_prediction": (X,),
@@ -56,8 +57,22 @@ def inference(rows: int = 100_000) -> Iterator[str]:
         "partial_dependence": ("x1",),
     }
     for name, arguments in calls.items():
-        seconds = timed(partial(getattr(fresh(result), name), *arguments))[0]
+        seconds = cpu_timed(partial(getattr(fresh(result), name), *arguments))[0]
         yield row(f"`{name}`, {rows:,} rows", seconds, fitting, "the fit", 1)
+
+
+def row_effects(rows: int = 200_000) -> Iterator[str]:
+    """The growth with the rows of the time and the memory that one variable's effect in each row takes."""
+    costs = []
+    for size in (rows // 10, rows):
+        result = fit(*friedman_sample(size), hidden=12)
+        seconds = cpu_timed(partial(fresh(result).get_margeff, "all", variables="x1"))[0]
+        tracemalloc.start()
+        fresh(result).get_margeff("all", variables="x1")
+        costs.append((seconds, tracemalloc.get_traced_memory()[1] / 1e6))
+        tracemalloc.stop()
+    for name, unit, few, many in zip(["time", "memory"], [" s", " MB"], *costs):
+        yield row(f"An effect for each of {rows:,} rows: {name}", many, few, "a tenth of the rows", 10, unit)
 
 
 def importing() -> Iterator[str]:

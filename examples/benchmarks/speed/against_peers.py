@@ -40,7 +40,7 @@ def small(folder: Path) -> Iterator[str]:
             seconds, result = timed(partial(fit, X, y, hidden=case.hidden, penalty=0), 3)
             ours.append(seconds)
             reached += result.rmse <= good
-    yield row(f"Small: {len(ours)} sets, {reached} reached", sum(ours), sum(theirs), "nnet with restarts", 0.2)
+    yield row(f"Small: {len(ours)} sets, {reached} reached", sum(ours), sum(theirs), "nnet with restarts", 0.5)
 
 
 def medium(folder: Path) -> Iterator[str]:

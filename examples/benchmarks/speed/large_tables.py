@@ -11,7 +11,7 @@ import pandas as pd
 import statsmodels.api as sm
 from catboost import CatBoostRegressor
 from lightgbm import LGBMRegressor
-from measure import rmse, row, timed
+from measure import cpu_timed, rmse, row, timed
 
 from nnstat import NeuralNetRegression, NeuralNetResults
 
@@ -55,8 +55,8 @@ def summaries(rows: int = 20_000) -> Iterator[str]:
     level = rng.integers(500, size=rows)
     factor = data.assign(level=pd.Categorical(level), y=data.y + rng.normal(size=500)[level])
     for case, frame in [("a 500-level factor", factor), ("500 inputs", ridge_and_kink(rows, 500)[0])]:
-        seconds, result = timed(partial(fit, "y ~ .", frame))
-        yield row(f"`summary`, {case}", timed(result.summary)[0], seconds, "the fit", 1)
+        seconds, result = cpu_timed(partial(fit, "y ~ .", frame))
+        yield row(f"`summary`, {case}", cpu_timed(result.summary)[0], seconds, "the fit", 1)
 
 
 def claims(folder: Path) -> Iterator[str]:

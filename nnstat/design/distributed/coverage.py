@@ -117,7 +117,7 @@ def _outcomes(responses: list[Column | None], n_rows: int) -> Integers:
 
 def _few_values(values: Any) -> Integers | None:
     """Codes for the first few distinct values of a number that seems to have few; any others share one."""
-    if len(np.unique(values[:_FIRST_ROWS])) > _FEW_VALUES:
+    if len(pd.unique(values[:_FIRST_ROWS])) > _FEW_VALUES:
         return None
     return np.minimum(pd.factorize(values)[0], 2 * _FEW_VALUES)
 
