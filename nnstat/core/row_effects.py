@@ -30,7 +30,8 @@ def effects_by_row(
             f"at='all' cannot take which={which!r}, whose error depends on the dispersion's. Use which='mean', or "
             "average over the rows."
         )
-    if analysis.design.marked_groups and not readout.is_affine:
+    is_linear = readout.is_affine or which == "linear" and not readout.logarithm  # a log hazard is a quantity
+    if analysis.design.marked_groups and not is_linear:
         raise ValueError(
             "With random terms, at='all' needs the linear predictor: give which='linear' and method='dydx'."
         )
