@@ -244,18 +244,20 @@ def with_covariances(steps: Sequence[Step], noise: Noise) -> list[Corrected]:
             if noise.dependence.is_design_based:  # the information takes sampling weights for frequencies
                 ratios = np.sqrt(np.nan_to_num((meat.total + np.diag(prior)) / np.diag(step.assumed)))
                 assumed *= np.outer(ratios, ratios)
-            covariance = _at_least(covariance, assumed, scale * unidentified)
+            # A contrast within clusters rightly has less variance than among independent rows.
+            shown = np.fmax(np.diag(meat.covariance), meat.by_rows) + scale * (np.diag(prior) - unidentified)
+            covariance = _topped_up(covariance, assumed, shown)
         estimates = Estimates(step.values, covariance, meat.df(scale * np.diag(prior), scale * by_level))
         found.append(Corrected(estimates, scale * step.unidentified, unidentified > np.diag(step.assumed) / 2))
     return found
 
 
-def _at_least(covariance: Floats, assumed: Floats, unidentified: Floats) -> Floats:
-    """A covariance, topped up to the variances that the family assumes, apart from their `unidentified` share.
+def _topped_up(covariance: Floats, assumed: Floats, shown: Floats) -> Floats:
+    """A covariance, plus what the variances that the residuals have `shown` lack of those that the family assumes.
 
     Rows in which a rare outcome did not occur have small residuals, which hide how much it would have mattered.
     """
-    shortfall = np.sqrt(np.clip(np.nan_to_num(1 - (np.diag(covariance) - unidentified) / np.diag(assumed)), 0, 1))
+    shortfall = np.sqrt(np.clip(np.nan_to_num(1 - shown / np.diag(assumed)), 0, 1))
     return covariance + (assumed + assumed.T) / 2 * np.outer(shortfall, shortfall)
 
 

@@ -115,22 +115,29 @@ class Clustered(Dependence):
 
         def stacked(block: Observations) -> Floats:
             seen, unseen, variances = influence(block)
-            return np.concatenate([variances[:, None], seen[:, None], unseen], axis=1).reshape(-1, len(block))
+            squares = seen**2 / self._repeats(block)
+            return np.concatenate([np.stack([variances, seen, squares], axis=1), unseen], axis=1).reshape(
+                -1, len(block)
+            )
 
         def seen_totals() -> Iterator[Floats]:
             """The clusters' totals of the seen influence. The same pass adds the meat's other parts to `others`."""
             for sums in data.cluster_sums(stacked, values.width):
-                sums = sums.reshape(-1, 2 + values.outputs, sums.shape[1])
-                unseen = sums[:, 2:].reshape(len(sums), -1)
-                estimated = sums[:, 0] - np.sum(sums[:, 2:] ** 2, axis=1)
-                own = unseen @ unseen.T, sums[:, 0].sum(axis=1), np.sum(estimated**2, axis=1)
+                sums = sums.reshape(-1, 3 + values.outputs, sums.shape[1])
+                unseen = sums[:, 3:].reshape(len(sums), -1)
+                estimated = sums[:, 0] - np.sum(sums[:, 3:] ** 2, axis=1)
+                own = unseen @ unseen.T, sums[:, 0].sum(axis=1), np.sum(estimated**2, axis=1), sums[:, 2].sum(axis=1)
                 others[:] = [added(iter([*others, own]))]
                 yield sums[:, 1]
 
         seen = self.covariance_of_total(seen_totals(), data)
-        [(unseen, total, squares)] = others
+        [(unseen, total, squares, by_rows)] = others
         overlaps = values.overlaps(batch) if values.overlaps else 0
-        return Meat(seen + unseen, total, squares + overlaps, self.count - 1.0)
+        return Meat(seen + unseen, total, squares + overlaps, self.count - 1.0, by_rows)
+
+    def _repeats(self, block: Observations) -> Floats | float:
+        """How many independent observations each row holds."""
+        return block.safe_counts
 
     def score_df(self, nobs: float, edf: float, outputs: int) -> float:
         return self.count
@@ -203,7 +210,7 @@ class TwoWay(Clustered):
         correlations += np.diag(np.maximum(1 - np.diag(correlations), 0))
         errors /= np.sqrt(np.diag(correlations))
         covariance = correlations * np.outer(errors, errors)
-        return Meat(covariance, first.total, np.maximum(first.squares, second.squares), first.most)
+        return Meat(covariance, first.total, np.maximum(first.squares, second.squares), first.most, first.by_rows)
 
     def fold_groups(self) -> Integers | None:
         raise ValueError(_TWO_WAYS)

@@ -68,12 +68,15 @@ class Meat(NamedTuple):
         The sum of the squares of the independent parts of `total` that residuals estimate.
     most
         The greatest degrees of freedom.
+    by_rows : (E,) or 0
+        If rows are dependent, the variances that the residuals would show if they were not.
     """
 
     covariance: Floats
     total: Floats
     squares: Floats
     most: float
+    by_rows: Floats | float = 0.0
 
     def df(self, prior: Floats, by_level: Floats) -> Floats:
         """The degrees of freedom, given the prior's variances and each random effect's estimated share in them."""

@@ -63,7 +63,8 @@ class Serial(Dependence):
         meats = []
         for influence, sums in zip(values.alone, row_sums(values, data)):
             seen = self._newey_west(partial(_seen, influence), data, values.width)
-            meats.append(Meat(seen + sums.unseen, sums.total, sums.squares * self.bandwidth, df_resid / self.bandwidth))
+            df_parts = sums.total, sums.squares * self.bandwidth, df_resid / self.bandwidth
+            meats.append(Meat(seen + sums.unseen, *df_parts, by_rows=np.diag(sums.seen)))
         return meats
 
     def score_df(self, nobs: float, edf: float, outputs: int) -> float:

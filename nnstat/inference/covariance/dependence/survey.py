@@ -119,6 +119,9 @@ class Survey(Clustered):
     def _residual_factor(self, nobs: float, edf: float) -> float:
         return 1.0
 
+    def _repeats(self, block: Observations) -> Floats | float:
+        return 1.0
+
     def influence_meats(self, values: InfluenceValues, data: Data[Observations], df_resid: float) -> list[Meat]:
         values = values._replace(alone=[partial(_of_one_observation, influence) for influence in values.alone])
         # Each stratum's mean takes one of its units' degrees of freedom.
