@@ -461,3 +461,14 @@ def test_the_log_score_rewards_a_modelled_spread(data, variance):
     }
     row = compare(fits, cv=3, loss="log_score").loc["net"]
     assert row.cv_diff < -2 * row.cv_diff_se
+
+
+def test_the_groups_of_a_random_term_stay_in_one_fold():
+    rng = np.random.default_rng(0)
+    visits = pd.DataFrame({"person": np.arange(200) // 5, "x": rng.normal(size=200)})
+    visits["y"] = visits.x + rng.normal(0, 3, 40)[visits.person] + rng.normal(size=200)
+    fits = {"mixed": NeuralNetRegression.from_formula("y ~ x + random(person)", visits, hidden=0).fit()}
+    assert_frame_equal(compare(fits, cv=4), compare(fits, cv=4, groups="person"))
+    assert (
+        compare(fits, cv=KFold(4, shuffle=True, random_state=0)).cv_loss.item() < 2 < compare(fits, cv=4).cv_loss.item()
+    )

@@ -42,7 +42,7 @@ def compare(
         everything, size and penalty too.
     groups : column name, Series or array_like, optional
         Rows that belong together, and so share a fold. By default the clusters of a fit's `cov_kwds`, and any
-        strata there are spread evenly over the folds.
+        strata there are spread evenly over the folds; or else, if `cv` is a number, the groups of a random term.
     loss : str or callable, optional
         "squared_error", "scaled_squared_error", "absolute_error", "deviance", "log_loss", "error_rate", or a function
         of the observed and the predicted values that returns a loss for each row; or "log_score", which judges the

@@ -1,6 +1,7 @@
 """The folds that the options `cv` and `groups` ask for."""
 
 import warnings
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,11 +31,23 @@ def split(entries: list[Entry], cv: Any, groups: Any, rng: np.random.Generator) 
         return Split(_folds(cv, entries, codes, None, rng), codes, None)
     dependences = [entry.dependence for entry in entries]
     clusters = common_groups(dependences)
+    if clusters is None and isinstance(cv, Integral) and (clusters := _random_groups(entries)) is not None:
+        cv = min(whole_number(cv, "cv", 2), len(np.unique(clusters[entries[0].data.counts > 0])))
     survey = next((each for each in dependences if isinstance(each, Survey)), None)
     folds = _folds(cv, entries, clusters, survey.fold_strata() if survey else None, rng)
     for entry in entries:
         entry.dependence.check_folds([fold.rows for fold in folds], entry.data.counts, entry.name)
     return Split(folds, clusters, survey)
+
+
+def _random_groups(entries: list[Entry]) -> Integers | None:
+    """The groups of the random term with the fewest levels. Rows of a known group would flatter its model."""
+    ways = [
+        pd.factorize(entry.data.exog[:, column])[0]
+        for entry in entries
+        for column in entry.design.marked_groups.values()
+    ]
+    return min((codes for codes in ways if codes.max() > 0), key=np.max, default=None)
 
 
 def _codes(values: Any, option: str, entries: list[Entry]) -> Integers:
