@@ -16,7 +16,7 @@ from nnstat._util.arrays import Floats
 from nnstat.design.formulas.constraints import read_constraints
 from nnstat.design.frames.text import level_label
 from nnstat.families.readout import Readout
-from nnstat.inference.averages.population import Centred
+from nnstat.inference.averages.population import Centred, labels_index
 from nnstat.inference.covariance.delta import confidence_limits, two_sided
 from nnstat.inference.covariance.estimates import Estimates
 from nnstat.inference.hypotheses.wald import refuse_contradiction, t_results
@@ -171,6 +171,8 @@ class MarginalEffects(Effects):
         """`summary_frame` as a titled table."""
         title = f"{self.heading.ratios if exp else self.heading.effects}, {self.heading.where}"
         notes = [f"Effects are {self.note}."] if self.note and not self.heading.ratios else []
+        if ((self.estimates.values == 0) & (self.estimates.errors == 0)).any():
+            notes.append("Where the error is 0, the form of the model makes the value 0, so there is nothing to test.")
         if self.adjust is not None:
             notes.append(f"The p-values are adjusted for one another ({self.adjust}). Each interval is for one pair.")
         return estimates_summary(
@@ -212,7 +214,8 @@ class MarginalEffects(Effects):
     def pairwise(self, adjust: str | None = None) -> "MarginalEffects":
         """Each later group of `by` less each earlier one; without `by`, the same for the last listed variable of `at`.
 
-        With several columns in `by`, the groups of the last are compared within those of the others.
+        With several columns in `by`, the groups of the last are compared within those of the others. With neither
+        `by` nor a list in `at`, the levels of each factor are compared.
 
         Parameters
         ----------
@@ -223,7 +226,7 @@ class MarginalEffects(Effects):
         if adjust is not None and not (isinstance(adjust, str) and adjust.lower() in multitest_alias):
             raise ValueError(f"adjust must be a method of multipletests, such as 'holm' or 'fdr_bh', not {adjust!r}.")
         if self.index.nlevels <= list(self.index.names).index("variable") + 1:
-            raise ValueError("pairwise compares the groups of by, or the values of at: give get_margeff one of them.")
+            return self._between_levels(adjust)
         cells: dict[tuple[Any, ...], list[int]] = {}
         for place, label in enumerate(self.index):
             cells.setdefault(label[:-1], []).append(place)
@@ -239,6 +242,27 @@ class MarginalEffects(Effects):
         heading = self.heading
         heading = heading._replace(where=f"{heading.where}, compared by {self.index.names[-1]}")
         return replace(self, estimates=self.estimates.combined(matrix), index=index, heading=heading, adjust=adjust)
+
+    def _between_levels(self, adjust: str | None) -> "MarginalEffects":
+        """Each level's own effect, which is against the reference, and then the differences of those."""
+        labels = [label if isinstance(label, tuple) else (label,) for label in self.index]
+        factors: dict[tuple[Any, ...], list[tuple[int, str]]] = {}
+        for place, (*output, name) in enumerate(labels):
+            variable, is_level, level = name.partition("[T.")
+            if is_level:
+                factors.setdefault((*output, variable), []).append((place, level[:-1]))
+        if not factors:
+            raise ValueError("pairwise compares a factor's levels, the groups of by, or the values of at: it has none.")
+        unit = np.eye(len(labels))
+        rows = {}
+        for (*output, variable), levels in factors.items():
+            rows |= {labels[place]: unit[place] for place, _ in levels}
+            for (first, earlier), (second, later) in combinations(levels, 2):
+                rows[(*output, f"{variable}[{later} - {earlier}]")] = unit[second] - unit[first]
+        index = labels_index(list(rows), list(self.index.names))
+        return replace(
+            self, estimates=self.estimates.combined(np.array(list(rows.values()))), index=index, adjust=adjust
+        )
 
     @property
     def params(self) -> pd.Series:

@@ -232,7 +232,7 @@ def test_serial_correlation_is_noted_where_it_matters(fit, plots):
     [
         (lambda result: result.get_margeff(variables=["wind"]), "wind"),
         (lambda result: result.get_margeff(variables="farm"), "random"),
-        (lambda result: result.get_margeff().pairwise(), "by"),
+        (lambda result: result.get_margeff(variables="rain").pairwise(), "by"),
         (lambda result: result.get_margeff().t_test("wind = 0"), "wind"),
         (lambda result: result.contrast({"rain": 1}, {"rain": 1}), "nothing to compare"),
         (lambda result: result.contrast({"rain": [1, 2]}, {}), "one value"),
@@ -289,3 +289,25 @@ def test_many_weak_confounders_are_not_left_half_in():
         data = data.assign(t=shared + 1.5 * rng.normal(size=600), y=0.08 * shared + rng.normal(size=600))
         ratios.append(formula("y ~ .", data).fit().get_margeff(variables="t").tvalues.item())
     assert abs(np.mean(ratios)) < 0.8  # without Hausman's test it is 1.07
+
+
+def test_pairs_of_a_factors_levels_are_those_of_ols(fit, plots):
+    pairs = fit("crop ~ heat + soil", hidden=0).get_margeff().pairwise("holm")
+    theirs = smf.ols("crop ~ heat + soil", plots).fit().t_test_pairwise("soil", method="holm").result_frame
+    assert list(pairs.index) == ["soil[T.loam]", "soil[T.sand]", "soil[sand - loam]"]
+    assert_allclose(np.c_[pairs.margeff, pairs.pvalues], theirs[["coef", "pvalue-holm"]], 1e-6)
+
+
+def test_a_difference_that_the_model_makes_zero_is_not_tested(fit):
+    pairs = fit("crop ~ heat + soil", hidden=0).get_margeff(variables="heat", by="soil").pairwise()
+    assert (pairs.margeff == 0).all() and (pairs.margeff_se == 0).all() and pairs.pvalues.isna().all()
+    assert "nothing to test" in " ".join(str(pairs.summary()).split())
+
+
+def test_a_contrast_within_clusters_gains_from_what_they_share():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"person": np.arange(600) // 4, "treated": np.arange(600) % 2})
+    data["y"] = rng.random(600) < expit(0.5 * data.treated + rng.normal(0, 3, 150)[data.person])
+    model = formula("y ~ treated", data, hidden=0, penalty=0.1)
+    clustered = model.fit(cov_type="cluster", cov_kwds={"groups": "person"})
+    assert clustered.get_margeff().margeff_se.item() < 0.85 * model.fit().get_margeff().margeff_se.item()

@@ -106,6 +106,11 @@ class Estimates:
         used = matrix != 0
         values = matrix @ np.nan_to_num(self.values)
         covariance = matrix @ np.nan_to_num(self.covariance) @ matrix.T
+        # The difference of two estimates that the model makes equal is rounding, and so is its variance.
+        is_void = np.diag(covariance) <= _LEAST_STRENGTH * (np.abs(matrix) @ np.nan_to_num(self.errors)) ** 2
+        is_void &= np.abs(values) <= _LEAST_STRENGTH**0.5 * (np.abs(matrix) @ np.nan_to_num(np.abs(self.values)))
+        values[is_void] = 0
+        covariance[np.logical_or.outer(is_void, is_void)] = 0
         covariance[used[:, np.isnan(self.errors)].any(axis=1)] = np.nan
         df = np.where(used, self.df, np.inf).min(axis=1, initial=np.inf)
         return Estimates(values, covariance, df, self.is_exact, self.shares_df).without(
