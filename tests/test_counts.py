@@ -66,3 +66,9 @@ def test_a_level_without_events_is_named(formula, family, empty, message):
     data.loc[data.eval(empty), "y"] = 0
     with pytest.warns(PerfectSeparationWarning, match=message):
         NeuralNetRegression.from_formula(formula, data, family=family, hidden=0).fit()
+
+
+def test_a_time_at_risk_given_as_the_offset_is_refused():
+    data = pd.DataFrame({"x": np.arange(30.0), "days": np.linspace(100, 900, 30), "y": np.arange(30) % 7})
+    with pytest.raises(ValueError, match="pass it as exposure="):
+        NeuralNetRegression.from_formula("y ~ x", data, family="poisson", offset="days")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nnstat._util.arrays import are_whole
+from nnstat._util.arrays import Floats, are_whole
 from nnstat._util.blocks import computing
 from nnstat._util.progress import progress_bar
 from nnstat.core.dispersion_search import DispersionSearch
@@ -87,6 +87,8 @@ class Specification:
             chosen.encode_offset(total_offset(sample.offset, sample.exposure))  # which refuses one that has no place
             if sample.exposure is not None and chosen.link_name != "log":
                 raise ValueError("exposure needs the log link, as in family='poisson'. For another link use offset.")
+            if sample.offset is not None and chosen.link_name == "log":
+                _check_log_offset(sample.offset)
             if sample.entry is not None and not chosen.is_censored:
                 raise ValueError(f"entry is for survival times, and family={chosen.label!r} has none.")
             if chosen.absorbs_bias and not design.intercept:
@@ -340,6 +342,15 @@ class Specification:
             and family.is_continuous
             and family.shows_dispersion
             and len(family.responses) == 1
+        )
+
+
+def _check_log_offset(offset: Floats) -> None:
+    """Beside the greatest mean, the least would be lost in rounding."""
+    if np.ptp(offset) > -np.log(np.finfo(float).eps):
+        raise ValueError(
+            f"The offset runs from {offset.min():g} to {offset.max():g}, and under the log link the mean is multiplied "
+            "by its exponential. If it is a time at risk or a size, pass it as exposure=, which takes its log."
         )
 
 

@@ -13,7 +13,7 @@ from nnstat._util.arrays import Floats
 from nnstat.design.formulas.coding import ColumnBlock, assemble
 from nnstat.design.formulas.factors import Factor
 from nnstat.design.frames.columns import Column, all_finite, check_row_data, find_missing, numbers, take
-from nnstat.design.frames.containers import DataTable, RowIndex, array_table, some
+from nnstat.design.frames.containers import DataTable, RowIndex, array_table, no_column, some
 from nnstat.design.frames.newdata import NewRows, match_names, match_positions
 from nnstat.design.frames.sample import explaining, total_offset
 from nnstat.design.frames.times import Origin
@@ -144,6 +144,9 @@ class Design:
         row_data = self._read_row_data(table, {"offset": offset, "exposure": exposure})
         is_ready = array is not None and self._is_identity and array.dtype.kind in "fiub" and all_finite(array)
         is_ready = is_ready and not self.times
+        for name, variable in self.variables.items():
+            if variable.grouping and name not in table.names:
+                raise ValueError(f"{no_column(name, table.names)} For a group that is not known, set it to None.")
         columns = {} if is_ready else {name: self._read_variable(name, table[name]) for name in self.variables}
         needed = {name: self.variables[name].filled(column) for name, column in columns.items()}
         needed = {name: column for name, column in needed.items() if not self.variables[name].grouping}

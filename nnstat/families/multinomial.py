@@ -29,9 +29,12 @@ class Multinomial(ClassFamily):
     name = "multinomial"
     has_order = False
     mean_label = "the probability of each class"
-    ratio_name = "Relative risk ratios"
 
     ranks: Integers = field(default_factory=lambda: np.arange(2))
+
+    @property
+    def ratio_name(self) -> str:
+        return f"Relative risk ratios against the class {self.levels[0]}"
 
     def read(self, response: Outcome, link: links.Link | None) -> Family:
         if link is not None and type(link) is not links.Logit:

@@ -56,6 +56,15 @@ def reported_effects(analysis: Analysis) -> pd.DataFrame:
     return variables[~variables["variable"].isin(cyclic_variables(analysis.design))]
 
 
+def turned_variables(analysis: Analysis) -> list[str]:
+    """The curved numbers whose average slope is significant, and of the other sign than the linear model's."""
+    effects = reported_effects(analysis)
+    if "linear" not in effects:
+        return []
+    is_turned = (effects["effect"] * effects["linear"] < 0) & (effects[["pvalue", "curved"]] < 0.05).all(axis=1)
+    return list(dict.fromkeys(effects["variable"][is_turned]))
+
+
 def effects_title(analysis: Analysis) -> str:
     """What `reported_effects` are effects on."""
     if _are_log_ratios(analysis):

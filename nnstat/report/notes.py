@@ -12,6 +12,7 @@ from nnstat.report.effect_tables import (
     ratios_overflow,
     reference_levels,
     transformed_variables,
+    turned_variables,
 )
 from nnstat.report.structure import Structure
 
@@ -60,6 +61,8 @@ def _data(analysis: Analysis) -> Iterator[str]:
     dropped = analysis.specification.n_dropped
     if dropped:
         yield f"{dropped:,} {'row was' if dropped == 1 else 'rows were'} dropped for missing values."
+    if gaps := [name for name, variable in design.variables.items() if variable.has_gaps and not variable.grouping]:
+        yield f"Rows that lack {_listed(gaps)} were kept (missing='keep'), which can bias the other effects."
     if len(unused := analysis.network.scaling.unused):
         yield f"Constant, and so ignored: {', '.join(design.columns[column] for column in unused)}."
     for term in design.terms:
@@ -75,6 +78,11 @@ def _effects(analysis: Analysis) -> Iterator[str]:
     design = analysis.design
     if references := reference_levels(design):
         yield f"Levels are compared with {_listed([f'{name} = {level}' for name, level in references.items()])}."
+    if turned := turned_variables(analysis):
+        yield (
+            f"The average slope of {_listed(turned)} has the opposite sign to the linear model's. It may rest on one "
+            "steep stretch of a curve: see plot_effects(), and contrast() for the change between two values."
+        )
     for name, origin in design.times.items():
         yield f"{name} is {describe_days(origin)}, so its effect is per day."
     if coded := transformed_variables(design):

@@ -291,3 +291,12 @@ def test_summary_col_lines_effects_up_with_coefficients(fitted, data):
     for name in ["dose", "soil[T.loam]"]:
         assert table.loc[name].tolist() == [f"{ols.params[name]:.4f}", f"{effects.margeff[name]:.4f}"]
         assert table.net.iloc[list(table.index).index(name) + 1] == f"({effects.margeff_se[name]:.4f})"
+
+
+def test_notes_on_kept_gaps_and_on_a_slope_against_the_linear_models(fit):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.exponential(size=600), "z": rng.normal(size=600)})
+    data["y"] = 3 * np.exp(-5 * data.x) + data.x + rng.normal(0, 0.3, 600)
+    data.loc[:20, "z"] = np.nan
+    text = " ".join(str(fit("y ~ x + z", data, hidden="auto", penalty="auto", missing="keep").summary()).split())
+    assert "Rows that lack z were kept" in text and "The average slope of x has the opposite sign" in text
