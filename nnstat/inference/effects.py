@@ -254,7 +254,7 @@ class MarginalEffects(Effects):
         if not factors:
             raise ValueError("pairwise compares a factor's levels, the groups of by, or the values of at: it has none.")
         unit = np.eye(len(labels))
-        rows = {}
+        rows: dict[tuple[Any, ...], Floats] = {}
         for (*output, variable), levels in factors.items():
             rows |= {labels[place]: unit[place] for place, _ in levels}
             for (first, earlier), (second, later) in combinations(levels, 2):
