@@ -38,6 +38,7 @@ from nnstat.search.smoothing import at_fixed_smoothing, newton_step, update_smoo
 _MOST_WEIGHTS = 560
 _ROWS_PER_UNIT = 10  # a unit that is steep over fewer would make an average slope of their noise
 _LATE_SCORE = 3.0  # with which a block that a sample did not need gets a second chance
+_AIC_CHARGE = 2  # for a block's decay, which was chosen to raise its evidence
 _START_PRECISION = 100.0
 _MOST_ROUNDS = 10
 _EDF_TOLERANCE = 0.1
@@ -184,7 +185,7 @@ class _Selection:
         self.candidate = newton_step(update_smoothing(self.candidate))
 
     def select(self) -> float:
-        """Estimate the decays and drop the blocks that do not pay. Returns the evidence for the rest."""
+        """Estimate the decays and drop the blocks that do not pay. Returns what the rest gain in marginal AIC."""
         gains = np.zeros(0)
         before = np.nan
         self.candidate = newton_step(update_smoothing(self.candidate, 1)) if not self._is_quadratic else self.candidate
@@ -201,7 +202,7 @@ class _Selection:
             elif abs(candidate.edf - before) < _EDF_TOLERANCE * np.sqrt(candidate.edf):
                 break
             before = candidate.edf
-        return float(np.maximum(gains, 0).sum())
+        return float(np.maximum(gains - _AIC_CHARGE, 0).sum())
 
     @property
     def _is_quadratic(self) -> bool:

@@ -59,7 +59,7 @@ def is_clearly_better(candidate: Candidate, linear: Candidate, thresholds: float
 
 
 def are_clearly_curved(evidence: float, additive: Candidate, linear: Candidate) -> bool:
-    """Whether twice the log Bayes factor for the curves passes the threshold, and the criterion agrees.
+    """Whether the curves' gain in marginal AIC, their `evidence`, passes the threshold, and the criterion agrees.
 
     The evidence trusts the family. The criterion allows for few rows, unequal variances and outliers.
     """
