@@ -171,6 +171,7 @@ def harmonic(rng):
 # Each case, and its number of samples.
 CASES = {
     "line": (planted(line, 150), 10),
+    "line, 100 rows": (planted(line, 100), 100),
     "curve": (planted(wave, 300, 10), 5),
     "30 inputs": (planted(mixed, 800, 30), 2),
     "120 inputs": (planted(mixed, 5000, 120), 1),
@@ -197,7 +198,6 @@ CASES = {
     "skewed input": (skewed, 40),
     "line, 20 inputs": (planted(line, 400, 20), 12),
     "10,000 precise rows": (planted(ball, 10_000, 3, 0.03), 1),
-    "one unit": (planted(lambda x: np.tanh(line(x)), 200, hidden=1, penalty=0), 10),
     "harmonic": (harmonic, 3),
 }
 
@@ -233,6 +233,7 @@ RULES = {
     "Screening of blocks": (patch("additive._MOST_WEIGHTS", 3000), "30 inputs"),
     "No steeper beyond the data": (patch("procedure.limited", first), "beyond the data"),
     "The selection threshold": (recipe(chance=0.0), "line"),
+    "Smoothing parameters are charged": (patch("additive._AIC_CHARGE", 0), "line, 100 rows"),
     "Curves must lower the criterion": (patch("criteria.is_clearly_better", constant(True)), "unequal variances"),
     "Intercepts for clusters": (patch("additive._takes_intercepts", constant(False)), "curve within clusters"),
     "Design effects of blocks": (patch("additive.with_dependence", first), "serial errors"),
@@ -247,7 +248,6 @@ RULES = {
     "Nested samples": (patch("networks.subsamples.SMALL_SAMPLE", 10**6), "30,000 rows"),
     "New units favour relevant inputs": (patch("networks.units._relevance", np.ones_like), "120 inputs"),
     "Exchanges": (patch("networks.single.exchanged", first), "harmonic"),
-    "A tie ends them": (patch("networks.exchange._TIE", 0), "one unit"),
     "A crawling search begins again": (patch("networks.single._ATTEMPTS", 1), "harmonic"),
     "Wild inputs do not place units": (patch("networks.single._without_wild_inputs", first), "wild input"),
     "The residual member": (recipe(members=("raw", "curved", "tamed")), "tables"),

@@ -26,7 +26,6 @@ _FRESH_SLOPES = (0.25, 3.0)  # smooth functions want gentle starts, and bumps st
 # Gains in the log-likelihood ratio, for each observed value.
 _TOLERANCE = 1e-5
 _WIN = 5e-3
-_TIE = 1e-3
 
 
 def exchanged(candidate: Candidate, rng: np.random.Generator) -> Candidate:
@@ -50,8 +49,6 @@ def exchanged(candidate: Candidate, rng: np.random.Generator) -> Candidate:
         gain = (best.loss[0] - rival.loss[0]) / evaluation.objective.dispersion(best.loss[0]) / candidate.cells
         idle = 0 if gain > _WIN else idle + 1
         best = rival if gain > 0 else best
-        if not count and abs(gain) < _TIE:  # a fresh start that ends at the same loss is good evidence that it is least
-            break
     return replace(candidate, evaluation=best.evaluation, damping=best.damping, factor=None)
 
 
