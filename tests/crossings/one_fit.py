@@ -378,7 +378,8 @@ def effects_are_sound(case):
     _require_sound(case, effects.summary_frame(), f"get_margeff({next(iter(question))}=)", may_be_exact=True)
     if question == {"by": "treated"} and case.used.treated.nunique() == 2:
         groups = effects.margeff.to_numpy().reshape(-1, 2)
-        require_close(effects.pairwise().margeff, groups[:, 1] - groups[:, 0], "pairwise is the groups' difference")
+        claim = "pairwise is the groups' difference"
+        require_close(effects.pairwise().margeff, groups[:, 1] - groups[:, 0], claim, unit=np.abs(groups).max())
 
 
 @invariant(0.4)

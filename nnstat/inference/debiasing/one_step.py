@@ -75,6 +75,9 @@ class Step(NamedTuple):
         At unit dispersion: the wider model's own covariance, the prior's part of that, and the flat prior's.
     by_level : (effects, E)
         Each random effect's share in the prior's variances.
+    untaken : (E, E) or 0
+        The square of the step that would fit an average's members together. The other variances are those about the
+        estimates that take it.
     """
 
     values: Floats
@@ -83,6 +86,7 @@ class Step(NamedTuple):
     prior: Floats
     unidentified: Floats
     by_level: Floats
+    untaken: Floats | float = 0.0
 
     @classmethod
     def of(
@@ -118,6 +122,9 @@ class Correction:
     elimination
     gradient
         Of the log posterior, like any other gradient.
+    imbalance : (rank,)
+        Its part by the weights of an average's members at the fit, times `root`. A step along it would fit the members
+        together, which undoes the averaging and makes an effect unsteady, so it is not taken.
     prior, flat
         For each entry of a gradient: the prior precision without the dictionary's, and whether that stands for none.
     noise
@@ -134,6 +141,7 @@ class Correction:
     information: Floats
     elimination: Elimination | None
     gradient: Floats
+    imbalance: Floats
     prior: Floats
     flat: Flags
     noise: Noise
@@ -171,7 +179,9 @@ class Correction:
         values -= narrow_shares * (self.added_score @ (wide - narrow))
         by_prior = np.sqrt(self.prior)[:, None] * rho
         by_prior[self.added] = penalised
-        return Step.of(self.network, values, rho, gradients.T @ rho, by_prior, self.flat)
+        untaken = self.imbalance @ whitened
+        step = Step.of(self.network, values - untaken, rho, gradients.T @ rho, by_prior, self.flat)
+        return step._replace(untaken=np.outer(untaken, untaken))
 
     def corrected(self, asked: Functionals) -> Corrected:
         """The functionals after their step, with their covariance."""
@@ -247,7 +257,7 @@ def with_covariances(steps: Sequence[Step], noise: Noise) -> list[Corrected]:
             # A contrast within clusters rightly has less variance than among independent rows.
             shown = np.fmax(np.diag(meat.covariance), meat.by_rows) + scale * (np.diag(prior) - unidentified)
             covariance = _topped_up(covariance, assumed, shown)
-        estimates = Estimates(step.values, covariance, meat.df(scale * np.diag(prior), scale * by_level))
+        estimates = Estimates(step.values, covariance + step.untaken, meat.df(scale * np.diag(prior), scale * by_level))
         found.append(Corrected(estimates, scale * step.unidentified, unidentified > np.diag(step.assumed) / 2))
     return found
 
@@ -311,9 +321,21 @@ def correct(
         rows = data
     noise = find_noise(local, gradient, rows, dependence, rule, in_memory=is_small or rows is not data)
     parts = local.root[core], overlap, own - overlap @ overlap.T, np.diag(own).copy(), local.elimination
-    return Correction(
-        network, dictionary, core, added, _slopes(wider, design, core), *parts, gradient, prior, flat, noise
-    )
+    slopes = _slopes(wider, design, core)
+    imbalance = local.root.T @ _imbalance(wider, decays, data)
+    return Correction(network, dictionary, core, added, slopes, *parts, gradient, imbalance, prior, flat, noise)
+
+
+def _imbalance(network: Network, decays: Floats, data: Data[Observations]) -> Floats:
+    """The log posterior's gradient by the weights of an average's members, and zero for the other estimates."""
+    imbalance = np.zeros(network.n_estimates)
+    stacks = network.predictor.parts(np.arange(len(network.params)))[1]
+    members = [stack for stack, component in zip(stacks, network.predictor.components) if component.share < 1]
+    if members:
+        own = np.concatenate([layer.ravel() for stack in members for layer in stack])
+        score = data.sum(partial(score_and_information, network), forward_width(network))[0]
+        imbalance[own] = score[own] - decays[own] * network.params[own]
+    return imbalance
 
 
 def _member_decays(network: Network) -> tuple[Floats, Floats]:
