@@ -98,15 +98,23 @@ def _merged(
     points: Floats, scores: Floats, information: Floats, counts: Floats, rng: np.random.Generator
 ) -> tuple[Process, Observed, Floats]:
     """A process on the distinct points; and in an order of their own, one observation and the count of each row."""
-    sites, codes = np.unique(points, axis=0, return_inverse=True)
+    sites, codes = _distinct(points)
     shuffled = rng.permutation(len(sites))
-    codes = np.argsort(shuffled)[codes.ravel()]
+    codes = np.argsort(shuffled)[codes]
     sums = [np.array([np.bincount(codes, line) for line in each]) for each in (scores, information)]
     width = points.shape[1]
     metric = Metric(np.ones(width), np.eye(width) if width <= FEW_DIMENSIONS else None)
     singles = Observed(codes, scores / np.maximum(counts, 1), information / np.maximum(counts, 1))
     order = np.lexsort([singles.scores[0], codes])
     return Process(sites[shuffled], sums[0], sums[1], metric, 0.0), singles.take(order), counts[order]
+
+
+def _distinct(points: Floats) -> tuple[Floats, Integers]:
+    """The distinct points in order, and each row's place among them. `np.unique` takes three times as long."""
+    order = np.lexsort(points.T[::-1])
+    ordered = points.take(order, axis=0)
+    is_new = np.r_[True, (ordered[1:] != ordered[:-1]).any(axis=1)]
+    return ordered[is_new], (np.cumsum(is_new) - 1)[np.argsort(order)]
 
 
 class _Descent:

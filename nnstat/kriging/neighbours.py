@@ -26,12 +26,14 @@ def nearest(points: Floats, queries: Floats, count: int) -> Integers:
     centred = points[:_LEAF] - points[:_LEAF].mean(axis=0)
     axis = np.linalg.eigh(centred.T @ centred)[1][:, -1]
     along = points @ axis
-    order = np.argsort(along, kind="stable")
-    is_low = queries @ axis <= along[order[len(order) // 2]]
-    size = int(_SPILL * len(order))
+    size = int(_SPILL * len(points))
+    order = np.argpartition(along, [-size, len(points) // 2, size])
+    is_low = queries @ axis <= along[order[len(points) // 2]]
     found = np.empty((len(queries), count), int)
-    for side, own in ((np.sort(order[:size]), is_low), (np.sort(order[-size:]), ~is_low)):
-        found[own] = side[nearest(points[side], queries[own], count)]
+    for side, own in ((order[:size], is_low), (order[-size:], ~is_low)):
+        if own.any():
+            side = np.sort(side)  # so that the first points are still a fair sample
+            found[own] = side[nearest(points.take(side, axis=0), queries[own], count)]
     return found
 
 

@@ -1,4 +1,6 @@
-"""Sums that are taken by pairs of layers, and averages that share a lattice, against the plain ways."""
+"""The short cuts for many outputs, and averages that share a lattice, against the plain ways."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -6,11 +8,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
-from nnstat import NeuralNetRegression
+from nnstat import NeuralNetRegression, NeuralNetResults
 from nnstat._util.quadrature import Lattice, hermite_rule
 from nnstat.inference.covariance import layer_pairs
 from nnstat.inference.covariance.inverses import invert, outer_product
 from nnstat.inference.covariance.laplace import Laplace
+from nnstat.inference.debiasing import one_step, variance
 
 CASES = {
     "classes": ("kind ~ a + b", {"family": "multinomial", "hidden": (3, 2), "skip": True, "penalty": 0.5}),
@@ -61,3 +64,36 @@ def test_a_lattice_averages_to_six_digits(sd):
     expected = [function(mean[:, None] + own * nodes.T) @ weights for mean, own in zip(means.T, sds)]
     lattice = Lattice(means, sds)
     assert_allclose(lattice.averages(function(lattice.points)).T, expected, atol=1e-6)
+
+
+@pytest.fixture(scope="module")
+def many_classes():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(600, 2)) @ [[1, 0.6], [0, 0.8]], columns=["a", "b"])
+    utilities = np.column_stack([data.a, np.abs(data.b)]) @ rng.normal(size=(2, 8))
+    data["kind"] = (utilities + rng.gumbel(size=utilities.shape)).argmax(axis=1)
+    return NeuralNetRegression.from_formula("kind ~ a + b", data, family="multinomial", hidden=8, penalty=1.0).fit()
+
+
+def effects_anew(result):
+    return NeuralNetResults(replace(result.analysis, known={})).get_margeff()
+
+
+def test_mixtures_of_the_outputs_give_what_all_of_them_do(many_classes, monkeypatch):
+    exact = effects_anew(many_classes)
+    monkeypatch.setattr(variance, "_SEED_COST", 0)
+    monkeypatch.setattr(one_step, "_at_least", lambda covariance, *_: covariance)  # which would hide an error
+    mixed = effects_anew(many_classes)
+    monkeypatch.setattr(variance, "_SEED_COST", np.inf)
+    plain = effects_anew(many_classes)
+    assert_allclose(mixed.margeff, exact.margeff, rtol=1e-9)
+    assert_allclose(mixed.margeff_se, plain.margeff_se, rtol=0.005)
+    assert not np.allclose(mixed.margeff_se, plain.margeff_se, rtol=1e-6, atol=0)
+
+
+def test_the_strongest_units_stand_for_all(many_classes, monkeypatch):
+    exact = effects_anew(many_classes)
+    monkeypatch.setattr(one_step, "_MOST_HIDDEN_WEIGHTS", 4 * 7)
+    rough = effects_anew(many_classes)
+    assert 0 < np.max(np.abs(rough.margeff - exact.margeff) / exact.margeff_se) < 0.3
+    assert_allclose(rough.margeff_se, exact.margeff_se, rtol=0.1)

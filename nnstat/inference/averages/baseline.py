@@ -24,7 +24,7 @@ from nnstat.inference.debiasing.bases import CENTRAL_STEP
 from nnstat.predictor.features import Features
 from nnstat.predictor.forward import times, unit_slopes
 
-_BATCH = 32  # sums whose seeds meet the features in one product
+_BATCH = 32  # outputs of sums whose seeds meet the features in one product
 
 
 class Outputs(NamedTuple):
@@ -106,7 +106,7 @@ class Baseline:
         """
         found = []
         waiting = ((changes[0].weights.shape[0], self._sum(rows, changes, gradients)) for rows, changes in items)
-        while batch := list(islice(waiting, _BATCH)):
+        while batch := list(islice(waiting, max(_BATCH // len(self.outputs), 1))):
             if seeded := [each for _, each in batch if each.seeds is not None]:
                 rest = self._by_seeds(np.concatenate([each.seeds for each in seeded]))
                 for each, own in zip(seeded, np.split(rest, np.cumsum([len(each.values) for each in seeded]))):

@@ -210,12 +210,13 @@ class Products(Features):
         return np.zeros(len(self.terms), int)
 
     def values(self, x: Floats) -> Floats:
+        return self.write(x, np.empty((len(self), x.shape[1]), x.dtype))
+
+    def write(self, x: Floats, out: Floats) -> Floats:
         atoms = self.atoms.values(x)
-        first, second = self.terms.T
-        values = atoms[first]
-        start = np.count_nonzero(second.cumsum() == 0)  # the curves that come first need no multiplication
-        values[start:] *= atoms[second[start:]]
-        return values
+        for place, (first, second) in enumerate(self.terms.tolist()):  # taking all at once would copy them twice
+            np.multiply(atoms[first], atoms[second], out=out[..., place, :])
+        return out
 
     def tangents(self, x: Floats, moves: Floats) -> Floats:
         tangents = self.atoms.tangents(x, moves)

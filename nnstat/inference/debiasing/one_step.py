@@ -93,9 +93,10 @@ class Step(NamedTuple):
         cls, network: Network, values: Floats, rho: Floats, assumed: Floats, by_prior: Floats, flat: Flags
     ) -> "Step":
         """From rho (P, E), and `by_prior`, which is rho times the roots of the prior precisions."""
-        unidentified = by_prior[flat].T @ by_prior[flat]
+        by_flat = by_prior[flat]
+        by_any = by_prior[by_prior.any(axis=1)]
         by_level = by_prior[network.n_estimates :] ** 2
-        return cls(values, Representers.of(network, rho), assumed, by_prior.T @ by_prior, unidentified, by_level)
+        return cls(values, Representers.of(network, rho), assumed, by_any.T @ by_any, by_flat.T @ by_flat, by_level)
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,21 +157,27 @@ class Correction:
             groups.setdefault(roles, []).append(place)
         reduced = self.reduced(gradients)
         whitened = self.root.T @ reduced[self.core]
-        left = reduced[self.added] - self.overlap @ whitened
-        wide, narrow, penalised = np.zeros((3, *left.shape))
+        wide, narrow, penalised = np.zeros((3, len(self.added), len(asked.roles)))
+        followed = whitened.copy()
         narrow_shares = np.zeros(len(asked.roles))
         for roles, which in groups.items():
             ridge = self.ridge(dictionary.wide_variances(roles, self.trust))
+            used = np.flatnonzero(np.isfinite(ridge))  # the narrow model's are among them
+            cells = np.ix_(used, which)
+            overlap = self.overlap[used]
+            remainder = self.remainder[np.ix_(used, used)]
             slopes = [place for name in roles.changed for place in self.slopes[name]]
-            right = np.hstack([left[:, which], self.overlap @ self.root[slopes].T])
-            wide[:, which], wide_slopes = np.hsplit(self._solved(ridge, right), [len(which)])
+            left = reduced[np.ix_(self.added[used], which)] - overlap @ whitened[:, which]
+            right = np.hstack([left, overlap @ self.root[slopes].T])
+            wide[cells], wide_slopes = np.hsplit(_solved(remainder, ridge[used], right), [len(which)])
             narrow_ridge = self.ridge(dictionary.narrow_variances(roles))
-            narrow[:, which], narrow_slopes = np.hsplit(self._solved(narrow_ridge, right), [len(which)])
-            narrow_shares[which] = self._narrow_share(wide_slopes - narrow_slopes)
-            penalised[:, which] = np.sqrt(np.where(np.isfinite(ridge), ridge, 0))[:, None] * wide[:, which]
+            narrow[cells], narrow_slopes = np.hsplit(_solved(remainder, narrow_ridge[used], right), [len(which)])
+            narrow_shares[which] = self._narrow_share(wide_slopes - narrow_slopes, remainder, self.added_score[used])
+            penalised[cells] = np.sqrt(ridge[used])[:, None] * wide[cells]
+            followed[:, which] -= overlap.T @ wide[cells]
         rho = np.zeros(gradients.shape)
         rho[self.added] = wide
-        rho[self.core] = self.root @ (whitened - self.overlap.T @ wide)
+        rho[self.core] = self.root @ followed
         if self.elimination is not None:
             rho = self.elimination.completed(rho[:size], gradients)
         by_rho, by_whitened = self._returns
@@ -180,7 +187,8 @@ class Correction:
         by_prior = np.sqrt(self.prior)[:, None] * rho
         by_prior[self.added] = penalised
         untaken = self.imbalance @ whitened
-        step = Step.of(self.network, values - untaken, rho, gradients.T @ rho, by_prior, self.flat)
+        moving = rho.any(axis=1)
+        step = Step.of(self.network, values - untaken, rho, gradients[moving].T @ rho[moving], by_prior, self.flat)
         return step._replace(untaken=np.outer(untaken, untaken))
 
     def corrected(self, asked: Functionals) -> Corrected:
@@ -213,31 +221,32 @@ class Correction:
         """How far estimates move at least from the narrow model's to the wide one's: half way if all is linear."""
         return 1 - 0.5 / (1 + self._nonlinearity) ** 2
 
-    def _narrow_share(self, gaps: Floats) -> float:
-        """The narrow model's weight, given how the two models' representers (added, slopes) of some slopes differ.
+    def _narrow_share(self, gaps: Floats, remainder: Floats, score: Floats) -> float:
+        """The narrow model's weight, given how the two models' representers (columns, slopes) of some slopes differ.
 
         Many columns that are each too weak to show can confound a slope together, which Hausman's (1978) test sees.
         """
-        variances = self.noise.scale * np.sum(gaps * (self.remainder @ gaps), axis=0)
-        statistics = np.nan_to_num((self.added_score @ gaps) ** 2 / variances, posinf=0)
+        variances = self.noise.scale * np.sum(gaps * (remainder @ gaps), axis=0)
+        statistics = np.nan_to_num((score @ gaps) ** 2 / variances, posinf=0)
         return (1 - self.trust) / (1 + evidence(statistics, len(statistics)).sum()) ** 2
 
     def reduced(self, gradients: Floats) -> Floats:
         """Gradients by the estimates, once any random effects follow them."""
         return gradients if self.elimination is None else self.elimination.reduced(gradients)
 
-    def _solved(self, ridge: Floats, right: Floats) -> Floats:
-        """(remainder + ridge)^-1 right, where an infinite ridge holds a weight at zero."""
-        used = np.flatnonzero(np.isfinite(ridge))
-        solved = np.zeros(right.shape)
-        solved[used] = np.linalg.solve(self.remainder[used][:, used] + np.diag(ridge[used]), right[used])
-        return solved
-
     @cached_property
     def _returns(self) -> tuple[Floats, Floats]:
         """w' `remainder` and w' `overlap`, for the dictionary's starting weights w. Their prior is centred at zero."""
         start = self.network.params[self.added]
         return start @ self.remainder, start @ self.overlap
+
+
+def _solved(remainder: Floats, ridge: Floats, right: Floats) -> Floats:
+    """(remainder + ridge)^-1 right, where an infinite ridge holds a weight at zero."""
+    used = np.flatnonzero(np.isfinite(ridge))
+    solved = np.zeros(right.shape)
+    solved[used] = np.linalg.solve(remainder[np.ix_(used, used)] + np.diag(ridge[used]), right[used])
+    return solved
 
 
 def with_covariances(steps: Sequence[Step], noise: Noise) -> list[Corrected]:
@@ -314,7 +323,7 @@ def correct(
     is_free = np.diag(local.information)[len(stand_ins) :] != 0  # an ancillary parameter at its bound is not
     core = np.setdiff1d(np.flatnonzero(np.append(stand_ins, is_free)), added)
     local = local.inverted(core, prior[:size])
-    overlap = local.overlap(added)
+    overlap = np.ascontiguousarray(local.overlap(added))
     own = local.information[columns, columns]
     local = Laplace(network, local.root, local.elimination)  # without the matrix, which is large
     if not is_small and dependence.links_rows:
@@ -343,7 +352,8 @@ def _member_decays(network: Network) -> tuple[Floats, Floats]:
 
     A member feels only its share of the residuals, so it is in balance with that share of its decay. Members can move
     the function in much the same ways, and the cost is the square of their weights. So of large ones, those with the
-    greatest shares take over the prior variance of all the hidden layers.
+    greatest shares take over the prior variance of all the hidden layers. With many outputs the same is done for the
+    weights that leave the units.
     """
     decays = network.penalty.copy()
     multipliers = np.ones(len(network.penalty))
@@ -361,7 +371,22 @@ def _member_decays(network: Network) -> tuple[Floats, Floats]:
             layer *= share
         for layer in factors[place][:-1]:
             layer *= np.take(shares, kept).sum() / sum(shares) if place in kept else 0
+    _keep_strongest_units(network, decays, multipliers)
     return decays, multipliers
+
+
+def _keep_strongest_units(network: Network, decays: Floats, multipliers: Floats) -> None:
+    """Set the multipliers so that the units with the largest output weights stand for all, as in Nystrom's method."""
+    predictor = network.predictor
+    stacks = [rows for each, rows in zip(predictor.components, predictor.output_rows) if each.hidden]
+    units = np.concatenate([np.arange(rows.start, rows.stop) for rows in stacks])
+    count = _MOST_HIDDEN_WEIGHTS // predictor.n_outputs
+    weights, precisions, factors = (predictor.split(part)[-1] for part in (network.params, decays, multipliers))
+    if len(units) <= count or not precisions[units].all():
+        return
+    ranked = units[np.argsort(-np.linalg.norm(weights[units], axis=1), kind="stable")]
+    factors[ranked[:count]] = np.sum(1 / precisions[ranked[:count]]) / np.sum(1 / precisions[units])
+    factors[ranked[count:]] = 0
 
 
 def _with_linear_terms(network: Network, design: Design) -> tuple[Network, dict[int, int]]:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnstat._util.arrays import Flags, Floats
+from nnstat._util.effort import SMALL_SAMPLE
 from nnstat.data.base import Data, joined
 from nnstat.data.observations import Observations
 from nnstat.fitting.block import BlockEvaluation
@@ -28,6 +29,7 @@ from nnstat.inference.covariance.rules import ScaleRule
 
 _SCORES = ("scores",)
 _UNSEEN = ("unseen",)
+_SEED_COST = 4  # of a Jacobian for one combination of the outputs, over that of carrying rho to one output
 
 
 class Representers(NamedTuple):
@@ -70,11 +72,15 @@ def _whitened(changes: Floats, root: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class _Residuals:
-    """What gives a block's scores after the core's step, and their influence on estimates. It holds no rows."""
+    """What gives a block's scores after the core's step, and their influence on estimates. It holds no rows.
+
+    If there are `mixtures`, so many combinations of a row's outputs stand for them all.
+    """
 
     network: Network
     step: Floats
     within: Flags | None = None
+    mixtures: int = 0
 
     def scores(self, part: BlockEvaluation) -> Floats:
         return part.score - part.weighted(part.forward.jvp(self.step))
@@ -90,6 +96,9 @@ class _Residuals:
         scores = block.columns[_SCORES].T if _SCORES in block.columns else self.scores(part)
         by_ancillary = self.network.family.ancillary_scores(part.outputs, part.rows.y) * block.weights
         root = part.root * np.sqrt(scales)[:, None]
+        if self.mixtures:
+            yield from self._by_mixtures(batches, part, scores, by_ancillary, root, block.columns.get(_UNSEEN))
+            return
         whole = None if self.within is None else on_outputs(batches, part)
         for rho, changes in zip(batches, on_outputs([rho.marginal(self.within) for rho in batches], part)):
             seen = np.einsum("emn,mn->en", changes, scores)
@@ -99,6 +108,29 @@ class _Residuals:
             others = whitened if whole is None else _whitened(next(whole), root)
             unseen = whitened * block.columns[_UNSEEN].T if _UNSEEN in block.columns else np.zeros_like(seen)[:, None]
             yield RowInfluence(seen, unseen, np.einsum("ern,ern->en", whitened, others))
+
+    def _by_mixtures(
+        self,
+        batches: Sequence[Representers],
+        part: BlockEvaluation,
+        scores: Floats,
+        by_ancillary: Floats,
+        root: Floats,
+        absorbed: Floats | None,
+    ) -> Iterator[RowInfluence]:
+        """The seen influence is exact. The others mix the root's columns with random signs z (Hutchinson, 1990).
+
+        R z z' R' has the mean R R', and its errors cancel over the rows.
+        """
+        count = self.mixtures
+        signs = np.random.default_rng(len(part.rows)).choice([-1.0, 1.0], (count, *scores.shape)) / np.sqrt(count)
+        signs = np.concatenate([signs, signs * (0 if absorbed is None else absorbed.T)])
+        jacobian = part.jacobian(np.concatenate([scores[:, None], np.einsum("mrn,srn->msn", root, signs)], axis=1))
+        for rho in batches:
+            moving = rho.weights.any(axis=0)
+            products = (rho.weights[:, moving] @ jacobian[moving]).reshape(-1, 1 + len(signs), len(part.rows))
+            seen, whitened, unseen = np.split(products, [1, 1 + count], axis=1)
+            yield RowInfluence(seen[:, 0] + rho.ancillary @ by_ancillary, unseen, np.sum(whitened**2, axis=1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,7 +211,8 @@ def find_noise(
     network = local.network
     local = dependence.marginal(local, data)
     step = local.solve(gradient)
-    residuals = _Residuals(network, np.delete(step, np.s_[len(network.params) : network.n_estimates]), local.within)
+    step = np.delete(step, np.s_[len(network.params) : network.n_estimates])
+    residuals = _Residuals(network, step, local.within, _mixtures(network, dependence, len(data)))
     edf = local.edf
     outputs = network.predictor.n_outputs
     df_resid = data.nobs - edf / len(network.family.responses)
@@ -199,6 +232,13 @@ def find_noise(
         unseen *= np.sqrt(row_dispersions(network, rows, estimate.dispersion_line) / estimate.scale)
     rows = replace(rows, columns={_SCORES: scores.T, _UNSEEN: unseen.T})
     return Noise(residuals, rows, dependence, scales, is_bounded, df_resid, local, bool(dependence.n_clusters))
+
+
+def _mixtures(network: Network, dependence: Dependence, n_rows: int) -> int:
+    """How many mixtures of each independent row's outputs make a small sample in all; none unless they save work."""
+    count = -(-SMALL_SAMPLE // n_rows)
+    is_cheaper = _SEED_COST * (1 + 2 * count) < network.predictor.n_outputs
+    return count if is_cheaper and not (dependence.links_rows or network.predictor.random) else 0
 
 
 def _of_rows(residuals: _Residuals, local: Laplace | None, block: Observations) -> Floats:

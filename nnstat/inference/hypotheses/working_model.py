@@ -10,12 +10,14 @@ from itertools import combinations
 import numpy as np
 
 from nnstat._util.arrays import Flags, Floats, Integers
+from nnstat._util.effort import MEDIUM_SAMPLE
 from nnstat.data.observations import Observations
 from nnstat.fitting.network import Network
 from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.inverses import invert
 from nnstat.inference.covariance.laplace import Laplace, forward_width, widened
 from nnstat.inference.covariance.rules import ScaleRule
+from nnstat.inference.covariance.thinning import thinned
 from nnstat.inference.debiasing.bases import MOST_ORDER, gram_schmidt
 from nnstat.inference.debiasing.candidates import FLAT_PRECISION, Candidates, VariablePair, evidence
 from nnstat.inference.debiasing.one_step import Step, score_and_information
@@ -162,8 +164,12 @@ class WorkingModel:
 
     @cached_property
     def noise(self) -> Noise:
-        """The residuals, with their leverages."""
-        return find_noise(self.laplace, self.gradient, self.rows, self.dependence, self.rule, in_memory=True)
+        """The residuals, with their leverages. A weighted sample stands in for very many independent rows."""
+        network = self.laplace.network
+        rows = self.rows
+        if len(rows) > 2 * MEDIUM_SAMPLE and not (self.dependence.links_rows or network.predictor.random):
+            rows = thinned(network, rows, MEDIUM_SAMPLE)
+        return find_noise(self.laplace, self.gradient, rows, self.dependence, self.rule, in_memory=True)
 
 
 def _with_columns(candidates: Candidates, products: list[tuple[int, int]]) -> tuple[Network, Integers, Integers]:
@@ -197,8 +203,10 @@ def _blocks(network: Network, inputs: Integers, orders: Integers, information: F
 
 
 def _moved(network: Network, step: Floats, rows: Observations) -> Network:
-    """The network after a step, which is halved until it lowers the penalised loss."""
+    """The network after a step, which is halved until it lowers the penalised loss. In least squares it does."""
     family = network.family
+    if family.is_quadratic:
+        return network.with_all(network.all_params + step)
     by_weights, by_ancillary, by_levels = np.split(step, [len(network.params), network.n_estimates])
     loss = _loss(network, rows)
     for length in 0.5 ** np.arange(_MOST_STEPS):
