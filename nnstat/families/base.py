@@ -329,6 +329,11 @@ class Family(ABC):
         """The ancillary parameters as `params` shows them. By default they are held as the logarithms of those."""
         return np.exp(ancillary)
 
+    def reported_slopes(self) -> Floats:
+        """The derivatives of the reported ancillary parameters (columns) by the unconstrained ones (rows)."""
+        shape = len(self.ancillary), len(self.reported_ancillary(self.ancillary))
+        return self.by_ancillary(lambda family: family.reported_ancillary(family.ancillary)).reshape(shape)
+
     def unconstrained_ancillary(self, reported: Floats) -> Floats:
         """The inverse of `reported_ancillary`."""
         return np.log(reported)

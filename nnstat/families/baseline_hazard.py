@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.linalg import block_diag
 from scipy.special import ndtri
 
@@ -69,9 +70,11 @@ class BaselineHazard:
         spells = clock.spells(time, cause, entry)
         slots = groups * len(ends) + clock.interval_of(spells.cells)
         events = np.bincount(slots, counts * spells.events, len(totals) * len(ends)).reshape(*shape, -1)
-        exposures = clock.exposures(spells.stop) - clock.exposures(spells.start)
-        by_stratum = np.array([np.bincount(stratum.astype(np.intp), row * counts, shape[0]) for row in exposures]).T
-        return cls._tied(clock, scores, events, by_stratum)
+        exposures = clock.exposures(spells.stop)
+        if spells.start.any():
+            exposures -= clock.exposures(spells.start)
+        members = sparse.csr_array((counts, stratum.astype(np.intp), np.arange(len(time) + 1)), (len(time), shape[0]))
+        return cls._tied(clock, scores, events, (exposures @ members).T)
 
     @classmethod
     def _tied(cls, clock: Clock, scores: Floats, events: Floats, exposures: Floats) -> "BaselineHazard":

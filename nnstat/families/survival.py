@@ -280,6 +280,9 @@ class Survival(PiecewiseExponential):
     def reported_ancillary(self, ancillary: Floats) -> Floats:
         return self._basis @ ancillary
 
+    def reported_slopes(self) -> Floats:
+        return self._basis.T
+
     def unconstrained_ancillary(self, reported: Floats) -> Floats:
         return reported @ self._basis
 

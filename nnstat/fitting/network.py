@@ -116,7 +116,7 @@ class Network:
         self.unit_map.split(flags)[-1][:1] = self.family.absorbs_bias
         return flags
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """The name of each reported estimate."""
         return [*compress(self.unit_map.names, ~self.is_absorbed), *self.family.ancillary_names]
@@ -144,21 +144,14 @@ class Network:
         family = self.family.with_ancillary(self.family.unconstrained_ancillary(ancillary))
         return replace(self, params=self.unit_map.to_standard(weights), family=family)
 
-    @property
-    def ancillary_slopes(self) -> Floats:
-        """The derivatives of the reported ancillary parameters (columns) by the unconstrained ones (rows)."""
-        shape = len(self.family.ancillary), len(self.family.reported_ancillary(self.family.ancillary))
-        return self.family.by_ancillary(lambda family: family.reported_ancillary(family.ancillary)).reshape(shape)
-
     def reported_changes(self, changes: Floats) -> Floats:
         """Small changes (..., estimates) in the estimates, as changes in the reported ones."""
-        return self._absorbed(
-            self.unit_map.raw_changes(changes), changes[..., len(self.params) :] @ self.ancillary_slopes
-        )
+        by_ancillary = changes[..., len(self.params) :] @ self.family.reported_slopes()
+        return self._absorbed(self.unit_map.raw_changes(changes), by_ancillary)
 
     def by_reported(self, derivatives: Floats) -> Floats:
         """Derivatives (estimates, ...) by the estimates, as derivatives by the reported ones."""
         weights, ancillary = self._released(np.eye(np.sum(~self.is_absorbed) + len(self.family.ancillary_names)))
-        slopes = self.ancillary_slopes
+        slopes = self.family.reported_slopes()
         inverse = np.linalg.pinv(slopes) if self.family.absorbs_bias else np.linalg.inv(slopes)
         return np.hstack([self.unit_map.standard_changes(weights), ancillary @ inverse]) @ derivatives

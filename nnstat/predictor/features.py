@@ -39,6 +39,8 @@ class Sources(NamedTuple):
     @classmethod
     def joined(cls, parts: Sequence["Sources"]) -> "Sources":
         """The sources of several sets of features, one after another."""
+        if len(parts) == 1:
+            return parts[0]
         return cls(
             [name for part in parts for name in part.names],
             np.concatenate([part.zero for part in parts]),
@@ -165,7 +167,7 @@ class Columns(Features):
         return np.broadcast_to(moves[self._where], (len(self), x.shape[1]))
 
     def sources(self, scaling: Scaling, columns: Sequence[str]) -> Sources:
-        slope = scaling.matrix[self.rows - 1].toarray()[:, list(self.columns)].T
+        slope = scaling.matrix.toarray()[self.rows - 1][:, list(self.columns)].T
         return Sources([columns[column] for column in self.columns], scaling.origin[self.rows - 1], slope)
 
     def group_names(self, scaling: Scaling, terms: Sequence[str]) -> dict[int, str]:

@@ -52,7 +52,9 @@ class Scaling:
 
     def rows_of(self, columns: Sequence[int] | Integers) -> Integers:
         """The rows of the standardised matrix, whose row 0 holds ones, that read some design columns."""
-        return 1 + np.flatnonzero(np.isin(self.first_columns, columns))
+        is_given = np.zeros(len(self.centre), bool)
+        is_given[np.asarray(columns, int)] = True
+        return 1 + np.flatnonzero(is_given[self.first_columns])
 
     def line(self, row: int) -> tuple[int, float, float]:
         """For a row of x that is one number, ``origin + gain * exog[:, column]``: its column, origin and gain."""

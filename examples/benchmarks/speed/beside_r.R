@@ -5,6 +5,10 @@ for (package in c("survival", "survey", "cmprsk")) suppressMessages(library(pack
 options(survey.lonely.psu = "adjust")
 pooled <- function(fitter) summary(mice::pool(lapply(copies, fitter)))
 incidence_of <- function(time, end, censored) timepoints(cuminc(time, end, cencode = censored), median(time))
+fine_and_gray <- function(time, end, censored, x) {
+  incidences <- function(cause) predict(crr(time, end, x, failcode = cause, cencode = censored), x[1:5, ])
+  lapply(setdiff(end, censored), incidences)
+}
 
 # The least of three batches, each long enough for a clock that counts milliseconds.
 seconds <- function(task) {

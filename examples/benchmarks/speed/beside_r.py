@@ -76,9 +76,20 @@ def _curves(name: str, kind: str, analysis: Analysis) -> Task:
         return result.bse, result.get_prediction(frame[:5], (kind, at)).se_mean
 
     if not analysis.r.startswith("coxph"):
-        return Task(name, analysis, ours, analysis.r, "cmprsk", at)
+        return Task(name, analysis, ours, analysis.r, "`cuminc`", at)
     theirs = f"summary(survfit({analysis.r}, new), times = at)"
     return Task(name, analysis, ours, theirs, "`coxph` and `survfit`", at)
+
+
+def _fine_and_gray(name: str, inputs: list[str]) -> Task:
+    """A regression of each cause, and five rows' incidences. cmprsk's is of another kind, with the same purpose."""
+    original = _BY_NAME[name]
+    response = original.formula.partition("~")[0]
+    right = " + ".join(inputs)
+    analysis = replace(original, formula=f"{response} ~ {right}")
+    end = response.partition("+")[2].strip()
+    theirs = f"fine_and_gray(d$time, d${end}, {analysis.options['censored']!r}, model.matrix(~ {right}, d)[, -1])"
+    return _curves("Competing risks", "incidence", analysis)._replace(theirs=theirs, peer="`crr`")
 
 
 def _hazards_test(analysis: Analysis) -> Task:
@@ -95,7 +106,8 @@ def tasks() -> list[Task]:
         (_hazards_test, ["veteran", "lung", "gbsg"]),
         (partial(_curves, "Competing risks", "incidence"), ["Melanoma", "mgus2"]),
     ]
-    return [make(each) for make, names in kinds for each in [*map(_BY_NAME.get, names), _Resampled.of(names[-1])]]
+    found = [make(each) for make, names in kinds for each in [*map(_BY_NAME.get, names), _Resampled.of(names[-1])]]
+    return [*found, _fine_and_gray("Melanoma", ["age", "thickness", "ulcer"]), _fine_and_gray("mgus2", ["age", "sex"])]
 
 
 def seconds_in_r(chosen: list[Task]) -> list[float]:

@@ -160,7 +160,8 @@ class Correction:
         wide, narrow, penalised = np.zeros((3, len(self.added), len(asked.roles)))
         followed = whitened.copy()
         narrow_shares = np.zeros(len(asked.roles))
-        for roles, which in groups.items():
+        for roles, places in groups.items():
+            which = np.array(places)
             ridge = self.ridge(dictionary.wide_variances(roles, self.trust))
             used = np.flatnonzero(np.isfinite(ridge))  # the narrow model's are among them
             cells = np.ix_(used, which)

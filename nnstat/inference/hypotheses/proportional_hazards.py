@@ -26,7 +26,7 @@ from nnstat.inference.covariance.dependence import Dependence
 from nnstat.inference.covariance.dependence.influence_values import InfluenceValues, RowInfluence
 from nnstat.inference.covariance.estimates import Estimates
 from nnstat.inference.covariance.inverses import RANK_TOLERANCE
-from nnstat.inference.hypotheses.terms import as_chi_square
+from nnstat.inference.hypotheses.terms import frame_of_tests
 
 ALL_INPUTS = "(all inputs)"
 
@@ -51,16 +51,16 @@ def proportional_hazards_test(
     df = dependence.score_df(rows.nobs, edf, 1) if dependence.is_robust else np.inf
     tables = {}
     for cause, pieces, events, expected in zip(family.cause_names, *counts):
-        failed = _failed_before(rows, events.any(axis=0))
+        is_event = events.any(axis=0)
+        failed = _failed_before(rows, is_event)
         scores, variance = _efficient_scores(part.rows.x[inputs], rows.weights, failed, pieces, events, expected)
-        is_constant = np.diag(variance) < RANK_TOLERANCE * np.sum(events @ rows.weights)  # as within strata
+        is_constant = np.diag(variance) < RANK_TOLERANCE * (is_event @ rows.weights)  # as within strata
         if dependence.is_robust:
             variance = _robust_variance(scores, rows, dependence, df)
         found = Estimates(scores.sum(axis=1), variance, np.full(len(inputs), df))
         tests = {name: found[own[~is_constant[own]]].test() for name, own in places.items()}
-        tables[cause] = pd.DataFrame(tests.values(), pd.Index(tests, name="variable"))
-    table = pd.concat(tables, names=["output"]) if len(tables) > 1 else next(iter(tables.values()))
-    return table if dependence.is_robust else as_chi_square(table)
+        tables[cause] = frame_of_tests(tests, is_f=dependence.is_robust)
+    return pd.concat(tables, names=["output"]) if len(tables) > 1 else next(iter(tables.values()))
 
 
 def _failed_before(rows: Observations, is_event: Flags) -> Floats:
@@ -82,7 +82,7 @@ def _efficient_scores(
         starts = len(values) * np.arange(len(weights) + 1)
         return sparse.csr_array(((values * weights).T.ravel(), places.T.ravel(), starts), shape)
 
-    observed = by_piece(np.sum(events, axis=0, keepdims=True) > 0, np.sum(pieces * events, axis=0))
+    observed = by_piece(events.any(axis=0, keepdims=True), np.sum(pieces, axis=0, where=events))
     fitted = by_piece(expected, pieces)
     totals = observed.T @ np.ones(len(weights))
     g = observed.T @ failed / np.where(totals > 0, totals, 1)
@@ -93,16 +93,14 @@ def _efficient_scores(
     def residuals(by_pieces: Floats) -> Floats:
         return (observed @ by_pieces.T - fitted @ (rates * by_pieces).T).T
 
-    def scores(h: Floats) -> Floats:
-        return x * residuals(h) - residuals(means * h)
-
     def information(h: Floats) -> Floats:
         return x * (fitted @ (rates * h)) @ x.T - means * (totals * h) @ means.T
 
     ones = np.ones(len(g))
     cross = information(g)
     regression = cross @ np.linalg.pinv(information(ones), RANK_TOLERANCE, hermitian=True)
-    return scores(g) - regression @ scores(ones), information(g**2) - regression @ cross
+    scores = x * residuals(g) - regression @ x * residuals(ones) - residuals(means * g - regression @ means)
+    return scores, information(g**2) - regression @ cross
 
 
 def _robust_variance(scores: Floats, rows: Observations, dependence: Dependence, df: float) -> Floats:

@@ -65,10 +65,14 @@ def _estimable(posterior: Posterior, values: Floats, gradients: Floats) -> tuple
 
 def term_table(tests: dict[str, Test], is_f: bool) -> WaldTestResults:
     """Each variable's test, as statsmodels holds them."""
-    table = pd.DataFrame(list(tests.values()), pd.Index(list(tests), name="variable"), Test._fields, float)
-    return WaldTestResults(None, "F" if is_f else "chi2", None, table=table if is_f else as_chi_square(table))
+    return WaldTestResults(None, "F" if is_f else "chi2", None, table=frame_of_tests(tests, is_f))
 
 
-def as_chi_square(table: pd.DataFrame) -> pd.DataFrame:
-    """A table of F tests whose denominators have infinite degrees of freedom, as one of chi-square tests."""
-    return table.assign(statistic=table["statistic"] * table["df_constraint"]).drop(columns="df_denom")
+def frame_of_tests(tests: dict[str, Test], is_f: bool) -> pd.DataFrame:
+    """A row for each variable: its F test, or if the denominator's degrees of freedom are infinite its chi-square."""
+    table = np.array(list(tests.values()), float).reshape(-1, len(Test._fields))
+    columns = dict(zip(Test._fields, table.T))
+    if not is_f:
+        columns["statistic"] *= columns["df_constraint"]
+        del columns["df_denom"]
+    return pd.DataFrame(columns, pd.Index(list(tests), name="variable"))
