@@ -82,7 +82,7 @@ def effects_anew(result):
 def test_mixtures_of_the_outputs_give_what_all_of_them_do(many_classes, monkeypatch):
     exact = effects_anew(many_classes)
     monkeypatch.setattr(variance, "_SEED_COST", 0)
-    monkeypatch.setattr(one_step, "_at_least", lambda covariance, *_: covariance)  # which would hide an error
+    monkeypatch.setattr(one_step, "_topped_up", lambda covariance, *_: covariance)  # which would hide an error
     mixed = effects_anew(many_classes)
     monkeypatch.setattr(variance, "_SEED_COST", np.inf)
     plain = effects_anew(many_classes)

@@ -311,6 +311,7 @@ def correct(
     )
     prior[size:] *= ~_fixed_effects(fitted, design)
     gradient, information = data.sum(partial(score_and_information, network), forward_width(network))
+    imbalance = _imbalance(wider, decays, data, gradient if network is wider else None)
     gradient[: len(wider.params)] -= decays * wider.params
     gradient[size:] -= prior[size:] * wider.effects
     if (signs := fitted.predictor.signs) is not None:  # a weight that its sign holds at zero is in balance there
@@ -332,18 +333,22 @@ def correct(
     noise = find_noise(local, gradient, rows, dependence, rule, in_memory=is_small or rows is not data)
     parts = local.root[core], overlap, own - overlap @ overlap.T, np.diag(own).copy(), local.elimination
     slopes = _slopes(wider, design, core)
-    imbalance = local.root.T @ _imbalance(wider, decays, data)
+    imbalance = local.root.T @ imbalance
     return Correction(network, dictionary, core, added, slopes, *parts, gradient, imbalance, prior, flat, noise)
 
 
-def _imbalance(network: Network, decays: Floats, data: Data[Observations]) -> Floats:
-    """The log posterior's gradient by the weights of an average's members, and zero for the other estimates."""
+def _imbalance(network: Network, decays: Floats, data: Data[Observations], score: Floats | None) -> Floats:
+    """The log posterior's gradient by the weights of an average's members, and zero for the other estimates.
+
+    The network's `score` is found if it is not given.
+    """
     imbalance = np.zeros(network.n_estimates)
     stacks = network.predictor.parts(np.arange(len(network.params)))[1]
     members = [stack for stack, component in zip(stacks, network.predictor.components) if component.share < 1]
     if members:
         own = np.concatenate([layer.ravel() for stack in members for layer in stack])
-        score = data.sum(partial(score_and_information, network), forward_width(network))[0]
+        if score is None:
+            score = data.sum(partial(score_and_information, network), forward_width(network))[0]
         imbalance[own] = score[own] - decays[own] * network.params[own]
     return imbalance
 

@@ -82,7 +82,7 @@ def _efficient_scores(
         starts = len(values) * np.arange(len(weights) + 1)
         return sparse.csr_array(((values * weights).T.ravel(), places.T.ravel(), starts), shape)
 
-    observed = by_piece(events.any(axis=0, keepdims=True), np.sum(pieces, axis=0, where=events))
+    observed = by_piece(np.atleast_2d(events.any(axis=0)), np.sum(pieces, axis=0, where=events))
     fitted = by_piece(expected, pieces)
     totals = observed.T @ np.ones(len(weights))
     g = observed.T @ failed / np.where(totals > 0, totals, 1)
