@@ -99,10 +99,7 @@ def cumulative_count(codes: Integers) -> Integers:
     """For each code, how many equal ones come before it."""
     if pd.Index(codes).is_unique:
         return np.zeros(len(codes), np.int64)
-    counts = np.zeros(len(codes), np.int64)
-    places = np.flatnonzero(pd.Index(codes).duplicated())  # which is far quicker than grouping, if few are
-    counts[places] = 1 + pd.Series(places).groupby(codes[places], sort=False).cumcount().to_numpy()
-    return counts
+    return pd.Series(codes).groupby(codes, sort=False).cumcount().to_numpy()
 
 
 def every_class(probabilities: Floats) -> Floats:

@@ -10,10 +10,11 @@ from scipy.special import softmax
 
 from nnstat import NeuralNetRegression, NeuralNetResults
 from nnstat._util.quadrature import Lattice, hermite_rule
+from nnstat.inference.averages import rows
 from nnstat.inference.covariance import layer_pairs
 from nnstat.inference.covariance.inverses import invert, outer_product
 from nnstat.inference.covariance.laplace import Laplace
-from nnstat.inference.debiasing import one_step, variance
+from nnstat.inference.debiasing import heterogeneity, one_step, variance
 
 CASES = {
     "classes": ("kind ~ a + b", {"family": "multinomial", "hidden": (3, 2), "skip": True, "penalty": 0.5}),
@@ -44,6 +45,14 @@ def test_pairs_of_layers_give_what_the_jacobian_does(result, monkeypatch):
 
     for by_layers, plain in zip(figures(2), figures(99)):
         assert_allclose(by_layers, plain, rtol=1e-4, atol=1e-9)
+
+
+def test_the_columns_of_a_factor_give_the_errors_that_gradients_do(result, monkeypatch):
+    def errors(by_columns):
+        monkeypatch.setattr(rows, "has_many_outputs", lambda network: by_columns)
+        return result.get_margeff(at="all", variables="a", data={"a": [0, 1], "b": [1, -1]}).margeff_se
+
+    assert_allclose(errors(True), errors(False), rtol=1e-6)
 
 
 @pytest.mark.parametrize("rank", [5, 3])
@@ -97,3 +106,12 @@ def test_the_strongest_units_stand_for_all(many_classes, monkeypatch):
     rough = effects_anew(many_classes)
     assert 0 < np.max(np.abs(rough.margeff - exact.margeff) / exact.margeff_se) < 0.3
     assert_allclose(rough.margeff_se, exact.margeff_se, rtol=0.1)
+
+
+def test_draws_give_the_errors_of_each_rows_effects(many_classes, monkeypatch):
+    def errors():
+        return many_classes.get_margeff(at="all", variables="a", data={"a": [0, 1], "b": [1, -1]}).margeff_se
+
+    exact = errors()
+    monkeypatch.setattr(heterogeneity, "SMALL_SAMPLE", 0)
+    assert 0 < np.abs(errors() / exact - 1).max() < 0.1

@@ -20,6 +20,8 @@ from nnstat.inference.averages.baseline import Change, central_steps
 from nnstat.inference.averages.counterfactuals import Counterfactual, averaged_rows
 from nnstat.inference.averages.inputs import Inputs
 from nnstat.inference.covariance.laplace import Laplace
+from nnstat.inference.covariance.layer_pairs import by_row, has_many_outputs
+from nnstat.inference.debiasing.heterogeneity import WidePosterior, is_determined
 from nnstat.predictor.forward import Forward
 
 
@@ -35,6 +37,40 @@ class Uncertainty(Protocol):
     @property
     def factor(self) -> Floats: ...
     def identified(self, gradients: Floats) -> Flags: ...
+
+
+class _ByEstimates(NamedTuple):
+    """Variances from the gradients by the estimates."""
+
+    posterior: Uncertainty
+
+    def derivatives(self, forward: Forward, seeds: Floats, by_ancillary: Floats) -> Floats:
+        posterior = self.posterior
+        laplace = Laplace(posterior.network, posterior.factor, posterior.elimination)
+        return laplace.jacobian(forward, seeds, by_ancillary)
+
+    def variances(self, derivatives: Floats) -> tuple[Floats, Flags]:
+        """The variances, and whether the data determine each."""
+        return np.sum((self.posterior.factor.T @ derivatives) ** 2, axis=0), self.posterior.identified(derivatives)
+
+
+class _ByColumns(NamedTuple):
+    """The same from the derivatives along the columns of the covariance's factor, which all the outputs share."""
+
+    posterior: WidePosterior
+
+    def derivatives(self, forward: Forward, seeds: Floats, by_ancillary: Floats) -> Floats:
+        columns = np.vstack([self.posterior.factor.T, self.posterior.unidentified.T])
+        weights, ancillary = np.hsplit(columns, [len(self.posterior.network.params)])
+        derivatives = np.moveaxis(by_row(forward.jvp(weights)) @ by_row(seeds), 0, -1)
+        if len(by_ancillary):
+            derivatives += np.tensordot(ancillary, by_ancillary, 1)
+        return derivatives.reshape(len(columns), -1)
+
+    def variances(self, derivatives: Floats) -> tuple[Floats, Flags]:
+        parts = np.split(derivatives, [self.posterior.factor.shape[1]])
+        whole, flat = (np.einsum("dn,dn->n", part, part) for part in parts)
+        return whole, is_determined(whole, flat)
 
 
 class VariableRows(NamedTuple):
@@ -82,16 +118,18 @@ class RowEstimator:
     def moments(self, rows: VariableRows, posterior: Uncertainty, shift: Floats | None = None) -> tuple[Floats, Floats]:
         """The effects and their variances (effects, k, n), after any `shift` of the estimates and random effects."""
         network = posterior.network
-        at_inputs = partial(self._linearised, Laplace(network, posterior.factor, posterior.elimination), shift)
+        method: _ByEstimates | _ByColumns = _ByEstimates(posterior)
+        if isinstance(posterior, WidePosterior) and has_many_outputs(network):
+            method = _ByColumns(posterior)
+        at_inputs = partial(self._linearised, network, method.derivatives, shift)
         [name] = self.counterfactual.names
 
         def of_effect(values: Floats, gradients: Floats, by_levels: sparse.sparray) -> Floats:
             exists = np.isfinite(values) & np.isfinite(gradients).all(axis=0)
-            gradients = np.where(exists, gradients, 0)
-            variances = np.sum((posterior.factor.T @ gradients) ** 2, axis=0)
+            variances, is_identified = method.variances(np.where(exists, gradients, 0))
             if posterior.elimination is not None:
                 variances += posterior.scale * posterior.elimination.inverse.quadratic(by_levels)
-            moments = np.where(exists & posterior.identified(gradients), [values, variances], np.nan)
+            moments = np.where(exists & is_identified, [values, variances], np.nan)
             return moments.reshape(2, len(self.readout.names), -1)
 
         def on_block(block: slice) -> Floats:
@@ -128,10 +166,15 @@ class RowEstimator:
         return (tuple(map(sub, each, reference)) for each in sums)
 
     def _linearised(
-        self, laplace: Laplace, shift: Floats | None, x: Floats, offset: Floats | float, weights: Floats
+        self,
+        network: Network,
+        derivatives: Callable[[Forward, Floats, Floats], Floats],
+        shift: Floats | None,
+        x: Floats,
+        offset: Floats | float,
+        weights: Floats,
     ) -> tuple[Floats, Floats, sparse.sparray | float]:
-        """Weighted values (k * n,), with their gradients by the estimates and by any random effects."""
-        network = laplace.network
+        """Weighted values (k * n,), with their `derivatives`, and their gradients by any random effects."""
         forward = Forward(network.predictor, network.all_params, x)
         outputs = forward.outputs + offset
         readout = self.readout.on_rows(x)
@@ -141,7 +184,7 @@ class RowEstimator:
             values += np.einsum("mkn,mn->kn", seeds, forward.jvp(np.delete(shift, ancillary)))
             values += np.tensordot(shift[ancillary], by_ancillary, 1)
         by_levels = forward.random_jacobian(seeds) if network.predictor.random else 0.0
-        return values.ravel(), laplace.jacobian(forward, seeds, by_ancillary), by_levels
+        return values.ravel(), derivatives(forward, seeds, by_ancillary), by_levels
 
 
 def _differences(change: Change, inputs: Floats) -> list[tuple[Floats, Floats]]:

@@ -10,12 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from nnstat._util.arrays import Flags, Floats
+from nnstat._util.effort import SMALL_SAMPLE
 from nnstat.fitting.arrow import Elimination
 from nnstat.fitting.network import Network
 from nnstat.inference.covariance.inverses import invert, square_root
+from nnstat.inference.covariance.layer_pairs import has_many_outputs
 from nnstat.inference.debiasing.dictionary import Roles
 from nnstat.inference.debiasing.one_step import Correction, Step, with_covariances
 from nnstat.inference.debiasing.smoothing import Blocks
+
+_DRAWS = 500
+_ROUGH_DRAWS = 20  # for variances that are either negligible or overwhelming
 
 
 class WidePosterior(NamedTuple):
@@ -40,9 +45,14 @@ class WidePosterior(NamedTuple):
     shift: Floats
 
     def identified(self, gradients: Floats) -> Flags:
-        """Which functions, given their gradients (P, k), owe a flat prior less than half their variance."""
-        flat, whole = (np.sum((factor.T @ gradients) ** 2, axis=0) for factor in (self.unidentified, self.factor))
-        return flat <= whole / 2
+        """Which functions, given their gradients (P, k), the data determine."""
+        whole, flat = (np.sum((factor.T @ gradients) ** 2, axis=0) for factor in (self.factor, self.unidentified))
+        return is_determined(whole, flat)
+
+
+def is_determined(whole: Floats, flat: Floats) -> Flags:
+    """Whether a flat prior gives less than half of each variance."""
+    return flat <= whole / 2
 
 
 def wide_posterior(correction: Correction, name: str) -> WidePosterior:
@@ -75,10 +85,17 @@ def wide_posterior(correction: Correction, name: str) -> WidePosterior:
     size = root.shape[1]
     whitened = Step.of(network, np.zeros(size), rho, np.eye(size), np.sqrt(prior)[:, None] * rho, correction.flat)
     [found] = with_covariances([whitened], correction.noise)
-    factor = root @ square_root(np.nan_to_num(found.estimates.covariance))
-    return WidePosterior(
-        network, elimination, correction.noise.scale, factor, root @ square_root(found.unidentified), shift
-    )
+    factor = square_root(np.nan_to_num(found.estimates.covariance))
+    unidentified = square_root(found.unidentified)
+    if has_many_outputs(network) and size > SMALL_SAMPLE:
+        factor = _draws(factor, _DRAWS)
+        unidentified = _draws(unidentified, _ROUGH_DRAWS)
+    return WidePosterior(network, elimination, correction.noise.scale, root @ factor, root @ unidentified, shift)
+
+
+def _draws(factor: Floats, count: int) -> Floats:
+    """A factor of fewer columns, whose standard errors have the relative error ``1 / sqrt(2 count)``."""
+    return factor @ np.random.default_rng(0).normal(size=(factor.shape[1], count)) / np.sqrt(count)
 
 
 def _ridge(correction: Correction, name: str) -> Floats:

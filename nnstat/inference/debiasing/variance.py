@@ -125,10 +125,11 @@ class _Residuals:
         count = self.mixtures
         signs = np.random.default_rng(len(part.rows)).choice([-1.0, 1.0], (count, *scores.shape)) / np.sqrt(count)
         signs = np.concatenate([signs, signs * (0 if absorbed is None else absorbed.T)])
-        jacobian = part.jacobian(np.concatenate([scores[:, None], np.einsum("mrn,srn->msn", root, signs)], axis=1))
+        seeds = np.concatenate([scores[:, None], np.einsum("mrn,srn->msn", root, signs)], axis=1)
+        moving = np.any([rho.weights.any(axis=0) for rho in batches], axis=0)
+        jacobian = part.jacobian(seeds)[moving]
         for rho in batches:
-            moving = rho.weights.any(axis=0)
-            products = (rho.weights[:, moving] @ jacobian[moving]).reshape(-1, 1 + len(signs), len(part.rows))
+            products = (rho.weights.compress(moving, axis=1) @ jacobian).reshape(-1, 1 + len(signs), len(part.rows))
             seen, whitened, unseen = np.split(products, [1, 1 + count], axis=1)
             yield RowInfluence(seen[:, 0] + rho.ancillary @ by_ancillary, unseen, np.sum(whitened**2, axis=1))
 

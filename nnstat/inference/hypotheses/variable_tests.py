@@ -32,7 +32,7 @@ class VariableTests:
 
     def interacts(self, name: str) -> Test:
         """Whether a variable's effect depends on any other."""
-        return self.shapes.interacts(name, self._separable) if name in self._separable else Test()
+        return self._interactions.get(name, Test())
 
     @computing()
     def shape_table(self) -> pd.DataFrame:
@@ -65,6 +65,10 @@ class VariableTests:
             others += [self.curved(name), self.interacts(name)]
         others = [test for test in others if np.isfinite(test.pvalue)]
         return simes([effect, *others], [2 * len(others) or 1] + [1] * len(others))
+
+    @cached_property
+    def _interactions(self) -> dict[str, Test]:
+        return {name: self.shapes.interacts(name, self._separable) for name in self._separable}
 
     @cached_property
     def _separable(self) -> list[str]:
