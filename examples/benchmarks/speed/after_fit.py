@@ -58,7 +58,7 @@ def inference(rows: int = 100_000) -> Iterator[str]:
     }
     for name, arguments in calls.items():
         seconds = cpu_timed(partial(getattr(fresh(result), name), *arguments))[0]
-        yield row(f"`{name}`, {rows:,} rows", seconds, fitting, "the fit", 1)
+        yield row(f"`{name}`, {rows:,} rows", seconds, max(fitting, 1), "the fit or one second", 1)
 
 
 def row_effects(rows: int = 200_000) -> Iterator[str]:

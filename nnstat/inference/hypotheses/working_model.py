@@ -19,7 +19,7 @@ from nnstat.inference.covariance.laplace import Laplace, forward_width, widened
 from nnstat.inference.covariance.rules import ScaleRule
 from nnstat.inference.covariance.thinning import thinned
 from nnstat.inference.debiasing.bases import MOST_ORDER, gram_schmidt
-from nnstat.inference.debiasing.candidates import FLAT_PRECISION, Candidates, VariablePair, evidence
+from nnstat.inference.debiasing.candidates import FLAT_PRECISION, Candidates, VariablePair, effective_share, evidence
 from nnstat.inference.debiasing.one_step import Step, score_and_information
 from nnstat.inference.debiasing.smoothing import DECAY, Blocks
 from nnstat.inference.debiasing.variance import Noise, find_noise
@@ -167,8 +167,9 @@ class WorkingModel:
         """The residuals, with their leverages. A weighted sample stands in for very many independent rows."""
         network = self.laplace.network
         rows = self.rows
-        if len(rows) > 2 * MEDIUM_SAMPLE and not (self.dependence.links_rows or network.predictor.random):
-            rows = thinned(network, rows, MEDIUM_SAMPLE)
+        size = MEDIUM_SAMPLE / max(effective_share(network, rows), 1 / len(rows))  # rare events need more rows
+        if len(rows) > 2 * size and not (self.dependence.links_rows or network.predictor.random):
+            rows = thinned(network, rows, int(size))
         return find_noise(self.laplace, self.gradient, rows, self.dependence, self.rule, in_memory=True)
 
 
