@@ -90,7 +90,7 @@ def test_a_beta_with_a_modelled_dispersion_keeps_its_typical_precision(rows, rng
 
 
 def test_a_default_that_ends_linear_is_the_linear_model(rows, rng):
-    rows = rows[:40].assign(y=rows.x[:40] + rng.standard_cauchy(40))
+    rows = rows[:60].assign(y=rows.x[:60] + rng.standard_cauchy(60))
     default, linear = (model("y ~ x + z", rows, family="student", hidden=hidden).fit() for hidden in ("auto", 0))
     assert_allclose([default.params, default.bse], [linear.params, linear.bse], rtol=1e-3)
 

@@ -187,11 +187,12 @@ class _Selection:
     def select(self) -> float:
         """Estimate the decays and drop the blocks that do not pay. Returns what the rest gain in marginal AIC."""
         gains = np.zeros(0)
+        joint = 0.0
         before = np.nan
         self.candidate = newton_step(update_smoothing(self.candidate, 1)) if not self._is_quadratic else self.candidate
         for _ in range(_MOST_ROUNDS):
             candidate = update_smoothing(with_dependence(self.candidate))
-            gains, counts = _evidence(candidate)
+            gains, joint, counts = _evidence(candidate)
             weak = self._weakest(gains, counts, candidate.plan.recipe.block_evidence)
             # A step under a prohibitive decay lets the other weights take over the work of the blocks that go.
             precisions = candidate.precisions.copy()
@@ -202,7 +203,7 @@ class _Selection:
             elif abs(candidate.edf - before) < _EDF_TOLERANCE * np.sqrt(candidate.edf):
                 break
             before = candidate.edf
-        return float(np.maximum(gains - _AIC_CHARGE, 0).sum())
+        return joint - float(np.minimum(gains, _AIC_CHARGE).sum())  # a block that gains less could be left out
 
     @property
     def _is_quadratic(self) -> bool:
@@ -249,10 +250,11 @@ def _without_curves(basis: Curves, linear: Candidate) -> Candidate:
     return put_together(linear, total._replace(parts=[*total.parts, empty]))
 
 
-def _evidence(candidate: Candidate) -> tuple[Floats, Floats]:
-    """Twice the log Bayes factor for each block of curves, and its effective parameters.
+def _evidence(candidate: Candidate) -> tuple[Floats, float, Floats]:
+    """Twice the log Bayes factor for each block of curves and for all together, and each block's effective parameters.
 
-    By Savage and Dickey, the factor is the block's prior density at zero over its posterior one.
+    By Savage and Dickey, the factor is the prior density at zero over the posterior one. Collinear inputs stand in for
+    each other, so their blocks can gain much together and little one by one.
     """
     evaluation = candidate.evaluation
     factor = candidate.factorised()
@@ -260,16 +262,18 @@ def _evidence(candidate: Candidate) -> tuple[Floats, Floats]:
     penalty = candidate.penalty
     best = evaluation.params[0] + factor.solve(evaluation.gradient - penalty * evaluation.params)[0]
     where = predictor.group_slices[-1]
-    gains = []
     noisiness = candidate.scale * candidate.inflation * candidate.group_inflation * np.ones(predictor.n_groups)
+    scaled = best[: predictor.n_weights] / np.sqrt(noisiness[predictor.groups[: predictor.n_weights]])
     roots = factor.whiten(np.eye(predictor.n_weights))
-    for group in range(where.start + FIRST_INPUT, where.stop):
-        own = np.flatnonzero(predictor.groups == group)
+
+    def gain(groups: int | Integers) -> float:
+        own = np.flatnonzero(np.isin(predictor.groups, groups))
         covariance = roots[:, own].T @ roots[:, own]
-        fitted = best[own] @ np.linalg.solve(covariance, best[own]) / noisiness[group]
-        gains.append(fitted + np.linalg.slogdet(covariance * penalty[own])[1])
+        return scaled[own] @ np.linalg.solve(covariance, scaled[own]) + np.linalg.slogdet(covariance * penalty[own])[1]
+
+    blocks = np.arange(where.start + FIRST_INPUT, where.stop)
     counts = np.bincount(predictor.groups, factor.data_shares(), predictor.n_groups)
-    return np.array(gains), counts[where][FIRST_INPUT:]
+    return np.array([gain(block) for block in blocks]), gain(blocks), counts[where][FIRST_INPUT:]
 
 
 def _scores(curves: Curves, present: Curves, candidate: Candidate) -> Floats:

@@ -102,9 +102,14 @@ def test_trends_level_off_where_inputs_are_wild():
     linear = formula("y ~ .", train, hidden=0).fit()
     assert "a (trend)" in fit.penalty.index
     assert np.std(fit.predict(data[600:]) - mean[600:]) < 0.7 * np.std(linear.predict(data[600:]) - mean[600:])
-    names = {"logistic": expit, **{name: data[name] for name in data}}
+    names = {"logistic": expit, "P": {}, **{name: data[name] for name in data}}
     exec(fit.equation(digits=17), names)
-    assert_allclose(names["y"], fit.predict(data), atol=1e-8)
+    assert_allclose(names["P"][True], fit.predict(data), atol=1e-8)
+
+
+def test_near_twins_keep_a_curve_that_either_could_give():
+    data = frame(lambda x: x.a**2).assign(b=lambda x: x.a + x.b / 1000)
+    assert np.std(formula("y ~ a + b", data).fit().fittedvalues - data.a**2) < 0.1
 
 
 def test_collinear_inputs_keep_their_curve():
