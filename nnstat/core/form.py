@@ -1,5 +1,6 @@
 """One linear predictor before it is fitted. The mean has one, and so has a modelled dispersion."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -91,6 +92,7 @@ class Form:
             report=lambda hidden: None,
             average=options.average,
             splines=self._spline_rows,
+            tied=self._tied_rows,
         )
         return replace(plan, **settings)
 
@@ -110,5 +112,15 @@ class Form:
         starts = [start for start, flag in zip(design.block_at, is_basis) if flag]
         columns = [
             column for term in design.terms if not set(term.columns).isdisjoint(starts) for column in term.columns
+        ]
+        return tuple(self.standardiser.scaling.rows_of(columns).tolist())
+
+    @property
+    def _tied_rows(self) -> tuple[int, ...]:
+        """The standardised inputs whose variables enter the mean by more than one term."""
+        terms = [term for term in self.design.terms if not (term.indicator or term.kind.is_random)]
+        uses = Counter(name for term in terms for name in term.variables)
+        columns = [
+            column for term in terms if any(uses[name] > 1 for name in term.variables) for column in term.columns
         ]
         return tuple(self.standardiser.scaling.rows_of(columns).tolist())

@@ -10,6 +10,7 @@ That is the constrained minimum of the loss's quadratic expansion, and so change
 Where data are so precise that they contradict a limit, it moves the fit by a few standard errors and no further.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -33,10 +34,13 @@ _MOST_ERRORS = 3
 _SLACK = 0.03  # in standard errors. It keeps limits that conflict from asking for a vast step
 
 
-def limited(total: Sum, evaluation: Evaluation) -> Sum:
-    """A fit whose priors are decays, with its curves limited. The `evaluation` is of it, or of its direct parts."""
+def limited(total: Sum, evaluation: Evaluation, tied: Sequence[int]) -> Sum:
+    """A fit whose priors are decays, with its curves limited. The `evaluation` is of it, or of its direct parts.
+
+    The `tied` rows of x cannot move alone, so the slope along one would depend on how the others are coded.
+    """
     curves = [part.component.features for part in total.parts if isinstance(part.component.features, Curves)]
-    rows = sorted({int(row) for each in curves for row in each.rows[np.isinf(each.periods)]})
+    rows = sorted({int(row) for each in curves for row in each.rows[np.isinf(each.periods)]} - set(tied))
     if not rows:
         return total
     predictor = total.predictor

@@ -27,7 +27,7 @@ def finished(fit: Fit, rows: Any, plan: Plan) -> Fit:
     evaluation = descent.evaluation
     decays = np.zeros(predictor.n_groups)
     decays[predictor.groups] = network.all_penalty
-    total = limited(Sum.of(evaluation.predictor, evaluation.params[0], decays), evaluation)
+    total = limited(Sum.of(evaluation.predictor, evaluation.params[0], decays), evaluation, plan.tied)
     network = replace(network, predictor=evaluation.predictor, family=evaluation.objective.family)
     network = network.with_all(total.params)
     converged = bool(descent.converged[0]) and not (fit.separated and not network.penalty.any())

@@ -49,6 +49,8 @@ class Plan:
         any unit has found their use.
     splines
         The rows of x that are the columns of a basis. They get no curves of their own.
+    tied
+        The rows of x whose terms share a variable with another term, as those of ``x * g`` do.
     """
 
     shape: Network
@@ -67,6 +69,7 @@ class Plan:
     lags: int = 0
     must_be_nonlinear: bool = False
     splines: tuple[int, ...] = ()
+    tied: tuple[int, ...] = ()
 
     @property
     def is_saturated(self) -> bool:

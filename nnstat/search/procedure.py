@@ -60,7 +60,9 @@ def search_network(family: Family, rows: Rows, plan: Plan) -> Searched:
             precisions = precisions.astype("float32").astype(float)  # the last digits depend on the order of rows
             return searched(solution.refit(partial(Objective.reweighted, precisions=precisions)))
 
-        total = solution.total if plan.maxiter == 0 else limited(solution.total, solution.candidate.evaluation)
+        total = solution.total
+        if plan.maxiter != 0:
+            total = limited(total, solution.candidate.evaluation, plan.tied)
         return Searched(_in_original_form(replace(solution, total=total), plan, turn, repeats, separated), reweighted)
 
     return searched(solution)

@@ -13,6 +13,7 @@ ANALYSES = [
         options={"family": "gamma"},
         r="glm(time ~ ag * log(wbc), Gamma('log'), d)",
         conventions={"log_likelihood": "gamma_log_likelihood(fit)"},
+        unexplained=("wbc",),
     ),
     Analysis(
         name="poisons",

@@ -21,7 +21,6 @@ ANALYSES = [
             "gam(switch ~ te(distance, education) + s(log(arsenic), k = 20)"
             " + association, data = d, binomial, method = 'REML')",
         ),
-        unexplained=("education",),
     ),
     Analysis(
         name="HMDA",

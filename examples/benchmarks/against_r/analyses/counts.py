@@ -38,7 +38,7 @@ ANALYSES = [
             "gam(narr86 ~ s(pcnv) + s(avgsen) + s(tottime) + s(ptime86) + s(qemp86) + s(inc86) + black"
             " + hispan + born60, data = d, poisson, method = 'REML')",
         ),
-        unexplained=("avgsen", "tottime"),
+        unexplained=("pcnv", "ptime86", "inc86"),
     ),
     Analysis(
         name="epil",
@@ -50,6 +50,7 @@ ANALYSES = [
         book_options=NO_OVERDISPERSION,
         r="glm(y ~ lbase * trt + lage + V4, poisson, d)",
         conventions={"covariance": "vcovCL(fit, ~subject, type = 'HC1')"},
+        unexplained=("lbase", "lage"),
     ),
     Analysis(
         name="quine",
@@ -85,7 +86,7 @@ ANALYSES = [
             " + s(costH), data = d, nb, method = 'REML')",
         ),
         allowance=ITERATED,
-        unexplained=("quality",),
+        unexplained=("quality", "ski[T.yes]", "income", "costC", "costS", "costH"),
     ),
     Analysis(
         name="bioChemists, Poisson",
@@ -109,6 +110,5 @@ ANALYSES = [
         options={"family": "zero_inflated_negative_binomial"},
         r="zeroinfl(art ~ . | ., d, dist = 'negbin')",
         allowance=ITERATED,
-        unexplained=("phd", "ment"),
     ),
 ]

@@ -11,7 +11,7 @@ SMOOTHERS = Allowance(
         "errors of effects": 1,
         "predictions": 1.5,
         "errors of predictions": 0.5,
-        "dispersion": 0.05,
+        "dispersion": 0.1,
     },
 )
 

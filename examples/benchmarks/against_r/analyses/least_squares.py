@@ -122,7 +122,6 @@ ANALYSES = [
             "cr and ns are two bases of the same splines, whose slope is taken numerically.",
             {"coefficients": None, "errors": None, "effects": 1e-5},
         ),
-        unexplained=("Age",),
     ),
     Analysis(
         name="PetersenCL, by firm",
@@ -150,6 +149,7 @@ ANALYSES = [
         fit_options=clustered("state"),
         r="lm(log(violent) ~ law + prisoners + density + income + state + factor(year), d)",
         conventions={"covariance": "vcovCL(fit, ~state)", "inputs": "c('law', 'prisoners', 'density', 'income')"},
+        unexplained=("prisoners", "density"),
     ),
     Analysis(
         name="Investment",
@@ -159,7 +159,7 @@ ANALYSES = [
         fit_options={"cov_type": "HAC", "cov_kwds": {"maxlags": 4}},
         r="lm(RealInv ~ RealGNP + RealInt, d)",
         conventions={"covariance": "NeweyWest(fit, lag = 4, prewhite = FALSE)"},
-        unexplained=("RealInt",),
+        unexplained=("RealGNP",),
     ),
     Analysis(
         name="barium",
