@@ -191,7 +191,10 @@ def dask_agrees_with_memory(case):
             require_close(fit.nobs, case.fit.nobs, "on Dask: nobs")
             require_similar_fit(found, case.answers, "on Dask")
             linear = answers_without_data(case.fit.linear, rows)
-            require_same_fit(answers_without_data(fit.linear, rows), linear, "the linear model on Dask", case)
+            diverging = () if case.fit.linear.converged else ("weights",)
+            require_same_fit(
+                answers_without_data(fit.linear, rows), linear, "the linear model on Dask", case, diverging
+            )
             effects = fit.get_margeff().margeff
             require(effects.isna() == case.answers["effects"].effect.isna(), "on Dask: other effects are NaN", effects)
         require_close(computed(fit.fittedvalues).loc[rows.index], fit.predict(rows), "lazy fitted values are predict")

@@ -319,3 +319,12 @@ def test_an_averages_effects_barely_move_when_a_row_is_dropped():
     fits = [formula("depth ~ lat + long + mag", quakes.drop(rows)).fit() for rows in ([], 269, 510, 635)]
     effects = [fit.get_margeff() for fit in fits]
     assert (np.std([each.margeff for each in effects], axis=0, ddof=1) < 0.3 * effects[0].margeff_se).all()
+
+
+def test_classes_in_clusters_need_no_leverages_on_many_rows(monkeypatch):
+    data = confounded(0, 3000).assign(firm=np.arange(3000) // 30)
+    model = formula("kind ~ t + x", data.assign(kind=pd.qcut(data.y, 3, list("abc")).astype(str)), **SMALL)
+    few = model.fit(cov_type="cluster", cov_kwds={"groups": "firm"}).get_margeff()
+    monkeypatch.setattr("nnstat.inference.debiasing.one_step.enough_rows", lambda *_: 1000)
+    many = model.fit(cov_type="cluster", cov_kwds={"groups": "firm"}).get_margeff()
+    assert_allclose(many.margeff_se, few.margeff_se, rtol=0.15)

@@ -70,6 +70,13 @@ def _whitened(changes: Floats, root: Floats) -> Floats:
     return changes * root if len(root) == 1 else np.moveaxis(by_row(changes) @ by_row(root), 0, -1)
 
 
+def _unseen(whitened: Floats, absorbed: Floats | None) -> Floats:
+    """The unseen influence, from the roots of the rows' leverages (n, r) or from the clusters' directions (n, r, q)."""
+    if absorbed is None:
+        return np.zeros_like(whitened[:, :1])
+    return whitened * absorbed.T if absorbed.ndim == 2 else np.einsum("ern,nrq->eqn", whitened, absorbed)
+
+
 @dataclass(frozen=True, eq=False)
 class _Residuals:
     """What gives a block's scores after the core's step, and their influence on estimates. It holds no rows.
@@ -106,7 +113,7 @@ class _Residuals:
                 seen += rho.ancillary @ by_ancillary
             whitened = _whitened(changes, root)
             others = whitened if whole is None else _whitened(next(whole), root)
-            unseen = whitened * block.columns[_UNSEEN].T if _UNSEEN in block.columns else np.zeros_like(seen)[:, None]
+            unseen = _unseen(whitened, block.columns.get(_UNSEEN))
             yield RowInfluence(seen, unseen, np.einsum("ern,ern->en", whitened, others))
 
     def _by_mixtures(
@@ -150,6 +157,8 @@ class Noise:
     laplace
     is_stretched
         Whether the clusters' residuals were adjusted by their leverages.
+    directions
+        In how many a row's or a cluster's noise may be unseen.
     """
 
     residuals: _Residuals
@@ -160,6 +169,7 @@ class Noise:
     df_resid: float
     laplace: Laplace
     is_stretched: bool = False
+    directions: int = 1
 
     @property
     def scale(self) -> float:
@@ -178,12 +188,12 @@ class Noise:
 
     def meats(self, batches: Sequence[Representers]) -> list[Meat]:
         """The meat of each batch of estimates."""
-        outputs = len(self.scales)
+        held = 2 * len(self.scales) + max(len(self.scales), self.directions)
         values = InfluenceValues(
             together=partial(self.residuals.influences, batches, self.scales),
             alone=[partial(_alone, self.residuals, rho, self.scales) for rho in batches],
-            width=jacobian_width(self.residuals.network) + 3 * outputs * max(len(rho.weights) for rho in batches),
-            outputs=outputs,
+            width=jacobian_width(self.residuals.network) + held * max(len(rho.weights) for rho in batches),
+            directions=self.directions,
             is_bounded=self.is_bounded,
             overlaps=(lambda batch: self._overlaps(batches[batch])) if self.is_stretched else None,
         )
@@ -232,7 +242,9 @@ def find_noise(
     if estimate.dispersion_line[1]:  # the largest counts weigh most, and are the noisiest
         unseen *= np.sqrt(row_dispersions(network, rows, estimate.dispersion_line) / estimate.scale)
     rows = replace(rows, columns={_SCORES: scores.T, _UNSEEN: unseen.T})
-    return Noise(residuals, rows, dependence, scales, is_bounded, df_resid, local, bool(dependence.n_clusters))
+    return Noise(
+        residuals, rows, dependence, scales, is_bounded, df_resid, local, bool(dependence.n_clusters), len(unseen)
+    )
 
 
 def _mixtures(network: Network, dependence: Dependence, n_rows: int) -> int:

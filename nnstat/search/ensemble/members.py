@@ -90,6 +90,8 @@ def grow_member(view: View, views: Views, additive: Candidate) -> Member | None:
         start = subsamples.place(replace(start, scale=additive.scale))
     else:
         start = subsamples.place(deepened(linear_candidate(plan, objective), MOST_UNITS, rng)).fit(1)
+    if not np.isfinite(start.evaluation.deviance[0]):  # beside an offset, it may lie outside the family's range
+        return None
     search = SizeSearch(subsamples, view, rng)
     candidate = search.run(widened(start, 0, max(_FIRST_UNITS - 1, family.n_outputs - start.hidden[0]), rng))
     return Member(view, features, held, candidate, search.trials)

@@ -18,9 +18,12 @@ _LEAST_SHARE = 0.005  # of an estimate's variance, from one cluster
 
 
 def stretched_scores(local: Laplace, rows: Observations, scores: Floats) -> tuple[Floats, Floats]:
-    """Scores (m, n) with each cluster's residuals times (I - H)^-1/2, and the directions (r, n) that show no noise."""
+    """Scores (m, n) with each cluster's residuals times (I - H)^-1/2, and the directions that show no noise.
+
+    Those are (q, r, n), for the most that any cluster has. Their signs are arbitrary, so they cannot be added up.
+    """
     scores = scores.copy()
-    unseen = np.zeros(scores.shape)
+    unseen = np.zeros((1, *scores.shape))
     for members, own, root, hat_root, leverages, vectors in _cluster_hats(local, rows):
         capped = np.minimum(leverages, MOST_LEVERAGE)
         # The residuals' products with the eigenvectors follow from the score, without dividing by the information.
@@ -30,8 +33,11 @@ def stretched_scores(local: Laplace, rows: Observations, scores: Floats) -> tupl
         shape = len(members), -1, members.shape[1]
         restored = np.einsum("gnq,gq->gn", vectors, along * ((1 - capped) ** -0.5 - 1)).reshape(shape)
         scores[:, members] += np.einsum("mrgn,grn->mgn", root, restored)
-        lost = np.einsum("gnq,gq->gn", vectors, np.sqrt((leverages - capped) / (1 - MOST_LEVERAGE)))
-        unseen[:, members] = lost.reshape(shape).swapaxes(0, 1)
+        count = max(np.sum(leverages > MOST_LEVERAGE, axis=1).max(), 1)  # eigenvalues rise, so these are the last
+        lost = vectors[..., -count:] * np.sqrt((leverages - capped) / (1 - MOST_LEVERAGE))[:, None, -count:]
+        if count > len(unseen):
+            unseen = np.pad(unseen, [(0, count - len(unseen)), (0, 0), (0, 0)])
+        unseen[:count, :, members] = lost.reshape(*shape, count).transpose(3, 1, 0, 2)
     return scores, unseen
 
 

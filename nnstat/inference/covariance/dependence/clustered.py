@@ -123,7 +123,7 @@ class Clustered(Dependence):
         def seen_totals() -> Iterator[Floats]:
             """The clusters' totals of the seen influence. The same pass adds the meat's other parts to `others`."""
             for sums in data.cluster_sums(stacked, values.width):
-                sums = sums.reshape(-1, 3 + values.outputs, sums.shape[1])
+                sums = sums.reshape(-1, 3 + values.directions, sums.shape[1])
                 unseen = sums[:, 3:].reshape(len(sums), -1)
                 estimated = sums[:, 0] - np.sum(sums[:, 3:] ** 2, axis=1)
                 own = unseen @ unseen.T, sums[:, 0].sum(axis=1), np.sum(estimated**2, axis=1), sums[:, 2].sum(axis=1)

@@ -39,8 +39,8 @@ class InfluenceValues(NamedTuple):
         Gives that on each batch in turn, from one Jacobian.
     alone
         For each batch, gives that on it alone.
-    width, outputs
-        The values that are held for each row, and the number of linear predictors.
+    width, directions
+        The values that are held for each row, and the length of the second axis of `RowInfluence.unseen`.
     is_bounded
         Whether the family's own variance bounds that of the estimates from below.
     overlaps
@@ -51,7 +51,7 @@ class InfluenceValues(NamedTuple):
     together: Callable[[Observations], Iterator[RowInfluence]]
     alone: Sequence[Callable[[Observations], RowInfluence]]
     width: int
-    outputs: int
+    directions: int
     is_bounded: bool
     overlaps: Callable[[int], Floats] | None
 
