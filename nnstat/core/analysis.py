@@ -109,7 +109,11 @@ class Analysis:
         gain = 2 * (self.statistics.llf - self.linear.statistics.llf)
         count = self.marginal_edf - self.linear.marginal_edf
         is_needed = count > 0 and chdtrc(count, gain) < _NEEDED
-        return self if is_needed else Analysis(self.specification, self.linear.fit, self.settings)
+        if is_needed:
+            return self
+        fit = self.linear.fit
+        rivals = [each.narrowed(fit.network.family) for each in self.fit.networks[1:] if not each.predictor.random]
+        return Analysis(self.specification, replace(fit, networks=(fit.network, *rivals)), self.settings)
 
     @cached_property
     def rules(self) -> InferenceRules:

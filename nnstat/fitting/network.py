@@ -56,6 +56,18 @@ class Network:
         network = replace(self, params=params[:size], penalty=penalty[:size])
         return replace(network, effects=params[size:], effect_penalty=penalty[size:])
 
+    def narrowed(self, family: Family) -> "Network":
+        """A network without random terms, under a family that has only some of its outputs."""
+        kept = [self.family.output_names.index(name) for name in family.output_names]
+        *hidden, output = self.predictor.split(np.arange(len(self.params)))
+        places = np.concatenate([layer.ravel() for layer in (*hidden, output[:, kept])])
+        components = tuple(
+            each if each.signs is None else replace(each, signs=each.signs[:, kept])
+            for each in self.predictor.components
+        )
+        predictor = replace(self.predictor, components=components, n_outputs=len(kept))
+        return replace(self, predictor=predictor, family=family).with_all(self.params[places], self.penalty[places])
+
     @cached_property
     def all_params(self) -> Floats:
         """The weights, then the random effects."""

@@ -78,11 +78,13 @@ def fit_linear(family: Family, rows: Rows, plan: Plan, predictor: Predictor) -> 
     """A predictor without hidden units, near its minimum under estimated decays."""
     start = null_evaluation(Objective(family, rows), predictor)
     candidate = replace(Candidate.first(plan, start), damping=LINEAR_DAMPING).optimise(ROUND_STEPS)
+    if candidate.evaluation is start:  # every step overshot, and estimates made at the start would run wild
+        candidate = newton_step(candidate).optimise(ROUND_STEPS)
     return newton_step(update_smoothing(candidate))
 
 
-def fit_additive(family: Family, rows: Rows, plan: Plan) -> Candidate:
-    """The additive model. It has no curves unless together they are clear."""
+def fit_additive(family: Family, rows: Rows, plan: Plan) -> list[Candidate]:
+    """The additive model, without curves unless together they are clear; then any with curves that are only likely."""
     rows = rounded(family, rows, "float64")
     has_effects = bool(plan.linear_predictor.random)
     sample = rows if has_effects else rows[:MEDIUM_SAMPLE]  # a sample would leave the levels with too few rows
@@ -104,13 +106,19 @@ def fit_additive(family: Family, rows: Rows, plan: Plan) -> Candidate:
         selection.move(modelled)
         selection.admit(_LATE_SCORE)
         evidence = selection.select()
+    likely = []
     if not are_clearly_curved(evidence, selection.candidate, selection.linear):
+        likely = [selection.candidate] if evidence > 0 else []
         selection.drop_all()
-    found = selection.candidate
+    return [_settled(each, units, rows if has_intercepts else None) for each in (selection.candidate, *likely)]
+
+
+def _settled(found: Candidate, units: Curves | None, plain_rows: Rows | None) -> Candidate:
+    """A model with any levelling units among its curves, and moved to any rows that lack the clusters' intercepts."""
     if units is not None:
         found = with_dependence(put_together(found, tails.unfolded(taken_apart(found))))
-    if has_intercepts:
-        found = without_random_effects(found, rows)
+    if plain_rows is not None:
+        found = without_random_effects(found, plain_rows)
         for _ in range(ROUND_STEPS):
             found = at_fixed_smoothing(found)
     return at_fixed_smoothing(found)

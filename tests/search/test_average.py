@@ -238,3 +238,24 @@ def test_a_long_tail_with_a_near_twin_does_not_spoil_the_members():
     data["y"] = 20 * gap + np.sin(2 * other) * (here > 76) + 0.5 * rng.normal(size=3000)
     path = NeuralNetRegression.from_formula("y ~ .", data).fit().size_path
     assert path.deviance.max() < 1.5 * len(data)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "survival"])
+def test_intervals_allow_for_a_curve_too_weak_to_choose(family):
+    covered = []
+    for seed in range(12):
+        data = frame(lambda x: x.b / 2 + 0.2 * np.cos(1.5 * x.a), 300, seed, noise=1)
+        text = "y ~ a + b + c"
+        truth = data.b / 2 + 0.2 * np.cos(1.5 * data.a)
+        which = "mean"
+        if family == "survival":
+            data = data.assign(y=np.random.default_rng([seed, 1]).exponential(np.exp(-truth)), died=1)
+            text = "y + died ~ a + b + c"
+            truth = np.exp(-np.exp(truth))
+            which = "survival", 1.0
+        fit = formula(text, data, family=family).fit()
+        if len(fit.params) == len(fit.linear.params):
+            tables = (each.get_prediction(which=which).summary_frame() for each in (fit, fit.linear))
+            covered.append([truth.between(each.mean_ci_lower, each.mean_ci_upper).mean() for each in tables])
+    default, linear = np.mean(covered, axis=0)
+    assert default > 0.9 > linear

@@ -7,6 +7,7 @@ since fitting them together would undo the averaging. The shares fall gently wit
 the effective number of parameters, and most of the gain is from members whose errors differ.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -52,6 +53,8 @@ class Average:
         Where no network was wanted, the last that was tried, which owes least to the additive model.
     mixed
         The additive model with its random effects, if it has any. The others then hold those in their offset.
+    rejected
+        Any additive model whose curves were likely but not clear.
     """
 
     objective: Objective
@@ -61,6 +64,7 @@ class Average:
     tried: list[Trial]
     fallback: Member | None = None
     mixed: Candidate | None = None
+    rejected: Sequence[Candidate] = ()
 
     @property
     def is_plain(self) -> bool:
@@ -75,12 +79,14 @@ class Average:
 
     @property
     def rivals(self) -> list[Solution]:
-        """The fallback, which has no part in predictions. Intervals allow for it as far as the data support it."""
-        if self.fallback is None or self.additive.n_rows < len(self.objective.rows):
+        """The fallback and the rejected curves. They have no part in predictions, but intervals allow for them."""
+        if self.members or self.additive.n_rows < len(self.objective.rows):
             return []
-        additive = replace(self.additive, plan=replace(self.additive.plan, maxiter=0))
-        shares = np.array([0.0, 1.0])
-        return [Average(self.objective, additive, [self.fallback], shares, [], mixed=self.mixed).solution()]
+        rivals = [Average(self.objective, _held(each), [], np.ones(1), []) for each in self.rejected]
+        if self.fallback:
+            shares = np.array([0.0, 1.0])
+            rivals.append(Average(self.objective, _held(self.additive), [self.fallback], shares, [], mixed=self.mixed))
+        return [each.solution() for each in rivals]
 
     def refit(self, change: Change) -> Solution:
         """The same models, settled under other weights of the rows or other bounds of the family."""
@@ -146,12 +152,17 @@ class Average:
 
 def fit_average(objective: Objective, plan: Plan) -> Average:
     """Fit the additive model, then members for as long as they can pay."""
-    additive = fit_additive(objective.family, objective.rows.head(LARGE_SAMPLE), plan)
+    additive, *rejected = fit_additive(objective.family, objective.rows.head(LARGE_SAMPLE), plan)
     if not additive.evaluation.predictor.random:
-        return _with_members(objective, additive)
+        return replace(_with_members(objective, additive), rejected=rejected)
     mixed = descend(additive)[0]
-    average = replace(_with_members(objective, _holding(mixed, mixed, mixed)), mixed=mixed)
+    average = replace(_with_members(objective, _holding(mixed, mixed, mixed)), mixed=mixed, rejected=rejected)
     return average.backfitted() if average.members else average
+
+
+def _held(candidate: Candidate) -> Candidate:
+    """A model that takes no further steps."""
+    return replace(candidate, plan=replace(candidate.plan, maxiter=0))
 
 
 def _holding(additive: Candidate, mixed: Candidate, fitted: Candidate) -> Candidate:
