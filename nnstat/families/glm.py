@@ -157,7 +157,7 @@ class GLM(LinkedMean):
         return self.base.variance(mean)
 
     def mean_deviances(self, observed: Floats, mean: Floats) -> Floats:
-        return self.base.resid_dev(observed, mean) ** 2
+        return np.where(np.isinf(mean), np.inf, self.base.resid_dev(observed, mean) ** 2)
 
     @property
     def label(self) -> str:

@@ -54,7 +54,8 @@ class Transformed(RowDistribution):
         terms = self._transform.undo(self._fitted.ppf(ndtr(_NODES)[:, None, None])) ** power
         terms *= _WEIGHTS[:, None, None] / _WEIGHTS.sum()
         sizes = np.abs(terms)
-        if self.is_discrete or (sizes[[0, 1, -2, -1]].sum(axis=0) > _MOST_TAIL * sizes.sum(axis=0)).any():
+        is_in_tails = sizes[[0, 1, -2, -1]].sum(axis=0) > _MOST_TAIL * sizes.sum(axis=0)
+        if self.is_discrete or is_in_tails.any() or np.isinf(sizes).any():
             raise ValueError(
                 f"The mean of {self._transform.variable!r} cannot be had from this model, whose distribution has too "
                 "long a tail or is not continuous. get_distribution(data, which='response') has the median."

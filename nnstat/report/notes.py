@@ -63,8 +63,11 @@ def _data(analysis: Analysis) -> Iterator[str]:
         yield f"{dropped:,} {'row was' if dropped == 1 else 'rows were'} dropped for missing values."
     if gaps := [name for name, variable in design.variables.items() if variable.has_gaps and not variable.grouping]:
         yield f"Rows that lack {_listed(gaps)} were kept (missing='keep'), which can bias the other effects."
-    if len(unused := analysis.network.scaling.unused):
-        yield f"Constant, and so ignored: {', '.join(design.columns[column] for column in unused)}."
+    networks = [analysis.network]
+    if analysis.fit.dispersion_model and analysis.specification.dispersion_design:
+        networks.append(analysis.fit.dispersion_model.network)
+    if unused := dict.fromkeys(each.columns[column] for each in networks for column in each.scaling.unused):
+        yield f"Constant, and so ignored: {', '.join(unused)}."
     for term in design.terms:
         if term.automatic:
             yield f"{term.name} has many levels, so it is a random term. For fixed effects, write linear({term.name})."

@@ -66,6 +66,8 @@ class Case:
         """The rows that count in the fit."""
         responses = [name for name in RESPONSE_COLUMNS if name in self.data]
         has_weight = (self.data[[WEIGHTS[name] for name in self.crossing.weights]] > 0).all(axis=1)
+        if self.crossing.family == "binomial" and "y2" in self.crossing.formula:  # a row of no trials
+            has_weight &= self.data.y + self.data.y2 > 0
         return self.data[self.is_complete & self.data[responses].notna().all(axis=1) & has_weight]
 
     @property

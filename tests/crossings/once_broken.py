@@ -207,4 +207,33 @@ ONCE_BROKEN = {
             container="dask",
         ),
     ),
+    "counts whose first steps all overshoot": (
+        "the_fit_converges",
+        Crossing(
+            seed=20855,
+            family="poisson",
+            response="count with many zeros",
+            terms=("x", "treated", "C(region, Sum)", "curve(z, visits)", "random(x || school)"),
+            rows=60,
+            missing="keep",
+            average=False,
+            covariance="cluster",
+            container="dask",
+        ),
+    ),
+    "a constant input of the dispersion": (
+        "the_summary_prints_the_fit",
+        Crossing(
+            seed=20752,
+            family="gamma",
+            response="share",
+            terms=("x", "np.log(income)", "region"),
+            rows=100,
+            truth="interacting",
+            flaws=("constant column",),
+            average=False,
+            variance="~ z + treated",
+            container="nullable",
+        ),
+    ),
 }

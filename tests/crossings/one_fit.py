@@ -18,7 +18,7 @@ from .registry import is_at_home
 # summary.md and inference.md: the notes and warnings that give a reason for a NaN.
 REASONS = (
     r"cannot tell|collinear|is constant|not identif|is nan|not reliable|not converged|separate|bound|No degrees"
-    r"|overflow|is a function of"
+    r"|overflow|is a function of|Constant, and so|is not a count"
 )
 
 

@@ -59,6 +59,8 @@ def fit_single(objective: Objective, plan: Plan, separated: bool) -> Solution:
     # The marked terms become the search's offset, so they too must be the same to the last bit.
     on_grid = replace(objective, rows=rounded(objective.family, objective.pilot, "float64"))
     marked = fit_smoothing(linear_start(on_grid, plan, separated))
+    if not np.isfinite(marked.evaluation.deviance[0] + marked.edf):
+        raise ValueError("The likelihood overflows. Look for a wild value in the input of a random slope or a curve.")
     held = marked.evaluation.params[0].copy()
     bias, owned, _ = marked.evaluation.predictor.parts(held)
     bias[:] = 0
