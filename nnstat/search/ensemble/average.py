@@ -226,7 +226,9 @@ def _shares(additive: Candidate, members: list[Member]) -> Floats:
     plan = additive.plan
     candidates = [additive, *(member.candidate for member in members)]
     best = min(candidates, key=criterion)
-    weights = softmax([-gain(best, each) / (plan.recipe.temperature * best.total_edf) for each in candidates])
+    # Each pair is judged by the larger's noise, or a member that had fitted outliers would be charged nothing for it.
+    gains = [gain(each, best) if each.total_edf > best.total_edf else -gain(best, each) for each in candidates]
+    weights = softmax(np.array(gains) / (plan.recipe.temperature * best.total_edf))
     first = int(plan.must_be_nonlinear and bool(members) and not _has_curves(additive))  # then a member must stay
     is_best = np.arange(len(weights)) == first + weights[first:].argmax()
     weights = np.maximum(weights, is_best * _LEAST_SHARE)
