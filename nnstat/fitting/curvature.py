@@ -133,7 +133,12 @@ class Eigenbases:
 
     def whiten(self, columns: Floats) -> Floats:
         layers = zip(self._parts, self._split(columns.T))
-        return join([left.T @ layer @ right * np.sqrt(gains) for (left, gains, right), layer in layers]).T
+        # One product for all the columns is many times quicker than a stack of thin ones.
+        turned = (
+            np.einsum("ps,npt->nst", left, layer, optimize=True) @ right * np.sqrt(gains)
+            for (left, gains, right), layer in layers
+        )
+        return join(list(turned)).T
 
 
 def conjugate_gradients(

@@ -22,7 +22,7 @@ def kernel(rows: int = 100_000) -> Iterator[str]:
     X, y = friedman_sample(rows)
     model, predictor, rng = NeuralNetRegression(y, X), Predictor.plain(10, (20,), 1), np.random.default_rng(0)
     standard = model.specification.standardiser
-    problem = Objective(standard.family, standard.rows(model.specification.data))
+    problem = Objective(standard.family, standard.rows(standard.order.distinct(model.specification.data)))
     point = Evaluation(problem, predictor, rng.normal(0, 0.3, (1, predictor.n_params)))
     with computing():
         ours = timed(partial(point.gram, problem.rows, 1), 10)[0]

@@ -33,6 +33,7 @@ from nnstat.search.plan import Plan
 from nnstat.search.smoothing import at_fixed_smoothing, newton_step, update_smoothing
 
 _FIRST_MEMBERS = 2  # so many are tried before networks are given up
+_ENOUGH_WEIGHTS = 3000  # the covariance and the effects pay for their square
 _LEAST_SHARE = 0.05
 
 
@@ -180,7 +181,7 @@ def _with_members(objective: Objective, additive: Candidate) -> Average:
     members = list[Member]()
     is_wanted = plan.must_be_nonlinear or _is_noisy(additive)
     for turn, view in enumerate(plan.recipe.members):
-        if members and _is_precise(members[0].candidate) or turn >= _FIRST_MEMBERS and not is_wanted:
+        if members and _are_enough(members) or turn >= _FIRST_MEMBERS and not is_wanted:
             break
         if member := grow_member(view, views, additive):
             members.append(member)
@@ -216,9 +217,13 @@ def _is_noisy(additive: Candidate) -> bool:
     return is_many and (terms.levels_off or additive.edf > recipe.worth_averaging * additive.cells)
 
 
-def _is_precise(member: Candidate) -> bool:
-    """Whether a network has too little variance for further members to repay their time."""
-    return member.total_edf / member.cells < member.plan.recipe.worth_a_member * np.sqrt(member.cells / MEDIUM_SAMPLE)
+def _are_enough(members: list[Member]) -> bool:
+    """Whether the first has too little variance for further members to repay their time, or all have many weights."""
+    first = members[0].candidate
+    recipe = first.plan.recipe
+    is_precise = first.total_edf / first.cells < recipe.worth_a_member * np.sqrt(first.cells / MEDIUM_SAMPLE)
+    n_weights = sum(member.candidate.evaluation.params.size for member in members)
+    return is_precise or len(members) >= _FIRST_MEMBERS and n_weights > _ENOUGH_WEIGHTS
 
 
 def _shares(additive: Candidate, members: list[Member]) -> Floats:

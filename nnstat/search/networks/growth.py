@@ -110,5 +110,7 @@ def grow_to(subsamples: Subsamples, plan: Plan, family: Family, rng: np.random.G
             candidate = subsamples.place(
                 candidate, subsamples.after(candidate)[0] if subsamples.is_outgrown(candidate) else None
             )
-            candidate = widened(candidate, depth, min(missing, stride(candidate.hidden[depth])), rng)
+            # An upper layer starts from a working network, and so can take longer strides.
+            count = max(stride(candidate.hidden[depth]), width // 2 if depth else 0)
+            candidate = widened(candidate, depth, min(missing, count), rng)
     return candidate
