@@ -171,6 +171,7 @@ def harmonic(rng):
 # Each case, and its number of samples.
 CASES = {
     "line": (planted(line, 150), 10),
+    "500 inputs": (planted(mixed, 10_000, 500), 1),
     "line, 100 rows": (planted(line, 100), 100),
     "curve": (planted(wave, 300, 10), 5),
     "30 inputs": (planted(mixed, 800, 30), 2),
@@ -256,6 +257,8 @@ RULES = {
     "The tamed member": (recipe(members=("residual", "raw", "curved")), "tables"),
     "Noisy curves are averaged": (recipe(worth_averaging=np.inf), "tables"),
     "One member if it is precise": (recipe(worth_a_member=0.0), "200,000 rows"),
+    "Two members if they are large": (patch("ensemble.average.MANY_WEIGHTS", np.inf), "500 inputs"),
+    "Large members drop inputs first": (patch("ensemble.members.MANY_WEIGHTS", np.inf), "500 inputs"),
     "Tempered shares": (recipe(temperature=1e-6), "tables"),
     "Few inputs are tamed": (patch("ensemble.views._MOST_TAMED", 10**6), "120 inputs"),
     "Long tails keep their trend": (recipe(long_tail=np.inf), "long tail"),

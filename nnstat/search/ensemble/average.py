@@ -22,7 +22,7 @@ from nnstat.predictor.layout import OUTPUT_WEIGHTS
 from nnstat.search.additive import AdditiveTerms, fit_additive
 from nnstat.search.candidate import Candidate
 from nnstat.search.criteria import criterion, gain, is_clearly_better, selection_threshold
-from nnstat.search.ensemble.members import Member, finished, grow_member, moved
+from nnstat.search.ensemble.members import MANY_WEIGHTS, Member, finished, grow_member, moved
 from nnstat.search.ensemble.views import Views, wide_factors
 from nnstat.search.mixed import without_random_effects, working_rows
 from nnstat.search.networks.growth import ROUNDS
@@ -33,7 +33,6 @@ from nnstat.search.plan import Plan
 from nnstat.search.smoothing import at_fixed_smoothing, newton_step, update_smoothing
 
 _FIRST_MEMBERS = 2  # so many are tried before networks are given up
-_ENOUGH_WEIGHTS = 3000  # the covariance and the effects pay for their square
 _LEAST_SHARE = 0.05
 
 
@@ -223,7 +222,7 @@ def _are_enough(members: list[Member]) -> bool:
     recipe = first.plan.recipe
     is_precise = first.total_edf / first.cells < recipe.worth_a_member * np.sqrt(first.cells / MEDIUM_SAMPLE)
     n_weights = sum(member.candidate.evaluation.params.size for member in members)
-    return is_precise or len(members) >= _FIRST_MEMBERS and n_weights > _ENOUGH_WEIGHTS
+    return is_precise or len(members) >= _FIRST_MEMBERS and n_weights > MANY_WEIGHTS
 
 
 def _shares(additive: Candidate, members: list[Member]) -> Floats:

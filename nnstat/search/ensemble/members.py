@@ -28,6 +28,7 @@ from nnstat.search.recipe import View
 _FIRST_UNITS = 4
 _SCATTERED_UNITS = 16
 _ROWS_PER_WEIGHT = 8
+MANY_WEIGHTS = 3000  # the covariance and the effects pay for their square
 _MOST_ROUNDS = 10
 _SLIGHT = 0.05  # for each effective parameter
 _FEW_TERMS = 30  # among k terms, chance leaves an irrelevant one up to log(1 + k / this) effective parameters
@@ -98,8 +99,12 @@ def grow_member(view: View, views: Views, additive: Candidate) -> Member | None:
 
 
 def finished(member: Member, views: Views, additive: Candidate) -> Member:
-    """Converge, and drop the terms that are shrunk out, which spares every later step their weights."""
-    candidate = _converged(member.candidate)
+    """Converge, and drop the terms that are shrunk out, which spares every later step their weights.
+
+    A weak input may find its use only late, so the terms go first only where steps are dear.
+    """
+    is_large = member.candidate.evaluation.params.size > MANY_WEIGHTS
+    candidate = member.candidate if is_large else _converged(member.candidate)
     features = member.features
     assert candidate.factor is not None
     weight_edf = candidate.evaluation.predictor.split(np.clip(candidate.factor.data_shares(), 0, 1))[0]
@@ -118,6 +123,8 @@ def finished(member: Member, views: Views, additive: Candidate) -> Member:
         candidate = replace(candidate, plan=replace(candidate.plan, predictor=predictor))
         candidate = put_together(candidate, total._replace(frame=predictor, parts=[part]), _on(candidate, rows))
         candidate = candidate.fit(1)
+    if is_large:
+        candidate = _converged(candidate)
     if additive.plan.marked:
         return _with_marks(replace(member, features=kept, candidate=candidate), additive)
     return replace(member, features=kept, candidate=candidate)
