@@ -1,6 +1,6 @@
 """The default fit on real tables, beside mgcv and CatBoost.
 
-Usage: python examples/benchmarks/tables.py FOLDER [--time]
+Usage: python examples/benchmarks/tables.py FOLDER [--time THREADS]
 
 docs/accuracy.md describes the folder, which also holds the peers' losses on the same splits. With --time, default
 CatBoost is fitted to the first split of each set too. Times are processor time on one thread.
@@ -36,8 +36,8 @@ def real_sets(folder):
 
 
 def timed(function, *arguments):
-    start = time.process_time()
-    return function(*arguments), time.process_time() - start
+    start = time.perf_counter()
+    return function(*arguments), time.perf_counter() - start
 
 
 def fitted(train, family):
@@ -57,14 +57,14 @@ def losses(y, mean, family):
 def catboost_seconds(train, family, **options):
     import catboost
 
-    inputs, start = train.drop(columns="y"), time.process_time()
+    inputs, start = train.drop(columns="y"), time.perf_counter()
     kind = catboost.CatBoostRegressor if family == "gaussian" else catboost.CatBoostClassifier
-    model = kind(thread_count=1, verbose=0, allow_writing_files=False, **options)
+    model = kind(verbose=0, allow_writing_files=False, **options)
     model.fit(inputs, train.y, cat_features=list(inputs.select_dtypes("category")))
-    return time.process_time() - start
+    return time.perf_counter() - start
 
 
-def real(folder, is_timed):
+def real(folder, timed_threads):
     print("| Data | Rows | nnstat | Linear | mgcv | CatBoost |\n|---|---|---|---|---|---|")
     table, times = [], []
     for about, folds in real_sets(folder):
@@ -72,8 +72,13 @@ def real(folder, is_timed):
         ours = np.concatenate([losses(test.y, mean, about.family) for (_, test), mean in zip(folds, means)]).mean()
         peers = [about.linear, about.mgcv, about.catboost]
         table.append(np.array([ours, *peers]) / min(peers))
-        if is_timed:
-            times.append([seconds[0], catboost_seconds(folds[0][0], about.family, one_hot_max_size=32)])
+        if timed_threads:
+            times.append(
+                [
+                    seconds[0],
+                    catboost_seconds(folds[0][0], about.family, thread_count=timed_threads, one_hot_max_size=32),
+                ]
+            )
         print(f"| {about.name} | {about.rows:,} |", *(f"{ratio:.3f} |" for ratio in table[-1]), flush=True)
     print("| **Geometric mean** | |", *(f"**{ratio:.3f}** |" for ratio in gmean(table)))
     print("| **Within 1% of the best** | |", *(f"**{count}** |" for count in np.sum(np.array(table) <= 1.01, axis=0)))
@@ -94,7 +99,7 @@ def tabarena_error(y, mean, family):
     return 1 - roc_auc_score(y, mean) if family == "binomial" else log_loss(y, mean, labels=mean.columns)
 
 
-def tabarena(folder, is_timed):
+def tabarena(folder, timed_threads):
     print("| Data | Rows | Default | Kriged |\n|---|---|---|---|")
     table, times, kriging_times = [], [], []
     for about, train, test, family in tabarena_sets(folder):
@@ -103,8 +108,8 @@ def tabarena(folder, is_timed):
         errors = [tabarena_error(test.y, each.predict(test), family) for each in (results, kriging)]
         table.append(np.array(errors) / about.catboost)
         kriging_times.append(kriging_seconds / seconds)
-        if is_timed:
-            times.append([seconds, catboost_seconds(train, family)])
+        if timed_threads:
+            times.append([seconds, catboost_seconds(train, family, thread_count=timed_threads)])
         print(f"| {about.name} | {about.rows:,} |", *(f"{ratio:.3f} |" for ratio in table[-1]), flush=True)
     print("| **Geometric mean** | |", *(f"**{ratio:.3f}** |" for ratio in gmean(table)))
     print("| **Ahead on** | |", *(f"**{count}** |" for count in np.sum(np.array(table) <= 1, axis=0)))
@@ -126,10 +131,10 @@ def report(times):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--time", action="store_true")
+    parser.add_argument("--time", type=int, metavar="THREADS", help="also time CatBoost, with both on so many threads")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    with threadpool_limits(1):
+    with threadpool_limits(arguments.time or 1):
         real(arguments.folder, arguments.time)
         tabarena(arguments.folder, arguments.time)
 
