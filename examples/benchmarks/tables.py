@@ -3,7 +3,7 @@
 Usage: python examples/benchmarks/tables.py FOLDER [--time THREADS]
 
 docs/accuracy.md describes the folder, which also holds the peers' losses on the same splits. With --time, default
-CatBoost is fitted to the first split of each set too. Times are processor time on one thread.
+CatBoost is fitted to the first split of each set too. Time it on an idle machine.
 """
 
 import argparse

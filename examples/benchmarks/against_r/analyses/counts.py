@@ -50,7 +50,6 @@ ANALYSES = [
         book_options=NO_OVERDISPERSION,
         r="glm(y ~ lbase * trt + lage + V4, poisson, d)",
         conventions={"covariance": "vcovCL(fit, ~subject, type = 'HC1')"},
-        unexplained=("lbase", "lage"),
     ),
     Analysis(
         name="quine",

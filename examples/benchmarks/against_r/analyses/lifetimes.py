@@ -45,7 +45,7 @@ ANALYSES = [
             "Bilirubin is not straight in its logarithm.",
             "coxph(Surv(time, died) ~ age + edema + ns(log(bili), 4) + log(protime) + log(albumin), d)",
         ),
-        unexplained=("age", "edema", "protime"),
+        unexplained=("edema",),
     ),
     Analysis(
         name="gehan",
