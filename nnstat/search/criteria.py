@@ -36,13 +36,8 @@ def criterion(candidate: Candidate) -> float:
     return minus_two_loglike(candidate) + 2 * candidate.total_edf * edf_multiplier(candidate)
 
 
-def gain(candidate: Candidate, simpler: Candidate, is_strict: bool = False) -> float:
-    """How far a model's criterion is below a simpler one's, in units of its `edf_multiplier`, which both then use.
-
-    Its `outlier_gain` does not count for a continuous response, or if the comparison `is_strict`.
-    """
-    may_be_outlying = is_strict or candidate.evaluation.objective.family.is_continuous
-    excused = outlier_gain(candidate, simpler) if may_be_outlying else 0.0
+def gain(candidate: Candidate, simpler: Candidate, excused: float = 0.0) -> float:
+    """How far a model's criterion is below a simpler one's, in units of its `edf_multiplier`, which both then use."""
     saved = minus_two_loglike(simpler, excused) - minus_two_loglike(candidate)
     return saved / edf_multiplier(candidate) - 2 * (candidate.total_edf - simpler.total_edf)
 
@@ -60,7 +55,7 @@ def selection_threshold(candidate: Candidate) -> float:
 
 def is_clearly_better(candidate: Candidate, linear: Candidate, thresholds: float = 1.0) -> bool:
     """Whether a model's `gain` on the linear one passes so many thresholds, without what a few outliers give it."""
-    return gain(candidate, linear, is_strict=True) > thresholds * selection_threshold(candidate)
+    return gain(candidate, linear, outlier_gain(candidate, linear)) > thresholds * selection_threshold(candidate)
 
 
 def are_clearly_curved(evidence: float, additive: Candidate, linear: Candidate) -> bool:

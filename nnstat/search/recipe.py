@@ -43,7 +43,7 @@ class Recipe:
     worth_a_member: float = 0.002
     many_curves: int = 4
     worth_averaging: float = 0.025
-    temperature: float = 2.0
+    temperature: float = 3.0
     long_tail: float = 6.0
     many_levels: int = 13
     copy_odds: float = 20.0
