@@ -24,6 +24,8 @@ from nnstat.search.plan import Plan
 from nnstat.search.procedure import Searched, search_network
 from nnstat.terms.assembly import unmarked_predictor, with_marks
 
+_VARIANCE_NEAR_BOUNDARY = 1e-3  # to start from; freer random effects would run into it, and be stranded there
+
 
 @dataclass(frozen=True, eq=False)
 class Form:
@@ -70,7 +72,8 @@ class Form:
             pilot = standard.order.distinct(self.rows).head(MEDIUM_SAMPLE)
             rows = rounded(family, pilot.standardised(standard.scaling, family), "float64")  # which place the knots
             rising = partial(family.rising, rows.y, rows.weights)
-            predictor = with_marks(predictor, terms, standard.scaling, rows.x, rows.weights, rising)
+            variance = _VARIANCE_NEAR_BOUNDARY if family.boundaries else 1.0
+            predictor = with_marks(predictor, terms, standard.scaling, rows.x, rows.weights, rising, variance)
         empty = np.zeros(0)
         zeros = np.zeros(predictor.n_params)
         network = Network(predictor, standard.scaling, standard.family, self.design.columns, empty, empty)

@@ -184,6 +184,15 @@ class Family(ABC):
         """The finite linear predictors at which the mean comes to an end of its range that a response can take."""
         return ()
 
+    @property
+    def has_pole(self) -> bool:
+        """Whether the mean is infinite at a finite linear predictor."""
+        return False
+
+    def clipped(self, outputs: Floats) -> Floats:
+        """The outputs, held just inside any `boundaries`."""
+        return outputs
+
     def row_kinds(self, endog: Floats) -> Integers | None:
         """Codes of the kinds of row that every subsample must hold."""
         return None if self.is_continuous else (endog[0] > 0).astype(np.int8)

@@ -14,6 +14,8 @@ from nnstat.families.information import Diagonal, Information
 from nnstat.families.linked import LinkedMean
 from nnstat.families.outcome import Outcome
 
+_MARGIN = 1e-3  # on the outputs' scale; the information at a boundary itself is infinite
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GLM(LinkedMean):
@@ -66,7 +68,11 @@ class GLM(LinkedMean):
         if not isinstance(self.link, sm.links.Power):  # only their linear predictors carry the response's units
             return self
         sd = self.response_scale(endog, weights, options["scale_responses"])
-        return replace(self, output_scale=sd * np.abs(self.link.deriv(endog @ weights)))
+        scale = sd * np.abs(self.link.deriv(endog @ weights))
+        mantissa, exponent = np.frexp(
+            scale
+        )  # its last digits depend on the order of the rows, and would reach the search
+        return replace(self, output_scale=np.ldexp(mantissa.astype("float32").astype(float), exponent))
 
     @staticmethod
     def response_scale(endog: Floats, weights: Floats, separately: bool) -> Floats:
@@ -97,6 +103,17 @@ class GLM(LinkedMean):
             return (0.0,) if self.bounds[1] == 1 else ()
         is_identity = isinstance(self.link, sm.links.Power) and self.link.power == 1
         return tuple(filter(np.isfinite, self.bounds)) if is_identity else ()
+
+    @property
+    def has_pole(self) -> bool:
+        return isinstance(self.link, sm.links.Power) and self.link.power < 0
+
+    def clipped(self, outputs: Floats) -> Floats:
+        if not self.boundaries:
+            return outputs
+        ends = (self.link(np.array(self.bounds, float))[:, None] - self.location) / self.output_scale
+        low, high = ends[..., None].astype(outputs.dtype)
+        return np.clip(outputs, low + _MARGIN, high - _MARGIN)
 
     def null_outputs(self, y: Floats, weights: Floats) -> Floats:
         mean = y @ weights / weights.sum()

@@ -10,6 +10,7 @@ from scipy.stats import qmc
 from nnstat._util.arrays import Floats
 from nnstat._util.blocks import added
 from nnstat._util.quadrature import REACH, Lattice, hermite_rule
+from nnstat.families import Family
 from nnstat.families.readout import Readout
 from nnstat.fitting.network import Network
 from nnstat.predictor.random import RandomTerm
@@ -17,6 +18,7 @@ from nnstat.predictor.random import RandomTerm
 _MOST_NODES = 256
 _LEAST_POINTS = 2.5  # on each axis of Gauss's rule
 _POINTS_PER_SD = 14
+_POINTS_NEAR_POLE = 3
 _COLUMNS_AT_ONCE = 2048  # few rows are evaluated at several nodes side by side, which saves the cost of the calls
 _POINTS_PER_NODE = 256  # a row is weighed against so many points of a lattice in the time that a readout takes once
 
@@ -63,8 +65,14 @@ def averaging_rule(n_outputs: int, step: float = 0.5) -> tuple[Floats, Floats]:
     return np.vstack([half, -half]), np.full(_MOST_NODES, 1 / _MOST_NODES)
 
 
-def _rule_for(n_outputs: int, sds: Floats) -> tuple[Floats, Floats]:
-    """`averaging_rule`, or Gauss's where the effects are small enough for it to give six digits on half the nodes."""
+def _rule_for(family: Family, sds: Floats) -> tuple[Floats, Floats]:
+    """`averaging_rule`, or Gauss's where the effects are small enough for it to give six digits on half the nodes.
+
+    Across a pole there is no mean, so a short rule stands for its expansion in the effects' first five moments.
+    """
+    n_outputs = family.n_outputs
+    if family.has_pole:
+        return hermite_rule((_POINTS_NEAR_POLE,) * n_outputs)
     rule = averaging_rule(n_outputs)
     points = np.ceil(_LEAST_POINTS + _POINTS_PER_SD * sds.max())
     return hermite_rule((int(points),) * n_outputs) if points < (len(rule[1]) / 2) ** (1 / n_outputs) else rule
@@ -100,16 +108,16 @@ class MarginalReadout(Readout):
         assert isinstance(readout, MarginalReadout)
         if (sds := self.groups.sds(x)) is None:
             return readout
-        count = len(_rule_for(self.family.n_outputs, sds)[1])
+        count = len(_rule_for(self.family, sds)[1])
         copies = max(k for k in range(1, count + 1) if k == 1 or count % k == 0 and k * len(sds) <= _COLUMNS_AT_ONCE)
         return replace(readout, sds=sds, tiled=self._conditional.on_rows(np.tile(x, copies)), copies=copies)
 
     def _averages(self, method: _Method, outputs: Floats) -> list[Floats]:
         if self.sds is None or self.tiled is None:
             return list(method(self._conditional, outputs))
-        nodes, weights = _rule_for(len(outputs), self.sds)
+        nodes, weights = _rule_for(self.family, self.sds)
         reads_rows = self.quantity is not None and self.quantity.on_rows is not None
-        if len(outputs) > 1 and not reads_rows:
+        if len(outputs) > 1 and not (reads_rows or self.family.has_pole):
             lattice = Lattice(outputs, self.sds)
             if lattice.size <= len(nodes) * min(outputs.shape[-1], _POINTS_PER_NODE):
                 return list(map(lattice.averages, method(self._conditional, lattice.points)))

@@ -121,7 +121,7 @@ class LevelPosteriors:
 
         def on_block(rows: Rows) -> Floats:
             outputs = BlockEvaluation(at_mean, family, rows, params).outputs
-            deviances = VariationalLikelihood.of(family, terms, rows.x).at_nodes(family.deviances, outputs, rows.y)
+            deviances = VariationalLikelihood.of(family, terms, rows.x).node_deviances(outputs, rows.y)
             deviances = np.where(rows.weights > 0, deviances.reshape(count, -1, len(rows)).mean(axis=1), 0)
             codes = first.codes(rows.x)
             parts = rows.weights * len(family.responses) * (codes >= 0), np.maximum(codes, 0), np.arange(len(rows) + 1)

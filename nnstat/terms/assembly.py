@@ -28,10 +28,11 @@ def with_marks(
     x: Floats,
     weights: Floats,
     rising: Callable[[], Floats],
+    random_variance: float,
 ) -> Predictor:
     """Add the marked terms: one component for all their free slopes, then each term's own.
 
-    The last four arguments are those of `TermInputs`.
+    The random terms start by sharing `random_variance`. The four arguments before it are those of `TermInputs`.
     """
     sloped = [term for term in terms if term.kind.has_free_slopes]
     components = [Component(_linear_features(sloped, scaling), prior="flat")] if sloped else []
@@ -42,7 +43,7 @@ def with_marks(
         inputs = TermInputs(term.columns, scaling, x, weights, rising, term.margins)
         components += term.kind.components(inputs)
     found = groupings(terms, scaling)
-    random = (grouping.start(1 / len(found)) for grouping in found)
+    random = (grouping.start(random_variance / len(found)) for grouping in found)
     return replace(predictor, components=(*predictor.components, *components), random=tuple(random))
 
 
