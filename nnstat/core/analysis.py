@@ -30,7 +30,7 @@ from nnstat.inference.averages import estimands
 from nnstat.inference.averages.estimands import Estimand
 from nnstat.inference.averages.population import Population
 from nnstat.inference.averages.sampling import unit_influences
-from nnstat.inference.covariance.dependence import Dependence, Survey
+from nnstat.inference.covariance.dependence import Dependence, Independent, Survey
 from nnstat.inference.covariance.dependence.groups import clustered_by_groups
 from nnstat.inference.covariance.estimates import Estimates
 from nnstat.inference.covariance.posterior import Posterior
@@ -98,9 +98,14 @@ class Analysis:
         is_chosen = specification.options.hidden is None and start is None and settings.maxiter != 0
         free = [term for term in found.design.terms if term.kind.may_be_nonlinear]
         is_open = is_chosen and not (len(free) == 1 and free[0].categorical)  # one factor's linear model misses nothing
-        if is_open and found.network.predictor.is_linear and found.linearity_test().pvalue < _REJECTED:
+        if is_open and found.network.predictor.is_linear and found._rejects_the_line():
             return cls(specification, specification.fit(settings, None, disp, must_be_nonlinear=True), settings)
         return found._simplest() if is_chosen and found.network.predictor.is_linear else found
+
+    def _rejects_the_line(self) -> bool:
+        """By the linearity test. The kind of error for independent rows has no say, since it changes no fit."""
+        judge = self if self.settings.dependence.links_rows else self.under(Independent())
+        return bool(judge.linearity_test().pvalue < _REJECTED)
 
     def _simplest(self) -> "Analysis":
         """A linear fit, without any predictors that the usual linear model lacks unless they are clearly needed."""

@@ -88,7 +88,8 @@ def quantile_residuals(analysis: Analysis) -> Any:
 def new_observations(analysis: Analysis, data: Any, rows: NewRows, weights: Any, trials: Any) -> tuple[Any, ...]:
     """The arguments of `Predictive.moments` for some rows."""
     source = analysis.specification.sample if data is None else data
-    sizes = observation_sizes(analysis.design, analysis.family, source, rows, weights, trials)
+    is_quasi = analysis.settings.dispersion == "quasi"
+    sizes = observation_sizes(analysis.design, analysis.family, source, rows, weights, trials, is_quasi)
     return rows.exog, rows.offset, _dispersion_rows(analysis, data, rows), *sizes
 
 

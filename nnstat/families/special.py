@@ -27,8 +27,8 @@ def of_counts(function: Callable[[Floats], Floats], counts: Floats) -> Floats:
 
 
 def sum_of_others(probabilities: Floats) -> Floats:
-    """1 - p for each class (k, n), as the sum of the other classes, which stays exact where p rounds to 1."""
-    return (1 - np.eye(len(probabilities))) @ probabilities
+    """1 - p for each class (k, ...), as the sum of the other classes, which stays exact where p rounds to 1."""
+    return np.tensordot(1 - np.eye(len(probabilities)), probabilities, 1)
 
 
 def log_binomial(successes: Floats, failures: Floats, probability: Floats, rest: Floats) -> Floats:

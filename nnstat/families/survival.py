@@ -215,11 +215,13 @@ class Survival(PiecewiseExponential):
             return self._curve_quantity(blank, curves.log_restricted_mean, time)
         if kind == "survival":
             outcome = "surviving past" if self.n_causes == 1 else "no event by"
-            blank = Quantity(f"the probability of {outcome} {when}{self.condition}", curves.LogLog(), unset)
+            blank = Quantity(
+                f"the probability of {outcome} {when}{self.condition}", curves.LogLog(), unset, bounds=(0, 1)
+            )
             return self._curve_quantity(blank, curves.loglog_survival, time)
         if kind == "incidence":
             label = f"the cumulative incidence by {when}{self.condition}"
-            blank = Quantity(label, links.Logit(), unset, names=self.cause_names)
+            blank = Quantity(label, links.Logit(), unset, bounds=(0, 1), names=self.cause_names)
             return self._curve_quantity(blank, curves.logit_incidence, time)
         blank = Quantity(f"the log hazard at {when}", links.Identity(), unset, self.ratio_name, names=self.cause_names)
         return self._curve_quantity(blank, curves.log_hazards_at, time)

@@ -88,7 +88,9 @@ def logit_incidence(clock: Clock, time: float, hazards: Floats) -> tuple[Floats,
     slopes[np.diag_indices(len(hazards))] += gains
     incidence = gains.sum(axis=1) + _TINY
     rest = after[-1] + sum_of_others(incidence) + _TINY
-    return np.log(incidence) - np.log(rest), slopes / (incidence * rest)[:, None, None]
+    # The rest's slopes are the opposite of these, but near an incidence of 1 only its own keep their digits.
+    by_rest = sum_of_others(slopes) - after[-1] * risks * fractions
+    return np.log(incidence) - np.log(rest), slopes / incidence[:, None, None] - by_rest / rest[:, None, None]
 
 
 def log_hazards_at(clock: Clock, time: float, hazards: Floats) -> tuple[Floats, Floats]:

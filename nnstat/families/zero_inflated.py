@@ -134,8 +134,8 @@ class ZeroInflatedPoisson(Family):
             "linear": self.predictor_quantity(0, "the log mean of the count", "Rate ratios"),
             "linear-inflation": self.predictor_quantity(1, "the log odds of an excess zero", "Odds ratios"),
             "mean-main": self.predictor_quantity(0, "the mean of the count")._replace(link=links.Log()),
-            "prob-main": Quantity("the probability of no excess zero", links.Logit(), self._main_odds),
-            "prob-zero": Quantity("the probability of a zero", links.Logit(), self._zero_odds),
+            "prob-main": Quantity("the probability of no excess zero", links.Logit(), self._main_odds, bounds=(0, 1)),
+            "prob-zero": Quantity("the probability of a zero", links.Logit(), self._zero_odds, bounds=(0, 1)),
         }
 
     def _main_odds(self, outputs: Floats) -> tuple[Floats, Floats, None]:

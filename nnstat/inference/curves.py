@@ -62,6 +62,6 @@ def _within_range(readout: Readout, means: Floats, start: Floats) -> Floats:
     """The means; but a step of over half the way to the end of their range is taken on the link's scale."""
     linked = readout.link(start)
     stretch = readout.stretch(linked)
-    is_near = ~(readout.stretch(readout.link(means)) > stretch / 2)
+    is_near = ~(readout.stretch(readout.link(means)) > stretch / 2) | (np.clip(means, *readout.bounds) != means)
     rising = np.sign(readout.link.deriv(start))
     return np.where(is_near & (means != start), readout.unlinked(linked + rising * (means - start) / stretch), means)

@@ -140,11 +140,9 @@ class EffectEstimator:
         through_weights = errors.moves.T @ posterior.elimination.reduced(gradients)
         if not isinstance(readout, MarginalReadout):
             return through_weights, through_weights
-        here = self.values(estimand, readout, network)
         shifted = errors.shifted(network, posterior.scale, _VARIANCE_STEP)
-        direct = [
-            (self.values(estimand, replace(readout, groups=each), network) - here) / _VARIANCE_STEP for each in shifted
-        ]
+        start, *moved = (self.values(estimand, replace(readout, groups=each), network) for each in shifted)
+        direct = [(values - start) / _VARIANCE_STEP for values in moved]
         return through_weights + np.nan_to_num(np.reshape(direct, through_weights.shape)), through_weights
 
     def plain(self, estimand: Estimand, readout: Readout, posteriors: Sequence[Posterior], df: float) -> Estimates:

@@ -119,6 +119,8 @@ def _step(limits: Floats, excess: Floats, evaluation: Evaluation, penalty: Float
     sd = np.sqrt(evaluation.objective.dispersion(np.abs(evaluation.deviance[0]))) + TINY
     demands = np.minimum(excess / lengths / sd, _MOST_ERRORS)
     is_near = demands > -_MOST_ERRORS
+    if not is_near.any():  # as when the loss has overflowed. An empty system would crash scipy's solver
+        return np.zeros(len(penalty))
     system = np.vstack([(whitened / lengths)[:, is_near], _SLACK * np.eye(is_near.sum())])
     target = np.append(np.zeros(len(whitened)), demands[is_near] / _SLACK)
     multipliers = nnls(system, target)[0] * sd / lengths[is_near]

@@ -458,7 +458,7 @@ def the_model_has_the_fits_likelihood(case):
     sizes = np.fmin(fit.bse, 0.1 * fit.params.abs()).fillna(0) * is_weight
     direction = 0.1 * sizes * stream(case.crossing.seed, "direction").normal(size=len(sizes))
     moved = fit.params + direction
-    rise = (model.loglike(moved + 1e-3 * direction) - model.loglike(moved - 1e-3 * direction)) / 2e-3
+    rise = (model.loglike(moved + 1e-2 * direction) - model.loglike(moved - 1e-2 * direction)) / 2e-2
     score = model.score(moved)
     unit = np.abs(score * direction).sum() + 1e-4
     require_close(score @ direction, rise, "score is the slope of loglike", 1e-3, unit)

@@ -16,6 +16,7 @@ DOCUMENTED = (
     r"which='response' needs the terms of the variance formula",
     r"cannot take which='response' under a modelled dispersion",
     r"serial correlation|cov_type='HAC'",  # validation.md: neither resampling nor random folds keep the order
+    r"The bootstrap resamples whole clusters",  # inference.md: clusters and random terms that cross
     r"needs? (the )?rows in memory|With a Dask DataFrame, the terms of variance",  # data.md: Dask
     r"depends on its number of trials",  # inference.md: a binomial with unknown trials
     r"link cannot reach",

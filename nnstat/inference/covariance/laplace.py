@@ -31,6 +31,12 @@ def _empty() -> Floats:
     return np.zeros((0, 0))
 
 
+def _positive(information: Floats) -> Floats:
+    """With any negative eigenvalue reversed. Away from a maximum, rounding would decide which direction was dropped."""
+    values, vectors = np.linalg.eigh(np.nan_to_num(information))
+    return information if values[0] >= 0 else vectors * np.abs(values) @ vectors.T
+
+
 @dataclass(frozen=True, eq=False)
 class Laplace:
     """A network with its curvature. `at` passes over the rows, and `inverted` then finds the root.
@@ -83,7 +89,7 @@ class Laplace:
             # One that is at a bound, or so near that the likelihood is flat, has no error, and adds none to the others.
             free = is_free(family, by_ancillary) & (np.diag(corner) > _LEAST_INFORMATION)
             border = border * free[:, None]
-            corner = corner * np.outer(free, free)
+            corner = _positive(corner * np.outer(free, free)) * np.outer(free, free)
             score = np.concatenate([score, by_ancillary])
             matrix = np.block([[matrix, border[:, :size].T], [border[:, :size], corner]])
         if not network.predictor.random:

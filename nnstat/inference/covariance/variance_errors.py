@@ -73,14 +73,17 @@ class VarianceErrors:
         return np.sqrt(scale) * local.root @ square_root(rise)
 
     def shifted(self, network: Network, scale: float, length: float) -> list[NewGroups]:
-        """The covariances after this share of each change."""
+        """The covariances at a start, and then after this share of each change.
+
+        The start is raised by the sizes of those steps, so that none of them takes a singular covariance below zero.
+        """
         groups = NewGroups.of(network, scale)
-        return [
-            replace(
-                groups, covariances=tuple(own + length * change for own, change in zip(groups.covariances, changes))
-            )
-            for changes in zip(*self.of_covariances(network, scale))
-        ]
+        paths = []
+        for covariance, changes in zip(groups.covariances, self.of_covariances(network, scale)):
+            values, vectors = np.linalg.eigh(length * changes)
+            start = covariance + np.einsum("kia,ka,kja->ij", vectors, np.abs(values), vectors)
+            paths.append([start, *(start + length * changes)])
+        return [replace(groups, covariances=covariances) for covariances in zip(*paths)]
 
     def of_variances(self, network: Network, scale: float, variances: Floats, representers: Floats) -> Floats:
         """The changes (k, E) in the variances ``scale * g'A^-1 g``, given the effects' part (effects, E) of A^-1 g."""

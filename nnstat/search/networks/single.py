@@ -58,7 +58,8 @@ def fit_single(objective: Objective, plan: Plan, separated: bool) -> Solution:
         return solve(linear_start(objective, plan, separated), [])
     # The marked terms become the search's offset, so they too must be the same to the last bit.
     on_grid = replace(objective, rows=rounded(objective.family, objective.pilot, "float64"))
-    marked = fit_smoothing(linear_start(on_grid, plan, separated))
+    # Under a ridge, or one that is nearly collinear with an unmarked term would leave a vast slope there.
+    marked = fit_smoothing(linear_start(on_grid, plan, needs_ridge=True))
     if not np.isfinite(marked.evaluation.deviance[0] + marked.edf):
         raise ValueError("The likelihood overflows. Look for a wild value in the input of a random slope or a curve.")
     held = marked.evaluation.params[0].copy()
@@ -67,19 +68,17 @@ def fit_single(objective: Objective, plan: Plan, separated: bool) -> Solution:
     owned[0][0][:] = 0  # the network takes over the unmarked terms
     rows = hold(marked, held, plan.predictor.components[0].features)
     network, tried = _search(replace(marked.evaluation.objective, rows=rows), plan)
-    joint = marked
-    if network is not None:
-        joint = replace(
-            rejoin(network, marked, held, taken_apart(network), slice(1)), damping=START_DAMPING, edf=np.nan
-        )
+    if network is None:
+        return solve(linear_start(objective, plan, separated), tried)
+    joint = replace(rejoin(network, marked, held, taken_apart(network), slice(1)), damping=START_DAMPING, edf=np.nan)
     if plan.penalty is not None:
         joint = joint.on(replace(objective, family=joint.evaluation.objective.family))
     return solve(joint, tried)
 
 
-def linear_start(objective: Objective, plan: Plan, separated: bool) -> Candidate:
+def linear_start(objective: Objective, plan: Plan, needs_ridge: bool) -> Candidate:
     """Left to choose, the linear model is the plain one that users know, unless the data cannot support it."""
-    is_supported = plan.penalty is None and not separated and not needs_penalty(objective, plan.predictor.linear)
+    is_supported = plan.penalty is None and not needs_ridge and not needs_penalty(objective, plan.predictor.linear)
     start = null_evaluation(objective, plan.linear_predictor)
     return replace(Candidate.first(replace(plan, penalty=0.0) if is_supported else plan, start), damping=LINEAR_DAMPING)
 
@@ -105,9 +104,11 @@ def _search(objective: Objective, plan: Plan) -> tuple[Candidate | None, list[Tr
         candidate = _paper_start(plan, searched, candidate.hidden if candidate else hidden)
     elif hidden:
         candidate = _of_given_size(subsamples, plan, objective.family, rng)
-    # The minimum that was asked for is that of the rows as they are, unrounded.
     if candidate and (plan.penalty is not None or searched is not objective):
-        candidate = _made_finite(candidate.on(replace(objective, family=candidate.evaluation.objective.family)))
+        family = candidate.evaluation.objective.family
+        # Under a given penalty, the minimum that was asked for is that of the rows as they are, unrounded.
+        rows = objective.rows if plan.penalty is not None else rounded(family, objective.pilot, "float64")
+        candidate = _made_finite(candidate.on(replace(objective, family=family, rows=rows)))
     return candidate, tried
 
 
