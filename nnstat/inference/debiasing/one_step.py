@@ -187,7 +187,7 @@ class Correction:
         values -= narrow_shares * (self.added_score @ (wide - narrow))
         by_prior = np.sqrt(self.prior)[:, None] * rho
         by_prior[self.added] = penalised
-        untaken = self.imbalance @ whitened
+        untaken = self._untaken @ whitened
         moving = rho.any(axis=1)
         step = Step.of(self.network, values - untaken, rho, gradients[moving].T @ rho[moving], by_prior, self.flat)
         return step._replace(untaken=np.outer(untaken, untaken))
@@ -206,6 +206,17 @@ class Correction:
         """The score of the added weights at zero, once the core is eliminated."""
         gradient = self.reduced(self.gradient)
         return gradient[self.added] - self.overlap @ (self.root.T @ gradient[self.core]) + self._returns[0]
+
+    @cached_property
+    def _untaken(self) -> Floats:
+        """The projection of the core's step on the `imbalance`, and no more than that.
+
+        A limit on extrapolation leaves the curves with a score, which the members' then echoes. Freeing the curves
+        while that echo is held would take a far longer step than the one that is to be shortened.
+        """
+        whole = self.root.T @ self.reduced(self.gradient)[self.core]
+        share = np.nan_to_num(whole @ self.imbalance / (self.imbalance @ self.imbalance))
+        return np.clip(share, 0, 1) * self.imbalance
 
     @cached_property
     def _nonlinearity(self) -> float:
