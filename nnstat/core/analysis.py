@@ -15,7 +15,7 @@ from nnstat._util.blocks import computing
 from nnstat._util.effort import SMALL_SAMPLE
 from nnstat.core.options import FitOptions
 from nnstat.core.specification import Specification
-from nnstat.data.base import Data
+from nnstat.data.base import Data, joined
 from nnstat.data.observations import Observations
 from nnstat.design import Design, Sample
 from nnstat.design.response import Transform
@@ -410,7 +410,22 @@ class Analysis:
             dependence, data = self.grouped
             rules = replace(rules, dependence=dependence)
         has_network = self.specification.options.hidden != ()
-        return EffectEstimator(self._with_prior(self.network), self.population, data, rules, has_network)
+        network = self._with_prior(self.network)
+        return EffectEstimator(network, self.population, data, rules, has_network, self._evening)
+
+    @property
+    def _evening(self) -> Callable[[Observations], Observations] | None:
+        """What takes a modelled dispersion out of the rows' weights, where an effect may differ between rows.
+
+        Such weights would let the precise rows' effect stand for the noisy rows', which is seldom the same.
+        """
+        model = self.fit.dispersion_model
+        may_vary = self.specification.options.hidden != () and any(t.kind.may_interact for t in self.design.terms)
+        if not (model and model.weighs and may_vary):
+            return None
+        rows = self.pilot
+        multiples = joined(rows, lambda block: model.at(self.network, block.exog, block.offset, block.dispersion_exog))
+        return partial(model.evened, self.network, np.average(multiples, weights=rows.counts))
 
     def answer(self, estimand: Estimand, readout: Readout, debias: bool) -> tuple[Estimates, Floats]:
         """The numbers that a question asks for, and those from which any correction started."""

@@ -86,6 +86,11 @@ class DispersionModel:
         """Rows with their precisions divided by their multiples."""
         return block.with_precisions(main.family, 1 / self.at(main, block.exog, block.offset, block.dispersion_exog))
 
+    def evened(self, main: Network, average: float, block: Observations) -> Observations:
+        """Rows that are `weighted`, each made to count as much as one whose multiple is the `average`."""
+        multiples = self.at(main, block.exog, block.offset, block.dispersion_exog)
+        return replace(block, weights=block.weights * multiples / average)
+
 
 def dispersion_inputs(columns: Integers, linear: Floats | None, exog: Floats, outside: Floats | None) -> Floats:
     """The design rows (n, inputs) of a dispersion's network."""

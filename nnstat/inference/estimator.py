@@ -42,6 +42,8 @@ class EffectEstimator:
     network, population, data, rules
     has_network
         Whether the model lets unmarked terms curve and interact.
+    evening
+        What gives the rows the weights under which estimates are corrected, if those are not the fit's.
     """
 
     network: Network
@@ -49,6 +51,7 @@ class EffectEstimator:
     data: Data[Observations]
     rules: InferenceRules
     has_network: bool
+    evening: Callable[[Observations], Observations] | None = None
     _corrections: dict[frozenset[VariablePair], Correction] = field(default_factory=dict)
 
     @cached_property
@@ -78,8 +81,13 @@ class EffectEstimator:
             dictionary = choose_dictionary(network, design, self.population.fair, self.data.nobs, self.has_network, key)
             if len(kept) == _KEPT:
                 del kept[list(kept)[-1]]
-            kept[key] = correct(network, design, dictionary, self.data, self.rules.dependence, self.rules.dispersion)
+            rules = self.rules
+            data = self._evened(self.data)
+            kept[key] = correct(network, design, dictionary, data, self.data, rules.dependence, rules.dispersion)
         return kept[key]
+
+    def _evened(self, data: Data[Observations]) -> Any:
+        return data if self.evening is None else data.transformed(self.evening)
 
     def correction_for(self, asked: Sequence[Roles]) -> Correction:
         """The wider model that some questions need."""
@@ -119,6 +127,7 @@ class EffectEstimator:
         """What gives the correction of a refit's numbers, from its residuals on some rows and their multipliers."""
         correction = self.correction_for(estimand.roles)
         wider = correction.network
+        rows = self._evened(rows)
         rho = correction.step(Functionals(*self.linearised(estimand, readout, wider), estimand.roles)).rho
         changes = joined(rows, lambda block: next(on_outputs([rho], wider.evaluate(block))), jacobian_width(wider))
 

@@ -179,3 +179,20 @@ def test_the_mean_of_a_logged_response_follows_its_spread():
 def test_refusals(data, options, message):
     with pytest.raises(ValueError, match=message):
         formula("gamma ~ x", data, **options)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "student"])
+def test_the_precise_rows_do_not_speak_for_the_noisy_ones(family):
+    rng = np.random.default_rng(0)
+    is_noisy = rng.random(600) < 0.4
+    z = rng.normal(size=600) + 0.5 * is_noisy
+    x = 0.8 * rng.normal(size=600) + 0.5 * z
+    slopes = np.where(is_noisy, 2, 0.2)
+    y = slopes * x + 0.3 * z + np.where(is_noisy, 3, 0.15) * rng.standard_t(4, 600)
+    results = formula("y ~ x + z + g", pd.DataFrame({"y": y, "x": x, "z": z, "g": is_noisy}), family=family).fit()
+    assert results.analysis.fit.dispersion_model.weighs
+    overall = results.get_margeff(variables="x").summary_frame().iloc[0]
+    assert overall.ci_lower < slopes.mean() < overall.ci_upper
+    groups = results.get_margeff(variables="x", by="g").summary_frame()
+    assert (abs(groups.effect - [0.2, 2]) < 2.5 * groups.se).all()
+    assert groups.se.iloc[0] < groups.se.iloc[1] / 3

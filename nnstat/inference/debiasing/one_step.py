@@ -270,7 +270,7 @@ def with_covariances(steps: Sequence[Step], noise: Noise) -> list[Corrected]:
         prior, by_level = noise.prior_variances(step.rho, step.prior, step.by_level)
         covariance = meat.covariance + scale * prior
         unidentified = np.diag(step.unidentified)
-        if not network.family.has_scale:
+        if noise.is_efficient and not network.family.has_scale:
             assumed = min(noise.scale, 1) * (step.assumed - step.unidentified)
             if noise.dependence.is_design_based:  # the information takes sampling weights for frequencies
                 ratios = np.sqrt(np.nan_to_num((meat.total + np.diag(prior)) / np.diag(step.assumed)))
@@ -297,10 +297,11 @@ def correct(
     design: Design,
     dictionary: Dictionary,
     data: Data[Observations],
+    as_fitted: Data[Observations],
     dependence: Dependence,
     rule: ScaleRule,
 ) -> Correction:
-    """Widen a fit, and eliminate its core."""
+    """Widen a fit, and eliminate its core. `as_fitted` has the rows of `data` with the weights that the fit gave."""
     network, linear_terms = _with_linear_terms(fitted, design)
     network = wider = widened(network, dictionary.products)
     size = wider.n_estimates
@@ -311,7 +312,8 @@ def correct(
     is_small = len(data.head(enough(_GRAM_OPERATIONS))) == len(data)  # rows on Dask have only their pilot at hand
     if is_small:
         rows = data.head(len(data))
-        network = wider if wider.family.is_quadratic else _approached(wider, linear_terms, dictionary, rows)
+        if not wider.family.is_quadratic:  # under evened weights, precise rows would be left many errors away
+            network = _approached(wider, linear_terms, dictionary, as_fitted.head(len(data)))
     elif not fitted.predictor.random:  # whose levels a sample would leave with too few rows
         rows = thinned(fitted, data, enough(_GRAM_OPERATIONS / 2))
 
@@ -322,7 +324,7 @@ def correct(
     )
     prior[size:] *= ~_fixed_effects(fitted, design)
     gradient, information = data.sum(partial(score_and_information, network), forward_width(network))
-    imbalance = _imbalance(wider, decays, data, gradient if network is wider else None)
+    imbalance = _imbalance(wider, decays, as_fitted, gradient if network is wider and data is as_fitted else None)
     gradient[: len(wider.params)] -= decays * wider.params
     gradient[size:] -= prior[size:] * wider.effects
     if (signs := fitted.predictor.signs) is not None:  # a weight that its sign holds at zero is in balance there
@@ -342,6 +344,7 @@ def correct(
     if not is_small and dependence.links_rows:
         rows = data
     noise = find_noise(local, gradient, rows, dependence, rule, in_memory=is_small or rows is not data)
+    noise = replace(noise, is_efficient=data is as_fitted)
     parts = local.root[core], overlap, own - overlap @ overlap.T, np.diag(own).copy(), local.elimination
     slopes = _slopes(wider, design, core)
     imbalance = local.root.T @ imbalance

@@ -159,6 +159,8 @@ class Noise:
         Whether the clusters' residuals were adjusted by their leverages.
     directions
         In how many a row's or a cluster's noise may be unseen.
+    is_efficient
+        Whether rows are weighted by their precisions, without which the information bounds no variance.
     """
 
     residuals: _Residuals
@@ -170,6 +172,7 @@ class Noise:
     laplace: Laplace
     is_stretched: bool = False
     directions: int = 1
+    is_efficient: bool = True
 
     @property
     def scale(self) -> float:
@@ -194,7 +197,7 @@ class Noise:
             alone=[partial(_alone, self.residuals, rho, self.scales) for rho in batches],
             width=jacobian_width(self.residuals.network) + held * max(len(rho.weights) for rho in batches),
             directions=self.directions,
-            is_bounded=self.is_bounded,
+            is_bounded=self.is_bounded and self.is_efficient,
             overlaps=(lambda batch: self._overlaps(batches[batch])) if self.is_stretched else None,
         )
         return self.dependence.influence_meats(values, self.data, self.df_resid)
