@@ -95,9 +95,20 @@ def _term_inputs(exog: Floats, centre: Floats, term: Term, powers: _Powers) -> I
         number = _number(column, values, middle, np.ptp(ends), powers)
         # One wild value would set the unit, and leave all the others as good as equal.
         if number.key[-1] > _LEAST_WILD_KURTOSIS and (others := winsorised(values, powers[0])) is not values:
+            _refuse_overwhelming(term, values, others)
             middle = others[0] + (others - others[0]) @ powers[0]
             number = replace(_number(column, others, middle, np.ptp(others), powers), centre=middle)
         yield number
+
+
+def _refuse_overwhelming(term: Term, values: Floats, others: Floats) -> None:
+    """A wild value may be so far out that all the `others` are lost in its rounding, as netCDF's 9.97e36 is."""
+    if np.ptp(others) < np.finfo(float).eps * np.ptp(values):
+        wildest = values[np.abs(values - others).argmax()]
+        raise ValueError(
+            f"{term.name!r} has the value {wildest:.6g}, beside which its usual values are lost in rounding. "
+            "If that is a code for a missing value, set it to NaN. Otherwise take logarithms."
+        )
 
 
 def _number(column: int, values: Floats, mean: float, span: float, powers: _Powers) -> _Input:

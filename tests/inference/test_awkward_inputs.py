@@ -32,6 +32,14 @@ def test_a_wild_input_does_not_flatten_the_fit(rows, options, wild):
     assert found.margeff.iloc[0] == pytest.approx(2 * np.sin(1.5), abs=0.35)
 
 
+@pytest.mark.filterwarnings("ignore:.*code for a missing value")
+@pytest.mark.parametrize("wild", [-1e20, 9.97e36])
+def test_a_fill_value_that_swamps_an_input_is_refused(rows, wild):
+    rows.loc[7, "x"] = wild
+    with pytest.raises(ValueError, match="'x' has the value .* set it to NaN"):
+        model("y ~ x + z", rows).fit()
+
+
 def test_the_linear_model_keeps_a_wild_input(rows):
     rows.loc[7, "x"] = 3e10
     assert_allclose(model("y ~ x + z", rows, hidden=0).fit().params, smf.ols("y ~ x + z", rows).fit().params, 1e-5)
