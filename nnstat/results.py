@@ -568,7 +568,8 @@ class NeuralNetResults(GenericLikelihoodModelResults):
     def linearity_test(self) -> ContrastResults:
         """Test whether the linear model misses anything: a score test on curves and products of its columns.
 
-        It follows `cov_type`, and does not depend on the network that was fitted.
+        It follows `cov_type`, and is robust unasked if the linear model's residuals are clearly heteroskedastic. It
+        does not depend on the network that was fitted.
 
         Returns
         -------

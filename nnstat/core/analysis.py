@@ -13,6 +13,7 @@ from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 from nnstat._util.arrays import Floats
 from nnstat._util.blocks import computing
 from nnstat._util.effort import SMALL_SAMPLE
+from nnstat.core.dispersion_screening import is_heteroskedastic
 from nnstat.core.options import FitOptions
 from nnstat.core.specification import Specification
 from nnstat.data.base import Data, joined
@@ -30,7 +31,7 @@ from nnstat.inference.averages import estimands
 from nnstat.inference.averages.estimands import Estimand
 from nnstat.inference.averages.population import Population
 from nnstat.inference.averages.sampling import unit_influences
-from nnstat.inference.covariance.dependence import Dependence, Independent, Survey
+from nnstat.inference.covariance.dependence import Dependence, Heteroskedastic, Independent, Survey
 from nnstat.inference.covariance.dependence.groups import clustered_by_groups
 from nnstat.inference.covariance.estimates import Estimates
 from nnstat.inference.covariance.posterior import Posterior
@@ -559,7 +560,12 @@ class Analysis:
     def tests(self) -> VariableTests:
         """The tests of each variable."""
         rules = replace(self.rules, dependence=self._tested_dependence)
-        return VariableTests(self.estimator, ShapeTests(self.linear.posterior, self.population, rules))
+        population = self.population
+        model = self.fit.dispersion_model
+        if model and not (model.weighs or rules.dependence.links_rows or self.network.predictor.random):
+            # Unweighted, a few noisy rows in an input's tail would pass for a curve.
+            population = replace(population, known=model.weighted(self.network, population.known))
+        return VariableTests(self.estimator, ShapeTests(self.linear.posterior, population, rules))
 
     @property
     def _tested_dependence(self) -> Dependence:
@@ -587,4 +593,7 @@ class Analysis:
         if self.grouping_columns:
             dependence = clustered_by_groups(self.grouping_columns, rows, rows)[0]
             rows = dependence.coded(rows)
+        sample = order.distinct(rows).head(SMALL_SAMPLE)
+        if not dependence.is_robust and is_heteroskedastic(self.linear.network, sample):
+            dependence = Heteroskedastic("HC0")  # the classical F would take the noisy rows for curves
         return linearity_test(self.linear.posterior, self.design.terms, rows, order, dependence)

@@ -4,10 +4,29 @@ import numpy as np
 from scipy.special import fdtrc
 
 from nnstat._util.arrays import Floats, weighted_quantiles
+from nnstat.data.observations import Observations
+from nnstat.fitting.network import Network
 from nnstat.inference.covariance.inverses import RANK_TOLERANCE
 
+_ALPHA = 1e-3  # of finding a trend where the dispersion is constant
 _LEAST_SHARE = 0.01  # of the variance of the residuals' sizes: a standard deviation that varies by under a tenth
 _WINSORISED = 0.99  # the quantile of the squares, so that a few outliers make no trend
+
+
+def is_heteroskedastic(network: Network, rows: Observations) -> bool:
+    """Whether the dispersion of any response clearly follows an input or a fitted value."""
+    family = network.family
+    if not (family.is_continuous and family.shows_dispersion):
+        return False
+    part = network.evaluate(rows)
+    columns = np.hstack([rows.exog, family.linear(part.outputs).T])
+    squares = family.squares(part.outputs, part.rows.y) * rows.unit_weights
+    return any(has_trend(trend_pvalues(each, columns, rows.counts)) for each in squares)
+
+
+def has_trend(pvalues: Floats) -> bool:
+    """Whether any of the `trend_pvalues` is small, by Bonferroni's rule."""
+    return bool(pvalues.min() <= _ALPHA / len(pvalues))
 
 
 def trend_pvalues(squares: Floats, exog: Floats, counts: Floats) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 
 from nnstat._util.arrays import Flags, Floats, Integers
 from nnstat._util.effort import MEDIUM_SAMPLE
-from nnstat.core.dispersion_screening import trend_pvalues
+from nnstat.core.dispersion_screening import has_trend, trend_pvalues
 from nnstat.core.form import Form
 from nnstat.data.base import joined
 from nnstat.data.observations import Observations
@@ -32,7 +32,6 @@ from nnstat.predictor.features import unused_name
 from nnstat.search.procedure import Searched
 from nnstat.search.recipe import Recipe
 
-_ALPHA = 1e-3  # of modelling a constant dispersion
 _INPUT_ALPHA = 0.01  # of giving the dispersion an input that it does not depend on
 _LEAST_MULTIPLE = 1e-4  # of the mean dispersion, or rows without noise would take all the weight
 _MOST_WORK = 1e9  # operations in J'WJ, beyond which leverages cost more than the fit
@@ -106,7 +105,7 @@ class DispersionSearch:
             return None  # the residuals are rounding errors
         if self.given is None:
             pvalues = trend_pvalues(squares, np.hstack([sample.exog, linear.T]), sample.counts)
-            if is_screened and pvalues.min() > _ALPHA / len(pvalues):
+            if is_screened and not has_trend(pvalues):
                 return None
             design, columns = self._chosen(pvalues[: sample.n_columns] < _INPUT_ALPHA)
         else:
@@ -175,7 +174,7 @@ class DispersionSearch:
         laplace = Laplace.at(network, rows).inverted()
         width = jacobian_width(network)
         hats = joined(rows, lambda block: laplace.leverages(network.evaluate(block))[:, 0, 0], width)
-        return np.minimum(hats, MOST_LEVERAGE)
+        return np.fmin(hats, MOST_LEVERAGE)  # they are NaN where a wild input overflows the information
 
 
 def _squares(network: Network, rows: Observations, multiples: Floats) -> Floats:

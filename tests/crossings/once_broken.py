@@ -322,6 +322,21 @@ ONCE_BROKEN = {
             hidden=0,
         ),
     ),
+    "a second layer beside a wild time": (
+        "predictions_agree",
+        Crossing(
+            seed=50634,
+            family="survival",
+            response="time and event",
+            terms=("x", "z", "treated"),
+            truth="interacting",
+            flaws=("wild response", "duplicated column"),
+            weights=("freq_weights",),
+            offsets=("offset", "exposure"),
+            has_strata=True,
+            covariance="cluster",
+        ),
+    ),
     "a curve in a near twin of an input": (
         "predictions_agree",
         Crossing(

@@ -196,3 +196,21 @@ def test_the_precise_rows_do_not_speak_for_the_noisy_ones(family):
     groups = results.get_margeff(variables="x", by="g").summary_frame()
     assert (abs(groups.effect - [0.2, 2]) < 2.5 * groups.se).all()
     assert groups.se.iloc[0] < groups.se.iloc[1] / 3
+
+
+def test_noisy_rows_do_not_pass_for_a_curve():
+    rng = np.random.default_rng(1)
+    pvalues = []
+    for _ in range(30):
+        rows = pd.DataFrame(rng.normal(size=(300, 3)), columns=["x", "z", "w"])
+        rows["y"] = rows.z + np.exp(0.6 * rows.x) * rng.normal(size=300)
+        pvalues.append(formula("y ~ x + z + w", rows, hidden=0).fit().linearity_test().pvalue)
+    assert np.mean(np.less(pvalues, 0.05)) <= 0.15
+
+
+def test_shapes_are_tested_on_weighted_rows_even_if_the_fit_is_not(data):
+    rows = data.assign(y=data["mean"] + (data.gaussian - data["mean"]) / np.sqrt(data.sd))
+    results = formula("y ~ x + z", rows).fit()
+    assert not results.analysis.fit.dispersion_model.weighs
+    weights = results.analysis.tests.shapes.population.known.weights
+    assert np.corrcoef(np.log(weights), rows.z)[0, 1] < -0.9

@@ -141,12 +141,14 @@ def test_a_factor_with_many_levels_is_shrunk():
 
 
 def test_a_rejected_linear_model_is_never_the_fit():
-    """Noise that grows in one tail makes the test reject, though no curve passes its own bar."""
+    """Many weak products make the test reject together, though no network passes its own bar."""
     rejected = 0
     for seed in range(8):
-        data = frame(lambda x: x.a, 100, seed)
-        data["y"] += np.exp(2.5 * data.b) * np.random.default_rng(seed + 50).normal(size=100)
-        fit = formula("y ~ .", data, variance="constant").fit()
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(200, 8))
+        products = np.sum(x @ np.triu(rng.choice([-1, 1], (8, 8)), 1) * x, axis=1)
+        data = pd.DataFrame(x, columns=list("abcdefgh")).assign(y=x[:, 0] + 0.12 * products + rng.normal(size=200))
+        fit = formula("y ~ .", data).fit()
         if fit.linearity_test().pvalue < 0.001:
             rejected += 1
             assert not is_straight(fit)

@@ -144,6 +144,8 @@ class ShapeTests:
 
     def _tested(self, scores: list[tuple[Step, Integers]]) -> list[list[Test]]:
         """For each set of scores, its test up to each order in `_WEIGHTS`; none if it is empty."""
+        if not np.isfinite(self._model.gradient).all():  # a wild input can overflow the linear model
+            return [[] for _ in scores]
         steps = [step for step, orders in scores if len(orders)]
         corrected = iter(with_covariances(steps, self._model.noise))
         return [_up_to_orders(next(corrected).estimates, orders) if len(orders) else [] for _, orders in scores]

@@ -78,6 +78,8 @@ class SizeSearch:
         if not np.isfinite(deeper.evaluation.deviance[0]):  # beside an offset, it may start outside the family's range
             return wider
         deeper = deeper.fit(1)
+        if not np.isfinite(deeper.penalty).all():  # a wild response has overflowed the information
+            return wider
         deeper = self._record(widened(deeper, 1, max(1, candidate.hidden[0] // 2 - deeper.hidden[1]), self._rng))
         return deeper if _lead(deeper, wider) > margin(deeper) else wider
 
