@@ -594,6 +594,6 @@ class Analysis:
             dependence = clustered_by_groups(self.grouping_columns, rows, rows)[0]
             rows = dependence.coded(rows)
         sample = order.distinct(rows).head(SMALL_SAMPLE)
-        if not dependence.is_robust and is_heteroskedastic(self.linear.network, sample):
+        if not dependence.is_robust and is_heteroskedastic(self.linear.posterior, sample):
             dependence = Heteroskedastic("HC0")  # the classical F would take the noisy rows for curves
         return linearity_test(self.linear.posterior, self.design.terms, rows, order, dependence)

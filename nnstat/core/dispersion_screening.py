@@ -5,20 +5,24 @@ from scipy.special import fdtrc
 
 from nnstat._util.arrays import Floats, weighted_quantiles
 from nnstat.data.observations import Observations
-from nnstat.fitting.network import Network
 from nnstat.inference.covariance.inverses import RANK_TOLERANCE
+from nnstat.inference.covariance.posterior import Posterior
 
 _ALPHA = 1e-3  # of finding a trend where the dispersion is constant
 _LEAST_SHARE = 0.01  # of the variance of the residuals' sizes: a standard deviation that varies by under a tenth
 _WINSORISED = 0.99  # the quantile of the squares, so that a few outliers make no trend
 
 
-def is_heteroskedastic(network: Network, rows: Observations) -> bool:
-    """Whether the dispersion of any response clearly follows an input or a fitted value."""
-    family = network.family
-    if not (family.is_continuous and family.shows_dispersion):
+def is_heteroskedastic(fitted: Posterior, rows: Observations) -> bool:
+    """Whether the size of any response's residuals clearly follows an input or a fitted value.
+
+    It is not asked where the mean fixes the variance, nor of classes, censored times and zero-inflated counts.
+    """
+    family = fitted.network.family
+    has_free_variance = family.is_continuous or fitted.is_scale_estimated or len(family.ancillary)
+    if not has_free_variance or family.levels or family.is_censored or family.n_outputs != len(family.responses):
         return False
-    part = network.evaluate(rows)
+    part = fitted.network.evaluate(rows)
     columns = np.hstack([rows.exog, family.linear(part.outputs).T])
     squares = family.squares(part.outputs, part.rows.y) * rows.unit_weights
     return any(has_trend(trend_pvalues(each, columns, rows.counts)) for each in squares)

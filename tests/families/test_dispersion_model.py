@@ -198,13 +198,15 @@ def test_the_precise_rows_do_not_speak_for_the_noisy_ones(family):
     assert groups.se.iloc[0] < groups.se.iloc[1] / 3
 
 
-def test_noisy_rows_do_not_pass_for_a_curve():
+@pytest.mark.parametrize("family", ["gaussian", "tweedie"])
+def test_noisy_rows_do_not_pass_for_a_curve(family):
     rng = np.random.default_rng(1)
     pvalues = []
     for _ in range(30):
         rows = pd.DataFrame(rng.normal(size=(300, 3)), columns=["x", "z", "w"])
-        rows["y"] = rows.z + np.exp(0.6 * rows.x) * rng.normal(size=300)
-        pvalues.append(formula("y ~ x + z + w", rows, hidden=0).fit().linearity_test().pvalue)
+        rows["gaussian"] = rows.z + np.exp(0.6 * rows.x) * rng.normal(size=300)
+        rows["tweedie"] = np.exp(1.5 * rows.x) * rng.gamma(2, size=300) * (rng.random(300) < 0.6)
+        pvalues.append(formula(f"{family} ~ x + z + w", rows, family=family, hidden=0).fit().linearity_test().pvalue)
     assert np.mean(np.less(pvalues, 0.05)) <= 0.15
 
 
