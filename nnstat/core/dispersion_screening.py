@@ -14,7 +14,7 @@ _WINSORISED = 0.99  # the quantile of the squares, so that a few outliers make n
 
 
 def is_heteroskedastic(fitted: Posterior, rows: Observations) -> bool:
-    """Whether the size of any response's residuals clearly follows an input or a fitted value.
+    """Whether the size of any response's residuals clearly follows an input, a fitted value or the weights.
 
     It is not asked where the mean fixes the variance, nor of classes, censored times and zero-inflated counts.
     """
@@ -23,7 +23,7 @@ def is_heteroskedastic(fitted: Posterior, rows: Observations) -> bool:
     if not has_free_variance or family.levels or family.is_censored or family.n_outputs != len(family.responses):
         return False
     part = fitted.network.evaluate(rows)
-    columns = np.hstack([rows.exog, family.linear(part.outputs).T])
+    columns = np.column_stack([rows.exog, family.linear(part.outputs).T, rows.unit_weights])
     squares = family.squares(part.outputs, part.rows.y) * rows.unit_weights
     return any(has_trend(trend_pvalues(each, columns, rows.counts)) for each in squares)
 

@@ -216,3 +216,22 @@ def test_shapes_are_tested_on_weighted_rows_even_if_the_fit_is_not(data):
     assert not results.analysis.fit.dispersion_model.weighs
     weights = results.analysis.tests.shapes.population.known.weights
     assert np.corrcoef(np.log(weights), rows.z)[0, 1] < -0.9
+
+
+def test_a_few_large_overdispersed_counts_do_not_pass_for_a_shape():
+    rng = np.random.default_rng(2)
+    pvalues = []
+    for _ in range(40):
+        rows = pd.DataFrame(rng.normal(size=(400, 3)), columns=["x", "z", "w"])
+        rows["years"] = np.exp(2 * rng.normal(size=400))
+        rows["y"] = rng.poisson(rows.years * np.exp(1 + 0.3 * rows.x) * rng.gamma(3, 1 / 3, 400))
+        results = formula("y ~ x + z + w", rows, family="poisson", exposure="years", hidden=0).fit()
+        pvalues.append(results.shape_tests().to_numpy())
+    assert np.mean(np.less(pvalues, 0.05)) <= 0.08
+
+
+def test_weights_that_are_no_precisions_do_not_pass_for_a_curve():
+    rng = np.random.default_rng(3)
+    rows = pd.DataFrame(rng.normal(size=(500, 5)), columns=["x", "z", "w", "y", "size"])
+    results = formula("y ~ x + z + w", rows, var_weights=np.exp(1.5 * rows["size"]), hidden=0).fit()
+    assert results.linearity_test().pvalue > 0.05

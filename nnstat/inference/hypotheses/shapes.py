@@ -15,6 +15,7 @@ import numpy as np
 from nnstat._util.arrays import ROUNDING, Flags, Integers
 from nnstat.inference.averages.population import Population
 from nnstat.inference.covariance.dependence import Dependence
+from nnstat.inference.covariance.dispersion import row_dispersions
 from nnstat.inference.covariance.estimates import Estimates, Test, simes
 from nnstat.inference.covariance.posterior import Posterior
 from nnstat.inference.covariance.rules import InferenceRules
@@ -72,6 +73,10 @@ class ShapeTests:
         network = self.linear.network
         outputs = network.predictor.n_outputs
         rows, dependence = tested_rows(self.population.known, self.population.order, self.rules.dependence, outputs)
+        if self.linear.dispersion_line[1] and not (dependence.links_rows or network.predictor.random):
+            # Overdispersed counts are noisiest where they weigh most, and a few of those would pass for a shape.
+            multiples = row_dispersions(network, rows, self.linear.dispersion_line) / self.linear.scale
+            rows = replace(rows, weights=rows.weights / multiples)
         return MainEffects.of(network, self.population, rows), dependence
 
     @cached_property
