@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import expit, softmax
+from scipy import special
 from tqdm import tqdm
 
 from nnstat import NeuralNetRegression, NeuralNetResults
@@ -71,14 +71,14 @@ def clustered(mean: Any, x: pd.DataFrame, rng: np.random.Generator) -> Any:
 
 NOISES = {
     "gaussian": Noise(same, lambda mean, x, rng: rng.normal(mean, 0.5)),
-    "binomial": Noise(lambda truth, x: expit(2 * truth), lambda mean, x, rng: rng.binomial(1, mean)),
+    "binomial": Noise(lambda truth, x: special.expit(2 * truth), lambda mean, x, rng: rng.binomial(1, mean)),
     "grouped binomial": Noise(
-        lambda truth, x: expit(truth),
+        lambda truth, x: special.expit(truth),
         lambda mean, x, rng: rng.binomial(TRIALS, mean) / TRIALS,
         options={"family": "binomial", "var_weights": "trials"},
     ),
     "multinomial": Noise(
-        lambda truth, x: softmax(np.c_[0 * truth, 2 * truth, x.v - truth], axis=1),
+        lambda truth, x: special.softmax(np.c_[0 * truth, 2 * truth, x.v - truth], axis=1),
         lambda mean, x, rng: rng.multinomial(1, mean).argmax(axis=1),
         options={"family": "multinomial"},
     ),

@@ -10,15 +10,13 @@ import warnings
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy import stats
-from scipy.special import expit
+from scipy import special, stats
 from tqdm import tqdm
 
 from nnstat import NeuralNetRegression
@@ -28,7 +26,7 @@ PEOPLE = "sex + race + age + education + smokeintensity + smokeyrs + exercise + 
 # The family, the mean given the truth, and the response at a standard normal score.
 RESPONSES: dict[str, tuple[str, Callable[[Any], Any], Callable[[Any, Any], Any]]] = {
     "gaussian": ("gaussian", lambda truth: truth, lambda mean, score: mean + score),
-    "binary": ("binomial", expit, lambda mean, score: 1 * (stats.norm.sf(score) < mean)),
+    "binary": ("binomial", special.expit, lambda mean, score: 1 * (stats.norm.sf(score) < mean)),
     "count": ("poisson", np.exp, lambda mean, score: stats.poisson.ppf(stats.norm.cdf(score), mean)),
 }
 
@@ -56,7 +54,6 @@ class Study:
     fit: dict[str, Any] = field(default_factory=dict)
 
 
-@cache
 def read(folder: Path, name: str) -> pd.DataFrame:
     return pd.read_csv(next(folder.glob(f"{name}.csv*")))
 
