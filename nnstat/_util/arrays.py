@@ -49,6 +49,13 @@ def weighted_quantiles(values: Floats, weights: Floats, probabilities: ArrayLike
     return values[order[np.searchsorted(shares, np.asarray(probabilities) - 1e-9)]]
 
 
+def mid_ranks(values: Floats, weights: Floats) -> Floats:
+    """The share of the weight below each value, with half of that at it."""
+    codes = np.unique(values, return_inverse=True)[1]
+    sizes = np.bincount(codes, weights) / weights.sum()
+    return (np.cumsum(sizes) - sizes / 2)[codes]
+
+
 def winsorised(values: Floats, weights: Floats) -> Floats:
     """Values with any wild ones moved to the nearest of the others.
 

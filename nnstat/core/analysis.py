@@ -560,12 +560,7 @@ class Analysis:
     def tests(self) -> VariableTests:
         """The tests of each variable."""
         rules = replace(self.rules, dependence=self._tested_dependence)
-        population = self.population
-        model = self.fit.dispersion_model
-        if model and not (model.weighs or rules.dependence.links_rows or self.network.predictor.random):
-            # Unweighted, a few noisy rows in an input's tail would pass for a curve.
-            population = replace(population, known=model.weighted(self.network, population.known))
-        return VariableTests(self.estimator, ShapeTests(self.linear.posterior, population, rules))
+        return VariableTests(self.estimator, ShapeTests(self.linear.posterior, self.population, rules))
 
     @property
     def _tested_dependence(self) -> Dependence:

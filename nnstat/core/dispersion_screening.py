@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import fdtrc
 
-from nnstat._util.arrays import Floats, weighted_quantiles
+from nnstat._util.arrays import Floats, mid_ranks, weighted_quantiles
 from nnstat.data.observations import Observations
 from nnstat.inference.covariance.inverses import RANK_TOLERANCE
 from nnstat.inference.covariance.posterior import Posterior
@@ -41,7 +41,7 @@ def trend_pvalues(squares: Floats, exog: Floats, counts: Floats) -> Floats:
     sizes = np.sqrt(np.minimum(squares, weighted_quantiles(squares, counts, _WINSORISED)))
     total = counts.sum()
     sizes -= sizes @ counts / total
-    ranks = np.array([_ranks(column, counts) for column in exog.T])
+    ranks = np.array([mid_ranks(column, counts) - 0.5 for column in exog.T])
     pvalues = np.ones(len(ranks) + 1)
     for place, basis in enumerate([*(np.array([each, each * each, each * each * each]) for each in ranks), ranks]):
         basis = basis - (basis @ counts / total)[:, None]
@@ -52,10 +52,3 @@ def trend_pvalues(squares: Floats, exog: Floats, counts: Floats) -> Floats:
         if df and rest > 0 and share - df / total > _LEAST_SHARE:
             pvalues[place] = fdtrc(df, rest, share / df / (max(1 - share, RANK_TOLERANCE) / rest))
     return pvalues
-
-
-def _ranks(values: Floats, counts: Floats) -> Floats:
-    """Mid-ranks, from -1/2 to 1/2."""
-    codes = np.unique(values, return_inverse=True)[1]
-    sizes = np.bincount(codes, counts) / counts.sum()
-    return (np.cumsum(sizes) - sizes / 2 - 0.5)[codes]

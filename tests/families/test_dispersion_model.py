@@ -210,12 +210,23 @@ def test_noisy_rows_do_not_pass_for_a_curve(family):
     assert np.mean(np.less(pvalues, 0.05)) <= 0.15
 
 
-def test_shapes_are_tested_on_weighted_rows_even_if_the_fit_is_not(data):
-    rows = data.assign(y=data["mean"] + (data.gaussian - data["mean"]) / np.sqrt(data.sd))
-    results = formula("y ~ x + z", rows).fit()
-    assert not results.analysis.fit.dispersion_model.weighs
-    weights = results.analysis.tests.shapes.population.known.weights
-    assert np.corrcoef(np.log(weights), rows.z)[0, 1] < -0.9
+def noisy_in_a_tail(seed):
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame(rng.normal(size=(400, 3)), columns=["x", "z", "w"])
+    rows["x"] = rng.gamma(3, size=400)
+    return rows.assign(y=rows.z + np.exp(0.35 * rows.x) * rng.normal(size=400))
+
+
+def test_noisy_rows_in_a_tail_do_not_pass_for_a_shape():
+    pvalues = [formula("y ~ .", noisy_in_a_tail(seed), hidden=0).fit().shape_tests().loc["x"] for seed in range(50)]
+    assert np.mean(np.less(pvalues, 0.05)) <= 0.08
+
+
+def test_the_weights_of_the_shape_tests_do_not_depend_on_the_search():
+    rows = noisy_in_a_tail(0).assign(y=lambda rows: rows.z + (rows.y - rows.z) * np.exp(-0.15 * rows.x))
+    default = formula("y ~ .", rows).fit()
+    assert not default.analysis.fit.dispersion_model.weighs
+    assert_allclose(default.shape_tests(), formula("y ~ .", rows, hidden=0).fit().shape_tests(), rtol=1e-5)
 
 
 def test_a_few_large_overdispersed_counts_do_not_pass_for_a_shape():

@@ -8,7 +8,7 @@ few orders: 1 (the parabola or the plain product), 2, 4 and 8. Simes' rule combi
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from nnstat.inference.covariance.rules import InferenceRules
 from nnstat.inference.debiasing.bases import MOST_ORDER
 from nnstat.inference.debiasing.candidates import MOST_COLUMNS, SCREENED_ROWS, Candidates, VariablePair, effective_share
 from nnstat.inference.debiasing.one_step import Step, with_covariances
+from nnstat.inference.hypotheses.precisions import estimated_precisions
 from nnstat.inference.hypotheses.tested_rows import MainEffects, tested_rows
 from nnstat.inference.hypotheses.working_model import WorkingModel, chosen_products
 
@@ -32,7 +33,7 @@ _WEIGHTS = {1: 3, 2: 2, MOST_ORDER // 2: 1, MOST_ORDER: 1}  # of the tests up to
 class ShapeTests:
     """The tests that go with one linear model, each computed on first use.
 
-    They take from the fit only the weights that a modelled dispersion gives its rows.
+    They take from the fit only any weights that a modelled dispersion gave its rows.
 
     Attributes
     ----------
@@ -87,12 +88,17 @@ class ShapeTests:
         return int(min(MOST_COLUMNS / main.network.predictor.n_outputs, observations / 3) + ROUNDING)
 
     @cached_property
+    def _screened(self) -> Integers:
+        """The places of the first tested rows in the canonical order."""
+        size = len(self._sample[0].rows)
+        order = np.arange(size) if size < len(self.population.known) else self.population.order.rows
+        return order[:SCREENED_ROWS]
+
+    @cached_property
     def _candidates(self) -> Candidates:
-        """The candidate curves and products, learnt on the first rows in the canonical order."""
+        """The candidate curves and products."""
         main = self._sample[0]
-        is_sampled = len(main.rows) < len(self.population.known)
-        order = np.arange(len(main.rows)) if is_sampled else self.population.order.rows
-        return Candidates(main.network, main.terms, main.rows[order[:SCREENED_ROWS]], self._budget)
+        return Candidates(main.network, main.terms, main.rows[self._screened], self._budget)
 
     @cached_property
     def _products(self) -> list[tuple[int, int]]:
@@ -100,9 +106,19 @@ class ShapeTests:
 
     @cached_property
     def _model(self) -> WorkingModel:
+        """The working model, fitted again with weights if its independent rows are heteroskedastic."""
         main, dependence = self._sample
-        rule = self.rules.dispersion
-        return WorkingModel.fit(self._candidates, self._products, main.rows, dependence, rule, self.linear.scale)
+        family = main.network.family
+        fit = partial(
+            WorkingModel.fit, self._candidates, self._products, dependence=dependence, rule=self.rules.dispersion
+        )
+        model = fit(main.rows, dispersion=self.linear.scale)
+        if not family.has_scale or family.n_outputs > 1 or dependence.links_rows or main.network.predictor.random:
+            return model
+        precisions = estimated_precisions(model.laplace, main.rows, self._screened)
+        if precisions is None:
+            return model
+        return fit(main.rows.with_precisions(family, precisions), dispersion=self.linear.scale)
 
     @cached_property
     def _reads(self) -> dict[str, Flags]:
