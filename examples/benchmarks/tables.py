@@ -1,9 +1,10 @@
 """The default fit on real tables, beside mgcv and CatBoost.
 
-Usage: python examples/benchmarks/tables.py FOLDER [--time THREADS]
+Usage: python examples/benchmarks/tables.py FOLDER [--time THREADS] [--without ROW]
 
 docs/accuracy.md describes the folder, which also holds the peers' losses on the same splits. With --time, default
-CatBoost is fitted to the first split of each set too. Time it on an idle machine.
+CatBoost is fitted to the first split of each set too. Time it on an idle machine. With --without, only TabArena's sets
+are fitted, each without that one training row, which shows how much of a figure is the luck of the search.
 """
 
 import argparse
@@ -99,10 +100,12 @@ def tabarena_error(y, mean, family):
     return 1 - roc_auc_score(y, mean) if family == "binomial" else log_loss(y, mean, labels=mean.columns)
 
 
-def tabarena(folder, timed_threads):
+def tabarena(folder, timed_threads, left_out):
     print("| Data | Rows | Default | Kriged |\n|---|---|---|---|")
     table, times, kriging_times = [], [], []
     for about, train, test, family in tabarena_sets(folder):
+        if left_out is not None:
+            train = train.drop(train.index[left_out])
         results, seconds = timed(fitted, train, family)
         kriging, kriging_seconds = timed(results.kriging)
         errors = [tabarena_error(test.y, each.predict(test), family) for each in (results, kriging)]
@@ -132,11 +135,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--time", type=int, metavar="THREADS", help="also time CatBoost, with both on so many threads")
+    parser.add_argument("--without", type=int, metavar="ROW", help="fit TabArena's sets without this training row")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     with threadpool_limits(arguments.time or 1):
-        real(arguments.folder, arguments.time)
-        tabarena(arguments.folder, arguments.time)
+        if arguments.without is None:
+            real(arguments.folder, arguments.time)
+        tabarena(arguments.folder, arguments.time, arguments.without)
 
 
 if __name__ == "__main__":

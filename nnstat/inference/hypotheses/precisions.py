@@ -29,7 +29,7 @@ def estimated_precisions(fitted: Laplace, rows: Observations, screened: Integers
     )
     # A non-negative garrote (Breiman, 1995): 0 at Bonferroni's level, and near 1 far beyond it.
     level = _ALPHA / len(pvalues)
-    factors = np.where(pvalues < level, 1 - (np.log(level) / np.log(np.clip(pvalues, 1e-300, level))) ** 2, 0)
+    factors = np.where(pvalues < level, 1 - np.log(level) / np.log(np.clip(pvalues, 1e-300, level)), 0)
     if not factors.any():
         return None
     bases = [_basis(block, rows.counts) for block, factor in zip(_blocks(fitted, rows), factors) if factor]
