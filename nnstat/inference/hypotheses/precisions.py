@@ -22,21 +22,23 @@ _LEAST_SHARE = 0.005  # of the logarithms' variance: a trend too slight to repay
 
 def estimated_precisions(fitted: Laplace, rows: Observations, screened: Integers) -> Floats | None:
     """Each row's precision about a fit, or None if the `screened` rows show no trend in it."""
-    sample = rows[screened]
+    sample = rows[screened] if len(screened) < len(rows) else rows
     logs = _log_squares(fitted, sample)
-    pvalues = np.array(
-        [_pvalue(_basis(block, sample.counts), logs, sample.counts) for block in _blocks(fitted, sample)]
-    )
+    blocks = _blocks(fitted, sample)
+    pvalues = np.array([_pvalue(_basis(block, sample.counts), logs, sample.counts) for block in blocks])
     # A non-negative garrote (Breiman, 1995): 0 at Bonferroni's level, and near 1 far beyond it.
     level = _ALPHA / len(pvalues)
     factors = np.where(pvalues < level, 1 - np.log(level) / np.log(np.clip(pvalues, 1e-300, level)), 0)
     if not factors.any():
         return None
-    bases = [_basis(block, rows.counts) for block, factor in zip(_blocks(fitted, rows), factors) if factor]
+    if sample is not rows:
+        logs = _log_squares(fitted, rows)
+        blocks = _blocks(fitted, rows)
+    bases = [_basis(block, rows.counts) for block, factor in zip(blocks, factors) if factor]
     basis = np.vstack(bases)
     weighted = basis * rows.counts / rows.counts.sum()
     penalty = np.repeat(1 / factors[factors > 0] - 1, [len(each) for each in bases])
-    slopes = np.linalg.solve(weighted @ basis.T + np.diag(penalty), weighted @ _log_squares(fitted, rows))
+    slopes = np.linalg.solve(weighted @ basis.T + np.diag(penalty), weighted @ logs)
     return np.exp(-slopes @ basis)
 
 
@@ -67,9 +69,8 @@ def _blocks(fitted: Laplace, rows: Observations) -> list[Floats]:
 def _basis(block: Floats, counts: Floats) -> Floats:
     """Centred, orthonormal columns that span a term's own; or for a single column, a parabola in its normal scores."""
     if len(block) == 1:
-        scores = ndtri(
-            np.clip(mid_ranks(block[0], counts), ROUNDING, 1 - ROUNDING)
-        )  # rows of no weight lie at the ends
+        # Rows of no weight can have ranks of 0 or 1.
+        scores = ndtri(np.clip(mid_ranks(block[0], counts), ROUNDING, 1 - ROUNDING))
         block = np.array([scores, scores**2])
     shares = counts / counts.sum()
     block = block - (block @ shares)[:, None]
